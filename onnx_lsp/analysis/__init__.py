@@ -1,0 +1,1 @@
+"""One document's analysis, as immutable snapshots."""

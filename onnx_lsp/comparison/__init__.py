@@ -1,0 +1,1 @@
+"""Equality of graphs, their differences, and pattern search."""

@@ -1,0 +1,1 @@
+"""Parts of a graph as standalone models or local functions."""

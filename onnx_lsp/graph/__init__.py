@@ -1,0 +1,1 @@
+"""What the tree means to onnx: schemas, tensors and protobuf."""

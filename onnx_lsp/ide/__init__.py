@@ -1,0 +1,1 @@
+"""Editor features, each a function of a snapshot."""

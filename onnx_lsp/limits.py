@@ -1,0 +1,13 @@
+"""Limits on input. Past one, the work is refused with a message; docs/limits.md lists them."""
+
+TEXT_BYTES = 1 << 30
+NESTING = 100  # the same as onnx's parser
+NUMBER_LENGTH = 1_000
+SYNTAX_ERRORS = 1_000
+FINDINGS = 1_000
+RANK = 64
+EXPANDED_NODES = 1_000_000
+CALL_DEPTH = 64
+KNOWN_ELEMENTS = 1_024
+EXPRESSION_SIZE = 120
+NATIVE_SECONDS = 5.0

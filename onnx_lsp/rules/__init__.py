@@ -1,0 +1,1 @@
+"""What is reported, with its explanation and its fix."""

@@ -1,0 +1,1 @@
+"""Files: formats, settings, weights and references."""
