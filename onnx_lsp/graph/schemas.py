@@ -1,0 +1,185 @@
+"""Operator schemas: onnx's, and onnxruntime's when that is installed."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import onnx
+
+from onnx_lsp.syntax.tree import Header
+
+Opsets = Mapping[str, int]
+
+# onnx's checker refuses an operator of these domains that it does not know.
+STANDARD_DOMAINS = frozenset(("", "ai.onnx", "ai.onnx.ml", "ai.onnx.training", "ai.onnx.preview.training"))
+_RUNTIME_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")
+# Their schemas allow any attribute, which the Python binding does not tell.
+_OPEN_ATTRIBUTES = frozenset(("LayerNormalization", "SimplifiedLayerNormalization", "RMSNormalization"))
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    description: str
+    constraint: str  # a type variable such as "T", or a type
+    types: frozenset[str]  # as onnx spells them: "tensor(float)"
+    optional: bool
+    variadic: bool
+    homogeneous: bool
+
+
+@dataclass(frozen=True, slots=True)
+class AttributeSchema:
+    name: str
+    description: str
+    kind: str  # one of tokens.ATTRIBUTE_KINDS
+    required: bool
+    default: Any  # a number, a str, a tuple of them, a TensorProto, or None
+
+
+class Schema:
+    """One version of one operator."""
+
+    def __init__(self, native: Any, *, runtime_only: bool) -> None:
+        self._native = native
+        self.runtime_only = runtime_only
+        self.domain: str = native.domain
+        self.name: str = native.name
+        self.since: int = native.since_version
+
+    @property
+    def deprecated(self) -> bool:
+        return bool(self._native.deprecated)
+
+    @property
+    def doc(self) -> str:
+        return self._native.doc or ""
+
+    @property
+    def allows_any_attribute(self) -> bool:
+        return self.name in _OPEN_ATTRIBUTES
+
+    @cached_property
+    def input_counts(self) -> range:
+        return range(self._native.min_input, self._native.max_input + 1)
+
+    @cached_property
+    def output_counts(self) -> range:
+        return range(self._native.min_output, self._native.max_output + 1)
+
+    @cached_property
+    def inputs(self) -> tuple[Parameter, ...]:
+        return tuple(map(self._parameter, self._native.inputs))
+
+    @cached_property
+    def outputs(self) -> tuple[Parameter, ...]:
+        return tuple(map(self._parameter, self._native.outputs))
+
+    @cached_property
+    def attributes(self) -> dict[str, AttributeSchema]:
+        return {name: self._attribute(native) for name, native in sorted(self._native.attributes.items())}
+
+    def input(self, index: int) -> Parameter | None:
+        return _parameter_at(self.inputs, index)
+
+    def output(self, index: int) -> Parameter | None:
+        return _parameter_at(self.outputs, index)
+
+    def _parameter(self, native: Any) -> Parameter:
+        constraint, homogeneous = (
+            (native.typeStr, native.isHomogeneous) if self.runtime_only else (native.type_str, native.is_homogeneous)
+        )
+        option = native.option.name
+        types = frozenset(type_.replace(" ", "") for type_ in native.types)
+        return Parameter(
+            native.name, native.description, constraint, types, option == "Optional", option == "Variadic", homogeneous
+        )
+
+    def _attribute(self, native: Any) -> AttributeSchema:
+        proto = onnx.AttributeProto.FromString(native._default_value) if self.runtime_only else native.default_value
+        default = _plain(onnx.helper.get_attribute_value(proto)) if proto.type else None
+        return AttributeSchema(native.name, native.description, native.type.name.lower(), native.required, default)
+
+
+def _parameter_at(parameters: tuple[Parameter, ...], index: int) -> Parameter | None:
+    if index < len(parameters):
+        return parameters[index]
+    return parameters[-1] if parameters and parameters[-1].variadic else None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_plain, value))
+    return value.decode() if isinstance(value, bytes) else value
+
+
+_Histories = dict[str, dict[str, list[Schema]]]
+
+
+def _histories(natives: list[Any], *, runtime_only: bool) -> _Histories:
+    found: _Histories = defaultdict(dict)
+    for schema in sorted((Schema(native, runtime_only=runtime_only) for native in natives), key=lambda s: -s.since):
+        found[schema.domain].setdefault(schema.name, []).append(schema)
+    return dict(found)
+
+
+@cache
+def _standard() -> _Histories:
+    return _histories(onnx.defs.get_all_schemas_with_history(), runtime_only=False)
+
+
+@cache
+def _runtime() -> _Histories:
+    if importlib.util.find_spec("onnxruntime") is None:
+        return {}
+    from onnxruntime.capi._pybind_state import get_all_operator_schema
+
+    natives = [
+        native
+        for native in get_all_operator_schema()
+        if native.domain in _RUNTIME_DOMAINS and not onnx.defs.has(native.name, native.since_version, native.domain)
+    ]
+    return _histories(natives, runtime_only=True)
+
+
+def history(domain: str, name: str) -> list[Schema]:
+    """Every version of an operator, newest first. onnxruntime is loaded only for one that onnx lacks."""
+    return _standard().get(domain, {}).get(name) or _runtime_history(domain, name)
+
+
+def _runtime_history(domain: str, name: str) -> list[Schema]:
+    return _runtime().get(domain, {}).get(name, []) if domain in _RUNTIME_DOMAINS else []
+
+
+def find(domain: str, name: str, version: int | None) -> Schema | None:
+    """The schema in force at an opset; with none, the newest that is not deprecated."""
+    if version is None:
+        return next((schema for schema in history(domain, name) if not schema.deprecated), None)
+    found = next((schema for schema in history(domain, name) if schema.since <= version), None)
+    return found or next((schema for schema in _runtime_history(domain, name) if schema.since <= version), None)
+
+
+def operator_names(domain: str) -> list[str]:
+    return sorted(_standard().get(domain) or (_runtime().get(domain, {}) if domain in _RUNTIME_DOMAINS else ()))
+
+
+def domains() -> list[str]:
+    return sorted({*_standard(), *_runtime()})
+
+
+def newest_opset(domain: str) -> int | None:
+    """Of a domain that onnx defines."""
+    known = onnx.defs.C.schema_version_map().get(domain)
+    return known[1] if known else None
+
+
+def opsets_of(header: Header | None) -> dict[str, int] | None:
+    """The imports of a header. None if there is no header, or if a syntax error may hide some."""
+    if header is None or header.broken:
+        return None
+    return {"" if pair.key == "ai.onnx" else pair.key: int(pair.value) for pair in header.pairs("opset_import")}

@@ -1,0 +1,104 @@
+"""Tensor literals as protobuf and as arrays, and the way to external data."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple, Protocol, cast
+
+import onnx
+from numpy.typing import NDArray
+
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.syntax import literals
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES
+from onnx_lsp.syntax.tree import Tensor
+
+_SMALL_BITS = {"int4": 4, "uint4": 4, "float4e2m1": 4, "int2": 2, "uint2": 2, "float6e2m3": 6, "float6e3m2": 6}
+_FIELDS = {"f4": "float_data", "f8": "double_data", "u8": "uint64_data", "i8": "int64_data", "i4": "int32_data"}
+
+
+class WeightsError(OnnxLspError):
+    """External data cannot be read. The message says why."""
+
+
+class Weights(Protocol):
+    """The files beside a model. Both methods raise WeightsError."""
+
+    def size(self, location: str) -> int: ...
+
+    def read(self, location: str, offset: int, length: int) -> bytes: ...
+
+
+class External(NamedTuple):
+    location: str
+    offset: int
+    length: int  # what the tensor's type needs
+
+
+def dims_of(tensor: Tensor) -> tuple[int, ...]:
+    return cast("tuple[int, ...]", tensor.type.dims)
+
+
+def bits_of(element: str) -> int | None:
+    """The size of one element; None for strings and unknown types."""
+    if element in ("", "string", "undefined"):
+        return None
+    return _SMALL_BITS.get(element) or 8 * onnx.helper.tensor_dtype_to_np_dtype(ELEMENT_TYPES[element]).itemsize
+
+
+def byte_size(element: str, elements: int) -> int | None:
+    bits = bits_of(element)
+    return None if bits is None else (elements * bits + 7) // 8
+
+
+def literal_count(element: str, elements: int) -> int:
+    """How many numbers the text needs: two for a complex element, one for a byte of packed ones."""
+    if element.startswith("complex"):
+        return 2 * elements
+    bits = _SMALL_BITS.get(element)
+    return (elements * bits + 7) // 8 if bits in (2, 4) else elements
+
+
+def external_of(tensor: Tensor) -> External | None:
+    """Where an external tensor's bytes are. None if it is inline, or does not say so properly."""
+    entries = {pair.key: str(pair.value) for pair in tensor.external or ()}
+    offset, length = entries.get("offset", "0"), byte_size(tensor.type.element, math.prod(dims_of(tensor)))
+    if not entries.get("location") or length is None or length < 0 or not is_byte_count(offset):
+        return None
+    return External(entries["location"], int(offset), length)
+
+
+def is_byte_count(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 20
+
+
+def tensor_to_proto(tensor: Tensor) -> onnx.TensorProto:
+    """What onnx.parser makes of a well-formed literal."""
+    element = tensor.type.element
+    proto = onnx.TensorProto(name=tensor.name, data_type=ELEMENT_TYPES[element], dims=dims_of(tensor))
+    if tensor.external is not None:
+        proto.data_location = onnx.TensorProto.EXTERNAL
+        for pair in tensor.external:
+            proto.external_data.add(key=pair.key, value=str(pair.value))
+    elif element == "string":
+        proto.string_data.extend(text.encode(errors="replace") for text in literals.read_strings(tensor.data or ""))
+    else:
+        numbers = literals.read_numbers(tensor.data or "", element)
+        getattr(proto, _FIELDS[numbers.dtype.str[1:]]).extend(numbers.tolist())
+    return proto
+
+
+def tensor_to_array(tensor: Tensor, weights: Weights | None) -> NDArray[Any]:
+    """The values of a literal that `tensor_faults` finds readable. Raises WeightsError for external data."""
+    element = tensor.type.element
+    if tensor.external is None:
+        if element in ("float", "double", "int32", "int64", "uint64"):
+            return literals.read_numbers(tensor.data or "", element).reshape(dims_of(tensor))
+        return onnx.numpy_helper.to_array(tensor_to_proto(tensor))
+    external = external_of(tensor)
+    if weights is None or external is None:
+        raise WeightsError("there is no folder to read external data from" if external else "it has no valid location")
+    raw = weights.read(*external)
+    return onnx.numpy_helper.to_array(
+        onnx.TensorProto(data_type=ELEMENT_TYPES[element], dims=dims_of(tensor), raw_data=raw)
+    )

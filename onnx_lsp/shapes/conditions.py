@@ -1,0 +1,74 @@
+"""What must hold of the sizes for a node to run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from onnx_lsp.shapes import dim_text, dims
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Symbol, from_terms, plain_sum, symbols_of, terms_of
+
+
+class Condition(NamedTuple):
+    """`left == right`; `left <= right`; `left` is a multiple of `right`; or the two broadcast together."""
+
+    relation: Literal["equal", "at-most", "multiple", "broadcast", "one-or-equal"]  # the last: left is 1 or right
+    left: Dim
+    right: Dim
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        return symbols_of(self.left) | symbols_of(self.right)
+
+    @property
+    def is_nameable(self) -> bool:
+        return dim_text.is_nameable(self.left) and dim_text.is_nameable(self.right)
+
+    @property
+    def alternatives(self) -> list[tuple[Dim, Dim]]:
+        """For all relations but `at-most`: the equalities, one of which must hold."""
+        relation, left, right = self
+        if relation == "multiple":
+            return [(left, 0)] if right == 0 else [(left - right * dims.floor_divide(left, right), 0)]
+        pairs = [(left, right), (left, 1), (right, 1)][: {"equal": 1, "one-or-equal": 2}.get(relation, 3)]
+        return [pair for pair in pairs if not dims.differ(*pair)]
+
+    def verdict(self) -> bool | None:
+        """True if it holds at every size, False if at none."""
+        if self.left is UNKNOWN or self.right is UNKNOWN:
+            return None
+        if self.relation == "at-most":
+            return True if dims.at_most(self.left, self.right) else False if dims.below(self.right, self.left) else None
+        possible = [pair for pair in self.alternatives if not dims.differ(*pair)]
+        return False if not possible else True if any(dims.same(*pair) for pair in possible) else None
+
+    def substitute(self, value_of: Callable[[Symbol], Dim | None]) -> Condition:
+        return Condition(self.relation, dims.substitute(self.left, value_of), dims.substitute(self.right, value_of))
+
+    def __str__(self) -> str:
+        """A Python expression."""
+        if self.relation == "at-most":
+            small, large = _balanced(self.left, self.right)
+            if isinstance(small, int):
+                return f"{dim_text.show(large)} >= {small}"
+            return f"{dim_text.show(small)} <= {dim_text.show(large)}"
+        if self.relation == "multiple":
+            sides = (dim_text.show(self.left), dim_text.show(self.right))
+            return " % ".join(f"({side})" if " " in side else side for side in sides) + " == 0"
+        return " or ".join(dict.fromkeys(_show_equality(*pair) for pair in self.alternatives))
+
+
+def _show_equality(left: Dim, right: Dim) -> str:
+    if solved := dims.solve(left, right):
+        return f"{dim_text.show(from_terms({(solved[0],): 1}))} == {solved[1]}"
+    sides = sorted(_balanced(left, right), key=lambda side: (isinstance(side, int), len(dim_text.show(side))))
+    return " == ".join(map(dim_text.show, sides))
+
+
+def _balanced(left: Dim, right: Dim) -> tuple[Dim, Dim]:
+    """The two sides with what they share taken from both."""
+    gap = plain_sum(right, left, -1)
+    if gap is UNKNOWN:
+        return left, right
+    terms = terms_of(gap).items()
+    return from_terms({m: -f for m, f in terms if f < 0}), from_terms({m: f for m, f in terms if f > 0})

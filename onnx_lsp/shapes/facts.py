@@ -1,0 +1,217 @@
+"""What is known about a value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+from onnx_lsp import limits
+from onnx_lsp.shapes import dim_text, dims
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Expr, Symbol, symbols_of
+from onnx_lsp.syntax.tokens import spell
+
+Shape: TypeAlias = tuple[Dim, ...]
+# One element of a small tensor. Booleans are 0 and 1. An Expr in a float tensor is that whole number.
+Element: TypeAlias = Dim | float
+_FIELDS = ("kind", "element", "shape", "contents", "extent", "inner", "members", "length")
+
+
+class Fact:
+    """Immutable and interned: equal facts are one object, so they compare and hash by identity.
+
+    kind:     "tensor", "sparse_tensor", "seq", "optional", "map", "opaque", or "" if not even that is known
+    element:  a tensor's element type or a map's key type, as the text spells it; "" if unknown
+    shape:    None for an unknown rank
+    contents: all elements of a small tensor, in row-major order; single ones may be UNKNOWN
+    extent:   the least and the greatest element, which really occur unless the tensor is empty
+    inner:    what all members of a sequence have in common; what an optional holds; a map's values
+    members:  each member of a short sequence
+    length:   of a sequence; of an optional, 1 if it holds a value and 0 if not
+    """
+
+    __slots__ = (*_FIELDS, "__weakref__")
+    _interned: WeakValueDictionary[tuple[Any, ...], Fact] = WeakValueDictionary()
+    kind: str
+    element: str
+    shape: Shape | None
+    contents: tuple[Element, ...] | None
+    extent: tuple[Dim, Dim] | None
+    inner: Fact | None
+    members: tuple[Fact, ...] | None
+    length: Dim
+
+    def __new__(
+        cls,
+        kind: str = "",
+        element: str = "",
+        shape: Iterable[Dim] | None = None,
+        contents: Iterable[Element] | None = None,
+        extent: tuple[Dim, Dim] | None = None,
+        inner: Fact | None = None,
+        members: Iterable[Fact] | None = None,
+        length: Dim = UNKNOWN,
+    ) -> Fact:
+        shape, contents = _within(shape, limits.RANK), _within(contents, limits.KNOWN_ELEMENTS)
+        if contents is not None and (shape is None or dims.product(shape) != len(contents)):
+            contents = None
+        key = (kind, element, shape, contents, extent, inner, _within(members, limits.KNOWN_ELEMENTS), length)
+        fact = cls._interned.get(key)
+        if fact is None:
+            fact = super().__new__(cls)
+            for name, value in zip(_FIELDS, key, strict=True):
+                setattr(fact, name, value)
+            fact = cls._interned.setdefault(key, fact)
+        return fact
+
+    def replace(self, **changes: Any) -> Fact:
+        return Fact(**{name: getattr(self, name) for name in _FIELDS} | changes)
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def type_only(self) -> Fact:
+        """With no shape or contents, at any depth."""
+        return Fact(self.kind, self.element, inner=self.inner and self.inner.type_only)
+
+    @property
+    def without_contents(self) -> Fact:
+        members = self.members and tuple(member.without_contents for member in self.members)
+        return self.replace(
+            contents=None, extent=None, inner=self.inner and self.inner.without_contents, members=members
+        )
+
+    @property
+    def schema_type(self) -> str | None:
+        """As operator schemas spell it, such as "seq(tensor(float))". None if any part is unknown."""
+        if self.kind in ("tensor", "sparse_tensor"):
+            return f"{self.kind}({self.element})" if self.element else None
+        inner = self.inner and self.inner.schema_type
+        if inner is None or (self.kind == "map" and not self.element):
+            return None
+        return f"map({self.element},{inner})" if self.kind == "map" else f"{self.kind}({inner})"
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        return frozenset().union(*map(symbols_of, self._sizes()))
+
+    def _sizes(self) -> Iterator[Element]:
+        yield from (*(self.shape or ()), *(self.contents or ()), *(self.extent or ()), self.length)
+        for part in (self.inner, *(self.members or ())):
+            if part:
+                yield from part._sizes()
+
+    def substitute(self, value_of: Callable[[Symbol], Dim | None]) -> Fact:
+        def each(values: Iterable[Element] | None) -> Any:
+            return values and tuple(dims.substitute(v, value_of) if isinstance(v, Expr) else v for v in values)
+
+        return self.replace(
+            shape=each(self.shape),
+            contents=each(self.contents),
+            extent=each(self.extent),
+            inner=self.inner and self.inner.substitute(value_of),
+            members=self.members and tuple(member.substitute(value_of) for member in self.members),
+            length=dims.substitute(self.length, value_of),
+        )
+
+    def __str__(self) -> str:
+        """For people: like the text format, but with expressions unquoted and `?` for what is unknown."""
+        return self._text(dim_text.show, "?")
+
+    __repr__ = __str__
+
+    def declaration(self) -> str | None:
+        """As a type in the text format. None if an element type is unknown."""
+        return self._text(_declared_dim, "") if self.schema_type or self.kind == "opaque" else None
+
+    def _text(self, show: Callable[[Dim], str], unknown: str) -> str:
+        if self.kind in ("tensor", "sparse_tensor"):
+            text = self.element or unknown
+            if self.shape != ():
+                sizes = [show(dim) for dim in self.shape or ()]
+                text += f"[{(', ' if any(' ' in size for size in sizes) else ',').join(sizes)}]"
+            return text if self.kind == "tensor" else f"sparse_tensor({text})"
+        if self.kind == "opaque":
+            return f"opaque({self.element})"
+        inner = self.inner._text(show, unknown) if self.inner else unknown
+        if self.kind == "map":
+            return f"map({self.element or unknown}, {inner})"
+        return f"{self.kind}({inner})" if self.kind else unknown
+
+
+def _within(values: Iterable[Any] | None, limit: int) -> tuple[Any, ...] | None:
+    kept = None if values is None else tuple(values)
+    return kept if kept is not None and len(kept) <= limit else None
+
+
+def _declared_dim(dim: Dim) -> str:
+    declared = dim_text.to_declared(dim)
+    return "?" if declared is None else spell(declared) if isinstance(declared, str) else str(declared)
+
+
+ANYTHING = Fact()
+
+
+def tensor(shape: Iterable[Dim] | None, contents: Iterable[Element] | None = None, element: str = "") -> Fact:
+    """In an operator rule, an element type that is left out comes from the schema."""
+    return Fact("tensor", element, shape, contents)
+
+
+def from_schema_type(text: str) -> Fact:
+    kind, _, inside = text.removesuffix(")").partition("(")
+    if kind == "map":
+        key, _, inside = inside.partition(",")
+        return Fact(kind, key, inner=from_schema_type(inside))
+    if kind in ("seq", "optional"):
+        return Fact(kind, inner=from_schema_type(inside))
+    return Fact(kind, inside) if inside else Fact("tensor", kind)
+
+
+def join(first: Fact, second: Fact) -> Fact:
+    """What holds of a value that is one or the other."""
+    if first is second:
+        return first
+    if first.kind != second.kind:
+        return ANYTHING
+
+    def common(a: Dim, b: Dim) -> Dim:
+        return a if dims.same(a, b) else UNKNOWN
+
+    both = first.shape is not None and second.shape is not None and first.rank == second.rank
+    return Fact(
+        first.kind,
+        first.element if first.element == second.element else "",
+        map(common, first.shape or (), second.shape or ()) if both else None,
+        inner=first.inner and second.inner and join(first.inner, second.inner),
+        length=common(first.length, second.length),
+    )
+
+
+def refine(known: Fact, more: Fact) -> Fact:
+    """`known`, with its gaps filled from another fact about the same value."""
+    if not known.kind:
+        return more
+    if known.kind != more.kind:
+        return known
+    shape = more.shape if known.shape is None else known.shape
+    if known.shape and more.shape and known.rank == more.rank:
+        shape = tuple(
+            b if a is UNKNOWN or (not dim_text.is_nameable(a) and isinstance(b, int)) else a
+            for a, b in zip(known.shape, more.shape, strict=True)
+        )
+    inner = refine(known.inner, more.inner) if known.inner and more.inner else known.inner or more.inner
+    element = known.element or more.element
+    if (element, shape, inner) == (known.element, known.shape, known.inner):
+        return known
+    return known.replace(element=element, shape=shape, inner=inner)
+
+
+def types_conflict(first: Fact, second: Fact) -> bool:
+    """Whether they certainly differ in kind or element type."""
+    if not first.kind or not second.kind:
+        return False
+    if first.kind != second.kind or (first.element and second.element and first.element != second.element):
+        return True
+    return bool(first.inner and second.inner and types_conflict(first.inner, second.inner))

@@ -1,0 +1,92 @@
+"""Inference of a whole text: the entry to this package."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from onnx_lsp.graph import schemas
+from onnx_lsp.graph.sites import Site
+from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.shapes.declared import Declarations, DimNames, dimension_names
+from onnx_lsp.shapes.evaluator import Evaluator
+from onnx_lsp.shapes.facts import ANYTHING, Fact
+from onnx_lsp.shapes.functions import Functions
+from onnx_lsp.shapes.scope import Facts, Pace, Scope, infer_scope
+from onnx_lsp.syntax.tree import Graph, Node, Tree
+
+
+@dataclass(frozen=True)
+class Environment:
+    """All that inference depends on beside the text."""
+
+    dims: Mapping[str, int] = field(default_factory=dict)
+    weights: Weights | None = None
+    library: tuple[Graph, ...] = ()  # the functions of the `schemas` files
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    tree: Tree
+    environment: Environment
+    functions: Functions
+    evaluator: Evaluator  # of the main graph
+    main: Scope | None
+
+    @property
+    def complete(self) -> bool:
+        return self.main is None or self.main.complete
+
+    def scope_of(self, site: Site) -> Scope | None:
+        """A function's scope is that of the function alone. None for a body that no pass has reached yet."""
+        if site.parent is None:
+            return self.functions.alone(site.graph) if site.is_function else self.main
+        outer, (node, attribute) = self.scope_of(site.parent), site.holder
+        scope = (outer.outcomes[node].bodies or {}).get(attribute) if outer else None
+        return scope if scope and scope.graph is site.graph else None
+
+    def fact(self, site: Site, name: str) -> Fact:
+        scope = self.scope_of(site)
+        return scope.fact(name) if scope else ANYTHING
+
+
+def infer(
+    tree: Tree, environment: Environment | None = None, previous: Inference | None = None, pace: Pace | None = None
+) -> Inference:
+    environment = environment or Environment()
+    graph = tree.main or Graph()
+    opsets = schemas.opsets_of(graph.header)
+    names = DimNames(dimension_names(graph.inputs.items), environment.dims)
+    start = previous and previous.main
+    if previous and (previous.environment, previous.evaluator.opsets, previous.evaluator.names) == (
+        environment,
+        opsets,
+        names,
+    ):
+        functions, evaluator = previous.functions, previous.evaluator
+        if functions.local != tree.functions:
+            functions = Functions(tree.functions, environment.library, environment.weights)
+            evaluator = functions.evaluator(opsets, names, None)
+            start = start and start.invalidated(_may_call_a_function)
+        declarations = start.declarations if start else Declarations()
+    else:
+        functions = Functions(tree.functions, environment.library, environment.weights)
+        evaluator = functions.evaluator(opsets, names, None)
+        start, declarations = start and start.invalidated(), Declarations()
+    if tree.main is None:
+        return Inference(tree, environment, functions, evaluator, None)
+
+    declarations = declarations.updated(graph, names, environment.weights)
+    version = graph.header and graph.header.get("ir_version")
+    is_old = bool(version and isinstance(version.value, int) and version.value < 4)
+    initial: Facts = {**declarations.initializers, **declarations.model_inputs(defaults_are_constant=is_old)}
+    pace = pace or Pace()
+    if start and previous and evaluator is not previous.evaluator:
+        pace = replace(pace, catch_up=True)  # here the edited place is whatever was just invalidated
+    scope = infer_scope(graph, declarations, initial, evaluator, start, pace)
+    return Inference(tree, environment, functions, evaluator, scope)
+
+
+def _may_call_a_function(node: Node) -> bool:
+    domain, name, _ = node.operation.callee
+    return bool(domain or node.operation.bodies or not schemas.history(domain, name))

@@ -1,0 +1,150 @@
+"""onnx's own inference, for an operator that has no rule here.
+
+It is C++ that bad attributes can crash or hang, so it runs in a helper process, started on first need.
+"""
+
+from __future__ import annotations
+
+import atexit
+import pickle
+import re
+import subprocess
+import sys
+import threading
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import onnx
+
+from onnx_lsp import limits
+from onnx_lsp.graph import protos, tensor_faults
+from onnx_lsp.shapes.call import Call, Undecided
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim
+from onnx_lsp.shapes.facts import ANYTHING, Fact
+from onnx_lsp.syntax.tokens import ELEMENT_NAMES, ELEMENT_TYPES
+from onnx_lsp.syntax.tree import Tensor, TypeExpr
+
+_DEATHS_BEFORE_GIVING_UP = 3
+_CPP_WORDING = re.compile(r"\[\w+Error\]|\(op_type:[^)]*\):?|^\w+(?:Error|Exception):")
+
+
+class Helper:
+    """One request at a time to a process that may die on it."""
+
+    def __init__(self, command: list[str], seconds: float) -> None:
+        self._command, self._seconds = command, seconds
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def ask(self, request: object) -> Any:
+        """The answer, or None if the process crashed or ran out of time."""
+        with self._lock:
+            try:
+                if self._process is None:
+                    pipe = subprocess.PIPE
+                    self._process = subprocess.Popen(self._command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+                    atexit.register(self.stop)
+                    self._receive(self._process, 120)  # it has loaded onnx
+                assert self._process.stdin
+                self._process.stdin.write(pickle.dumps(request))
+                self._process.stdin.flush()
+                return self._receive(self._process, self._seconds)
+            except (EOFError, OSError, pickle.UnpicklingError):
+                self.stop()
+                return None
+
+    @staticmethod
+    def _receive(process: subprocess.Popen[bytes], seconds: float) -> Any:
+        assert process.stdout
+        watchdog = threading.Timer(seconds, process.kill)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            return pickle.load(process.stdout)
+        finally:
+            watchdog.cancel()
+
+    def stop(self) -> None:
+        if self._process is not None:
+            atexit.unregister(self.stop)
+            with suppress(OSError), self._process:
+                self._process.kill()
+            self._process = None
+
+
+# -P keeps the working directory, which is the user's, off the import path.
+_helper = Helper([sys.executable, "-P", "-m", "onnx_lsp.shapes.native_helper"], limits.NATIVE_SECONDS)
+_deaths: Counter[str] = Counter()
+
+
+def infer(node: Call) -> list[Fact]:
+    operation = node.operation
+    literals = [value for attribute in operation.attributes for value in attribute.values if isinstance(value, Tensor)]
+    if node.schema.runtime_only or operation.bodies or operation.has_references:
+        raise Undecided
+    if not all(fact is None or fact.schema_type for fact in node.inputs) or not all(
+        map(tensor_faults.is_readable, literals)
+    ):
+        raise Undecided
+    sizes: list[Dim] = []
+    given = {f"i{index}": fact for index, fact in enumerate(node.inputs) if fact}
+    proto = onnx.NodeProto(
+        op_type=node.operator,
+        domain=node.schema.domain,
+        input=[f"i{index}" if fact else "" for index, fact in enumerate(node.inputs)],
+        output=[f"o{index}" if node.has_result(index) else "" for index in range(node.output_count)],
+        attribute=map(protos.attribute_to_proto, operation.attributes),
+    )
+    types = {name: protos.type_to_proto(_type_of(fact, sizes)) for name, fact in given.items()}
+    data = {name: constant for name, fact in given.items() if (constant := _constant_of(fact))}
+    gave_up = _deaths[node.operator] >= _DEATHS_BEFORE_GIVING_UP
+    answer = None if gave_up else _helper.ask((proto, node.version, types, data))
+    if answer is None:
+        _deaths[node.operator] += 1
+        node.warn(
+            f"onnx's inference crashed or hung on {node.operator}, so this node is not checked", code="not-checked"
+        )
+        raise Undecided
+    if isinstance(answer, str):
+        node.fail(f"{node.operator} cannot run on these operands: {_CPP_WORDING.sub('', answer).strip()}")
+    return [_fact_of(answer[name], sizes) if name in answer else ANYTHING for name in proto.output]
+
+
+def _type_of(fact: Fact, sizes: list[Dim]) -> TypeExpr:
+    def written(dim: Dim) -> int | str | None:
+        if isinstance(dim, int) or dim is UNKNOWN:
+            return dim if isinstance(dim, int) else None
+        if dim not in sizes:
+            sizes.append(dim)
+        return f"#{sizes.index(dim)}"
+
+    shape = None if fact.shape is None else tuple(map(written, fact.shape))
+    return TypeExpr(fact.kind, fact.element, shape, inner=fact.inner and _type_of(fact.inner, sizes))
+
+
+def _constant_of(fact: Fact) -> onnx.TensorProto | None:
+    if fact.element not in ("int32", "int64", "float", "double") or fact.contents is None:
+        return None
+    if not all(isinstance(value, int | float) and abs(value) < 1 << 31 for value in fact.contents):
+        return None
+    shape = [dim for dim in fact.shape or () if isinstance(dim, int)]
+    return onnx.helper.make_tensor("", ELEMENT_TYPES[fact.element], shape, fact.contents)  # type: ignore[arg-type]
+
+
+def _fact_of(proto: onnx.TypeProto, sizes: list[Dim]) -> Fact:
+    def size(dim: onnx.TensorShapeProto.Dimension) -> Dim:
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            return dim.dim_value
+        return sizes[int(dim.dim_param[1:])] if dim.dim_param.startswith("#") else UNKNOWN
+
+    match proto.WhichOneof("value"):
+        case "tensor_type":
+            tensor = proto.tensor_type
+            element = ELEMENT_NAMES.get(tensor.elem_type, "") if tensor.elem_type else ""
+            return Fact("tensor", element, map(size, tensor.shape.dim) if tensor.HasField("shape") else None)
+        case "sequence_type":
+            return Fact("seq", inner=_fact_of(proto.sequence_type.elem_type, sizes))
+        case "optional_type":
+            return Fact("optional", inner=_fact_of(proto.optional_type.elem_type, sizes))
+    return ANYTHING

@@ -1,0 +1,231 @@
+"""If, Loop, Scan and SequenceMap."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from onnx_lsp.shapes import dims
+from onnx_lsp.shapes.call import Call, Undecided, plainer
+from onnx_lsp.shapes.conditions import Condition
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Symbol
+from onnx_lsp.shapes.facts import ANYTHING, Fact, join, refine, tensor, types_conflict
+from onnx_lsp.shapes.localize import localize
+from onnx_lsp.shapes.outcomes import AttributeName
+from onnx_lsp.shapes.registry import operator
+from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.syntax.tree import Graph
+
+_ROUNDS = 4
+_DEEPEST_FIXPOINT = 4  # each level of loops multiplies the rounds
+
+
+@operator("If")
+def if_(node: Call) -> list[Fact]:
+    _require_one_element(node, 0)
+    contents = node.maybe_contents(0)
+    taken = bool(contents[0]) if contents and isinstance(contents[0], int) else None
+    branches = []
+    for name, when in (("then_branch", True), ("else_branch", False)):
+        _require_counts(node, name, inputs=0, outputs=node.output_count)
+        branches.append(node.infer_body(name, (), can_run=taken in (None, when)))
+    for position, (a, b) in enumerate(zip(branches[0].results, branches[1].results, strict=True)):
+        if types_conflict(a, b):
+            message = f"the branches of If must give the same types, but output {position + 1} is {a} and {b}"
+            node.fail(message, AttributeName("then_branch"), AttributeName("else_branch"), code="type-mismatch")
+    if taken is not None:
+        scope = branches[not taken]
+        node.conditions += [condition for condition in scope.conditions if condition.symbols <= _outer_symbols(scope)]
+        return localize(scope.results, _outer_symbols(scope), node.fresh)
+    pairs = zip(*(_forget_local_sizes(scope.results, scope) for scope in branches), strict=True)
+    return [refine(refine(join(a, b), a.type_only), b.type_only) for a, b in pairs]
+
+
+@operator("Loop")
+def loop(node: Call) -> list[Fact]:
+    count = max(len(node.inputs) - 2, 0)
+    if node.output_count < count:
+        node.fail(f"Loop carries {count} values, so it needs at least as many results", code="wrong-arity")
+    _require_counts(node, "body", inputs=2 + count, outputs=1 + node.output_count)
+    _require_one_element(node, 0)
+    _require_one_element(node, 1)
+    counters = _declared_inputs(node, 2, ("int64", "bool"))
+    scope, carried = _fixpoint(node, [node.fact(2 + i) for i in range(count)], lambda state: [*counters, *state], 1)
+    keep_going, *results = _forget_local_sizes(scope.results, scope)
+    if types_conflict(keep_going, tensor(None, element="bool")):
+        message = f"the first output of a Loop's body is its condition, a bool, but this one is {keep_going}"
+        node.fail(message, AttributeName("body"), code="type-mismatch")
+    limit = (node.maybe_contents(0) or (UNKNOWN,))[0]
+    starts = not node.has(1) or node.maybe_contents(1) == (1,)
+    if starts and not isinstance(limit, float) and limit is not UNKNOWN and _never_breaks(scope):
+        turns = dims.maximum(limit, 0)
+    else:
+        turns = node.fresh()
+    if starts and not isinstance(limit, float) and (not node.has(0) or dims.at_most(1, limit)):
+        carried = [
+            refine(result, state) for result, state in zip(results, carried, strict=False)
+        ]  # it runs at least once
+    return [*carried, *(_stacked(node, result, turns, 0) for result in results[count:])]
+
+
+def _declared_inputs(node: Call, count: int, elements: Sequence[str]) -> list[Fact]:
+    """The iteration number and the condition, which bodies declare as scalars or with one element."""
+    facts = []
+    for declaration, element in zip(node.body("body").inputs.items[:count], elements, strict=True):
+        type_ = declaration.type
+        if type_ and (type_.kind, type_.element) not in (("tensor", element), ("tensor", "undefined")):
+            message = f"Loop passes a {element} tensor as its body's input `{declaration.name}`"
+            node.fail(message, AttributeName("body"), code="type-mismatch")
+        facts.append(tensor((1,) * len(type_.dims) if type_ and type_.dims is not None else None, element=element))
+    return facts
+
+
+def _never_breaks(scope: Scope) -> bool:
+    """Whether the body's condition is true, or the one that it was given."""
+    graph = scope.graph
+    name = graph.outputs[0].name
+    for node in reversed(graph.nodes.items):
+        if node.outputs == (name,) and node.operation.callee == ("", "Identity", "") and len(node.inputs) == 1:
+            name = node.inputs[0]
+    return name == graph.inputs[1].name or scope.results[0].contents == (1,)
+
+
+@operator("Scan")
+def scan(node: Call) -> list[Fact]:
+    batched = node.version < 9  # then operand 0 holds lengths, and everything has a batch axis in front
+    operands = range(batched, len(node.inputs))
+    scanned = node.attribute("num_scan_inputs")
+    count = len(operands) - scanned
+    if scanned < 1 or count < 0:
+        node.fail(f"`num_scan_inputs` must be from 1 to {len(operands)}", "num_scan_inputs", code="attribute-value")
+    if node.output_count < count:
+        node.fail(f"Scan has {count} state values, so it needs at least as many results", code="wrong-arity")
+    _require_counts(node, "body", inputs=len(operands), outputs=node.output_count)
+    input_axes = _per_value(node, "scan_input_axes", scanned)
+    output_axes = _per_value(node, "scan_output_axes", node.output_count - count)
+    _per_value(node, "directions" if batched else "scan_input_directions", scanned)
+    _per_value(node, "scan_output_directions", node.output_count - count)
+    batch: Dim = UNKNOWN
+    facts = [node.fact(operand).without_contents for operand in operands]
+    if batched:
+        for operand in operands:
+            facts[operand - 1], size = _without_axis(node, facts[operand - 1], 0, operand)
+            batch = node.require_equal(batch, size, "batch sizes", operand)
+    length: Dim = UNKNOWN
+    slices = []
+    for operand, fact, axis in zip(operands[count:], facts[count:], input_axes, strict=True):
+        piece, size = _without_axis(node, fact, axis, operand)
+        length = node.require_equal(length, size, "lengths along the scanned axes", operand)
+        slices.append(piece)
+    scope, state = _fixpoint(node, facts[:count], lambda state: [*state, *slices], 0)
+    pieces = _forget_local_sizes(scope.results, scope)[count:]
+    results = [*state, *(_stacked(node, piece, length, axis) for piece, axis in zip(pieces, output_axes, strict=True))]
+    return [_stacked(node, result, batch, 0) for result in results] if batched else results
+
+
+def _per_value(node: Call, name: str, count: int) -> Sequence[int]:
+    values: Sequence[int] = node.attribute(name, (0,) * count)
+    if len(values) != count:
+        node.fail(f"`{name}` needs {count} entries, but has {len(values)}", name, code="attribute-value")
+    return values
+
+
+def _without_axis(node: Call, fact: Fact, axis: int, operand: int) -> tuple[Fact, Dim]:
+    if fact.shape is None:
+        return fact, UNKNOWN
+    axis = node.axis(axis, len(fact.shape), operand)
+    return fact.replace(shape=fact.shape[:axis] + fact.shape[axis + 1 :]), fact.shape[axis]
+
+
+def _stacked(node: Call, piece: Fact, length: Dim, axis: int) -> Fact:
+    if piece.kind not in ("", "tensor"):
+        node.fail(f"{node.operator} can stack only tensors, not {piece}", AttributeName("body"), code="type-mismatch")
+    if piece.shape is None:
+        return tensor(None, element=piece.element)
+    axis = node.axis(axis, len(piece.shape) + 1, "scan_output_axes")
+    return tensor((*piece.shape[:axis], length, *piece.shape[axis:]), element=piece.element)
+
+
+@operator("SequenceMap")
+def sequence_map(node: Call) -> list[Fact]:
+    _require_counts(node, "body", inputs=len(node.inputs), outputs=node.output_count)
+    operands = [node.fact(index) for index in range(len(node.inputs))]
+    length: Dim = UNKNOWN
+    for index, fact in enumerate(operands):
+        if fact.kind == "seq":
+            message = f"SequenceMap needs sequences of one length, but {node.name(index)} has another"
+            node.require(Condition("equal", length, fact.length), message, index)
+            length = plainer(length, fact.length)
+    members = [(fact.inner or ANYTHING) if fact.kind == "seq" else fact for fact in operands]
+    scope = _infer_checked(node, members)
+    return [Fact("seq", inner=result, length=length) for result in _forget_local_sizes(scope.results, scope)]
+
+
+def _require_one_element(node: Call, operand: int) -> None:
+    if (shape := node.maybe_shape(operand)) is not None:
+        message = f"{node.operator} needs one element in {node.role(operand)}, but {node.describe(operand)}"
+        node.require(Condition("equal", dims.product(shape), 1), message, operand)
+
+
+def _require_counts(node: Call, name: str, *, inputs: int, outputs: int) -> None:
+    body = node.body(name)
+    if any(item.broken for item in (*body.inputs, *body.outputs)):
+        raise Undecided
+    initialized = {value.name for value in (*body.inputs, *body.values) if value.tensor}
+    if len(body.inputs) != inputs and sum(given.name not in initialized for given in body.inputs) != inputs:
+        message = f"{node.operator} passes {inputs} inputs to `{name}`, which takes {len(body.inputs)}"
+        node.fail(message, AttributeName(name), code="wrong-arity")
+    if len(body.outputs) != outputs:
+        message = f"this {node.operator} needs {outputs} outputs from `{name}`, which gives {len(body.outputs)}"
+        node.fail(message, AttributeName(name), code="wrong-arity")
+
+
+def _infer_checked(node: Call, inputs: Sequence[Fact]) -> Scope:
+    """Declared shapes fill in only what the operands leave open."""
+    declared = node.declared_inputs("body")
+    for (name, claim), fact in zip(declared, inputs, strict=False):
+        if types_conflict(claim, fact):
+            message = f"the body declares `{name}` as {claim}, but {node.operator} passes {fact}"
+            node.fail(message, AttributeName("body"), code="type-mismatch")
+    return node.infer_body("body", [refine(fact, claim) for fact, (_, claim) in zip(inputs, declared, strict=False)])
+
+
+def _fixpoint(
+    node: Call, start: list[Fact], inputs_for: Callable[[list[Fact]], list[Fact]], first_output: int
+) -> tuple[Scope, list[Fact]]:
+    """The body's scope and the carried facts, widened until they hold in every iteration."""
+    state = [fact.without_contents for fact in start]
+    scope = _infer_checked(node, inputs_for(state))
+    first_input = len(inputs_for([])) if first_output else 0
+    state = [scope.initial[given.name] or ANYTHING for given in scope.graph.inputs.items[first_input:][: len(start)]]
+    rounds = _ROUNDS if _nesting(scope.graph) < _DEEPEST_FIXPOINT else 0
+    while True:
+        results = _forget_local_sizes(scope.results, scope)[first_output:]
+        for position, (before, after) in enumerate(zip(state, results, strict=False)):
+            if types_conflict(before, after) and "optional" not in (before.kind, after.kind):
+                message = f"carried value {position + 1} enters the body as {before}, but leaves it as {after}"
+                node.fail(message, AttributeName("body"), code="type-mismatch")
+        wider = [refine(join(before, after), before.type_only) for before, after in zip(state, results, strict=False)]
+        # An error under these facts is real, and wider ones would hide it.
+        if wider == state or scope.has_errors:
+            return scope, [_either(a, b) for a, b in zip(wider, results, strict=False)]
+        state = wider if rounds else [fact.type_only for fact in wider]
+        rounds = max(rounds - 1, 0)
+        scope = node.infer_body("body", inputs_for(state))
+
+
+def _either(state: Fact, result: Fact) -> Fact:
+    """A carried optional may leave the loop as the value in it."""
+    return result.type_only if result.kind and result.kind != state.kind else state
+
+
+def _nesting(graph: Graph) -> int:
+    return max((1 + _nesting(body) for node in graph.nodes for body in node.operation.bodies.values()), default=0)
+
+
+def _outer_symbols(scope: Scope) -> frozenset[Symbol]:
+    return frozenset().union(*(fact.symbols for fact in scope.initial.values() if fact))
+
+
+def _forget_local_sizes(results: Sequence[Fact], scope: Scope) -> list[Fact]:
+    """A size made inside a body may be another on each run of it."""
+    return [fact.without_contents for fact in localize(results, _outer_symbols(scope), lambda _: UNKNOWN)]

@@ -1,0 +1,35 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from onnx_lsp.shapes.call import Call
+from onnx_lsp.shapes.conditions import Condition
+from onnx_lsp.shapes.dim_text import show
+from onnx_lsp.shapes.facts import Shape
+from onnx_lsp.shapes.registry import operator
+
+
+@operator("MatMul")
+def matmul(node: Call) -> Shape:
+    return matrix_product(node, 0, 1, node.shape(0), node.shape(1))
+
+
+def matrix_product(node: Call, first: int, second: int, left: Shape, right: Shape) -> Shape:
+    """numpy's matmul of two operands, given as they enter the product."""
+    refusal = f"{node.operator} cannot multiply {node.fact(first)} by {node.fact(second)}"
+    if not left or not right:
+        node.fail(f"{refusal}: a scalar has no rows or columns", second if left else first)
+    columns, rows = left[-1], right[-2:][0]
+    message = f"{refusal}: {show(columns)} columns against {show(rows)} rows"
+    node.require(Condition("equal", columns, rows), message, first, second)
+    batch = node.broadcast(left[:-2], right[:-2], f"{refusal}: their batch dimensions do not broadcast", first, second)
+    return (*batch, *left[-2:-1], *right[1:][-1:])
+
+
+@operator("Gemm")
+def gemm(node: Call) -> Shape:
+    left = node.shape(0, rank=2)[:: -1 if node.attribute("transA") else 1]
+    right = node.shape(1, rank=2)[:: -1 if node.attribute("transB") else 1]
+    product = matrix_product(node, 0, 1, left, right)
+    node.require_broadcast(2, to=product)
+    return product
