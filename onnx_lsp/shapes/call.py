@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from onnx_lsp.graph.schemas import Schema
@@ -11,11 +12,9 @@ from onnx_lsp.graph.tensors import Weights
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.declared import DimNames, fact_of_tensor, fact_of_type
-from onnx_lsp.shapes.expressions import UNKNOWN, Dim, SymbolKind, size_of
-from onnx_lsp.shapes.facts import ANYTHING, Element, Fact, Shape
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Expr, SymbolKind, size_of
+from onnx_lsp.shapes.facts import ANYTHING, Element, Fact, Shape, doubtful
 from onnx_lsp.shapes.outcomes import Blame, Problem, operand_name
-from onnx_lsp.syntax.spelling import nearest
-from onnx_lsp.syntax.tokens import quote
 from onnx_lsp.syntax.tree import Graph, Operation, Tensor, TypeExpr
 
 if TYPE_CHECKING:
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
 
 # Takes the attribute's position, the body's inputs, and whether the body can run at all.
 InferBody = Callable[[int, Sequence[Fact], bool], "Scope"]
+_ASSUMPTIONS = 8
 
 
 class Undecided(Exception):
@@ -128,23 +128,31 @@ class Call:
             return fact_of_tensor(value, self._weights)
         return fact_of_type(value, self._names) if isinstance(value, TypeExpr) else value
 
-    def choice(self, name: str, options: Sequence[str], default: str | None = None) -> str:
-        """A string attribute that must be one of a few."""
-        value: str = self.attribute(name, default)
-        if value not in options:
-            guess = nearest(value, options)
-            listed = ", ".join(map(quote, options))
-            message = f"{quote(value)} is not a `{name}` of {self.operator}, which takes {listed}"
-            self.problems.append(Problem("attribute-value", message, (name,), guess and quote(guess)))
-            raise Refused
-        return value
-
     def axis(self, axis: int, rank: int, *blame: Blame) -> int:
         """An axis counted from the front."""
         if not -rank <= axis < rank:
             allowed = f"it must be from {-rank} to {rank - 1}" if rank else "a scalar has no axes"
             self.fail(f"axis {axis} is out of range for rank {rank}: {allowed}", *blame, code="axis-out-of-range")
         return axis % rank
+
+    # Proofs that may assume that the operands exist, so that none of their sizes is negative
+
+    @cached_property
+    def sizes(self) -> frozenset[Expr]:
+        known = doubtful(size for fact in self.inputs if fact for size in (*(fact.shape or ()), *fact.sizes))
+        return frozenset(sorted(known, key=lambda size: (size.size, size.key))[:_ASSUMPTIONS])
+
+    def at_most(self, small: Dim, large: Dim) -> bool:
+        return dims.at_most(small, large) or any(dims.at_most(small + size, large) for size in self.sizes)
+
+    def minimum(self, left: Dim, right: Dim) -> Dim:
+        return left if self.at_most(left, right) else right if self.at_most(right, left) else dims.minimum(left, right)
+
+    def maximum(self, left: Dim, right: Dim) -> Dim:
+        return right if self.at_most(left, right) else left if self.at_most(right, left) else dims.maximum(left, right)
+
+    def less(self, left: Dim, right: Dim) -> Dim:
+        return 1 if self.at_most(left + 1, right) else 0 if self.at_most(right, left) else dims.less(left, right)
 
     # Verdicts
 
@@ -156,12 +164,13 @@ class Call:
         self.problems.append(Problem(code, message, blame, is_error=False))
 
     def require(self, condition: Condition, message: str, *blame: Blame, code: str = "shape-mismatch") -> None:
-        """An error if it holds at no size; a recorded condition if at some."""
+        """An error if it holds at no size, or only for empty tensors; a recorded condition if at some."""
         verdict = condition.verdict()
-        if verdict is False:
+        if verdict is False or (verdict is None and condition.needs_empty):
             self.fail(message, *blame, code=code)
         if verdict is None and condition.left is not UNKNOWN and condition.right is not UNKNOWN:
-            self.conditions.append(condition)
+            if condition.relation != "at-most" or not self.at_most(condition.left, condition.right):
+                self.conditions.append(condition.simplified())
 
     def require_equal(self, left: Dim, right: Dim, what: str, *blame: Blame) -> Dim:
         """Returns the plainer of the two."""
@@ -188,7 +197,7 @@ class Call:
                 result.append(b if a == 1 else a)
                 continue
             self.require(Condition("broadcast", a, b), message, *blame)
-            fixed = [dim for dim in (a, b) if dims.differ(dim, 1)]
+            fixed = [dim for dim in (a, b) if _decides_broadcast(dim, b if dim is a else a)]
             result.append(plainer(fixed[0], fixed[-1]) if fixed else dims.maximum(a, b))
         return tuple(result)
 
@@ -225,6 +234,14 @@ class Call:
         """The last inference of a body is the one that is reported. One that cannot run sees no outer shapes."""
         self.body(name)
         return self._infer_body(self.operation.index_of(name) or 0, inputs, can_run)
+
+
+def _decides_broadcast(size: Dim, other: Dim) -> bool:
+    """Whether `size` is 1 only where `other` is."""
+    if dims.differ(size, 1):
+        return True
+    solved = dims.solve(size, 1)
+    return solved is not None and dims.substitute(other, dict([solved]).get) == 1
 
 
 def fresh_size(output_names: Sequence[str], suffix: str, kind: SymbolKind, owner: str) -> Dim:

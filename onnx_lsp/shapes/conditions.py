@@ -6,7 +6,17 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from onnx_lsp.shapes import dim_text, dims
-from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Symbol, from_terms, plain_sum, symbols_of, terms_of
+from onnx_lsp.shapes.expressions import (
+    UNKNOWN,
+    Dim,
+    Opaque,
+    Symbol,
+    from_terms,
+    lone_atom,
+    plain_sum,
+    symbols_of,
+    terms_of,
+)
 
 
 class Condition(NamedTuple):
@@ -41,6 +51,22 @@ class Condition(NamedTuple):
             return True if dims.at_most(self.left, self.right) else False if dims.below(self.right, self.left) else None
         possible = [pair for pair in self.alternatives if not dims.differ(*pair)]
         return False if not possible else True if any(dims.same(*pair) for pair in possible) else None
+
+    @property
+    def needs_empty(self) -> bool:
+        """Whether it holds only where both sides are 0, as `3 * N == 4 * N` does."""
+        return self.relation == "equal" and dims.differ(*dims.cancel([self.left], [self.right]))
+
+    def simplified(self) -> Condition:
+        """`seq == min(seq, 512)` is `seq <= 512`, also where a 1 would broadcast."""
+        if self.relation in ("equal", "broadcast", "one-or-equal"):
+            for whole, cut in ((self.left, self.right), (self.right, self.left)):
+                atom = lone_atom(cut)
+                if isinstance(atom, Opaque) and atom.function == "min" and whole in atom.arguments:
+                    limit = dims.minimum(*(argument for argument in atom.arguments if argument != whole))
+                    if self.relation == "equal" or dims.at_most(2, limit):
+                        return Condition("at-most", whole, limit)
+        return self
 
     def substitute(self, value_of: Callable[[Symbol], Dim | None]) -> Condition:
         return Condition(self.relation, dims.substitute(self.left, value_of), dims.substitute(self.right, value_of))

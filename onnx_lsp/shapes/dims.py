@@ -158,6 +158,37 @@ def _extremum(function: Literal["min", "max"], choices: tuple[Dim, ...]) -> Dim:
     return from_atom(Opaque(function, tuple(sorted(kept, key=lambda choice: (isinstance(choice, int), repr(choice))))))
 
 
+def less(left: Dim, right: Dim) -> Dim:
+    """1 where `left < right`, else 0."""
+    return 1 if below(left, right) else 0 if at_most(right, left) else minimum(maximum(right - left, 0), 1)
+
+
+def choose(flag: Dim, if_one: Dim, if_zero: Dim) -> Dim:
+    if isinstance(flag, int):
+        return if_one if flag else if_zero
+    return if_one if if_one == if_zero else if_zero + flag * (if_one - if_zero)
+
+
+def cancel(left: Iterable[Dim], right: Iterable[Dim]) -> tuple[Dim, Dim]:
+    """Two products without the symbolic factors that they share. That keeps their ratio unless both are 0."""
+    ours, theirs = list(left), []
+    for factor in right:
+        if isinstance(factor, Expr) and factor is not UNKNOWN and factor in ours:
+            ours.remove(factor)
+        else:
+            theirs.append(factor)
+    rest = product(ours)
+    divisor: Dim = 1
+    for factor in theirs:
+        quotient = divide_exactly(rest, factor) if isinstance(factor, Expr) and rest != 0 else None
+        rest, divisor = (rest, multiply(divisor, factor)) if quotient is None else (quotient, divisor)
+    if isinstance(rest, Expr) and isinstance(divisor, Expr) and UNKNOWN not in (rest, divisor):
+        atoms, _ = next(iter(terms_of(_common_factor([*rest.terms.items(), *divisor.terms.items()])).items()))
+        shared = from_terms({atoms: 1})
+        return floor_divide(rest, shared), floor_divide(divisor, shared)
+    return rest, divisor
+
+
 def at_most(small: Dim, large: Dim) -> bool:
     if isinstance(small, int) and isinstance(large, int):
         return small <= large

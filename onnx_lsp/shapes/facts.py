@@ -8,13 +8,14 @@ from weakref import WeakValueDictionary
 
 from onnx_lsp import limits
 from onnx_lsp.shapes import dim_text, dims
+from onnx_lsp.shapes.elements import Element, Ratio, substituted
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Expr, Symbol, symbols_of
 from onnx_lsp.syntax.tokens import spell
 
+__all__ = ["ANYTHING", "Element", "Fact", "Shape"]
+
 Shape: TypeAlias = tuple[Dim, ...]
-# One element of a small tensor. Booleans are 0 and 1. An Expr in a float tensor is that whole number.
-Element: TypeAlias = Dim | float
-_FIELDS = ("kind", "element", "shape", "contents", "extent", "inner", "members", "length")
+_FIELDS = ("kind", "element", "shape", "contents", "extent", "inner", "members", "length", "sizes")
 
 
 class Fact:
@@ -28,6 +29,7 @@ class Fact:
     inner:    what all members of a sequence have in common; what an optional holds; a map's values
     members:  each member of a short sequence
     length:   of a sequence; of an optional, 1 if it holds a value and 0 if not
+    sizes:    expressions behind the contents that look as if they could be negative, but are some tensor's size
     """
 
     __slots__ = (*_FIELDS, "__weakref__")
@@ -40,6 +42,7 @@ class Fact:
     inner: Fact | None
     members: tuple[Fact, ...] | None
     length: Dim
+    sizes: frozenset[Expr]
 
     def __new__(
         cls,
@@ -51,11 +54,14 @@ class Fact:
         inner: Fact | None = None,
         members: Iterable[Fact] | None = None,
         length: Dim = UNKNOWN,
+        sizes: frozenset[Expr] = frozenset(),
     ) -> Fact:
         shape, contents = _within(shape, limits.RANK), _within(contents, limits.KNOWN_ELEMENTS)
         if contents is not None and (shape is None or dims.product(shape) != len(contents)):
             contents = None
-        key = (kind, element, shape, contents, extent, inner, _within(members, limits.KNOWN_ELEMENTS), length)
+        if contents is None:
+            sizes = frozenset()
+        key = (kind, element, shape, contents, extent, inner, _within(members, limits.KNOWN_ELEMENTS), length, sizes)
         fact = cls._interned.get(key)
         if fact is None:
             fact = super().__new__(cls)
@@ -98,14 +104,16 @@ class Fact:
         return frozenset().union(*map(symbols_of, self._sizes()))
 
     def _sizes(self) -> Iterator[Element]:
-        yield from (*(self.shape or ()), *(self.contents or ()), *(self.extent or ()), self.length)
+        yield from (*(self.shape or ()), *(self.extent or ()), *self.sizes, self.length)
+        for value in self.contents or ():
+            yield from (value.numerator, value.denominator) if isinstance(value, Ratio) else (value,)
         for part in (self.inner, *(self.members or ())):
             if part:
                 yield from part._sizes()
 
     def substitute(self, value_of: Callable[[Symbol], Dim | None]) -> Fact:
         def each(values: Iterable[Element] | None) -> Any:
-            return values and tuple(dims.substitute(v, value_of) if isinstance(v, Expr) else v for v in values)
+            return values and tuple(substituted(value, value_of) for value in values)
 
         return self.replace(
             shape=each(self.shape),
@@ -114,6 +122,7 @@ class Fact:
             inner=self.inner and self.inner.substitute(value_of),
             members=self.members and tuple(member.substitute(value_of) for member in self.members),
             length=dims.substitute(self.length, value_of),
+            sizes=doubtful(dims.substitute(size, value_of) for size in self.sizes),
         )
 
     def __str__(self) -> str:
@@ -152,6 +161,11 @@ def _declared_dim(dim: Dim) -> str:
 
 
 ANYTHING = Fact()
+
+
+def doubtful(sizes: Iterable[object]) -> frozenset[Expr]:
+    """Those that could be negative, to judge by their form."""
+    return frozenset(s for s in sizes if isinstance(s, Expr) and s is not UNKNOWN and s.bounds[0] < 0)
 
 
 def tensor(shape: Iterable[Dim] | None, contents: Iterable[Element] | None = None, element: str = "") -> Fact:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from onnx_lsp.graph import schemas
 from onnx_lsp.graph.schemas import Parameter, Schema
+from onnx_lsp.shapes import attribute_values
 from onnx_lsp.shapes.facts import ANYTHING, Fact, from_schema_type
 from onnx_lsp.shapes.outcomes import AttributeName, Problem, Result, operand_name
 from onnx_lsp.syntax.spelling import nearest
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES
+from onnx_lsp.syntax.tokens import ELEMENT_NAMES, ELEMENT_TYPES, quote
 from onnx_lsp.syntax.tree import Attribute, Operation
 
 _UNBOUNDED = 1 << 30
@@ -61,7 +62,7 @@ def attribute_problems(schema: Schema, operation: Operation) -> Iterator[Problem
     for attribute in operation.attributes:
         known = schema.attributes.get(attribute.name)
         if known is not None:
-            if problem := kind_problem(schema.name, attribute, known.kind):
+            if problem := kind_problem(schema.name, attribute, known.kind) or value_problem(schema, attribute):
                 yield problem
         elif not attribute.name.startswith("__"):  # onnx leaves such names to tools
             problem = _unknown_attribute(schema, attribute.name, written)
@@ -89,6 +90,29 @@ def kind_problem(callee: str, attribute: Attribute, wanted: str) -> Problem | No
         suggestion = str(ELEMENT_TYPES[element]) if element else None
         message += f"; `{element}` is written {suggestion}" if element else ""
     return Problem("attribute-type", message, (attribute.name,), suggestion)
+
+
+def value_problem(schema: Schema, attribute: Attribute) -> Problem | None:
+    """A string that is none of the attribute's options, or a number that is no element type."""
+    name = attribute.name
+    if attribute.reference is not None:
+        return None
+    if options := attribute_values.choices(schema, name):
+        for value in attribute.values:
+            if isinstance(value, str) and not attribute_values.is_choice(schema, name, value):
+                guess = nearest(value, options) if not attribute.is_list else None
+                message = (
+                    f"{quote(value)} is not a `{name}` of {schema.name}, which takes {', '.join(map(quote, options))}"
+                )
+                return Problem("attribute-value", message, (name,), guess and quote(guess))
+    elif attribute_values.is_element_type(schema, name):
+        for value in attribute.values:
+            if isinstance(value, int) and not (
+                value in ELEMENT_NAMES and (value or schema.attributes[name].default == 0)
+            ):
+                message = f"`{name}` of {schema.name} is an element type, such as 1 for float, but none has the number {value}"
+                return Problem("attribute-value", message, (name,))
+    return None
 
 
 def _unknown_attribute(schema: Schema, name: str, written: set[str]) -> Problem:

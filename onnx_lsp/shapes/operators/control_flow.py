@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from onnx_lsp.shapes import dims
+from onnx_lsp.shapes import dims, elements
 from onnx_lsp.shapes.call import Call, Undecided, plainer
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Symbol
@@ -54,23 +54,23 @@ def loop(node: Call) -> list[Fact]:
     if types_conflict(keep_going, tensor(None, element="bool")):
         message = f"the first output of a Loop's body is its condition, a bool, but this one is {keep_going}"
         node.fail(message, AttributeName("body"), code="type-mismatch")
-    limit = (node.maybe_contents(0) or (UNKNOWN,))[0]
+    limit = elements.whole((node.maybe_contents(0) or (UNKNOWN,))[0])
     starts = not node.has(1) or node.maybe_contents(1) == (1,)
-    if starts and not isinstance(limit, float) and limit is not UNKNOWN and _never_breaks(scope):
+    if starts and limit is not UNKNOWN and _never_breaks(scope):
         turns = dims.maximum(limit, 0)
     else:
         turns = node.fresh()
-    if starts and not isinstance(limit, float) and (not node.has(0) or dims.at_most(1, limit)):
+    if starts and (not node.has(0) or dims.at_most(1, limit)):
         carried = [
             refine(result, state) for result, state in zip(results, carried, strict=False)
         ]  # it runs at least once
     return [*carried, *(_stacked(node, result, turns, 0) for result in results[count:])]
 
 
-def _declared_inputs(node: Call, count: int, elements: Sequence[str]) -> list[Fact]:
+def _declared_inputs(node: Call, count: int, types: Sequence[str]) -> list[Fact]:
     """The iteration number and the condition, which bodies declare as scalars or with one element."""
     facts = []
-    for declaration, element in zip(node.body("body").inputs.items[:count], elements, strict=True):
+    for declaration, element in zip(node.body("body").inputs.items[:count], types, strict=True):
         type_ = declaration.type
         if type_ and (type_.kind, type_.element) not in (("tensor", element), ("tensor", "undefined")):
             message = f"Loop passes a {element} tensor as its body's input `{declaration.name}`"

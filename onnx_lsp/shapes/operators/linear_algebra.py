@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from onnx_lsp.shapes import operands
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.dim_text import show
@@ -28,8 +29,23 @@ def matrix_product(node: Call, first: int, second: int, left: Shape, right: Shap
 
 @operator("Gemm")
 def gemm(node: Call) -> Shape:
-    left = node.shape(0, rank=2)[:: -1 if node.attribute("transA") else 1]
-    right = node.shape(1, rank=2)[:: -1 if node.attribute("transB") else 1]
+    left = operands.shape_of_rank(node, 0, 1) if node.version >= 29 else node.shape(0, rank=2)
+    right = node.shape(1, rank=2)
+    left, right = transposed(left, node.attribute("transA")), transposed(right, node.attribute("transB"))
     product = matrix_product(node, 0, 1, left, right)
-    node.require_broadcast(2, to=product)
+    if node.attribute("broadcast", 1):
+        node.require_broadcast(2, to=product)
+    else:
+        operands.require_shape(node, 2, product, "before opset 7, only `broadcast = 1` stretches it")
     return product
+
+
+def transposed(shape: Shape, swap: int) -> Shape:
+    return (*shape[:-2], *shape[-2:][::-1]) if swap else shape
+
+
+@operator("Det")
+def determinant(node: Call) -> Shape:
+    shape = operands.shape_of_rank(node, 0, 2)
+    node.require_equal(shape[-2], shape[-1], "numbers of rows and columns", 0)
+    return shape[:-2]

@@ -1,0 +1,71 @@
+"""Normalisation layers."""
+
+from __future__ import annotations
+
+from onnx_lsp.shapes import operands
+from onnx_lsp.shapes.call import Call
+from onnx_lsp.shapes.facts import Fact, Shape, tensor
+from onnx_lsp.shapes.outcomes import Result
+from onnx_lsp.shapes.registry import operator
+
+_PER_CHANNEL = "one value for each channel"
+
+
+@operator("BatchNormalization")
+def batch_normalization(node: Call) -> list[Shape]:
+    if node.version >= 14:
+        wanted = 3 if node.attribute("training_mode") else 1
+        if node.output_count != wanted:
+            message = (
+                f"BatchNormalization gives {'3 results with' if wanted == 3 else '1 result without'} `training_mode`"
+            )
+            node.fail(message, Result(node.output_count - 1), code="wrong-arity")
+    shape = operands.shape_of_rank(node, 0, 1)
+    statistics = (shape[1:] if node.version == 7 and not node.attribute("spatial") else shape[1:2]) or (1,)
+    for operand in range(1, 5):
+        statistics = operands.require_shape(node, operand, statistics, _PER_CHANNEL)
+    return [shape, *[statistics] * 4]
+
+
+@operator("InstanceNormalization")
+def instance_normalization(node: Call) -> Shape:
+    shape = operands.shape_of_rank(node, 0, 3)
+    for operand in (1, 2):
+        operands.require_shape(node, operand, shape[1:2], _PER_CHANNEL)
+    return shape
+
+
+@operator("GroupNormalization")
+def group_normalization(node: Call) -> Shape:
+    groups = operands.at_least(node, "num_groups", 1)
+    shape = operands.shape_of_rank(node, 0, 2)
+    operands.require_multiple(node, shape[1], groups, "channels that fill its groups", 0, "num_groups")
+    for operand in (1, 2):
+        operands.require_shape(node, operand, shape[1:2], _PER_CHANNEL)
+    return shape
+
+
+@operator("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
+def layer_normalization(node: Call) -> list[Fact]:
+    shape = node.maybe_shape(0)
+    statistics = None
+    if shape is not None:
+        axis = operands.axis_of(node, len(shape))
+        node.require_broadcast(1, shape, 0)
+        node.require_broadcast(2, shape, 0)
+        statistics = (*shape[:axis], *(1,) * (len(shape) - axis))
+    return [tensor(shape), *[tensor(statistics, element=operands.element_type(node, "stash_type"))] * 2]
+
+
+@operator("MeanVarianceNormalization")
+def mean_variance_normalization(node: Call) -> Shape:
+    shape = node.shape(0)
+    for axis in node.attribute("axes", ()):
+        node.axis(axis, len(shape), 0, "axes")
+    return shape
+
+
+@operator("LRN")
+def local_response_normalization(node: Call) -> Shape:
+    operands.at_least(node, "size", 1)
+    return operands.shape_of_rank(node, 0, 3)

@@ -1,0 +1,57 @@
+"""A window that slides over spatial axes, as convolutions and pools describe it in their attributes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from onnx_lsp.shapes import dims, operands
+from onnx_lsp.shapes.call import Call
+from onnx_lsp.shapes.dim_text import show
+from onnx_lsp.shapes.expressions import Dim
+from onnx_lsp.shapes.facts import Shape
+
+
+class Window(NamedTuple):
+    """Along one axis."""
+
+    reach: Dim  # the kernel's size, with the gaps of its dilation
+    stride: int
+    before: int
+    after: int
+
+
+def per_axis(node: Call, name: str, axes: int, least: int, each: int = 1) -> tuple[int, ...]:
+    """A list attribute, whose entries are `least` by default."""
+    values: tuple[int, ...] = node.attribute(name, (least,) * axes * each)
+    operands.require_length(node, values, axes * each, name, f"{'one' if each == 1 else 'two'} for each spatial axis")
+    operands.require_least(node, values, least, name)
+    return values
+
+
+def windows(node: Call, kernel: Shape) -> list[Window]:
+    axes = len(kernel)
+    strides, dilations = per_axis(node, "strides", axes, 1), per_axis(node, "dilations", axes, 1)
+    pads = per_axis(node, "pads", axes, 0, each=2)
+    return [Window((kernel[i] - 1) * dilations[i] + 1, strides[i], pads[i], pads[axes + i]) for i in range(axes)]
+
+
+def positions(node: Call, area: Shape, kernel: Shape, *, least: int = 1) -> Shape:
+    """How many places the window has along each axis. There must be `least` of them."""
+    padding = node.attribute("auto_pad", "NOTSET")
+    result = []
+    for axis, (size, (reach, stride, before, after)) in enumerate(zip(area, windows(node, kernel), strict=True)):
+        if padding.startswith("SAME"):
+            result.append(dims.ceil_divide(size, stride))
+            continue
+        if padding == "VALID":
+            before = after = 0
+        slack = after - reach
+        if node.attribute("ceil_mode"):  # but no window starts in the padding at the end
+            slack = dims.minimum(slack + stride - 1, -1)
+        result.append(dims.floor_divide(size + before + slack, stride) + 1)
+        message = (
+            f"the window of {node.operator} spans {show(reach)} on axis {axis + 2}, "
+            f"but {node.describe(0)}" + f", padded to {show(size + before + after)}" * bool(before + after)
+        )
+        node.require_at_most((least - 1) * stride, size + before + slack, message, 0)
+    return tuple(result)
