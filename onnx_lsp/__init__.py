@@ -1,1 +1,38 @@
-"""A language server and linter for ONNX models."""
+"""A language server and linter for ONNX models.
+
+The names here and in `onnx_lsp.testing` are the public API; every other module is private. They load on first use, so
+that the command line starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnx_lsp.errors import OnnxLspError as OnnxLspError
+    from onnx_lsp.workspace.diagnostics import Diagnostic as Diagnostic
+    from onnx_lsp.workspace.diagnostics import check as check
+    from onnx_lsp.workspace.shape_report import Shapes as Shapes
+    from onnx_lsp.workspace.shape_report import ValueType as ValueType
+    from onnx_lsp.workspace.shape_report import infer_shapes as infer_shapes
+
+_HOMES = {
+    "Diagnostic": "workspace.diagnostics",
+    "OnnxLspError": "errors",
+    "Shapes": "workspace.shape_report",
+    "ValueType": "workspace.shape_report",
+    "check": "workspace.diagnostics",
+    "infer_shapes": "workspace.shape_report",
+}
+__all__ = list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

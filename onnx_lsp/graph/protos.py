@@ -93,12 +93,13 @@ def attribute_to_proto(attribute: Attribute) -> onnx.AttributeProto:
 
 
 def declaration_to_proto(declaration: Declaration) -> onnx.ValueInfoProto:
-    return onnx.ValueInfoProto(name=declaration.name, type=declaration.type and type_to_proto(declaration.type))
+    type_ = type_to_proto(declaration.type) if declaration.type else None
+    return onnx.ValueInfoProto(name=declaration.name, type=type_)
 
 
 def type_to_proto(type_: TypeExpr) -> onnx.TypeProto:
     element = ELEMENT_TYPES.get(type_.element) or None
-    inner = type_.inner and type_to_proto(type_.inner)
+    inner = type_to_proto(type_.inner) if type_.inner else None
     shape = None if type_.dims is None else onnx.TensorShapeProto(dim=map(_dim_to_proto, type_.dims))
     match type_.kind:
         case "tensor":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -121,7 +121,7 @@ def _plain(value: Any) -> Any:
 _Histories = dict[str, dict[str, list[Schema]]]
 
 
-def _histories(natives: list[Any], *, runtime_only: bool) -> _Histories:
+def _histories(natives: Sequence[Any], *, runtime_only: bool) -> _Histories:
     found: _Histories = defaultdict(dict)
     for schema in sorted((Schema(native, runtime_only=runtime_only) for native in natives), key=lambda s: -s.since):
         found[schema.domain].setdefault(schema.name, []).append(schema)

@@ -30,7 +30,8 @@ def apply_signature(signature: Graph, inputs: Sequence[Fact | None], results: Se
         needed = [Condition("equal", a, b) for a, b in zip(expected.shape or (), fact.shape or (), strict=False)]
         if contradicts(expected, fact) or any(condition.verdict() is False for condition in needed):
             values = ", ".join(f"{s.name} = {dim_text.show(sizes[s])}" for s in sizes if s in want.symbols)
-            message = f"`{signature.callee}` takes {want}{f' with {values}' * bool(values)}, but {operand_name(index)} is {fact}"
+            takes = f"{want} with {values}" if values else str(want)
+            message = f"`{signature.callee}` takes {takes}, but {operand_name(index)} is {fact}"
             return Outcome((ANYTHING,) * len(results), tuple(inputs), (Problem("shape-mismatch", message, (index,)),))
         conditions += [c for c in needed if c.verdict() is None and UNKNOWN not in (c.left, c.right)]
 

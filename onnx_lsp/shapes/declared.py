@@ -12,7 +12,7 @@ from onnx_lsp import limits
 from onnx_lsp.graph import tensor_faults, tensors
 from onnx_lsp.graph.tensors import Weights, WeightsError
 from onnx_lsp.shapes import dim_text, dims
-from onnx_lsp.shapes.expressions import UNKNOWN, Dim
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim, symbols_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.syntax.splice import Derived
 from onnx_lsp.syntax.tokens import is_identifier
@@ -168,7 +168,7 @@ def misnamed_axis(declared: Fact, inferred: Fact) -> int | None:
     """An axis on which the two agree for one value of an input's dimension at most."""
     if declared.shape and inferred.shape and declared.rank == inferred.rank:
         for axis, (a, b) in enumerate(zip(declared.shape, inferred.shape, strict=True)):
-            if a != b and all(s.kind == "model" for d in (a, b) if not isinstance(d, int) for s in d.symbols):
-                if dims.differ(a, b) or dims.solve(a, b):
-                    return axis
+            on_inputs = a != b and all(symbol.kind == "model" for symbol in symbols_of(a) | symbols_of(b))
+            if on_inputs and (dims.differ(a, b) or dims.solve(a, b)):
+                return axis
     return None

@@ -57,7 +57,7 @@ def infer(
     graph = tree.main or Graph()
     opsets = schemas.opsets_of(graph.header)
     names = DimNames(dimension_names(graph.inputs.items), environment.dims)
-    start = previous and previous.main
+    start = previous.main if previous else None
     if previous and (previous.environment, previous.evaluator.opsets, previous.evaluator.names) == (
         environment,
         opsets,
@@ -67,12 +67,12 @@ def infer(
         if functions.local != tree.functions:
             functions = Functions(tree.functions, environment.library, environment.weights)
             evaluator = functions.evaluator(opsets, names, None)
-            start = start and start.invalidated(_may_call_a_function)
+            start = start.invalidated(_may_call_a_function) if start else None
         declarations = start.declarations if start else Declarations()
     else:
         functions = Functions(tree.functions, environment.library, environment.weights)
         evaluator = functions.evaluator(opsets, names, None)
-        start, declarations = start and start.invalidated(), Declarations()
+        start, declarations = start.invalidated() if start else None, Declarations()
     if tree.main is None:
         return Inference(tree, environment, functions, evaluator, None)
 

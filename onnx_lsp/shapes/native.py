@@ -120,7 +120,7 @@ def _type_of(fact: Fact, sizes: list[Dim]) -> TypeExpr:
         return f"#{sizes.index(dim)}"
 
     shape = None if fact.shape is None else tuple(map(written, fact.shape))
-    return TypeExpr(fact.kind, fact.element, shape, inner=fact.inner and _type_of(fact.inner, sizes))
+    return TypeExpr(fact.kind, fact.element, shape, inner=_type_of(fact.inner, sizes) if fact.inner else None)
 
 
 def _constant_of(fact: Fact) -> onnx.TensorProto | None:

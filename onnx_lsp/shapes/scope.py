@@ -178,7 +178,7 @@ def _carry_over(nodes: list[Node], previous: Scope | None) -> tuple[list[Outcome
         if old_outcome and old_node is node:
             return old_outcome
         outcome = Outcome(tuple(old_facts.get(name) or ANYTHING for name in node.outputs))
-        outcome.bodies = old_outcome and old_outcome.bodies
+        outcome.bodies = old_outcome.bodies if old_outcome else None
         return outcome
 
     outcomes, touched = previous.outcomes.copy(), previous.touched.copy()

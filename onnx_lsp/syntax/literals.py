@@ -23,7 +23,7 @@ _CHUNK = 1 << 18
 _FLOAT32_OVERFLOW = float(2**128 - 2**103)
 
 # The field of TensorProto that takes the values of each element type; int32_data takes the others.
-_STORAGE = {
+_STORAGE: dict[str, np.dtype[Any]] = {
     **dict.fromkeys(("float", "complex64"), np.dtype(np.float32)),
     **dict.fromkeys(("double", "complex128"), np.dtype(np.float64)),
     **dict.fromkeys(("uint32", "uint64"), np.dtype(np.uint64)),

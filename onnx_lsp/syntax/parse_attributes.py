@@ -44,7 +44,8 @@ def parse_attribute(scanner: Scanner, parse_body: ParseBody, *, needs_value: boo
 def _parse_values(scanner: Scanner, attribute: Attribute, start: int, parse_body: ParseBody) -> None:
     opening = scanner.position
     attribute.is_list = scanner.accept("[")
-    values, spans = [], []
+    values: list[AttributeValue] = []
+    spans = []
     while not (attribute.is_list and not values and scanner.at("]")):
         first = scanner.position
         expected = attribute.kind.removesuffix("s") if attribute.is_list else attribute.kind

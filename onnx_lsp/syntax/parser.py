@@ -43,7 +43,7 @@ _NEXT_BODY = re.compile(rf",{tokens.TRIVIA}{tokens.NAME}\s*(?::\s*graph\s*)?=\s*
 
 def parse(text: str, previous: Tree | None = None, kind: TreeKind | None = None) -> Tree:
     """`kind` settles whether the first graph is a function; otherwise its header and signature do."""
-    return _Parser(text, previous and Reuse(previous, text)).tree(kind)
+    return _Parser(text, Reuse(previous, text) if previous else None).tree(kind)
 
 
 def layout_of(node: Node) -> Layout:
@@ -174,7 +174,8 @@ class _Parser(Scanner):
         graph.name = self.name("the name of a graph or a function")
         graph.name_span = self.last.shifted(-start)
         if not self.depth and self.accept("<"):
-            attributes, spans = [], []
+            attributes: list[Attribute] = []
+            spans = []
             while not attributes or self.accept(","):
                 first = self.position
                 attributes.append(parse_attribute(self, self._body, needs_value=False))

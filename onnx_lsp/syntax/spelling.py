@@ -3,9 +3,12 @@
 import difflib
 import heapq
 from collections.abc import Iterable
-from os.path import commonprefix
+from operator import ne
 
-_CLOSELY_COMPARED = 40
+from onnx_lsp.syntax.splice import indexes_of_true
+
+_CLOSELY_COMPARED = 12
+_SHORT = 12
 
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:
@@ -15,16 +18,17 @@ def nearest(name: str, candidates: Iterable[str]) -> str | None:
     if wanted in folded:
         return folded[wanted]
     shortlist = list(folded)
-    if len(shortlist) > 8 * _CLOSELY_COMPARED:
+    if len(wanted) > _SHORT or len(shortlist) > 400:
         # difflib is slow, and a slip leaves both ends of a name alone.
-        backwards = wanted[::-1]
         shortlist = heapq.nlargest(
-            _CLOSELY_COMPARED,
-            shortlist,
-            key=lambda other: len(commonprefix((wanted, other))) + len(commonprefix((backwards, other[::-1]))),
+            _CLOSELY_COMPARED, shortlist, key=lambda other: _shared(wanted, other) + _shared(wanted[::-1], other[::-1])
         )
     matches = difflib.get_close_matches(wanted[:200], shortlist, 1, 0.65)
     return folded[matches[0]] if matches else None
+
+
+def _shared(first: str, second: str) -> int:
+    return next(indexes_of_true(map(ne, first, second)), min(len(first), len(second)))
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:

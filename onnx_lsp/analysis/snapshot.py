@@ -1,0 +1,193 @@
+"""One version of a document with all that is known about it, and the step from one version to the next."""
+
+from __future__ import annotations
+
+import logging
+import tomllib
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from onnx_lsp import limits
+from onnx_lsp.analysis.suppression import IGNORE, without_ignored
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.rules.catalog import Check, catalog
+from onnx_lsp.rules.context import Context, Host
+from onnx_lsp.rules.finding import SEVERITIES, Finding, Related
+from onnx_lsp.rules.settings import Configuration, Layer, Settings
+from onnx_lsp.shapes.inference import Environment, Inference, infer
+from onnx_lsp.shapes.scope import Pace
+from onnx_lsp.syntax.directives import Directive, directives
+from onnx_lsp.syntax.parser import parse
+from onnx_lsp.syntax.text import Change, Source, Span, change_between
+from onnx_lsp.syntax.tree import Graph, Tree, TreeKind
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Immutable, so requests can read one while the next is being made."""
+
+    source: Source
+    inference: Inference
+    configuration: Configuration
+    host: Host
+    findings: list[Finding]  # in the order of the text, each with its severity
+    complete: bool  # if not, some findings and facts are those of an earlier version
+    slow_findings: list[Finding]
+    memory: dict[Hashable, Any]
+
+    @property
+    def text(self) -> str:
+        return self.source.text
+
+    @property
+    def tree(self) -> Tree:
+        return self.inference.tree
+
+    @property
+    def settings(self) -> Settings:
+        return self.configuration.settings
+
+    @cached_property
+    def context(self) -> Context:
+        return Context(self.source, self.inference, self.configuration, self.host, earlier=self.memory)
+
+
+def analyze(
+    source: Source,
+    host: Host,
+    previous: Snapshot | None = None,
+    *,
+    pace: Pace | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
+    kind: TreeKind | None = None,
+) -> Snapshot:
+    """With no pace, the result is complete. It equals a fresh analysis whatever `previous` is.
+
+    `should_stop` makes a slow check raise Cancelled.
+    """
+    text, pace = source.text, pace or Pace()
+    refusal = _refusal(text)
+    if previous and previous.text is text:
+        tree = previous.tree
+    else:
+        tree = parse("" if refusal else text, previous.tree if previous else None, kind)
+    comments = list(directives(tree))
+    configuration = Configuration.of((*host.layers(), *_directive_layers(comments, host)))
+    settings = configuration.settings
+    library, unread_schemas = _library(settings, host)
+    environment = Environment(settings.dims, host.weights, library)
+    inference = infer(tree, environment, previous.inference if previous else None, pace)
+    context = Context(source, inference, configuration, host, should_stop, previous.memory if previous else {})
+    if refusal or not tree.graphs:
+        finding = refusal or Finding(
+            "unreadable-file", Span(0, 0), "the file is empty" if not text.strip() else "the file holds only comments"
+        )
+        return Snapshot(source, inference, configuration, host, _presented([finding], context), True, [], {})
+
+    findings = [finding for check in catalog().checks for finding in _run(check, context)]
+    findings += (Finding("bad-setting", context.setting_span("schemas"), message) for message in unread_schemas)
+    for layer, message in configuration.complaints:
+        findings.append(
+            Finding(
+                "bad-setting", layer.span or context.file_span, message if layer.span else f"{layer.origin}: {message}"
+            )
+        )
+    slow_checks = [check for check, applies in catalog().slow_checks if applies(context)]
+    complete = inference.complete and (pace.catch_up or not slow_checks)
+    if complete:
+        slow = [finding for check in slow_checks for finding in _run(check, context)]
+    elif previous and slow_checks:
+        slow = list(_moved(previous.slow_findings, change_between(previous.text, text)))
+        context.memory.update((key, value) for key, value in previous.memory.items() if _is_slow(key))
+    else:
+        slow = []
+    kept = without_ignored([*findings, *slow], comments, source, settings, complete=complete and not tree.has_errors)
+    return Snapshot(source, inference, configuration, host, _presented(kept, context), complete, slow, context.memory)
+
+
+def _is_slow(key: Hashable) -> bool:
+    """A slow check's keys start with "slow", and outlive the snapshots that skip it."""
+    return isinstance(key, tuple) and key[:1] == ("slow",)
+
+
+def _refusal(text: str) -> Finding | None:
+    if len(text) > limits.TEXT_BYTES:
+        message = f"the text is larger than the limit of {limits.TEXT_BYTES >> 20:,} MB; keep weights as external data"
+        return Finding("limit-exceeded", Span(0, 0), message)
+    if "\0" in text[:4096].partition('"')[0] or text.startswith("\x08"):
+        message = "this is binary data or UTF-16, not UTF-8 text; a binary model's name must end in `.onnx`"
+        return Finding("unreadable-file", Span(0, 0), message)
+    return None
+
+
+def _directive_layers(comments: list[Directive], host: Host) -> Iterator[Layer]:
+    for directive in comments:
+        if IGNORE.match(directive.text):
+            continue
+        try:
+            yield Layer(tomllib.loads(directive.text), host.folder, "a directive", directive.span)
+        except (tomllib.TOMLDecodeError, RecursionError):
+            error = 'a directive is `ignore[code]`, or a line of TOML such as `reference = "model.onnx"`'
+            yield Layer({}, host.folder, "a directive", directive.span, error=error)
+
+
+def _library(settings: Settings, host: Host) -> tuple[tuple[Graph, ...], list[str]]:
+    functions: list[Graph] = []
+    failures = []
+    for path in settings.schemas:
+        try:
+            functions += host.functions_in(path)
+        except OnnxLspError as error:
+            failures.append(f"`schemas`: {error}")
+    return tuple(functions), failures
+
+
+def _run(check: Check, context: Context) -> list[Finding]:
+    findings: list[Finding] = []
+    try:
+        findings.extend(check(context))
+    except Exception as error:  # one rule's bug must not cost the other findings
+        _log.debug("the check %s failed", check.__name__, exc_info=True)
+        message = (
+            f"onnx-lsp's check `{check.__name__}` failed, so findings may be missing ({type(error).__name__}: {error})"
+        )
+        findings.append(Finding("not-checked", context.file_span, message))
+    return findings
+
+
+def _moved(findings: list[Finding], change: Change) -> Iterator[Finding]:
+    """Findings of an earlier text at their places in the new one. Their fixes are stale, and go."""
+
+    def moved(span: Span) -> Span:
+        growth = change.new_end - change.old_end
+        start = span.start + growth if span.start >= change.old_end else min(span.start, change.start)
+        end = span.end + growth if span.end > change.old_end else min(span.end, change.new_end)
+        return Span(start, max(start, end))
+
+    for finding in findings:
+        related = tuple(r if r.file else Related(moved(r.span), r.message) for r in finding.related)
+        yield replace(finding, span=moved(finding.span), related=related, fixes=())
+
+
+def _presented(findings: Iterable[Finding], context: Context) -> list[Finding]:
+    """Those that the settings ask for, with severities, in order, and no more than the limit."""
+    settings, rules = context.settings, catalog().rules
+    rated = {
+        (f.span, f.code, f.message): replace(
+            f, severity=settings.severity.get(f.code) or f.severity or rules[f.code].severity
+        )
+        for f in findings
+        if settings.reports(f.code)
+    }
+    ordered = [rated[key] for key in sorted(rated)]
+    if len(ordered) <= limits.FINDINGS:
+        return ordered
+    ordered.sort(key=lambda finding: SEVERITIES.index(finding.severity or "error"))
+    left_out = ordered[limits.FINDINGS]
+    message = f"only the {limits.FINDINGS:,} most severe findings are shown; the next is here"
+    note = Finding("limit-exceeded", left_out.span, message, severity=left_out.severity)
+    return sorted([*ordered[: limits.FINDINGS], note], key=lambda finding: finding.span)

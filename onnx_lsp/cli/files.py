@@ -1,0 +1,65 @@
+"""The files that a command's paths stand for, and work on many of them at once."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.workspace.documents import TEXT_SUFFIXES, Document, decode_document, read_document
+
+R = TypeVar("R")
+STANDARD_INPUT = Path("-")
+# A worker takes about as long to start as checking this much text does.
+_BYTES_PER_WORKER = 4 << 20
+_BYTES_PER_FILE = 4 << 10
+
+
+def expand(paths: Sequence[Path]) -> list[Path]:
+    """In a stable order, each once."""
+    files: list[Path] = []
+    for path in paths:
+        if path != STANDARD_INPUT and path.is_dir():
+            files += sorted(found for found in path.rglob("*") if found.suffix in TEXT_SUFFIXES and found.is_file())
+        elif path == STANDARD_INPUT or path.exists():
+            files.append(path)
+        else:
+            raise OnnxLspError(f"{path}: no such file or folder")
+    return list(dict.fromkeys(files))
+
+
+def read(path: Path) -> Document:
+    return decode_document(sys.stdin.buffer.read(), None) if path == STANDARD_INPUT else read_document(path)
+
+
+def for_each(files: Sequence[Path], work: Callable[[Path], R], description: str) -> Iterator[R]:
+    """Results in order. Much work is spread over the cores, so `work` must be picklable."""
+    results = _results(files, work)
+    if len(files) < 2 or not sys.stderr.isatty():
+        return results
+    from rich.console import Console
+    from rich.progress import track
+
+    return iter(track(results, description, total=len(files), console=Console(stderr=True), transient=True))
+
+
+def _results(files: Sequence[Path], work: Callable[[Path], R]) -> Iterator[R]:
+    size = sum(_BYTES_PER_FILE + path.stat().st_size for path in files if path.is_file())
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(cores, len(files), size // _BYTES_PER_WORKER, 32)
+    if workers < 2 or STANDARD_INPUT in files:
+        yield from map(work, files)
+        return
+    import multiprocessing
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+    try:
+        yield from pool.map(work, files, chunksize=max(1, min(32, len(files) // (8 * workers))))
+    except BrokenProcessPool:
+        raise OnnxLspError("a worker process died, most likely for lack of memory") from None
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,55 @@
+"""The `onnx-lsp` command. A command's module imports nothing heavy until it runs, so that `--help` is instant."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import io
+import sys
+from typing import Any
+
+import click
+
+from onnx_lsp.errors import OnnxLspError
+
+# Each is a module of this package with a `command`.
+_COMMANDS = (
+    "check",
+    "shapes",
+    "server",
+)
+
+
+class _Failure(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"onnx_lsp.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except OnnxLspError as error:
+            raise _Failure(str(error)) from None
+        except MemoryError:
+            raise _Failure("out of memory") from None
+
+
+@click.group(cls=_Commands, name="onnx-lsp", context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="onnx-lsp", message="onnx-lsp %(version)s")
+def commands() -> None:
+    """A language server and linter for ONNX models."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # names may be in any script, and the terminal in none
+    # Trees and facts hold no cycles, and the collector would walk them again and again while they are built.
+    gc.set_threshold(200_000, 50, 100)
+    commands(prog_name="onnx-lsp")

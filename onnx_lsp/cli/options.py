@@ -1,0 +1,25 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import click
+
+
+def _read_dims(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
+    dims = {}
+    for binding in given:
+        name, _, size = binding.rpartition("=")
+        if not name.strip() or not (size.strip().isascii() and size.strip().isdigit() and len(size) < 19):
+            raise click.BadParameter(f"{binding!r} is not NAME=SIZE, such as batch=2")
+        dims[name.strip()] = int(size)
+    return dims
+
+
+dim_option = click.option(
+    "--dim",
+    "dims",
+    multiple=True,
+    metavar="NAME=SIZE",
+    callback=_read_dims,
+    help="Give a dimension a size. Repeatable.",
+)

@@ -1,0 +1,115 @@
+"""Attributes that are wrong whatever the operator: repeated, dropped, or references to nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from onnx_lsp import limits
+from onnx_lsp.graph.sites import Site
+from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.rules.context import Context, key_of
+from onnx_lsp.rules.finding import Finding, Related, Severity, replacement
+from onnx_lsp.syntax.spelling import nearest
+from onnx_lsp.syntax.splice import indexes_of_true
+from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.tokens import spell
+from onnx_lsp.syntax.tree import Attribute, Node, Reference
+
+rule(
+    "duplicate-attribute",
+    "error",
+    """
+    A node or a function has the same attribute twice.
+
+    onnx's checker and onnxruntime both refuse it.
+    """,
+    bad="g (float[2] x) => (float[2] y) { y = Softmax <axis = 0, axis = -1> (x) }",
+    good="g (float[2] x) => (float[2] y) { y = Softmax <axis = 0> (x) }",
+)
+rule(
+    "undefined-reference",
+    "warning",
+    """
+    `@name` refers to an attribute that the enclosing function does not have.
+
+    Outside a function there is nothing to refer to. Runtimes pass over such a reference, and the attribute does not
+    get the value that was meant.
+    """,
+    bad="F <along> (a) => (b) { b = Softmax <axis: int = @alon> (a) }",
+    good="F <along> (a) => (b) { b = Softmax <axis: int = @along> (a) }",
+)
+rule(
+    "dropped-list",
+    "warning",
+    """
+    A list of tensors, graphs or types is silently dropped.
+
+    `onnx.parser` reads such a list, but keeps only numbers and strings, so the attribute ends up empty. With no type
+    after its name it is not even a valid attribute, which is an error.
+    """,
+    bad="g (float[2] x) => (float[2] y) { y = my.Op <tables: tensors = [float {1}, float {2}]> (x) }",
+    good="g (float[2] x) => (float[2] y) { y = my.Op <table = float[2] {1, 2}> (x) }",
+)
+
+
+def _is_suspect(node: Node) -> bool:
+    attributes = node.operation.attributes
+    if not attributes:
+        return False
+    repeats = len(attributes) > 1 and len({attribute.name for attribute in attributes}) < len(attributes)
+    return repeats or node.operation.has_references or any(map(_drops_values, attributes))
+
+
+def _drops_values(attribute: Attribute) -> bool:
+    return attribute.is_list and bool(attribute.values) and not isinstance(attribute.values[0], int | float | str)
+
+
+@check
+def attribute_faults(context: Context) -> Iterator[Finding]:
+    for site, _ in context.scopes:
+        graph = site.graph
+        yield from _repeats(graph.attributes, [site.origin + span.start for span in graph.attribute_spans])
+        suspects = context.derived(("attributes", key_of(site)), graph.nodes.items, _is_suspect)
+        for index in islice(indexes_of_true(suspects.values), 4 * limits.FINDINGS):
+            attributes = graph.nodes[index].operation.attributes
+            starts = [site.attribute_start(index, position) for position in range(len(attributes))]
+            yield from _repeats(attributes, starts)
+            for attribute, start in zip(attributes, starts, strict=True):
+                if _drops_values(attribute):
+                    what = (
+                        "references"
+                        if isinstance(attribute.values[0], Reference)
+                        else "anything but numbers and strings"
+                    )
+                    message = f"onnx.parser drops {what} from a list, so `{attribute.name}` ends up empty"
+                    severity: Severity | None = None if attribute.kind else "error"
+                    yield Finding("dropped-list", attribute.name_span.shifted(start), message, severity=severity)
+                elif attribute.reference is not None and context.tree.kind != "nodes":
+                    yield from _reference_faults(context, site.root, attribute, start)
+
+
+def _repeats(attributes: tuple[Attribute, ...], starts: list[int]) -> Iterator[Finding]:
+    first: dict[str, Span] = {}
+    for attribute, start in zip(attributes, starts, strict=True):
+        span = attribute.name_span.shifted(start)
+        if (earlier := first.setdefault(attribute.name, span)) != span:
+            related = (Related(earlier, "it is first given here"),)
+            yield Finding("duplicate-attribute", span, f"`{attribute.name}` is given twice", related)
+
+
+def _reference_faults(context: Context, root: Site, attribute: Attribute, start: int) -> Iterator[Finding]:
+    name, span = attribute.reference or "", attribute.value_span.shifted(start)
+    known = [declared.name for declared in root.graph.attributes]
+    if root.graph.broken:
+        return
+    if not root.is_function:
+        yield Finding("undefined-reference", span, f"`@{name}` means something only in a function")
+    elif name not in known:
+        guess = nearest(name, known)
+        message = f"`{root.graph.name}` has no attribute `{name}`" + f"; did you mean `{guess}`?" * bool(guess)
+        fixes = replacement(span, f"@{spell(guess)}" if guess else None)
+        yield Finding("undefined-reference", span, message, fixes=fixes)
+    elif not attribute.annotation and root.graph.header:
+        message = f"a reference needs a type, as in `{spell(attribute.name)}: int = @{spell(name)}`"
+        yield Finding("attribute-type", attribute.name_span.shifted(start), message)

@@ -1,0 +1,144 @@
+"""What a check is given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import is_
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from onnx_lsp.graph.sites import Site, top_level_sites
+from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.rules.settings import Configuration, Layer, Settings
+from onnx_lsp.shapes.inference import Inference
+from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.syntax.splice import Derived
+from onnx_lsp.syntax.text import Source, Span
+from onnx_lsp.syntax.tokens import spell
+from onnx_lsp.syntax.tree import Graph, Tree
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Cancelled(BaseException):
+    """A newer edit made this work useless. Not an Exception, so that no handler of failures swallows it."""
+
+
+class OtherModel(NamedTuple):
+    path: Path
+    source: Source
+    inference: Inference
+
+
+class Host(Protocol):
+    """The files around a document. `workspace/` implements it; failures are OnnxLspError."""
+
+    @property
+    def folder(self) -> Path | None: ...
+
+    @property
+    def weights(self) -> Weights | None:
+        """The same object for as long as the files are unchanged."""
+
+    def layers(self) -> tuple[Layer, ...]:
+        """Settings from files, the editor and the command line, farthest first."""
+
+    def functions_in(self, path: Path) -> tuple[Graph, ...]: ...
+
+    def model(self, path: Path) -> OtherModel: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    source: Source
+    inference: Inference
+    configuration: Configuration
+    host: Host
+    should_stop: Callable[[], bool] = lambda: False
+    # What checks remembered for the previous snapshot, and for this one.
+    earlier: dict[Hashable, Any] = field(default_factory=dict)
+    memory: dict[Hashable, Any] = field(default_factory=dict)
+
+    @property
+    def tree(self) -> Tree:
+        return self.inference.tree
+
+    @property
+    def settings(self) -> Settings:
+        return self.configuration.settings
+
+    @cached_property
+    def scopes(self) -> list[tuple[Site, Scope]]:
+        """Every graph, body and function, with its inference. A function is taken alone."""
+        tops = ((site, self.inference.scope_of(site)) for site in top_level_sites(self.tree))
+        return [pair for site, scope in tops if scope for pair in with_bodies(site, scope)]
+
+    @property
+    def main(self) -> Site | None:
+        return Site(self.tree.main, self.tree.graphs.start(0)) if self.tree.main else None
+
+    def checkpoint(self) -> None:
+        """A slow check calls this now and then."""
+        if self.should_stop():
+            raise Cancelled
+
+    def line(self, offset: int) -> int:
+        """As people count."""
+        return self.source.line_of(offset) + 1
+
+    def setting_span(self, key: str) -> Span:
+        """The directive that gives a setting, or else the start of the model."""
+        layer = next(self.configuration.layers_with(key), None)
+        return layer.span if layer and layer.span else self.file_span
+
+    @cached_property
+    def file_span(self) -> Span:
+        """Where a finding about the whole file stands."""
+        for site in top_level_sites(self.tree)[:1]:
+            if site.graph.name_span.end:
+                return site.name_span
+        return Span(0, min(1, len(self.tree.text)))
+
+    def derived(self, key: Hashable, items: Sequence[T], derive: Callable[[T], R]) -> Derived[T, R]:
+        """A value for each item, computed only for items that are new since the previous snapshot."""
+        before: Derived[T, R] = self.memory.get(key) or self.earlier.get(key) or Derived()
+        self.memory[key] = result = before.updated(items, derive)
+        return result
+
+    def remember(self, key: Hashable, inputs: tuple[object, ...], compute: Callable[[], R]) -> R:
+        """The previous snapshot's result, if the inputs are the same objects. It must hold no absolute position."""
+        before = self.memory.get(key) or self.earlier.get(key)
+        same = before is not None and len(before[0]) == len(inputs) and all(map(is_, before[0], inputs))
+        self.memory[key] = before if same else (inputs, compute())
+        result: R = self.memory[key][1]
+        return result
+
+    def may_be_used_unread(self, name: str) -> bool:
+        """Whether the name occurs in text that a syntax error kept from being read."""
+        return self._occurs(name, self.tree.unread)
+
+    def may_be_defined_unread(self, name: str) -> bool:
+        return self._occurs(name, self.tree.unread_definitions)
+
+    def _occurs(self, name: str, spans: list[Span]) -> bool:
+        text, spelt = self.tree.text, spell(name).strip('"')
+        spans = [span for span in spans if text.find(spelt, *span) >= 0]
+        return any(re.compile(rf"(?<!\w){re.escape(spelt)}(?!\w)").search(text, *span) for span in spans)
+
+
+def with_bodies(site: Site, scope: Scope) -> Iterator[tuple[Site, Scope]]:
+    yield site, scope
+    for index in scope.reportable:
+        for position, body in (scope.outcomes[index].bodies or {}).items():
+            yield from with_bodies(site.body(index, position), body)
+
+
+def key_of(site: Site) -> Hashable:
+    """Names a graph across edits."""
+    if site.parent is None:
+        return site.is_function, site.graph.callee
+    return key_of(site.parent), site.parent.graph.nodes[site.holder[0]].outputs, site.holder[1]

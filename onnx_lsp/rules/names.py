@@ -1,0 +1,179 @@
+"""Values that are undefined, defined twice, or used before they are defined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+
+from onnx_lsp import limits
+from onnx_lsp.graph.sites import DeclarationRole, Definition, Site
+from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.rules.context import Context, key_of
+from onnx_lsp.rules.finding import Finding, Related, replacement
+from onnx_lsp.rules.node_problems import Occurrence, words
+from onnx_lsp.shapes.declared import Declarations
+from onnx_lsp.syntax.spelling import nearest
+from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.tokens import spell
+
+_GUESSES = 20  # for this many names a file
+_GUESS_FROM = 700  # nodes above the use
+
+rule(
+    "undefined-name",
+    "error",
+    """
+    A value is used, but nothing defines it.
+
+    Values come from inputs, initializers and earlier nodes. A body also sees the values of the graphs around it, but
+    must compute its outputs itself. In a bare list of nodes, free names are inputs.
+    """,
+    bad="g (float[2] image) => (float[2] y) { y = Relu (imag) }",
+    good="g (float[2] image) => (float[2] y) { y = Relu (image) }",
+)
+rule(
+    "used-before-definition",
+    "error",
+    """
+    A value is used above the node that defines it.
+
+    ONNX needs nodes in an order in which they can run, although onnxruntime sorts them itself.
+    """,
+    bad="g (float[2] x) => (float[2] y) {\n  y = Neg (t)\n  t = Abs (x)\n}",
+    good="g (float[2] x) => (float[2] y) {\n  t = Abs (x)\n  y = Neg (t)\n}",
+)
+rule(
+    "duplicate-name",
+    "error",
+    """
+    A name is defined twice.
+
+    Every value is assigned once. A node in a body may not reuse a name of the graphs around it either.
+    """,
+    bad="g (float[2] x) => (float[2] y) {\n  y = Abs (x)\n  y = Neg (y)\n}",
+    good="g (float[2] x) => (float[2] y) {\n  t = Abs (x)\n  y = Neg (t)\n}",
+)
+
+
+@words("undefined-name")
+def undefined_operands(context: Context, occurrences: list[Occurrence]) -> Iterator[Finding]:
+    guesses: dict[str, str | None] = {}
+    reported = 0
+    for occurrence in occurrences:
+        site, node = occurrence.site, occurrence.node
+        name = node.inputs[occurrence.position]
+        if node.broken or context.may_be_defined_unread(name):
+            continue
+        if later := _later_definition(context, site, name):
+            own = later.site == site and later.item == occurrence.at
+            where = (
+                "is this node's own result"
+                if own
+                else f"is defined only later, on line {context.line(later.span.start)}"
+            )
+            related = (Related(later.span, f"`{name}` is defined here"),)
+            yield Finding("used-before-definition", occurrence.span, f"`{name}` {where}", related)
+        elif context.tree.kind != "nodes":
+            if name not in guesses and len(guesses) < _GUESSES:
+                guesses[name] = nearest(name, _names_above(site, occurrence.at))
+            yield _undefined(name, occurrence.span, guesses.get(name), site)
+        else:
+            continue
+        if (reported := reported + 1) > limits.FINDINGS:
+            return
+
+
+def _later_definition(context: Context, site: Site | None, name: str) -> Definition | None:
+    while site:
+        scope = context.inference.scope_of(site)
+        if (scope is None or name in scope.facts) and (index := site.producer(name)) is not None:
+            return Definition(site, "nodes", index, site.graph.nodes[index].outputs.index(name))
+        site = site.parent
+    return None
+
+
+def _names_above(site: Site, index: int) -> Iterator[str]:
+    graph = site.graph
+    yield from graph.inputs.by_name
+    yield from (value.name for value in graph.values.items[: 4 * _GUESS_FROM] if value.tensor)
+    yield from chain.from_iterable(node.outputs for node in graph.nodes.items[max(index - _GUESS_FROM, 0) : index])
+    if site.parent:
+        yield from _names_above(site.parent, site.holder[0])
+
+
+def _undefined(name: str, span: Span, guess: str | None, site: Site, what: str = "") -> Finding:
+    message = what or f"`{name}` is not defined"
+    if not what and name in site.graph.values.by_name:
+        message += "; it has a declared type, but no values and no node"
+    elif guess:
+        message += f"; did you mean `{guess}`?"
+    return Finding("undefined-name", span, message, fixes=replacement(span, spell(guess) if guess else None))
+
+
+@check
+def undefined_outputs(context: Context) -> Iterator[Finding]:
+    for site, scope in context.scopes:
+        for index, result in enumerate(site.graph.outputs):
+            name = result.name
+            if (
+                result.broken
+                or (name in scope.facts and name not in scope.initial)
+                or context.may_be_defined_unread(name)
+            ):
+                continue
+            span = site.declared_name_span("outputs", index)
+            if name not in scope.facts:
+                guess = nearest(name, _names_above(site, len(site.graph.nodes))) if index < _GUESSES else None
+                if site.graph.nodes.span:  # else the nodes are yet to be typed
+                    yield _undefined(name, span, guess, site, f"no node computes the output `{name}`")
+            elif site.parent and not site.parameter(name) and site.producer(name) is None:
+                message = f"a body must compute its outputs itself; pass `{name}` through an Identity node"
+                yield Finding("undefined-name", span, message)
+
+
+@words("duplicate-name")
+def reassignments(context: Context, occurrences: list[Occurrence]) -> Iterator[Finding]:
+    for occurrence in occurrences[: limits.FINDINGS + 1]:
+        name = occurrence.node.outputs[occurrence.position]
+        first = occurrence.site.definition(name, occurrence.at)
+        earlier = (
+            first.span if first else occurrence.site.result_span(occurrence.at, occurrence.node.outputs.index(name))
+        )
+        if not occurrence.node.broken:
+            yield _duplicate(context, name, occurrence.span, earlier)
+
+
+def _duplicate(context: Context, name: str, span: Span, earlier: Span) -> Finding:
+    message = f"`{name}` is already defined on line {context.line(earlier.start)}"
+    return Finding("duplicate-name", span, message, (Related(earlier, f"`{name}` is first defined here"),))
+
+
+@check
+def duplicate_declarations(context: Context) -> Iterator[Finding]:
+    for site, scope in context.scopes:
+        declarations = scope.declarations
+        inputs = (declarations.inputs, declarations.outputs, declarations.values)
+        repeats = context.remember(("repeats", key_of(site)), inputs, lambda d=declarations, s=site: _repeats(d, s))  # type: ignore[misc]
+        for name, again, first in repeats:
+            yield _duplicate(context, name, site.declared_name_span(*again), site.declared_name_span(*first))
+
+
+_Place = tuple[DeclarationRole, int]
+
+
+def _repeats(declarations: Declarations, site: Site) -> list[tuple[str, _Place, _Place]]:
+    """An input may have an initializer of its name, as its default. A function's output is a name of its own."""
+    inputs: list[tuple[str, _Place]] = [(d.name, ("inputs", i)) for i, d in enumerate(declarations.inputs.values)]
+    initializers: list[tuple[str, _Place]] = [
+        pair for pair, d in zip(inputs, declarations.inputs.values, strict=True) if d.defines
+    ]
+    initializers += [(d.name, ("values", i)) for i, d in enumerate(declarations.values.values) if d.defines]
+    if site.is_function:
+        inputs += [(d.name, ("outputs", i)) for i, d in enumerate(declarations.outputs.values)]
+    repeats = []
+    for group in (inputs, initializers):
+        first: dict[str, _Place] = {}
+        repeats += [
+            (name, place, first[name]) for name, place in group if name and first.setdefault(name, place) != place
+        ]
+    return list(dict.fromkeys(repeats))

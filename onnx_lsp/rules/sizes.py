@@ -1,0 +1,135 @@
+"""What the conditions of all nodes together say about the model's dimensions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+
+from onnx_lsp.graph.sites import Site
+from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.rules.context import Context
+from onnx_lsp.rules.finding import Finding, Related
+from onnx_lsp.shapes import dims
+from onnx_lsp.shapes.conditions import Condition
+from onnx_lsp.shapes.expressions import Symbol
+from onnx_lsp.syntax.spelling import did_you_mean
+from onnx_lsp.syntax.text import Span
+
+_CONDITIONS_PER_NAME = 64
+
+rule(
+    "fixed-dimension",
+    "warning",
+    """
+    A dimension is declared dynamic, but the model runs at only one size of it.
+
+    This is what an export looks like when a size was traced as a constant. Mere bounds, and equalities between
+    dimensions, are shown in the hover and not reported.
+    """,
+    bad="g (float[N,3] x, float[2,4] w) => (float[2,3] y) { y = MatMul (w, x) }",
+    good="g (float[4,3] x, float[2,4] w) => (float[2,3] y) { y = MatMul (w, x) }",
+)
+rule(
+    "impossible-size",
+    "error",
+    """
+    No size of a dimension lets the model run, or only an empty one does.
+
+    Each node alone could run, but they need different sizes.
+    """,
+    bad="g (float[N] x, float[3] a, float[4] b) => (float p, float q) {\n  p = MatMul (x, a)\n  q = MatMul (x, b)\n}",
+    good="g (float[3] x, float[3] a, float[3] b) => (float p, float q) {\n  p = MatMul (x, a)\n  q = MatMul (x, b)\n}",
+)
+rule(
+    "unknown-dimension",
+    "warning",
+    """
+    `dims` binds a name that the model does not have.
+
+    Sizes in a settings file serve many models, and are not reported.
+    """,
+    bad="# onnx-lsp: dims = { bach = 2 }\ng (float[batch] x) => (float[batch] y) { y = Relu (x) }",
+    good="# onnx-lsp: dims = { batch = 2 }\ng (float[batch] x) => (float[batch] y) { y = Relu (x) }",
+)
+
+
+@check
+def forced_sizes(context: Context) -> Iterator[Finding]:
+    site, scope = context.main, context.inference.main
+    if site is None or scope is None:
+        return
+    by_symbol: dict[Symbol, list[tuple[Condition, int]]] = {}
+    for condition, index in scope.conditions.items():
+        if len(symbols := condition.symbols) == 1 and (symbol := next(iter(symbols))).kind == "model":
+            by_symbol.setdefault(symbol, []).append((condition, index))
+    for symbol, conditions in by_symbol.items():
+        if finding := _verdict(context, site, symbol, conditions[:_CONDITIONS_PER_NAME]):
+            yield finding
+
+
+def _sizes_allowed(condition: Condition) -> set[int] | None:
+    """The few sizes at which a condition holds; None if there may be many."""
+    if condition.relation in ("at-most", "multiple"):
+        return None
+    solutions = [dims.solve(*pair) for pair in condition.alternatives]
+    return None if None in solutions else {solution[1] for solution in solutions if solution}
+
+
+def _verdict(context: Context, site: Site, symbol: Symbol, conditions: list[tuple[Condition, int]]) -> Finding | None:
+    first = next(((sizes, c, i) for c, i in conditions if (sizes := _sizes_allowed(c))), None)
+    if first is None:
+        return None
+    sizes, cause, cause_index = first
+    for condition, index in conditions:
+        left = {size for size in sizes if condition.substitute(lambda _, size=size: size).verdict() is not False}  # type: ignore[misc]
+        if not left:
+            span = site.operator_span(cause_index)
+            message = f"this node needs {condition}, but the one on line {context.line(span.start)} needs {cause}"
+            return Finding(
+                "impossible-size", site.operator_span(index), message, (Related(span, f"this needs {cause}"),)
+            )
+        if left != sizes:
+            sizes, cause, cause_index = left, condition, index
+    if len(sizes) > 1:
+        return None
+    (size,), span = sizes, site.operator_span(cause_index)
+    if size == 0:
+        return Finding(
+            "impossible-size", span, f"this node runs only on empty inputs: it needs `{symbol.name}` to be 0"
+        )
+    operator = site.graph.nodes[cause_index].operation.callee
+    message = (
+        f"`{symbol.name}` is declared dynamic, but must be {size} for the {operator} on line {context.line(span.start)}"
+    )
+    return Finding(
+        "fixed-dimension", _declaration_of(site, symbol.name) or span, message, (Related(span, f"this needs {cause}"),)
+    )
+
+
+def _declaration_of(site: Site, name: str) -> Span | None:
+    for index, given in enumerate(site.graph.inputs):
+        if given.type and name in (given.type.dims or ()):
+            return given.type.dim_spans[(given.type.dims or ()).index(name)].shifted(
+                site.declaration_start("inputs", index)
+            )
+    return None
+
+
+def unknown_dimensions(wanted: Mapping[str, object], known: frozenset[str]) -> Iterator[str]:
+    """A message for each name that is neither a dimension of the inputs nor part of one."""
+    parts = {part for name in known for part in re.findall(r"\w+", name)}
+    for name in wanted:
+        if name not in known and name not in parts:
+            listing = f"; it has {', '.join(f'`{other}`' for other in sorted(known)[:8])}" if known else ""
+            yield f"the model's inputs have no dimension `{name}`{did_you_mean(str(name), known) or listing}"
+
+
+@check
+def unbound_names(context: Context) -> Iterator[Finding]:
+    graph = context.tree.main
+    if graph is None or graph.broken or any(given.broken for given in graph.inputs):
+        return
+    for layer in context.configuration.layers_with("dims"):
+        if not layer.shared and isinstance(layer.values["dims"], Mapping):
+            for message in unknown_dimensions(layer.values["dims"], context.inference.evaluator.names.on_inputs):
+                yield Finding("unknown-dimension", layer.span or context.file_span, message)

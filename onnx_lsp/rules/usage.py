@@ -1,0 +1,139 @@
+"""Values that nothing uses, and labels that two nodes share."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from operator import attrgetter
+from typing import TypeVar
+
+from onnx_lsp import limits
+from onnx_lsp.graph.sites import Site
+from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.rules.context import Context, key_of
+from onnx_lsp.rules.finding import Finding, Related
+from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.splice import common_ends, indexes_of_true
+from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.tree import Node
+
+T = TypeVar("T")
+
+rule(
+    "unused-value",
+    "hint",
+    """
+    Nothing uses this value.
+
+    Editors show it faded. An unused optional result can be left out, or written `""`.
+    """,
+    bad="g (float[2] x) => (float[2] y) {\n  t = Abs (x)\n  y = Neg (x)\n}",
+    good="g (float[2] x) => (float[2] y) {\n  y = Neg (x)\n}",
+)
+rule(
+    "duplicate-label",
+    "error",
+    """
+    Two nodes of one graph have the same label.
+
+    onnx's checker lets this pass, but onnxruntime refuses to load the model.
+    """,
+    bad="g (float[2] x) => (float[2] y) {\n  [step] t = Abs (x)\n  [step] y = Neg (t)\n}",
+    good="g (float[2] x) => (float[2] y) {\n  [first] t = Abs (x)\n  [second] y = Neg (t)\n}",
+)
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """How often a graph's nodes read each name and bear each label."""
+
+    nodes: list[Node] = field(default_factory=list)
+    reads: Counter[str] = field(default_factory=Counter)
+    labels: Counter[str | None] = field(default_factory=Counter)
+    unread: frozenset[str] = frozenset()  # includes all results that no node reads
+    shared_labels: frozenset[str | None] = frozenset()
+
+    def updated(self, nodes: list[Node]) -> _Tally:
+        head, tail = common_ends(self.nodes, nodes)
+        gone, added = self.nodes[head : len(self.nodes) - tail], nodes[head : len(nodes) - tail]
+        reads, lost = _recounted(self.reads, _reads(gone), _reads(added))
+        new_labels = list(map(attrgetter("label"), added))
+        labels, _ = _recounted(self.labels, list(map(attrgetter("label"), gone)), new_labels)
+        results = set(chain.from_iterable(map(attrgetter("outputs"), added)))
+        unread = frozenset((results | self.unread | lost).difference(reads))
+        shared = frozenset(label for label in chain(self.shared_labels, new_labels) if label and labels[label] > 1)
+        return _Tally(nodes, reads, labels, unread, shared)
+
+
+def _reads(nodes: list[Node]) -> list[str]:
+    return list(chain.from_iterable(map(attrgetter("reads"), nodes)))
+
+
+def _recounted(counts: Counter[T], gone: list[T], added: list[T]) -> tuple[Counter[T], set[T]]:
+    """The new counts, and the keys that dropped out."""
+    if gone == added:
+        return counts, set()
+    counts = counts.copy()
+    counts.update(added)
+    counts.subtract(gone)
+    lost = {key for key in gone if not counts[key]}
+    for key in lost:
+        del counts[key]
+    return counts, lost
+
+
+@check
+def usage(context: Context) -> Iterator[Finding]:
+    for site, scope in context.scopes:
+        key = ("tally", key_of(site))
+        tally: _Tally = (context.memory.get(key) or context.earlier.get(key) or _Tally()).updated(
+            site.graph.nodes.items
+        )
+        # Names that are no longer defined are dropped, so that the set does not grow with every edit.
+        context.memory[key] = replace(tally, unread=frozenset(filter(scope.facts.__contains__, tally.unread)))
+        yield from _shared_labels(context, site, tally)
+        if site.graph.outputs.span and not site.graph.broken:
+            yield from _unused(context, site, scope, tally)
+
+
+def _unused(context: Context, site: Site, scope: Scope, tally: _Tally) -> Iterator[Finding]:
+    graph = site.graph
+    # Who calls a body or a function decides what its inputs are.
+    parameters = {
+        *scope.declarations.initializers,
+        *(graph.inputs.by_name if not (site.parent or site.is_function) else ()),
+    }
+    names = {*filter(scope.facts.__contains__, tally.unread), *parameters.difference(tally.reads)}
+    names -= {"", *graph.outputs.by_name}
+    definitions = []
+    for name in sorted(names)[: limits.FINDINGS + 1]:
+        definition = site.definition(name)
+        if definition and definition.site is site and (definition.role == "nodes" or name in parameters):
+            definitions.append((name, definition))
+    for name, definition in definitions:
+        if not context.may_be_used_unread(name):
+            kind = (
+                ""
+                if definition.role == "nodes"
+                else "the input "
+                if definition.role == "inputs"
+                else "the initializer "
+            )
+            yield Finding("unused-value", definition.span, f"{kind}`{name}` is never used")
+
+
+def _shared_labels(context: Context, site: Site, tally: _Tally) -> Iterator[Finding]:
+    if not tally.shared_labels:
+        return
+    nodes = site.graph.nodes
+    first: dict[str | None, Span] = {}
+    labelled = indexes_of_true(map(tally.shared_labels.__contains__, map(attrgetter("label"), nodes)))
+    for index in islice(labelled, 2 * limits.FINDINGS + 2):
+        label = nodes[index].label
+        span = (layout_of(nodes[index]).label or Span(0, 1)).shifted(site.node_start(index))
+        if (earlier := first.setdefault(label, span)) != span:
+            message = f"the node on line {context.line(earlier.start)} is already labelled `{label}`"
+            yield Finding("duplicate-label", span, message, (Related(earlier, "the label is first used here"),))

@@ -1,0 +1,127 @@
+"""The files around one document, as analysis sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from onnx_lsp.analysis.snapshot import Snapshot, analyze
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.rules.context import OtherModel
+from onnx_lsp.rules.settings import Layer, read_layer
+from onnx_lsp.shapes.inference import Environment, infer
+from onnx_lsp.syntax.parser import parse
+from onnx_lsp.syntax.text import Source
+from onnx_lsp.syntax.tree import Graph, Tree
+from onnx_lsp.workspace.config import file_layers
+from onnx_lsp.workspace.documents import Document, read_document
+from onnx_lsp.workspace.stamps import Stamps, stamp_of
+from onnx_lsp.workspace.weights import FolderWeights
+
+OpenText = Callable[[Path], str | None]
+
+
+class FileHost:
+    """Lives as long as its document, and reads a file again only once it has changed."""
+
+    def __init__(
+        self,
+        folder: Path | None,
+        overrides: tuple[Layer, ...] = (),
+        weights: Weights | None = None,
+        open_text: OpenText = lambda _: None,
+    ) -> None:
+        """`overrides` come from the editor or the command line. `open_text` gives a file's unsaved text."""
+        self.folder = folder
+        self.overrides = overrides
+        self._own_weights = weights
+        self._folder_weights = FolderWeights(folder) if folder and weights is None else None
+        self._open_text = open_text
+        self._stamps = Stamps()
+        self._libraries: dict[Path, tuple[object, tuple[Graph, ...]]] = {}
+        self._model: tuple[object, OtherModel] | None = None
+
+    @property
+    def weights(self) -> Weights | None:
+        if self._folder_weights and self._folder_weights.stamps.changed:
+            self._folder_weights = FolderWeights(self._folder_weights.folder)
+        return self._own_weights or self._folder_weights
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a file that the last analysis used has changed on disk."""
+        weights = (self._folder_weights, self._model and self._model[1].inference.environment.weights)
+        return self._stamps.changed or any(isinstance(w, FolderWeights) and w.stamps.changed for w in weights)
+
+    def uses(self, path: Path) -> bool:
+        return path in self._stamps
+
+    def layers(self) -> tuple[Layer, ...]:
+        return (*(file_layers(self.folder, self._stamps) if self.folder else ()), *self.overrides)
+
+    def _version(self, path: Path) -> tuple[Path, object, str | None]:
+        if not path.is_absolute():
+            raise OnnxLspError(f"`{path}` is a relative path, and this text has no folder; save it first")
+        path = path.resolve()
+        return path, self._stamps.note(path), self._open_text(path)
+
+    def functions_in(self, path: Path) -> tuple[Graph, ...]:
+        version = self._version(path)
+        if path not in self._libraries or self._libraries[path][0] != version:
+            text = read_document(path).text if version[2] is None else version[2]
+            tree = parse(text, kind="function" if "ir_version" not in text else None)
+            _require_no_syntax_errors(tree, path)
+            self._libraries[path] = version, tuple(tree.functions)
+        return self._libraries[path][1]
+
+    def model(self, path: Path) -> OtherModel:
+        version = self._version(path)
+        before = self._model[1] if self._model and self._model[1].path == path else None
+        weights = before.inference.environment.weights if before else None
+        if isinstance(weights, FolderWeights) and weights.stamps.changed:
+            self._model = None
+        if self._model is None or self._model[0] != version:
+            self._model = None
+            if version[2] is None and stamp_of(path) is None:
+                raise OnnxLspError(f"there is no file {path}")
+            document = read_document(path) if version[2] is None else Document(version[2], path)
+            tree = parse(document.text, before.inference.tree if before else None, document.kind)
+            _require_no_syntax_errors(tree, path)
+            inference = infer(tree, Environment(weights=document.weights or FolderWeights(path.parent)))
+            self._model = version, OtherModel(path, Source(document.text), inference)
+        return self._model[1]
+
+
+def _require_no_syntax_errors(tree: Tree, path: Path | None) -> None:
+    named = path or "the text"
+    if not tree.graphs:
+        raise OnnxLspError(f"{named} holds no model")
+    if tree.has_errors:
+        problem = next(problem for problem in tree.problems if problem.code in ("syntax-error", "limit-exceeded"))
+        raise OnnxLspError(
+            f"{named} has a syntax error on line {Source(tree.text).line_of(problem.span.start) + 1}: {problem.message}"
+        )
+
+
+def require_readable(snapshot: Snapshot, path: Path | None) -> None:
+    """For jobs that need the whole model."""
+    if not snapshot.tree.graphs and snapshot.findings:
+        raise OnnxLspError(f"{path or 'the text'}: {snapshot.findings[0].message}")
+    _require_no_syntax_errors(snapshot.tree, path)
+
+
+def overrides(values: Mapping[str, Any], origin: str) -> tuple[Layer, ...]:
+    """Settings that a caller gives outright. None and empty tables are left out; a bad one raises OnnxLspError."""
+    given = {key: str(v) if isinstance(v, Path) else v for key, v in values.items() if v is not None and v != {}}
+    layer = Layer(given, Path.cwd(), origin)
+    if complaints := read_layer(layer)[1]:
+        raise OnnxLspError(complaints[0])
+    return (layer,)
+
+
+def analyze_document(document: Document, layers: tuple[Layer, ...] = ()) -> Snapshot:
+    """A complete analysis. Text with no path has no weights or settings files beside it."""
+    folder = document.path.absolute().parent if document.path else None
+    return analyze(Source(document.text), FileHost(folder, layers, document.weights), kind=document.kind)

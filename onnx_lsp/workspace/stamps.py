@@ -1,0 +1,32 @@
+"""Tells whether files changed since they were read."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+Stamp = tuple[int, int, int] | None  # None for a file that is not there
+
+
+def stamp_of(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
+
+
+class Stamps:
+    def __init__(self) -> None:
+        self._seen: dict[Path, Stamp] = {}
+
+    def note(self, path: Path) -> Stamp:
+        """Call this before reading the file."""
+        self._seen[path] = stamp_of(path)
+        return self._seen[path]
+
+    def __contains__(self, path: Path) -> bool:
+        return path in self._seen
+
+    @property
+    def changed(self) -> bool:
+        return any(stamp_of(path) != stamp for path, stamp in list(self._seen.items()))
