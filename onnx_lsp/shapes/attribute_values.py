@@ -13,6 +13,16 @@ _RECURRENT = "GRU LSTM RNN"
 _ACTIVATIONS = "Relu Tanh Sigmoid Affine LeakyRelu ThresholdedRelu ScaledTanh HardSigmoid Elu Softsign Softplus"
 _COORDINATES = "half_pixel pytorch_half_pixel align_corners asymmetric tf_crop_and_resize"
 _BRANCHES = "BRANCH_LEQ BRANCH_LT BRANCH_GTE BRANCH_GT BRANCH_EQ BRANCH_NEQ LEAF"
+_BLOCK_BYTES = {
+    32: {"q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24, "q8_0": 34, "q8_1": 36} | {"iq4_nl": 18, "mxfp4": 17},
+    64: {"nvfp4": 36, "q2_0": 18},
+    128: {"q1_0": 18},
+    256: {"q2_k": 84, "q3_k": 110, "q4_k": 144, "q5_k": 176, "q6_k": 210, "q8_k": 292}
+    | {"iq2_xxs": 66, "iq2_xs": 74, "iq3_xxs": 98, "iq1_s": 50, "iq3_s": 110, "iq2_s": 82}
+    | {"iq4_xs": 136, "iq1_m": 56, "tq1_0": 54, "tq2_0": 66},
+}
+# For each format of DequantizePacked, the elements and the bytes of a block.
+PACKED_BLOCKS = {f"gguf:{name}": (count, size) for count, sizes in _BLOCK_BYTES.items() for name, size in sizes.items()}
 
 # Operators, attribute, the first version with these options, the options. Later rows replace earlier ones.
 _ROWS = (
@@ -21,6 +31,7 @@ _ROWS = (
     ("Cast CastLike", "round_mode", 1, "up down nearest"),
     ("CausalConvWithState", "activation", 1, "none silu swish"),
     ("DepthToSpace SpaceToDepth", "mode", 1, "DCR CRD"),
+    ("DequantizePacked", "format", 1, " ".join(PACKED_BLOCKS)),
     ("Gelu GeGLU", "approximate", 1, "none tanh"),
     ("GridSample", "mode", 1, "bilinear nearest bicubic"),
     ("GridSample", "mode", 20, "linear nearest cubic"),
@@ -44,6 +55,7 @@ _ROWS = (
     ("RoiAlign", "coordinate_transformation_mode", 1, "half_pixel output_half_pixel"),
     ("ScatterElements ScatterND", "reduction", 1, "none add mul"),
     ("ScatterElements ScatterND", "reduction", 18, "none add mul max min"),
+    ("ScatterElements ScatterND", "reduction", 29, "none add mul max min mean"),
     ("StringNormalizer", "case_change_action", 1, "LOWER UPPER NONE"),
     ("TensorScatter", "mode", 1, "linear circular"),
     ("TfIdfVectorizer", "mode", 1, "TF IDF TFIDF"),

@@ -168,9 +168,11 @@ class Call:
         verdict = condition.verdict()
         if verdict is False or (verdict is None and condition.needs_empty):
             self.fail(message, *blame, code=code)
-        if verdict is None and condition.left is not UNKNOWN and condition.right is not UNKNOWN:
-            if condition.relation != "at-most" or not self.at_most(condition.left, condition.right):
-                self.conditions.append(condition.simplified())
+        is_assumed = (
+            verdict is None and condition.relation == "at-most" and self.at_most(condition.left, condition.right)
+        )
+        if verdict is None and UNKNOWN not in condition and not is_assumed:
+            self.conditions.append(condition.simplified())
 
     def require_equal(self, left: Dim, right: Dim, what: str, *blame: Blame) -> Dim:
         """Returns the plainer of the two."""

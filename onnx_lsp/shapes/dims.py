@@ -37,11 +37,11 @@ def symbol(name: str, kind: SymbolKind = "model", owner: str = "") -> Dim:
 
 
 def product(factors: Iterable[Dim]) -> Dim:
-    return reduce(multiply, factors, 1)
+    return reduce(multiply, (1, *factors))
 
 
 def total(summands: Iterable[Dim]) -> Dim:
-    return reduce(add, summands, 0)
+    return reduce(add, (0, *summands))
 
 
 @lru_cache(_CACHED)

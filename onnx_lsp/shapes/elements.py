@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Expr, Symbol
 
 _INTEGER_BITS = {f"{sign}int{bits}": bits for sign in ("", "u") for bits in (8, 16, 32, 64)}
-_FLOATS = {"float": np.float32, "double": np.float64, "float16": np.float16}
+_FLOATS: dict[str, type[np.floating[Any]]] = {"float": np.float32, "double": np.float64, "float16": np.float16}
 _LARGEST_DENOMINATOR = 1024
 _SIZES_TRIED = 1 << 16
 

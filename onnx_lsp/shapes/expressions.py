@@ -29,7 +29,7 @@ class _Keyed:
     symbols: frozenset[Symbol]
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self.key == other.key  # type: ignore[attr-defined]
+        return type(other) is type(self) and self.key == other.key
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -82,7 +82,7 @@ class Expr(_Keyed):
         self.key = "+".join(f"{factor}{monomial!r}" for monomial, factor in self.terms.items()) or "?"
         self.size = sum(max(1, sum(atom.size for atom in monomial)) for monomial in terms)
         self.symbols = frozenset().union(*(atom.symbols for monomial in terms for atom in monomial))
-        parts = [reduce(_times, (atom.bounds for atom in m), (factor, factor)) for m, factor in terms.items()]
+        parts = [reduce(_times, ((factor, factor), *(atom.bounds for atom in m))) for m, factor in terms.items()]
         self.bounds = (sum(p[0] for p in parts), sum(p[1] for p in parts)) if terms else (-inf, inf)
 
     def __add__(self, other: Dim) -> Dim:

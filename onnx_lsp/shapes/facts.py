@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 from weakref import WeakValueDictionary
 
 from onnx_lsp import limits
@@ -33,7 +33,7 @@ class Fact:
     """
 
     __slots__ = (*_FIELDS, "__weakref__")
-    _interned: WeakValueDictionary[tuple[Any, ...], Fact] = WeakValueDictionary()
+    _interned: ClassVar[WeakValueDictionary[tuple[Any, ...], Fact]] = WeakValueDictionary()
     kind: str
     element: str
     shape: Shape | None

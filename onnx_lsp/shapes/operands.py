@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from onnx_lsp import limits
 from onnx_lsp.shapes import contents, dims, elements
@@ -198,3 +199,29 @@ def require_lengths(node: Call, operand: int, longest: Dim) -> None:
         require_least(node, extent[:1], 0, operand)
         message = f"{node.name(operand)} holds the length {show(extent[1])}, but there are only {show(longest)} steps"
         node.require_at_most(extent[1], longest, message, operand, code="operand-value")
+
+
+def expect_single(node: Call, operand: int) -> None:
+    """For a scalar of which runtimes read the first element, however many there are."""
+    shape = node.maybe_shape(operand)
+    if shape is not None and dims.differ(dims.product(shape), 1):
+        node.warn(f"{needs(node, operand, 'have one element')}; onnxruntime reads only the first", operand)
+
+
+def exactly_one(node: Call, *names: str) -> str:
+    """Of attributes that say one thing in different types, the one that is given."""
+    known = [name for name in names if name in node.schema.attributes]
+    given = [name for name in known if node.has_attribute(name) and node.attribute(name) != ()]
+    if len(given) != 1:
+        message = f"{node.operator} needs exactly one of {', '.join(f'`{name}`' for name in known)}"
+        node.fail(message, *given, code="attribute-value" if given else "missing-attribute")
+    return given[0]
+
+
+def filled(node: Call, name: str) -> tuple[Any, ...]:
+    """A list attribute that cannot be empty."""
+    values: tuple[Any, ...] = node.attribute(name, ())
+    if not values:
+        code = "attribute-value" if node.has_attribute(name) else "missing-attribute"
+        node.fail(f"{node.operator} needs entries in `{name}`", name, code=code)
+    return values

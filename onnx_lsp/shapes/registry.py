@@ -15,7 +15,7 @@ from onnx_lsp.shapes.facts import Fact, Shape
 # A shape stands for a tensor of the schema's element type, and None for a result of unknown rank.
 Inferred: TypeAlias = Fact | Shape | None
 # A list has one entry for each result. Surplus entries are dropped, and missing ones are unknown.
-OperatorRule: TypeAlias = Callable[[Call], "Inferred | list[Inferred] | list[Fact] | list[Shape]"]
+OperatorRule: TypeAlias = Callable[[Call], "Inferred | list[Fact] | list[Shape] | list[Shape | None]"]
 Rule = TypeVar("Rule", bound=OperatorRule)
 
 _rules: dict[tuple[str, str], OperatorRule] = {}

@@ -110,7 +110,7 @@ def value_problem(schema: Schema, attribute: Attribute) -> Problem | None:
             if isinstance(value, int) and not (
                 value in ELEMENT_NAMES and (value or schema.attributes[name].default == 0)
             ):
-                message = f"`{name}` of {schema.name} is an element type, such as 1 for float, but none has the number {value}"
+                message = f"`{name}` is an element type, such as 1 for float, but none has the number {value}"
                 return Problem("attribute-value", message, (name,))
     return None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -23,6 +23,7 @@ def binary(node: Call) -> Fact:
     if node.operator in ("Div", "Mod"):
         _check_division(node)
     element = "bool" if node.operator in _COMPARISONS else node.fact(0).element
+    shape: Shape | None
     if "broadcast" in node.schema.attributes:
         shape = _legacy_broadcast(node)
         if node.has_attribute("axis"):
@@ -58,11 +59,12 @@ def _check_division(node: Call) -> None:
         node.fail(f"{node.operator} divides integers by zero: {node.name(1)} holds a 0", 1, code="operand-value")
 
 
-def broadcast_all(node: Call) -> Shape | None:
+def broadcast_all(node: Call, chosen: Sequence[int] = ()) -> Shape | None:
     """Operands of unknown rank make the result's rank unknown, but the others must still fit together."""
     result: Shape = ()
     seen: list[int] = []
-    for operand in range(len(node.inputs)):
+    chosen = chosen or range(len(node.inputs))
+    for operand in chosen:
         if (shape := node.maybe_shape(operand)) is None:
             continue
         if seen and shape != result:
@@ -71,7 +73,7 @@ def broadcast_all(node: Call) -> Shape | None:
             shape = node.broadcast(result, shape, message, *seen[-2:], operand)
         result = shape
         seen.append(operand)
-    return result if len(seen) == len(node.inputs) else None
+    return result if len(seen) == len(chosen) else None
 
 
 def _legacy_broadcast(node: Call) -> Shape:

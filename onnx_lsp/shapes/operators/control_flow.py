@@ -56,14 +56,11 @@ def loop(node: Call) -> list[Fact]:
         node.fail(message, AttributeName("body"), code="type-mismatch")
     limit = elements.whole((node.maybe_contents(0) or (UNKNOWN,))[0])
     starts = not node.has(1) or node.maybe_contents(1) == (1,)
-    if starts and limit is not UNKNOWN and _never_breaks(scope):
-        turns = dims.maximum(limit, 0)
-    else:
-        turns = node.fresh()
+    runs_to_limit = starts and limit is not UNKNOWN and _never_breaks(scope)
+    turns = dims.maximum(limit, 0) if runs_to_limit else node.fresh()
     if starts and (not node.has(0) or dims.at_most(1, limit)):
-        carried = [
-            refine(result, state) for result, state in zip(results, carried, strict=False)
-        ]  # it runs at least once
+        # It runs at least once.
+        carried = [refine(result, state) for result, state in zip(results, carried, strict=False)]
     return [*carried, *(_stacked(node, result, turns, 0) for result in results[count:])]
 
 

@@ -75,10 +75,10 @@ def range_(node: Call) -> Fact:
         return tensor((node.fresh(),))
     if start is UNKNOWN or step is UNKNOWN:
         return tensor((length,))
-    if isinstance(length, int) and length <= limits.KNOWN_ELEMENTS:
-        if elements.is_integer_type(element) or (element != "float16" and _is_modest(start, step)):
-            entries = (elements.convert(start + index * step, element) for index in range(length))
-            return contents.holding(node, (length,), entries, element)
+    is_exact = elements.is_integer_type(element) or (element != "float16" and _is_modest(start, step))
+    if isinstance(length, int) and length <= limits.KNOWN_ELEMENTS and is_exact:
+        entries = (elements.convert(start + index * step, element) for index in range(length))
+        return contents.holding(node, (length,), entries, element)
     if not isinstance(step, int) or not elements.is_integer_type(element):
         return tensor((length,))
     last = elements.whole(values[1]) - step if abs(step) == 1 else start + (length - 1) * step

@@ -6,6 +6,7 @@ from onnx_lsp.shapes import operands
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.dim_text import show
+from onnx_lsp.shapes.expressions import UNKNOWN
 from onnx_lsp.shapes.facts import Shape
 from onnx_lsp.shapes.registry import operator
 
@@ -49,3 +50,13 @@ def determinant(node: Call) -> Shape:
     shape = operands.shape_of_rank(node, 0, 2)
     node.require_equal(shape[-2], shape[-1], "numbers of rows and columns", 0)
     return shape[:-2]
+
+
+@operator("GroupedMatMul")
+def grouped_matmul(node: Call) -> Shape:
+    left, right = node.shape(0, rank=2), transposed(node.shape(1, rank=3), node.attribute("transB"))
+    rows, columns = matrix_product(node, 0, 1, left, right[1:])
+    rows, selections = operands.require_shape(node, 2, (rows, UNKNOWN), "the groups of each row")
+    operands.require_indices(node, 2, right[0], f"the group axis of {node.name(1)}", negative=False)
+    operands.require_shape(node, 3, (right[0], columns), "a bias for each group")
+    return rows, selections, columns

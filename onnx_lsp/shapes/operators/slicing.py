@@ -44,7 +44,7 @@ def slice_(node: Call) -> Fact | Shape:
             stop = first + size * step
             cuts[axis] = slice(first, stop if stop >= 0 else None, step) if size else slice(0)
         else:
-            cuts = [*cuts[:axis], slice(0), *cuts[axis + 1 :]]  # too few elements, so the contents are dropped
+            cuts[axis] = slice(0)  # too few elements, so the contents are dropped
     return contents.moved(node, tuple(result), lambda array: array[(*cuts, ...)])
 
 
@@ -71,15 +71,16 @@ def _position(node: Call, size: Dim, index: Dim, low: Dim, high: Dim) -> Dim:
     from_back = node.less(index, 0)
     forward = node.minimum(0 if dims.at_most(index, 0) else index, high)
     backward = node.maximum(index + size, low)
-    if high != size or not dims.at_most(index, 0):
-        backward = node.minimum(backward, high) if high != size else backward
-    return dims.choose(from_back, backward, forward)
+    return dims.choose(from_back, backward if high == size else node.minimum(backward, high), forward)
 
 
 @operator("Concat")
 def concat(node: Call) -> Fact:
     operands.require_all_given(node)
-    everything = range(len(node.inputs))
+    return joined(node, range(len(node.inputs)))
+
+
+def joined(node: Call, everything: Sequence[int]) -> Fact:
     known = [operand for operand in everything if node.maybe_shape(operand) is not None]
     if not known:
         raise Undecided
@@ -88,7 +89,7 @@ def concat(node: Call) -> Fact:
     axis = operands.axis_of(node, len(result), default=1, operand=first)
     for operand in known[1:]:
         shape = node.shape(operand)
-        refusal = f"Concat cannot join {node.fact(first)} and {node.fact(operand)} along axis {axis}"
+        refusal = f"{node.operator} cannot join {node.fact(first)} and {node.fact(operand)} along axis {axis}"
         if len(shape) != len(result):
             node.fail(f"{refusal}: their ranks differ", first, operand)
         for other, (a, b) in enumerate(zip(result, shape, strict=True)):

@@ -1,0 +1,132 @@
+"""The classifiers and regressors of ai.onnx.ml."""
+
+from __future__ import annotations
+
+from onnx_lsp.shapes import operands
+from onnx_lsp.shapes.call import Call
+from onnx_lsp.shapes.dim_text import show
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim
+from onnx_lsp.shapes.facts import Fact, Shape, tensor
+from onnx_lsp.shapes.operators.features import ML, column, require_parallel, require_type_of_input
+from onnx_lsp.shapes.registry import operator
+
+
+def _samples(node: Call) -> tuple[Dim, Dim]:
+    """Rows and features. An operand of rank 1 is one row."""
+    if node.maybe_shape(0) is None:
+        return UNKNOWN, UNKNOWN
+    shape = operands.shape_of_rank(node, 0, 1, 2)
+    return shape[0] if len(shape) == 2 else 1, shape[-1]
+
+
+def _labels(node: Call) -> tuple[str, Dim]:
+    return column(node, operands.exactly_one(node, "classlabels_strings", "classlabels_ints", "classlabels_int64s"))
+
+
+def _require_weights(node: Call, name: str, rows: int, features: Dim) -> None:
+    """onnxruntime ignores surplus weights."""
+    count = len(node.attribute(name, ()))
+    message = (
+        f"`{name}` has {count} entries, but needs {rows} for each of the {show(features)} features of {node.name(0)}"
+    )
+    node.require_at_most(rows * features, count, message, 0, name)
+    if isinstance(features, int) and rows * features < count:
+        node.warn(message, 0, name)
+
+
+def _require_features(node: Call, features: Dim) -> None:
+    highest = max(node.attribute("nodes_featureids", ()), default=-1)
+    message = f"the trees test feature {highest}, but {node.describe(0)}"
+    node.require_at_most(highest + 1, features, message, 0, "nodes_featureids", code="index-out-of-range")
+
+
+@operator("LinearClassifier", domain=ML)
+def linear_classifier(node: Call) -> list[Fact]:
+    (element, classes), (rows, features) = _labels(node), _samples(node)
+    scores = len(node.attribute("intercepts", ()))
+    if scores:
+        _require_weights(node, "coefficients", scores, features)
+    return [tensor((rows,), element=element), tensor((rows, 2 if (scores, classes) == (1, 2) else scores or UNKNOWN))]
+
+
+@operator("LinearRegressor", domain=ML)
+def linear_regressor(node: Call) -> Shape:
+    targets, (rows, features) = operands.at_least(node, "targets", 1), _samples(node)
+    _require_weights(node, "coefficients", targets, features)
+    return rows, targets
+
+
+@operator("SVMClassifier", domain=ML)
+def svm_classifier(node: Call) -> list[Fact]:
+    (element, classes), (rows, features) = _labels(node), _samples(node)
+    require_parallel(node, "prob_a", "prob_b")
+    vectors = sum(node.attribute("vectors_per_class", ()))
+    if vectors > 0:
+        _require_weights(node, "support_vectors", vectors, features)
+    by_pairs = vectors > 0 and not node.attribute("prob_a") and classes != 2
+    return [tensor((rows,), element=element), tensor((rows, classes * (classes - 1) // 2 if by_pairs else classes))]
+
+
+@operator("SVMRegressor", domain=ML)
+def svm_regressor(node: Call) -> Shape:
+    vectors, (rows, features) = operands.at_least(node, "n_supports", 0), _samples(node)
+    _require_weights(node, "support_vectors" if vectors else "coefficients", vectors or 1, features)
+    return rows, 1
+
+
+def _check_trees(node: Call, leaf: str) -> Dim:
+    """Returns the number of rows."""
+    require_parallel(
+        node, *(name for name in node.schema.attributes if name.startswith("nodes_") and node.attribute(name))
+    )
+    require_parallel(node, *(name for name in node.schema.attributes if name.startswith(leaf) and node.attribute(name)))
+    for name in node.schema.attributes:
+        if node.has_attribute(name) and node.has_attribute(f"{name}_as_tensor"):
+            message = f"{node.operator} takes `{name}` or `{name}_as_tensor`, not both"
+            node.fail(message, name, f"{name}_as_tensor", code="attribute-value")
+    rows, features = _samples(node)
+    _require_features(node, features)
+    return rows
+
+
+@operator("TreeEnsembleClassifier", domain=ML)
+def tree_classifier(node: Call) -> list[Fact]:
+    (element, classes), rows = _labels(node), _check_trees(node, "class_")
+    return [tensor((rows,), element=element), tensor((rows, classes))]
+
+
+@operator("TreeEnsembleRegressor", domain=ML)
+def tree_regressor(node: Call) -> Shape:
+    return _check_trees(node, "target_"), _targets(node, "target_ids")
+
+
+def _targets(node: Call, ids: str) -> Dim:
+    if not node.has_attribute("n_targets"):
+        return UNKNOWN
+    operands.require_least(node, node.attribute(ids, ()), 0, ids)
+    return operands.at_least(node, "n_targets", max(node.attribute(ids, ()), default=0) + 1)
+
+
+@operator("TreeEnsemble", domain=ML)
+def tree_ensemble(node: Call) -> Shape:
+    operands.one_of(node, "aggregate_function", range(4))
+    operands.one_of(node, "post_transform", range(5))
+    node.shape(0, rank=2)
+    for name in filter(node.has_attribute, ("nodes_splits", "leaf_weights", "membership_values")):
+        require_type_of_input(node, name)
+    element, count = column(node, "nodes_modes")
+    if element != "uint8":
+        node.fail(f"`nodes_modes` must hold uint8 values, not {element}", "nodes_modes", code="attribute-value")
+    rows, leaves = _check_trees(node, "leaf_"), len(node.attribute("leaf_targetids"))
+    for root in node.attribute("tree_roots"):
+        _require_link(node, "tree_roots", root, count, "nodes")
+    for side in ("true", "false"):
+        links = zip(node.attribute(f"nodes_{side}nodeids"), node.attribute(f"nodes_{side}leafs"), strict=False)
+        for target, is_leaf in links:
+            _require_link(node, f"nodes_{side}nodeids", target, *((leaves, "leaves") if is_leaf else (count, "nodes")))
+    return rows, _targets(node, "leaf_targetids")
+
+
+def _require_link(node: Call, name: str, target: int, count: Dim, what: str) -> None:
+    if isinstance(count, int) and not 0 <= target < count:
+        node.fail(f"`{name}` holds {target}, but there are {count} {what}", name, code="attribute-value")

@@ -1,0 +1,69 @@
+"""Fourier transforms and windows."""
+
+from __future__ import annotations
+
+from onnx_lsp.shapes import dims, elements, operands
+from onnx_lsp.shapes.call import Call
+from onnx_lsp.shapes.conditions import Condition
+from onnx_lsp.shapes.dim_text import show
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim
+from onnx_lsp.shapes.facts import Fact, Shape, tensor
+from onnx_lsp.shapes.registry import operator
+
+
+def _require_parts(node: Call, parts: Dim, wanted: int | None) -> None:
+    """The last axis holds a real number, or the two parts of a complex one."""
+    kinds = {None: "1 (real) or 2 (complex)", 1: "1, since `onesided` takes real input", 2: "2, to invert `onesided`"}
+    condition = Condition("one-or-equal", parts, 2) if wanted is None else Condition("equal", parts, wanted)
+    node.require(condition, operands.needs(node, 0, f"end in an axis of size {kinds[wanted]}"), 0)
+
+
+@operator("DFT")
+def fourier_transform(node: Call) -> Shape:
+    onesided, inverse = node.attribute("onesided"), node.attribute("inverse")
+    given = operands.count(node, 1, least=1, strict=True)
+    axis = operands.scalar(node, 2, strict=True) if node.has(2) else node.attribute("axis", -2)
+    *signal, parts = operands.shape_of_rank(node, 0, 2)
+    _require_parts(node, parts, (2 if inverse else 1) if onesided else None)
+    parts = 1 if onesided and inverse else 2
+    if not isinstance(axis, int):
+        return *((UNKNOWN,) * len(signal) if onesided or node.has(1) else signal), parts
+    source: int | str = 2 if node.has(2) else "axis"
+    axis = node.axis(axis, len(signal) + 1, 0, source)
+    if axis == len(signal):
+        node.fail("the last axis holds real and imaginary parts, not a signal", 0, source, code="axis-out-of-range")
+    length = given if node.has(1) else 2 * (signal[axis] - 1) if onesided and inverse else signal[axis]
+    node.require_at_most(0, length, f"DFT has no signal to invert: {node.describe(0)}", 0)
+    return *operands.replaced(tuple(signal), axis, length // 2 + 1 if onesided and not inverse else length), parts
+
+
+@operator("STFT")
+def short_time_transform(node: Call) -> Shape:
+    onesided = operands.one_of(node, "onesided")
+    batch, length, parts = node.shape(0, rank=3)
+    _require_parts(node, parts, 1 if onesided else None)
+    if (node.fact(1).rank or 0) > 1:
+        node.fail(operands.needs(node, 1, "be a scalar"), 1)
+    step = elements.whole(operands.single(node, 1))
+    operands.require_least(node, (step,), 1, 1)
+    frame = operands.count(node, 3, least=1, strict=True) if node.has(3) or node.has(2) else length
+    (frame,) = operands.require_shape(node, 2, (frame,), "the frame length")
+    node.require_at_most(1, frame, "a frame of STFT cannot be empty", 2 if node.has(2) else 0)
+    node.require_at_most(frame, length, f"a frame of {show(frame)} is longer than the signal: {node.describe(0)}", 0)
+    frames = dims.floor_divide(length - frame, step) + 1 if node.has(2) or node.has(3) else 1
+    return batch, frames, frame // 2 + 1 if onesided else frame, 2
+
+
+@operator("BlackmanWindow", "HammingWindow", "HannWindow")
+def window(node: Call) -> Fact:
+    return tensor(
+        (operands.count(node, 0, least=1, strict=True),), element=operands.element_type(node, "output_datatype")
+    )
+
+
+@operator("MelWeightMatrix")
+def mel_weight_matrix(node: Call) -> Fact:
+    bins, length = (operands.count(node, operand, strict=True) for operand in (0, 1))
+    for operand in (2, 3, 4):
+        operands.scalar(node, operand)
+    return tensor((length // 2 + 1, bins), element=operands.element_type(node, "output_datatype"))
