@@ -1,0 +1,59 @@
+"""What a code action is, and how providers of them are found."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from lsprotocol import types as lsp
+
+from onnx_lsp.ide import actions
+from onnx_lsp.ide.view import View
+from onnx_lsp.syntax.text import Span
+
+
+@dataclass(frozen=True)
+class Action:
+    """Editors ask for actions whenever the cursor moves, so all real work belongs in `edit`.
+
+    `edit` may raise OnnxLspError, whose message the user then sees. The title must be unique at its place.
+    """
+
+    title: str
+    kind: str
+    edit: Callable[[], lsp.WorkspaceEdit] | None = None
+    command: lsp.Command | None = None  # runs after the edit
+    diagnostics: Sequence[lsp.Diagnostic] = ()
+    preferred: bool = False
+
+
+Provider = Callable[[View, Span], Iterable[Action]]
+_providers: list[tuple[tuple[str, ...], Provider]] = []
+
+
+def provides(*kinds: str) -> Callable[[Provider], Provider]:
+    def register(provider: Provider) -> Provider:
+        _providers.append((kinds, provider))
+        return provider
+
+    return register
+
+
+@cache
+def providers() -> list[tuple[tuple[str, ...], Provider]]:
+    for module in pkgutil.walk_packages(actions.__path__, f"{actions.__name__}."):
+        importlib.import_module(module.name)
+    return _providers
+
+
+def is_wanted(kind: str, only: Sequence[str] | None) -> bool:
+    return not only or any(not wanted or f"{kind}.".startswith(f"{wanted}.") for wanted in only)
+
+
+def actions_at(view: View, selection: Span, only: Sequence[str] | None = None) -> Iterator[Action]:
+    for kinds, provider in providers():
+        if any(is_wanted(kind, only) for kind in kinds):
+            yield from (action for action in provider(view, selection) if is_wanted(action.kind, only))

@@ -1,0 +1,46 @@
+"""Findings as the protocol's diagnostics."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+
+from lsprotocol import types as lsp
+
+from onnx_lsp.ide.view import View, range_in
+from onnx_lsp.rules.finding import SEVERITIES, Finding, Related
+
+_FADED = ("unused-value", "unused-ignore")
+
+
+@cache
+def _rules_page() -> str:
+    """The reference of the rules: in the package once installed, and in `docs/` in a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    return (package / "rules.md" if (package / "rules.md").exists() else package.parent / "docs" / "rules.md").as_uri()
+
+
+def diagnostics(view: View) -> list[lsp.Diagnostic]:
+    return [diagnostic(view, finding) for finding in view.snapshot.findings]
+
+
+def diagnostic(view: View, finding: Finding) -> lsp.Diagnostic:
+    return lsp.Diagnostic(
+        range=view.range(finding.span),
+        message=finding.message,
+        severity=lsp.DiagnosticSeverity(1 + SEVERITIES.index(finding.severity or "error")),
+        code=finding.code,
+        code_description=lsp.CodeDescription(f"{_rules_page()}#{finding.code}"),
+        source="onnx-lsp",
+        tags=[lsp.DiagnosticTag.Unnecessary] if finding.code in _FADED else None,
+        related_information=[_related(view, related) for related in finding.related],
+    )
+
+
+def _related(view: View, related: Related) -> lsp.DiagnosticRelatedInformation:
+    if related.file is None:
+        return lsp.DiagnosticRelatedInformation(view.location(related.span), related.message)
+    range_ = range_in(related.file.source, related.span, view.client.encoding)
+    return lsp.DiagnosticRelatedInformation(
+        lsp.Location(related.file.path.absolute().as_uri(), range_), related.message
+    )

@@ -1,0 +1,156 @@
+"""The server object, and the ways a feature plugs into it."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import importlib.metadata
+import logging
+import pkgutil
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextlib import AbstractAsyncContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+from lsprotocol import types as lsp
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
+
+from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.ide.view import Client, View
+from onnx_lsp.server import features
+from onnx_lsp.server.documents import OpenDocument
+from onnx_lsp.server.progress import Progress, progress
+from onnx_lsp.server.transport import Protocol
+from onnx_lsp.syntax.text import Encoding
+
+_log = logging.getLogger(__name__)
+# Takes a request's parameters or a command's one argument, as a dict.
+Handler = Callable[[dict[str, Any]], Awaitable[Any]]
+
+
+class Server(LanguageServer):
+    protocol: Protocol
+
+    def __init__(self) -> None:
+        super().__init__("onnx-lsp", importlib.metadata.version("onnx-lsp"), protocol_cls=Protocol)
+        self.documents: dict[str, OpenDocument] = {}
+        self.preferences: dict[str, Mapping[str, Any]] = {}  # by document
+        self.initialization_options: Mapping[str, Any] = {}
+        self.commands: dict[str, Handler] = {}
+        # pygls takes one handler for each method, so features that need these add to the lists.
+        self.on_initialize: list[Callable[[], None]] = []  # before the capabilities are sent
+        self.on_initialized: list[Callable[[], None]] = []
+        self.on_snapshot: list[Callable[[View], None]] = []
+        self.on_close: list[Callable[[str], None]] = []
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    @cached_property
+    def client(self) -> Client:
+        encoding = self.workspace.position_encoding or "utf-16"
+        return Client(self.client_capabilities, cast("Encoding", getattr(encoding, "value", encoding)))
+
+    def view_of(self, document: OpenDocument, snapshot: Snapshot, version: int) -> View:
+        return View(snapshot, document.uri, document.path, version, self.client, self.preferences.get(document.uri, {}))
+
+    async def view(self, uri: str, *, complete: bool = False) -> View:
+        """The document as it is now. Unless `complete`, facts far below an edit may still be the earlier ones."""
+        if uri not in self.documents:
+            raise OnnxLspError("the document is not open")
+        document = self.documents[uri]
+        return self.view_of(document, *await document.snapshot(complete=complete))
+
+    def document_feature(
+        self, method: str, answer: Callable[[View, Any], Any], options: Any = None, *, complete: bool = False
+    ) -> None:
+        """Answer a request about one document with a plain function, in a thread. A closed document gets null."""
+
+        async def handle(params: Any) -> Any:
+            uri = params["textDocument"]["uri"] if isinstance(params, dict) else params.text_document.uri
+            if uri not in self.documents:
+                return None
+            return await asyncio.to_thread(answer, await self.view(uri, complete=complete), params)
+
+        self.request(method, handle, options)
+
+    def request(self, method: str, handler: Callable[[Any], Awaitable[Any]], options: Any = None) -> None:
+        """An OnnxLspError becomes the error answer. An `onnx/…` request gets its parameters as a dict."""
+        is_ours = method not in lsp.METHOD_TO_TYPES
+
+        async def handle(params: Any) -> Any:
+            try:
+                return await handler(_Arguments.of(params) if is_ours else params)
+            except OnnxLspError as error:
+                raise JsonRpcException(str(error), lsp.LSPErrorCodes.RequestFailed) from None
+
+        self.feature(method, options)(handle)
+
+    async def execute(self, params: lsp.ExecuteCommandParams) -> Any:
+        """A command takes one object. If it raises OnnxLspError, the user sees the message."""
+        if params.command not in self.commands:
+            raise JsonRpcException(f"there is no command `{params.command}`", lsp.ErrorCodes.InvalidParams)
+        try:
+            return await self.commands[params.command](_Arguments.of((params.arguments or [{}])[0]))
+        except OnnxLspError as error:
+            self.show(str(error), lsp.MessageType.Error)
+            return None
+
+    def structure(self, value: Any, type_: type[Any]) -> Any:
+        """A protocol type, such as a Range, from the arguments of a command or an `onnx/…` request."""
+        try:
+            return self.protocol._converter.structure(value, type_)
+        except Exception:
+            raise JsonRpcException(f"expected a {type_.__name__}", lsp.ErrorCodes.InvalidParams) from None
+
+    def show(self, message: str, kind: lsp.MessageType = lsp.MessageType.Info) -> None:
+        # VS Code makes `[text](command:…)` in a message a link that runs the command, and messages hold users' names.
+        self.window_show_message(lsp.ShowMessageParams(kind, message.replace("](", "] (")))
+
+    def working_on(self, title: str, *, cancellable: bool = False) -> AbstractAsyncContextManager[Progress]:
+        return progress(self, title, cancellable=cancellable)
+
+    def start(self, work: Coroutine[Any, Any, Any]) -> None:
+        """Run in the background. A request to the client that it refuses is no failure."""
+
+        def finished(task: asyncio.Task[Any]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()) and not isinstance(error, JsonRpcException):
+                _log.error("background work failed", exc_info=error)
+
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(finished)
+
+    def report_server_error(self, error: Exception, source: Any) -> None:
+        _log.error("%s", error)
+
+
+class _Arguments(dict[str, Any]):
+    """A missing key is the client's fault, and is answered as such."""
+
+    @classmethod
+    def of(cls, value: Any) -> _Arguments:
+        if not isinstance(value, dict):
+            raise JsonRpcException("expected an object", lsp.ErrorCodes.InvalidParams)
+        return cls({key: cls.of(item) if isinstance(item, dict) else item for key, item in value.items()})
+
+    def __missing__(self, key: str) -> Any:
+        raise JsonRpcException(f"`{key}` is missing", lsp.ErrorCodes.InvalidParams)
+
+
+def path_of(uri: str) -> Path | None:
+    """None unless the URI is a file's."""
+    path = to_fs_path(uri) if uri.startswith("file:") else None
+    return Path(path) if path and "\0" not in path else None
+
+
+def create_server() -> Server:
+    server = Server()
+    for module in pkgutil.iter_modules(features.__path__, f"{features.__name__}."):
+        importlib.import_module(module.name).register(server)
+    for name in server.commands:
+        server.protocol.fm.commands[name] = server.execute  # only so that pygls announces it
+    server.request(lsp.WORKSPACE_EXECUTE_COMMAND, server.execute)
+    return server

@@ -1,0 +1,159 @@
+"""An open document: its text, and the analysis that trails it."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lsprotocol import types as lsp
+from pygls.exceptions import JsonRpcException
+
+from onnx_lsp.analysis.snapshot import Snapshot, analyze
+from onnx_lsp.rules.context import Cancelled
+from onnx_lsp.shapes.scope import Pace
+from onnx_lsp.syntax.text import Encoding, Source, Span
+from onnx_lsp.workspace.host import FileHost
+
+_log = logging.getLogger(__name__)
+# How long inference may go on before the edited place is published.
+_EARLY_SECONDS = 0.004
+_FIRST_SECONDS = 0.25
+
+
+def content_modified() -> JsonRpcException:
+    return JsonRpcException("the document changed", lsp.LSPErrorCodes.ContentModified)
+
+
+@dataclass(eq=False)
+class Revision:
+    """One state of the text. A future gives None if a later revision took its place."""
+
+    source: Source
+    version: int
+    early: asyncio.Future[Snapshot | None] = field(default_factory=asyncio.Future)
+    complete: asyncio.Future[Snapshot | None] = field(default_factory=asyncio.Future)
+    readers: int = 0
+
+    def settle(self, snapshot: Snapshot | None) -> None:
+        if not self.early.done():
+            self.early.set_result(snapshot)
+        if not self.complete.done() and (snapshot is None or snapshot.complete):
+            self.complete.set_result(snapshot)
+
+
+class OpenDocument:
+    """All methods are for the event loop. Analysis runs in a thread, one pass at a time."""
+
+    def __init__(
+        self,
+        item: lsp.TextDocumentItem,
+        path: Path | None,
+        host: FileHost,
+        on_snapshot: Callable[[OpenDocument, Snapshot, int], None],
+        progress: Callable[[str], AbstractAsyncContextManager[object]],
+    ) -> None:
+        self.uri, self.language, self.path, self.host = item.uri, item.language_id, path, host
+        self.revision = Revision(Source(item.text), item.version)
+        self._on_snapshot, self._progress = on_snapshot, progress
+        self._queue: deque[Revision] = deque()
+        self._snapshot: Snapshot | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._closed = False
+        self._enqueue()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._task is not None
+
+    def change(self, params: lsp.DidChangeTextDocumentParams, encoding: Encoding) -> None:
+        source = self.revision.source
+        for change in params.content_changes:
+            if isinstance(change, lsp.TextDocumentContentChangePartial):
+                ends = (source.offset(at.line, at.character, encoding) for at in (change.range.start, change.range.end))
+                source = source.edited(Span(*sorted(ends)), change.text)
+            else:
+                source = Source(change.text)
+        self.revision = Revision(source, params.text_document.version)
+        self._enqueue()
+
+    def refresh(self) -> None:
+        """Analyse the same text again, because something around it changed."""
+        self.revision = Revision(self.revision.source, self.revision.version)
+        self._enqueue()
+
+    def close(self) -> None:
+        self._closed = True
+        while self._queue:
+            self._queue.pop().settle(None)
+
+    async def snapshot(self, *, complete: bool = False) -> tuple[Snapshot, int]:
+        """The analysis of the text as it is now, and its version."""
+        revision = self.revision
+        while True:
+            revision.readers += 1
+            try:
+                snapshot = await asyncio.shield(revision.complete if complete else revision.early)
+            finally:
+                revision.readers -= 1
+            if snapshot is not None:
+                return snapshot, revision.version
+            if self._closed or self.revision is revision or self.revision.source is not revision.source:
+                raise content_modified()
+            revision = self.revision
+
+    def _enqueue(self) -> None:
+        self._queue.append(self.revision)
+        self._task = self._task or asyncio.create_task(self._work())
+
+    async def _work(self) -> None:
+        try:
+            while self._queue:
+                revision = self._queue.popleft()
+                try:
+                    if revision.readers or not self._queue:  # else nobody needs this state any more
+                        await self._analyse(revision)
+                except Cancelled:
+                    pass
+                except Exception:
+                    _log.exception("the analysis of %s failed", self.uri)
+                    self._snapshot = None
+                revision.settle(None)
+        finally:
+            self._task = None
+
+    def _is_superseded(self) -> bool:
+        return bool(self._queue) or self._closed
+
+    async def _analyse(self, revision: Revision) -> None:
+        async with self._progress(f"Checking {self.path.name if self.path else 'the model'}"):
+            pace = Pace(_timer(_EARLY_SECONDS if self._snapshot else _FIRST_SECONDS), catch_up=False)
+            while True:
+                snapshot = self._snapshot = await asyncio.to_thread(
+                    analyze, revision.source, self.host, self._snapshot, pace=pace, should_stop=self._is_superseded
+                )
+                revision.settle(snapshot)
+                if self._is_superseded():
+                    return
+                self._on_snapshot(self, snapshot, revision.version)
+                if snapshot.complete:
+                    return
+                await asyncio.sleep(0)  # requests that waited for this snapshot go first
+                pace = Pace(lambda _: self._is_superseded())
+
+
+def _timer(seconds: float) -> Callable[[int], bool]:
+    """True from that long after it is first asked."""
+    deadline = None
+
+    def is_over(_: int) -> bool:
+        nonlocal deadline
+        deadline = deadline or time.monotonic() + seconds
+        return time.monotonic() > deadline
+
+    return is_over

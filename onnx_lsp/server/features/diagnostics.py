@@ -1,0 +1,59 @@
+"""Diagnostics: pushed, or pulled by clients that prefer that. Never both."""
+
+from __future__ import annotations
+
+import asyncio
+
+from lsprotocol import types as lsp
+
+from onnx_lsp.ide.diagnostics import diagnostics
+from onnx_lsp.ide.view import View
+from onnx_lsp.server.core import Server
+
+
+def register(server: Server) -> None:
+    def choose() -> None:
+        if server.client.capability("text_document.diagnostic") is None:
+            _push(server)
+        else:
+            _pull(server)
+
+    server.on_initialize.append(choose)
+
+
+def _push(server: Server) -> None:
+    def publish(view: View) -> None:
+        server.text_document_publish_diagnostics(
+            lsp.PublishDiagnosticsParams(view.uri, diagnostics(view), view.version)
+        )
+
+    server.on_snapshot.append(publish)
+    server.on_close.append(lambda uri: server.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, [])))
+
+
+def _pull(server: Server) -> None:
+    can_refresh = bool(server.client.capability("workspace.diagnostics.refresh_support"))
+    latest: dict[str, int | None] = {}
+
+    async def report(params: lsp.DocumentDiagnosticParams) -> lsp.RelatedFullDocumentDiagnosticReport:
+        if params.text_document.uri not in server.documents:
+            return lsp.RelatedFullDocumentDiagnosticReport(items=[])
+        view = await server.view(params.text_document.uri, complete=not can_refresh)
+        return lsp.RelatedFullDocumentDiagnosticReport(items=await asyncio.to_thread(diagnostics, view))
+
+    async def refresh() -> None:
+        await server.workspace_diagnostic_refresh_async(None)
+
+    def ask_again(view: View) -> None:
+        """A client pulls after each edit by itself, but cannot know of a second result for the same text."""
+        if can_refresh and view.snapshot.complete and latest.get(view.uri, -1) == view.version:
+            server.start(refresh())
+        latest[view.uri] = view.version
+
+    def forget(uri: str) -> None:
+        latest.pop(uri, None)
+
+    options = lsp.DiagnosticOptions(inter_file_dependencies=True, workspace_diagnostics=False, identifier="onnx-lsp")
+    server.request(lsp.TEXT_DOCUMENT_DIAGNOSTIC, report, options)
+    server.on_snapshot.append(ask_again)
+    server.on_close.append(forget)

@@ -1,0 +1,139 @@
+"""Opening, editing and closing documents, and the editor's settings for them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types as lsp
+
+from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.rules.settings import Layer
+from onnx_lsp.server.core import Server, path_of
+from onnx_lsp.server.documents import OpenDocument
+from onnx_lsp.workspace.documents import TEXT_SUFFIXES
+from onnx_lsp.workspace.host import FileHost
+
+_SECTION = "onnx-lsp"
+# Keys in the editor's section that are about the editor, not about the model.
+_PREFERENCES = ("inlayHints", "codeLens", "embedded", "graph", "server", "trace")
+
+
+def register(server: Server) -> None:
+    settings = _EditorSettings(server)
+
+    def open_text(path: Path) -> str | None:
+        documents = list(server.documents.values())
+        return next((d.revision.source.text for d in documents if _is_text_of(d, path)), None)
+
+    def publish(document: OpenDocument, snapshot: Snapshot, version: int) -> None:
+        view = server.view_of(document, snapshot, version)
+        for listener in server.on_snapshot:
+            listener(view)
+
+    def refresh_users_of(changed: OpenDocument) -> None:
+        if changed.path and len(server.documents) > 1:
+            path = changed.path.resolve()
+            for document in server.documents.values():
+                if document is not changed and document.host.uses(path):
+                    document.refresh()
+
+    @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
+    def did_open(params: lsp.DidOpenTextDocumentParams) -> None:
+        item, path = params.text_document, path_of(params.text_document.uri)
+        if item.uri in server.documents:
+            server.documents[item.uri].close()
+        host = FileHost(path.parent if path else None, settings.layers(item.uri), open_text=open_text)
+        document = server.documents[item.uri] = OpenDocument(item, path, host, publish, server.working_on)
+        settings.fetch(document)
+        refresh_users_of(document)
+
+    @server.feature(lsp.TEXT_DOCUMENT_DID_CHANGE)
+    def did_change(params: lsp.DidChangeTextDocumentParams) -> None:
+        if document := server.documents.get(params.text_document.uri):
+            document.change(params, server.client.encoding)
+            refresh_users_of(document)
+
+    @server.feature(lsp.TEXT_DOCUMENT_DID_CLOSE)
+    def did_close(params: lsp.DidCloseTextDocumentParams) -> None:
+        if document := server.documents.pop(params.text_document.uri, None):
+            document.close()
+            server.preferences.pop(document.uri, None)
+            refresh_users_of(document)
+            for listener in server.on_close:
+                listener(document.uri)
+
+    @server.feature(lsp.WORKSPACE_DID_CHANGE_CONFIGURATION)
+    def did_change_configuration(params: lsp.DidChangeConfigurationParams) -> None:
+        settings.changed(params.settings)
+
+    @server.feature(lsp.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
+    def did_change_folders(_: lsp.DidChangeWorkspaceFoldersParams) -> None:
+        settings.changed(None)
+
+    server.on_initialize.append(lambda: settings.changed(server.initialization_options.get("settings")))
+
+
+def _is_text_of(document: OpenDocument, path: Path) -> bool:
+    """The buffer of a binary model is only a view of it."""
+    return bool(document.path and document.path.suffix in TEXT_SUFFIXES and document.path.resolve() == path)
+
+
+class _EditorSettings:
+    """Clients push their settings, or are asked for those of each document."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._pushed: Mapping[str, Any] = {}
+        self._by_folder: dict[Path | None, Mapping[str, Any]] = {}
+
+    def changed(self, pushed: Any) -> None:
+        if isinstance(pushed, dict) and isinstance(section := pushed.get(_SECTION), dict):
+            self._pushed = section
+        self._by_folder.clear()
+        for document in self._server.documents.values():
+            if not self.fetch(document):
+                self._apply(document)
+
+    def layers(self, uri: str) -> tuple[Layer, ...]:
+        folder = self._folder_of(uri)
+        values = self._by_folder.get(folder, self._pushed)
+        self._server.preferences[uri] = {key: values[key] for key in _PREFERENCES if key in values}
+        # An editor sends every setting that it knows of, also those that the user left empty.
+        given = {
+            key: value for key, value in values.items() if key not in _PREFERENCES and value not in (None, "", [], {})
+        }
+        return (Layer(given, folder, "the editor's settings", shared=True),) if given else ()
+
+    def fetch(self, document: OpenDocument) -> bool:
+        """Returns whether the client can be asked."""
+
+        async def ask() -> None:
+            item = lsp.ConfigurationItem(scope_uri=document.uri, section=_SECTION)
+            answer = await self._server.workspace_configuration_async(lsp.ConfigurationParams([item]))
+            if answer and isinstance(answer[0], dict):
+                self._by_folder[self._folder_of(document.uri)] = answer[0]
+            if self._server.documents.get(document.uri) is document:
+                self._apply(document)
+
+        can_ask = bool(self._server.client.capability("workspace.configuration"))
+        if can_ask:
+            self._server.start(ask())
+        return can_ask
+
+    def _apply(self, document: OpenDocument) -> None:
+        before = document.host.overrides, self._server.preferences.get(document.uri)
+        document.host.overrides = self.layers(document.uri)
+        if before != (document.host.overrides, self._server.preferences[document.uri]):
+            document.refresh()
+
+    def _folder_of(self, uri: str) -> Path | None:
+        """What the editor's relative paths start from: the innermost workspace folder, or else the file's."""
+        workspace, path = self._server.workspace, path_of(uri)
+        roots = [root for each in (*workspace.folders, workspace.root_uri) if each and (root := path_of(each))]
+        if path is None:
+            return roots[0] if roots else None
+        return max(
+            (root for root in roots if path.is_relative_to(root)), key=lambda r: len(r.parts), default=path.parent
+        )

@@ -1,0 +1,93 @@
+import attrs
+import pytest
+from lsprotocol import types as lsp
+
+from tests.server.conftest import CAPABILITIES
+from tests.support import HEADER
+
+MODEL = HEADER + "g (float[2,3] x, float[4,5] w) => (float[?,?] y) {\n  y = MatMul (x, w)\n}\n"
+
+
+def codes(found):
+    return [diagnostic.code for diagnostic in found]
+
+
+async def test_a_fault_appears_and_clears(editor):
+    uri = editor.open("untitled:Untitled-1", MODEL)
+    (fault,) = await editor.diagnostics(uri)
+    assert (fault.code, fault.range.start, fault.range.end) == (
+        "shape-mismatch",
+        lsp.Position(2, 17),
+        lsp.Position(2, 18),
+    )
+    assert fault.code_description.href.endswith("rules.md#shape-mismatch")
+    assert {related.location.range.start.line for related in fault.related_information} == {1, 2}
+    editor.change(uri, (1, 23), (1, 24), "3")
+    assert await editor.diagnostics(uri) == []
+
+
+@pytest.mark.parametrize(("encoding", "width"), [("utf-8", 4), ("utf-16", 2), ("utf-32", 1)])
+async def test_positions_after_an_emoji(start_editor, encoding, width):
+    general = lsp.GeneralClientCapabilities(position_encodings=[encoding])
+    editor = await start_editor(attrs.evolve(CAPABILITIES, general=general))
+    # A form feed and U+2028 are no line breaks.
+    uri = editor.open("a.onnxtxt", '# \f \u2028\r\ng (float x) => (float "😀") {\r\n"😀" = Relu (x)\r\n}')
+    editor.change(uri, (2, 11 + width), (2, 12 + width), "z")
+    fault = next(d for d in await editor.diagnostics(uri) if d.code == "undefined-name")
+    assert (fault.message, fault.range.start) == ("`z` is not defined", lsp.Position(2, 11 + width))
+
+
+async def test_unused_values_are_faded(editor):
+    uri = editor.open("a.onnxtxt", "g (float x) => (float y) { t = Abs (x) y = Neg (x) }")
+    (hint,) = await editor.diagnostics(uri)
+    assert (hint.severity, list(hint.tags)) == (lsp.DiagnosticSeverity.Hint, [lsp.DiagnosticTag.Unnecessary])
+
+
+async def test_closing_clears(editor):
+    uri = editor.open("a.onnxtxt", MODEL)
+    await editor.diagnostics(uri)
+    editor.lsp.text_document_did_close(lsp.DidCloseTextDocumentParams(lsp.TextDocumentIdentifier(uri)))
+    await editor.until(lambda: not editor.published[-1].diagnostics)
+
+
+async def test_files_around_take_effect_without_an_edit(editor):
+    text = 'g () => (float[2] y) <float[2] w = ["location": "w.bin"]> { t = Abs (w) y = Neg (w) }'
+    uri = editor.open("a.onnxtxt", text)
+    assert codes(await editor.diagnostics(uri)) == ["external-data", "unused-value"]
+    (editor.root / "w.bin").write_bytes(bytes(8))
+    await editor.diagnostics(uri, lambda found: codes(found) == ["unused-value"])
+    (editor.root / "onnx-lsp.toml").write_text('ignore = ["unused-value"]')
+    await editor.diagnostics(uri, lambda found: not found)
+
+
+async def test_editor_settings(start_editor):
+    editor = await start_editor(initialization_options={"settings": {"onnx-lsp": {"ignore": ["shape-mismatch"]}}})
+    uri = editor.open("a.onnxtxt", MODEL)
+    assert await editor.diagnostics(uri) == []
+    settings = {"onnx-lsp": {"severity": {"shape-mismatch": "warning"}, "reference": "", "inlayHints": {}}}
+    editor.lsp.workspace_did_change_configuration(lsp.DidChangeConfigurationParams(settings))
+    (fault,) = await editor.diagnostics(uri, bool)
+    assert fault.severity == lsp.DiagnosticSeverity.Warning
+
+
+async def test_each_workspace_folder_has_its_own_settings(start_editor, tmp_path):
+    folders = [lsp.WorkspaceFolder((tmp_path / name).as_uri(), name) for name in ("strict", "lax")]
+    workspace = lsp.WorkspaceClientCapabilities(configuration=True, workspace_folders=True)
+    editor = await start_editor(attrs.evolve(CAPABILITIES, workspace=workspace), workspace_folders=folders)
+    editor.lsp.protocol.fm.features[lsp.WORKSPACE_CONFIGURATION] = lambda params: [
+        {"severity": {"shape-mismatch": "hint" if "/lax/" in item.scope_uri else "warning"}} for item in params.items
+    ]
+    strict, lax = editor.open("strict/a.onnxtxt", MODEL), editor.open("lax/a.onnxtxt", MODEL)
+    await editor.diagnostics(strict, lambda found: found[0].severity == lsp.DiagnosticSeverity.Warning)
+    await editor.diagnostics(lax, lambda found: found[0].severity == lsp.DiagnosticSeverity.Hint)
+
+
+async def test_a_client_that_pulls_gets_nothing_pushed(start_editor):
+    pulling = lsp.TextDocumentClientCapabilities(diagnostic=lsp.DiagnosticClientCapabilities())
+    editor = await start_editor(lsp.ClientCapabilities(text_document=pulling))
+    uri = editor.open("a.onnxtxt", MODEL)
+    params = lsp.DocumentDiagnosticParams(lsp.TextDocumentIdentifier(uri))
+    assert codes((await editor.lsp.text_document_diagnostic_async(params)).items) == ["shape-mismatch"]
+    editor.change(uri, (1, 23), (1, 24), "3")
+    assert not (await editor.lsp.text_document_diagnostic_async(params)).items
+    assert editor.published == []
