@@ -14,7 +14,7 @@ from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 from onnx_lsp.syntax.tree import Tensor
 
 _SMALL_BITS = {"int4": 4, "uint4": 4, "float4e2m1": 4, "int2": 2, "uint2": 2, "float6e2m3": 6, "float6e3m2": 6}
-_FIELDS = {"f4": "float_data", "f8": "double_data", "u8": "uint64_data", "i8": "int64_data", "i4": "int32_data"}
+FIELDS = {"f4": "float_data", "f8": "double_data", "u8": "uint64_data", "i8": "int64_data", "i4": "int32_data"}
 
 
 class WeightsError(OnnxLspError):
@@ -84,7 +84,7 @@ def tensor_to_proto(tensor: Tensor) -> onnx.TensorProto:
         proto.string_data.extend(text.encode(errors="replace") for text in literals.read_strings(tensor.data or ""))
     else:
         numbers = literals.read_numbers(tensor.data or "", element)
-        getattr(proto, _FIELDS[numbers.dtype.str[1:]]).extend(numbers.tolist())
+        getattr(proto, FIELDS[numbers.dtype.str[1:]]).extend(numbers.tolist())
     return proto
 
 

@@ -14,9 +14,10 @@ from onnx_lsp.rules.settings import Layer, read_layer
 from onnx_lsp.shapes.inference import Environment, infer
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import Source
-from onnx_lsp.syntax.tree import Graph, Tree
+from onnx_lsp.syntax.tree import Graph
 from onnx_lsp.workspace.config import file_layers
 from onnx_lsp.workspace.documents import Document, read_document
+from onnx_lsp.workspace.models import require_no_syntax_errors
 from onnx_lsp.workspace.stamps import Stamps, stamp_of
 from onnx_lsp.workspace.weights import FolderWeights
 
@@ -72,7 +73,7 @@ class FileHost:
         if path not in self._libraries or self._libraries[path][0] != version:
             text = read_document(path).text if version[2] is None else version[2]
             tree = parse(text, kind="function" if "ir_version" not in text else None)
-            _require_no_syntax_errors(tree, path)
+            require_no_syntax_errors(tree, path)
             self._libraries[path] = version, tuple(tree.functions)
         return self._libraries[path][1]
 
@@ -88,28 +89,17 @@ class FileHost:
                 raise OnnxLspError(f"there is no file {path}")
             document = read_document(path) if version[2] is None else Document(version[2], path)
             tree = parse(document.text, before.inference.tree if before else None, document.kind)
-            _require_no_syntax_errors(tree, path)
+            require_no_syntax_errors(tree, path)
             inference = infer(tree, Environment(weights=document.weights or FolderWeights(path.parent)))
             self._model = version, OtherModel(path, Source(document.text), inference)
         return self._model[1]
-
-
-def _require_no_syntax_errors(tree: Tree, path: Path | None) -> None:
-    named = path or "the text"
-    if not tree.graphs:
-        raise OnnxLspError(f"{named} holds no model")
-    if tree.has_errors:
-        problem = next(problem for problem in tree.problems if problem.code in ("syntax-error", "limit-exceeded"))
-        raise OnnxLspError(
-            f"{named} has a syntax error on line {Source(tree.text).line_of(problem.span.start) + 1}: {problem.message}"
-        )
 
 
 def require_readable(snapshot: Snapshot, path: Path | None) -> None:
     """For jobs that need the whole model."""
     if not snapshot.tree.graphs and snapshot.findings:
         raise OnnxLspError(f"{path or 'the text'}: {snapshot.findings[0].message}")
-    _require_no_syntax_errors(snapshot.tree, path)
+    require_no_syntax_errors(snapshot.tree, path)
 
 
 def overrides(values: Mapping[str, Any], origin: str) -> tuple[Layer, ...]:

@@ -1,0 +1,1 @@
+"""The ways in which a model is stored, other than ONNX text."""
