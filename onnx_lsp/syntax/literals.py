@@ -64,7 +64,7 @@ def count_values(data: str, element: str) -> int:
     """The number of values in well-formed text."""
     if element == "string":
         return len(read_strings(data))
-    data = _without_comments(data)
+    data = without_comments(data)
     return data.count(",") + 1 if data and not data.isspace() else 0
 
 
@@ -75,7 +75,7 @@ def read_strings(data: str) -> list[str]:
 def read_numbers(data: str, element: str) -> NDArray[Any]:
     """Well-formed values, as TensorProto stores them."""
     storage = storage_of(element)
-    parts = [_read_chunk(chunk.split(","), storage) for _, chunk in _chunks(_without_comments(data)) if chunk.strip()]
+    parts = [_read_chunk(chunk.split(","), storage) for _, chunk in _chunks(without_comments(data)) if chunk.strip()]
     return np.concatenate(parts) if parts else np.empty(0, storage)
 
 
@@ -100,7 +100,7 @@ def first_bad_value(data: str, element: str) -> BadValue | None:
     if element == "string":
         entries = [(t.text, t.start) for t in tokens.tokenize(data + "}") if t.kind != "comment"][:-1]
         return _first_bad_entry(entries, element, 0)
-    data = _without_comments(data)
+    data = without_comments(data)
     for start, chunk in _chunks(data):
         if len(chunk) < 256 or not _surely_sound(chunk, storage_of(element)):
             entries = [(match[0], match.start()) for match in _ENTRY.finditer(chunk)]
@@ -150,7 +150,7 @@ def _fault_of(entry: str, element: str) -> str:
     return ""
 
 
-def _without_comments(data: str) -> str:
+def without_comments(data: str) -> str:
     return _COMMENT.sub(lambda comment: " " * len(comment[0]), data) if "#" in data else data
 
 
