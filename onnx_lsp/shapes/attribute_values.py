@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from onnx_lsp.graph.schemas import Schema
 
-_ELEMENT_TYPE_ATTRIBUTES = frozenset(
-    ("to", "dtype", "output_dtype", "output_datatype", "output_type", "stash_type", "softmax_precision", "precision")
-)
+_RESULT_TYPES = ("to", "dtype", "output_dtype", "output_datatype", "output_type")
+_PRECISIONS = ("stash_type", "softmax_precision", "precision")
 _PADDED = "AveragePool Conv ConvInteger ConvTranspose LpPool MaxPool QLinearConv"
 _SCORED = "LinearClassifier LinearRegressor SVMClassifier SVMRegressor TreeEnsembleClassifier TreeEnsembleRegressor"
 _RECURRENT = "GRU LSTM RNN"
@@ -44,7 +43,8 @@ _ROWS = (
     ("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", "reduction", 1, "none sum mean"),
     ("Pad", "mode", 1, "constant reflect edge"),
     ("Pad", "mode", 19, "constant reflect edge wrap"),
-    ("Resize Upsample", "mode", 1, "nearest linear"),
+    ("Upsample", "mode", 1, "nearest bilinear"),
+    ("Resize Upsample", "mode", 7, "nearest linear"),
     ("Resize", "mode", 11, "nearest linear cubic"),
     ("Resize", "coordinate_transformation_mode", 11, f"{_COORDINATES} tf_half_pixel_for_nn"),
     ("Resize", "coordinate_transformation_mode", 13, _COORDINATES),
@@ -79,15 +79,17 @@ def is_choice(schema: Schema, attribute: str, value: str) -> bool:
     return value.lower() in map(str.lower, options) if attribute == "activations" else value in options
 
 
-def is_choice_elsewhere(schema: Schema, attribute: str, value: str) -> bool:
-    """Whether another version of the operator has this option."""
-    return any(value in options for _, options in _versions(schema, attribute))
+def runs_anyway(schema: Schema, attribute: str, value: object) -> bool:
+    """Whether runtimes pass over this wrong value, or take it from another version of the operator."""
+    if attribute in _PRECISIONS or (attribute == "reduction" and schema.since < 29):
+        return True
+    return schema.name in ("Pad", "Resize") and any(value in options for _, options in _versions(schema, attribute))
 
 
 def is_element_type(schema: Schema, attribute: str) -> bool:
     """Whether the attribute's number stands for an element type."""
     known = schema.attributes.get(attribute)
-    return attribute in _ELEMENT_TYPE_ATTRIBUTES and known is not None and known.kind == "int"
+    return attribute in _RESULT_TYPES + _PRECISIONS and known is not None and known.kind == "int"
 
 
 def _versions(schema: Schema, attribute: str) -> list[tuple[int, tuple[str, ...]]]:

@@ -195,6 +195,8 @@ class Call:
         rank = max(len(left), len(right))
         result = []
         for a, b in zip((1,) * (rank - len(left)) + left, (1,) * (rank - len(right)) + right, strict=True):
+            if a != b and self.sizes:
+                a, b = dims.settle(a, self.at_most), dims.settle(b, self.at_most)
             if a == b or a == 1 or b == 1:
                 result.append(b if a == 1 else a)
                 continue

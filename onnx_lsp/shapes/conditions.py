@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from onnx_lsp.shapes import dim_text, dims
@@ -11,6 +12,7 @@ from onnx_lsp.shapes.expressions import (
     Dim,
     Opaque,
     Symbol,
+    from_atom,
     from_terms,
     lone_atom,
     plain_sum,
@@ -58,7 +60,10 @@ class Condition(NamedTuple):
         return self.relation == "equal" and dims.differ(*dims.cancel([self.left], [self.right]))
 
     def simplified(self) -> Condition:
-        """`seq == min(seq, 512)` is `seq <= 512`, also where a 1 would broadcast."""
+        """`seq == min(seq, 512)` is `seq <= 512`, also where a 1 would broadcast; `H // 4 >= 2` is `H >= 8`."""
+        if self.relation == "at-most":
+            gap = _unfolded(plain_sum(self.right, self.left, -1))
+            return self if gap is UNKNOWN else Condition("at-most", *_balanced(0, gap))
         if self.relation in ("equal", "broadcast", "one-or-equal"):
             for whole, cut in ((self.left, self.right), (self.right, self.left)):
                 atom = lone_atom(cut)
@@ -82,6 +87,43 @@ class Condition(NamedTuple):
             sides = (dim_text.show(self.left), dim_text.show(self.right))
             return " % ".join(f"({side})" if " " in side else side for side in sides) + " == 0"
         return " or ".join(dict.fromkeys(_show_equality(*pair) for pair in self.alternatives))
+
+
+def essential(conditions: Iterable[Condition]) -> list[Condition]:
+    """Without the bounds that a tighter one on the same sizes implies."""
+    listed = list(dict.fromkeys(conditions))
+    tightest: dict[Dim, tuple[int, Condition]] = {}
+    for condition in listed:
+        if condition.relation == "at-most":
+            gap = plain_sum(condition.right, condition.left, -1)
+            slack = terms_of(gap).get((), 0)
+            variable = plain_sum(gap, -slack)
+            if variable not in tightest or slack < tightest[variable][0]:
+                tightest[variable] = slack, condition
+    kept = {condition for _, condition in tightest.values()}
+    return [condition for condition in listed if condition.relation != "at-most" or condition in kept]
+
+
+def _unfolded(gap: Dim) -> Dim:
+    """A plainer size that is negative just where this one is."""
+    terms = terms_of(gap)
+    step = math.gcd(*(factor for monomial, factor in terms.items() if monomial))
+    if step > 1:
+        return _unfolded(from_terms({monomial: factor // step for monomial, factor in terms.items()}))
+    opaque = [(m[0], f) for m, f in terms.items() if len(m) == 1 and isinstance(m[0], Opaque)]
+    if len(opaque) != 1 or abs(opaque[0][1]) != 1:
+        return gap
+    atom, sign = opaque[0]
+    rest = plain_sum(gap, from_atom(atom), -sign)
+    if atom.function == "//":
+        dividend, divisor = atom.arguments
+        if not isinstance(divisor, int):
+            return gap
+        return _unfolded(plain_sum(dividend if sign > 0 else plain_sum(divisor - 1, dividend, -1), rest, divisor))
+    cases = [plain_sum(rest, argument, sign) for argument in atom.arguments]
+    needs_all = (atom.function == "min") == (sign > 0)
+    still_open = [case for case in cases if not (dims.at_most(0, case) if needs_all else dims.below(case, 0))]
+    return _unfolded(still_open[0]) if len(still_open) == 1 else gap
 
 
 def _show_equality(left: Dim, right: Dim) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce
+from itertools import combinations, permutations
 from typing import Literal
 
 from onnx_lsp.shapes.expressions import (
@@ -46,7 +47,7 @@ def total(summands: Iterable[Dim]) -> Dim:
 
 @lru_cache(_CACHED)
 def add(left: Dim, right: Dim) -> Dim:
-    result = plain_sum(left, right)
+    result = _without_opposites(plain_sum(left, right))
     extrema = [(m[0], f) for m, f in terms_of(result).items() if len(m) == 1 and _is_extremum(m[0]) and abs(f) == 1]
     if len(extrema) != 1 or lone_atom(result):
         return result
@@ -57,6 +58,23 @@ def add(left: Dim, right: Dim) -> Dim:
     pick = minimum if (atom.function == "min") == (sign > 0) else maximum
     inside = pick(*(plain_sum(rest, argument, sign) for argument in atom.arguments))
     return inside if inside is not UNKNOWN and size_of(inside) < size_of(result) else result
+
+
+def _without_opposites(dim: Dim) -> Dim:
+    """`min(N, 4) + max(N - 4, 0)` is `N`: both terms bend at one place, and the bends cancel."""
+    pairs = [(m[0], f) for m, f in terms_of(dim).items() if len(m) == 1 and _is_extremum(m[0])]
+    for (first, weight), (second, other_weight) in combinations(pairs, 2):
+        assert isinstance(first, Opaque) and isinstance(second, Opaque)
+        if len(first.arguments + second.arguments) == 4 and other_weight == (
+            -weight if first.function == second.function else weight
+        ):
+            a, b = first.arguments
+            for c, d in permutations(second.arguments):
+                straight = plain_sum(multiply(a, weight), c, other_weight)
+                if straight is not UNKNOWN and straight == plain_sum(multiply(b, weight), d, other_weight):
+                    rest = plain_sum(plain_sum(dim, from_atom(first), -weight), from_atom(second), -other_weight)
+                    return plain_sum(rest, straight)
+    return dim
 
 
 def _is_extremum(atom: Atom) -> bool:
@@ -85,6 +103,9 @@ def floor_divide(dividend: Dim, divisor: Dim) -> Dim:
 
 def _divide_by_number(dividend: Dim, divisor: int) -> Dim:
     terms = terms_of(dividend)
+    uneven = [factor for monomial, factor in terms.items() if monomial and factor % divisor]
+    if uneven and max(uneven) < 0:  # -x // 4 is -((x + 3) // 4), which is how sizes get rounded up
+        return -floor_divide(plain_sum(divisor - 1, dividend, -1), divisor)
     whole = from_terms({monomial: factor // divisor for monomial, factor in terms.items()})
     rest = from_terms({monomial: factor % divisor for monomial, factor in terms.items()})
     low, high = bounds_of(rest)
@@ -256,6 +277,21 @@ def substitute(dim: Dim, value_of: Callable[[Symbol], Dim | None]) -> Dim:
         return floor_divide(*arguments) if atom.function == "//" else _extremum(atom.function, arguments)
 
     return total(multiply(product(map(replace, monomial)), factor) for monomial, factor in dim.terms.items())
+
+
+def settle(dim: Dim, is_at_most: Callable[[Dim, Dim], bool]) -> Dim:
+    """The dim without the `min` and `max` terms that further knowledge decides."""
+    if not isinstance(dim, Expr) or not any(_is_extremum(atom) for monomial in dim.terms for atom in monomial):
+        return dim
+
+    def decided(atom: Atom) -> Dim:
+        if isinstance(atom, Opaque) and _is_extremum(atom) and len(atom.arguments) == 2:
+            for small, large in permutations(atom.arguments):
+                if is_at_most(small, large):
+                    return small if atom.function == "min" else large
+        return from_atom(atom)
+
+    return total(multiply(product(map(decided, monomial)), factor) for monomial, factor in dim.terms.items())
 
 
 def solve(left: Dim, right: Dim) -> tuple[Symbol, int] | None:

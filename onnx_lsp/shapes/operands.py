@@ -160,13 +160,28 @@ def one_of(node: Call, name: str, options: Sequence[int] = (0, 1), default: int 
     return value
 
 
+def flag(node: Call, name: str) -> bool:
+    """A switch that runtimes read differently unless it is 0 or 1."""
+    value = node.attribute(name, 0)
+    if value not in (0, 1):
+        node.warn(f"`{name}` of {node.operator} must be 0 or 1; runtimes disagree on {value}", name)
+        raise Undecided
+    return bool(value)
+
+
+def require_filled(node: Call, operand: int, sizes: Sequence[Dim], what: str) -> None:
+    """Only a size that is plainly 0 is reported, so that every image model is spared the condition."""
+    if 0 in sizes:
+        node.fail(f"{node.operator} needs {what}, but {node.describe(operand)}", operand)
+
+
 def element_type(node: Call, name: str, otherwise: str = "") -> str:
     """The element type that an attribute names; "" if the attribute is a function's, and so not known."""
     try:
         number = node.attribute(name)
     except Undecided:
         return ""
-    return ELEMENT_NAMES[number] if number else otherwise
+    return ELEMENT_NAMES.get(number, "") if number else otherwise
 
 
 def require_indices(node: Call, operand: int, size: Dim, target: str, *, negative: bool = True) -> None:

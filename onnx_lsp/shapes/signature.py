@@ -10,7 +10,7 @@ from onnx_lsp.shapes import attribute_values
 from onnx_lsp.shapes.facts import ANYTHING, Fact, from_schema_type
 from onnx_lsp.shapes.outcomes import AttributeName, Problem, Result, operand_name
 from onnx_lsp.syntax.spelling import nearest
-from onnx_lsp.syntax.tokens import ELEMENT_NAMES, ELEMENT_TYPES, quote
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES, quote
 from onnx_lsp.syntax.tree import Attribute, Operation
 
 _UNBOUNDED = 1 << 30
@@ -95,23 +95,18 @@ def kind_problem(callee: str, attribute: Attribute, wanted: str) -> Problem | No
 def value_problem(schema: Schema, attribute: Attribute) -> Problem | None:
     """A string that is none of the attribute's options, or a number that is no element type."""
     name = attribute.name
-    if attribute.reference is not None:
-        return None
-    if options := attribute_values.choices(schema, name):
-        for value in attribute.values:
-            if isinstance(value, str) and not attribute_values.is_choice(schema, name, value):
-                guess = nearest(value, options) if not attribute.is_list else None
-                message = (
-                    f"{quote(value)} is not a `{name}` of {schema.name}, which takes {', '.join(map(quote, options))}"
-                )
-                return Problem("attribute-value", message, (name,), guess and quote(guess))
-    elif attribute_values.is_element_type(schema, name):
-        for value in attribute.values:
-            if isinstance(value, int) and not (
-                value in ELEMENT_NAMES and (value or schema.attributes[name].default == 0)
-            ):
-                message = f"`{name}` is an element type, such as 1 for float, but none has the number {value}"
-                return Problem("attribute-value", message, (name,))
+    options, is_type = attribute_values.choices(schema, name), attribute_values.is_element_type(schema, name)
+    for value in attribute.values if (options or is_type) and attribute.reference is None else ():
+        guess = None
+        if isinstance(value, str) and not attribute_values.is_choice(schema, name, value):
+            guess = None if attribute.is_list else nearest(value, options)
+            message = f"`{name}` of {schema.name} takes {', '.join(map(quote, options))}, not {quote(value)}"
+        elif isinstance(value, int) and value != schema.attributes[name].default and not 0 < value < len(ELEMENT_TYPES):
+            message = f"`{name}` is an element type, such as 1 for float, but none has the number {value}"
+        else:
+            continue
+        runs = attribute_values.runs_anyway(schema, name, value)
+        return Problem("beyond-spec" if runs else "attribute-value", message, (name,), guess and quote(guess), not runs)
     return None
 
 

@@ -35,9 +35,9 @@ def windows(node: Call, kernel: Shape) -> list[Window]:
     return [Window((kernel[i] - 1) * dilations[i] + 1, strides[i], pads[i], pads[axes + i]) for i in range(axes)]
 
 
-def positions(node: Call, area: Shape, kernel: Shape, *, least: int = 1) -> Shape:
-    """How many places the window has along each axis. There must be `least` of them."""
-    padding = node.attribute("auto_pad", "NOTSET")
+def positions(node: Call, area: Shape, kernel: Shape, *, may_overhang: bool = False) -> Shape:
+    """How many places the window has along each axis. Pools still run when it is a little larger than the input."""
+    padding, rounds_up = node.attribute("auto_pad", "NOTSET"), operands.flag(node, "ceil_mode")
     result = []
     for axis, (size, (reach, stride, before, after)) in enumerate(zip(area, windows(node, kernel), strict=True)):
         if padding.startswith("SAME"):
@@ -45,13 +45,18 @@ def positions(node: Call, area: Shape, kernel: Shape, *, least: int = 1) -> Shap
             continue
         if padding == "VALID":
             before = after = 0
-        slack = after - reach
-        if node.attribute("ceil_mode"):  # but no window starts in the padding at the end
-            slack = dims.minimum(slack + stride - 1, -1)
-        result.append(dims.floor_divide(size + before + slack, stride) + 1)
-        message = (
-            f"the window of {node.operator} spans {show(reach)} on axis {axis + 2}, "
-            f"but {node.describe(0)}" + f", padded to {show(size + before + after)}" * bool(before + after)
-        )
-        node.require_at_most((least - 1) * stride, size + before + slack, message, 0)
+        room = size + before + after - reach
+        if rounds_up:  # but no window starts in the padding at the end
+            room = size + before + dims.minimum(after - reach + stride - 1, -1)
+        if not dims.at_most(0, room):
+            padded = f", padded to {show(size + before + after)}" * bool(before + after)
+            message = f"the window of {node.operator} spans {show(reach)} on axis {axis + 2}, but {node.describe(0)}"
+            if isinstance(room, int) and room > (
+                -stride - 1 if rounds_up else -2 * stride if may_overhang else -stride
+            ):
+                node.warn(message + padded, 0)
+                room = room if rounds_up else -(-room // stride) * stride  # runtimes divide towards zero
+            else:
+                node.require_at_most(0, room, message + padded, 0)
+        result.append(dims.floor_divide(room, stride) + 1)
     return tuple(result)

@@ -12,6 +12,7 @@ from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.rules.sizes import unknown_dimensions
 from onnx_lsp.shapes import dim_text
 from onnx_lsp.shapes import dims as algebra
+from onnx_lsp.shapes.conditions import essential
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.spelling import did_you_mean
@@ -95,7 +96,7 @@ class Shapes(Mapping[str, ValueType]):
     def conditions(self) -> list[str]:
         """What the model's dimensions must meet for it to run, as Python expressions."""
         conditions = self._tops[0][1].conditions if self._tops else ()
-        return list(dict.fromkeys(str(condition) for condition in conditions if condition.is_nameable))
+        return list(dict.fromkeys(str(condition) for condition in essential(conditions) if condition.is_nameable))
 
     @property
     def scopes(self) -> list[InnerScope]:

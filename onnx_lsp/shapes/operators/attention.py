@@ -72,6 +72,8 @@ def flex_attention(node: Call) -> Shape:
     batch = match_heads(node, query, key, value)
     implied = {"": "", "double": "double"}.get(node.fact(0).element, "float")
     scores = tensor((batch, *query[1:3], key[2]), element=operands.element_type(node, "softmax_precision", implied))
+    if node.has_attribute("softmax_precision"):
+        operands.one_of(node, "softmax_precision", (1, 10, 11, 16))
     for name in filter(node.has_attribute, ("score_mod", "prob_mod")):
         body = node.body(name)
         if (len(body.inputs), len(body.outputs)) != (1, 1):
@@ -99,7 +101,7 @@ def rotary_embedding(node: Call) -> Shape:
     if node.has(3):
         node.shape(3, rank=2)
         node.require_broadcast(3, (batch, length), 0)
-        operands.require_indices(node, 3, angles[0], f"axis 0 of {node.name(1)}")
+        operands.require_indices(node, 3, angles[0], f"axis 0 of {node.name(1)}", negative=False)
     else:
         node.require_broadcast(1, (batch, length, pairs), 0)
     return shape

@@ -17,6 +17,7 @@ def _image_and_weights(node: Call, weights: int) -> tuple[Shape, Shape]:
     known = next((operand for operand in (0, weights) if node.maybe_shape(operand) is not None), None)
     rank = len(declared) + 2 if known is None and declared else len(operands.shape_of_rank(node, known or 0, 3))
     image, filters = node.shape(0, rank), node.shape(weights, rank)
+    operands.require_filled(node, weights, filters[2:], "a kernel that is not empty")
     if node.attribute("auto_pad", "NOTSET") != "NOTSET" and node.has_attribute("pads"):
         node.fail(f"{node.operator} takes `auto_pad` or `pads`, not both", "auto_pad", "pads", code="attribute-value")
     if declared is None:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from onnx_lsp.shapes import operands
 from onnx_lsp.shapes.call import Call
+from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.dim_text import show
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Fact, Shape, tensor
 from onnx_lsp.shapes.operators.features import ML, column, require_parallel, require_type_of_input
 from onnx_lsp.shapes.registry import operator
+
+_OPTIONAL_COLUMNS = ("nodes_hitrates", "nodes_hitrates_as_tensor", "nodes_missing_value_tracks_true")
 
 
 def _samples(node: Call) -> tuple[Dim, Dim]:
@@ -24,18 +27,23 @@ def _labels(node: Call) -> tuple[str, Dim]:
 
 
 def _require_weights(node: Call, name: str, rows: int, features: Dim) -> None:
-    """onnxruntime ignores surplus weights."""
+    """onnxruntime ignores surplus coefficients."""
     count = len(node.attribute(name, ()))
     message = (
         f"`{name}` has {count} entries, but needs {rows} for each of the {show(features)} features of {node.name(0)}"
     )
-    node.require_at_most(rows * features, count, message, 0, name)
+    node.require(
+        Condition("equal" if name == "support_vectors" else "at-most", rows * features, count), message, 0, name
+    )
     if isinstance(features, int) and rows * features < count:
         node.warn(message, 0, name)
 
 
 def _require_features(node: Call, features: Dim) -> None:
-    highest = max(node.attribute("nodes_featureids", ()), default=-1)
+    tested, modes = node.attribute("nodes_featureids", ()), node.attribute("nodes_modes")
+    if isinstance(modes, tuple):
+        tested = [feature for feature, mode in zip(tested, modes, strict=False) if mode != "LEAF"]
+    highest = max(tested, default=-1)
     message = f"the trees test feature {highest}, but {node.describe(0)}"
     node.require_at_most(highest + 1, features, message, 0, "nodes_featureids", code="index-out-of-range")
 
@@ -60,6 +68,8 @@ def linear_regressor(node: Call) -> Shape:
 def svm_classifier(node: Call) -> list[Fact]:
     (element, classes), (rows, features) = _labels(node), _samples(node)
     require_parallel(node, "prob_a", "prob_b")
+    operands.filled(node, "coefficients")
+    operands.require_least(node, node.attribute("vectors_per_class", ()), 0, "vectors_per_class")
     vectors = sum(node.attribute("vectors_per_class", ()))
     if vectors > 0:
         _require_weights(node, "support_vectors", vectors, features)
@@ -76,10 +86,14 @@ def svm_regressor(node: Call) -> Shape:
 
 def _check_trees(node: Call, leaf: str) -> Dim:
     """Returns the number of rows."""
-    require_parallel(
-        node, *(name for name in node.schema.attributes if name.startswith("nodes_") and node.attribute(name))
-    )
-    require_parallel(node, *(name for name in node.schema.attributes if name.startswith(leaf) and node.attribute(name)))
+    is_old = node.version < 5
+    for prefix in ("nodes_", leaf):
+        names = [name for name in node.schema.attributes if name.startswith(prefix) and node.attribute(name)]
+        require_parallel(node, *(name for name in names if not (is_old and name in _OPTIONAL_COLUMNS)))
+    if is_old:
+        _check_old_links(node, leaf)
+    if node.version >= 3:
+        node.shape(0, rank=2)
     for name in node.schema.attributes:
         if node.has_attribute(name) and node.has_attribute(f"{name}_as_tensor"):
             message = f"{node.operator} takes `{name}` or `{name}_as_tensor`, not both"
@@ -87,6 +101,24 @@ def _check_trees(node: Call, leaf: str) -> Dim:
     rows, features = _samples(node)
     _require_features(node, features)
     return rows
+
+
+def _check_old_links(node: Call, leaf: str) -> None:
+    """Before version 5, a node is named by its tree and its number."""
+    trees, modes = node.attribute("nodes_treeids", ()), node.attribute("nodes_modes", ())
+    known = set(zip(trees, node.attribute("nodes_nodeids", ()), strict=False))
+    links = {
+        f"{leaf}nodeids": list(
+            zip(node.attribute(f"{leaf}treeids", ()), node.attribute(f"{leaf}nodeids", ()), strict=False)
+        )
+    }
+    for name in ("nodes_truenodeids", "nodes_falsenodeids"):
+        rows = zip(trees, node.attribute(name, ()), modes, strict=False)
+        links[name] = [(tree, target) for tree, target, mode in rows if mode != "LEAF"]
+    for name, targets in links.items():
+        for tree, target in targets:
+            if (tree, target) not in known:
+                node.fail(f"`{name}` holds {target}, but tree {tree} has no such node", name, code="attribute-value")
 
 
 @operator("TreeEnsembleClassifier", domain=ML)
@@ -111,7 +143,6 @@ def _targets(node: Call, ids: str) -> Dim:
 def tree_ensemble(node: Call) -> Shape:
     operands.one_of(node, "aggregate_function", range(4))
     operands.one_of(node, "post_transform", range(5))
-    node.shape(0, rank=2)
     for name in filter(node.has_attribute, ("nodes_splits", "leaf_weights", "membership_values")):
         require_type_of_input(node, name)
     element, count = column(node, "nodes_modes")

@@ -66,6 +66,7 @@ def imputer(node: Call) -> Shape:
 
 @operator("Scaler", domain=ML)
 def scaler(node: Call) -> Shape:
+    operands.filled(node, "offset")
     require_parallel(node, "scale", "offset")
     shape, count = operands.shape_of_rank(node, 0, 1), len(operands.filled(node, "scale"))
     message = f"`scale` has {count} entries, but {node.describe(0)}"
@@ -113,8 +114,12 @@ def feature_vectorizer(node: Call) -> Shape:
     widths = operands.filled(node, "inputdimensions")
     operands.require_length(node, widths, len(node.inputs), "inputdimensions", "one for each operand")
     operands.require_least(node, widths, 0, "inputdimensions")
-    shape = operands.shape_of_rank(node, 0, 1)
-    return shape[0] if len(shape) > 1 else 1, sum(widths)
+    operands.require_all_given(node)
+    rows: Dim = UNKNOWN
+    for operand in range(len(node.inputs)):
+        if shape := node.maybe_shape(operand):
+            rows = node.require_equal(rows, shape[0] if len(shape) > 1 else 1, "numbers of rows", operand)
+    return rows, sum(widths)
 
 
 @operator("OneHotEncoder", domain=ML)

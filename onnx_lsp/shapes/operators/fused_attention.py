@@ -42,6 +42,8 @@ def multi_head_attention(node: Call) -> list[Shape]:
         query = key = value = (batch, heads, length, size)
     else:
         query = split_heads(node, 0, "num_heads")
+        if not node.has(1) or (not node.has(2) and len(node.shape(1)) != 5):
+            node.fail("MultiHeadAttention needs keys and values, apart or packed", code="wrong-arity")
         if len(node.shape(1)) == 5:
             batch, length, _, _, size = operands.require_shape(node, 1, (UNKNOWN, UNKNOWN, heads, 2, UNKNOWN))
             key = value = (batch, heads, length, size)
@@ -64,6 +66,8 @@ def multi_head_attention(node: Call) -> list[Shape]:
 def group_query_attention(node: Call) -> list[Fact]:
     heads, key_heads = operands.at_least(node, "num_heads", 1), operands.at_least(node, "kv_num_heads", 1)
     operands.require_multiple(node, heads, key_heads, "query heads that share key heads evenly", "kv_num_heads")
+    if node.has(1) != node.has(2):
+        node.fail("GroupQueryAttention needs keys and values together, or both in the query", code="wrong-arity")
     if node.has(1):
         query = split_heads(node, 0, "num_heads")
         match_heads(node, query, split_heads(node, 1, "kv_num_heads"), split_heads(node, 2, "kv_num_heads"))
@@ -74,6 +78,9 @@ def group_query_attention(node: Call) -> list[Fact]:
     cache = operands.require_shape(node, 3, (batch, key_heads, UNKNOWN, UNKNOWN if is_packed else size))
     cached = past_length(node, 3, cache, cache)
     total = elements.whole(operands.single(node, 6))
+    operands.require_least(node, (total,), 1, 6)
+    if (lengths := node.maybe_shape(5)) is not None:
+        node.require_equal(dims.product(lengths), batch, "numbers of lengths and of batch entries", 0, 5)
     # A cache that is longer than the total is a buffer, and keeps its length.
     kept: Dim = node.maximum(cached, total)
     if node.attribute("sliding_window_cache") or node.has(16):

@@ -35,7 +35,9 @@ def biased_gelu(node: Call) -> Shape:
 @operator("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=MICROSOFT)
 def skip_normalization(node: Call) -> list[Shape | None]:
     shape = operands.shape_of_rank(node, 0, 2, 3)
-    node.require_broadcast(1, shape, 0)
+    if node.maybe_shape(1) is not None:
+        operands.require_shape(node, 1, (*operands.shape_of_rank(node, 1, 2, 3)[:-2], *shape[-2:]))
+        node.require_broadcast(1, shape, 0)
     for operand in range(2, len(node.inputs)):
         operands.require_shape(node, operand, shape[-1:], _PER_FEATURE)
     return [shape, None, None, shape]
@@ -62,7 +64,8 @@ def embed_normalization(node: Call) -> list[Shape]:
 def fused_matmul(node: Call) -> Shape:
     def arranged(operand: int, side: str) -> Shape:
         shape = node.shape(operand)
-        if node.attribute(f"transBatch{side}") and len(shape) > 2:
+        if node.attribute(f"transBatch{side}"):
+            node.shape(1 - operand, rank=len(operands.shape_of_rank(node, operand, 3)))
             shape = (*shape[1:-1], shape[0], shape[-1])
         return transposed(shape, node.attribute(f"trans{side}"))
 
@@ -72,8 +75,9 @@ def fused_matmul(node: Call) -> Shape:
 @operator("DynamicQuantizeMatMul", "MatMulIntegerToFloat", "MatMulInteger16", "GemmFastGelu", domain=MICROSOFT)
 def biased_matmul(node: Call) -> Shape:
     product = matrix_product(node, 0, 1, node.shape(0), node.shape(1))
-    if node.schema.inputs[-1].name == "bias":
-        node.require_broadcast(len(node.schema.inputs) - 1, product)
+    for operand, parameter in enumerate(node.schema.inputs):
+        if parameter.name in ("bias", "b_scale", "b_zero_point") and node.fact(operand).rank == 1:
+            node.require_broadcast(operand, product[-1:] or (1,))
     return product
 
 
@@ -109,8 +113,10 @@ def packed_matmul(node: Call) -> Shape:
 
 @operator("GatherBlockQuantized", domain=MICROSOFT)
 def quantized_gather(node: Call) -> Shape:
-    shape = node.shape(0)
+    shape = operands.shape_of_rank(node, 0, 2)
+    node.shape(2, rank=len(shape))
     axis = node.axis(node.attribute("gather_axis"), len(shape), 0, "gather_axis")
+    operands.require_indices(node, 1, shape[axis], f"axis {axis} of {node.name(0)}")
     if node.fact(0).element in ("uint8", ""):  # a byte holds several values
         per_byte = 8 // operands.one_of(node, "bits", (2, 4, 8)) if node.fact(0).element else UNKNOWN
         shape = (*shape[:-1], shape[-1] * per_byte)
@@ -137,7 +143,7 @@ def quantized_pool(node: Call) -> Shape:
     shape, channels_last = operands.shape_of_rank(node, 0, 3), node.attribute("channels_last")
     area = shape[1:-1] if channels_last else shape[2:]
     if node.operator == "QLinearAveragePool":
-        area = windows.positions(node, area, windows.per_axis(node, "kernel_shape", len(area), 1), least=0)
+        area = windows.positions(node, area, windows.per_axis(node, "kernel_shape", len(area), 1), may_overhang=True)
     else:
         area = (1,) * len(area)
     return (shape[0], *area, shape[-1]) if channels_last else (*shape[:2], *area)

@@ -42,7 +42,7 @@ def constant_of_shape(node: Call) -> Fact:
         value = tensor((1,))
     if value.shape != (1,):
         node.fail(f"`value` of ConstantOfShape must have shape [1], but is {value}", "value", code="attribute-value")
-    shape = operands.vector(node, 0)
+    shape = operands.vector(node, 0, any_rank=True)
     operands.require_least(node, shape or (), 0, 0)
     if (sizes := contents.small(shape)) is not None and value.contents:
         return tensor(sizes, value.contents * math.prod(sizes), value.element)
@@ -123,7 +123,8 @@ def like(node: Call) -> Fact:
 
 @operator("Multinomial")
 def multinomial(node: Call) -> Fact:
-    batch, _ = node.shape(0, rank=2)
+    batch, classes = node.shape(0, rank=2)
+    operands.require_filled(node, 0, (classes,), "a class to draw")
     return tensor((batch, operands.at_least(node, "sample_size", 1)), element=operands.element_type(node, "dtype"))
 
 
@@ -134,6 +135,8 @@ def one_hot(node: Call) -> Fact:
     depth = elements.whole(elements.floor(operands.single(node, 1)))
     operands.require_least(node, (depth,), 1, 1)
     operands.require_shape(node, 2, (2,), "the off value and the on value")
-    shape = node.shape(0)
+    if node.version < 11:
+        operands.require_least(node, contents.extent_of(node.fact(0)) or (), 0, 0)
+    shape = operands.shape_of_rank(node, 0, 1)
     axis = operands.axis_of(node, len(shape) + 1)
     return tensor((*shape[:axis], depth, *shape[axis:]))

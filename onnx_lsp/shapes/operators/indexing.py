@@ -98,9 +98,13 @@ def _index_depth(node: Call, shape: Shape, indices: Shape, batch_axes: int, leas
 def gather_nd(node: Call) -> Shape | None:
     batch_axes = operands.at_least(node, "batch_dims", 0, default=0)
     shape, indices = operands.shape_of_rank(node, 0, batch_axes + 1), operands.shape_of_rank(node, 1, batch_axes + 1)
-    batch = [node.require_equal(a, b, "batch sizes", 0, 1) for a, b in zip(shape[:batch_axes], indices, strict=False)]
+    for ours, theirs in zip(shape[:batch_axes], indices, strict=False):
+        if ours == 1 and dims.differ(theirs, 1):
+            node.warn(f"GatherND needs equal batch sizes: {node.describe(0)}, {node.describe(1)}", 0, 1)
+        elif ours != 1:
+            node.require_equal(ours, theirs, "batch sizes", 0, 1)
     depth = _index_depth(node, shape, indices, batch_axes, least=1)
-    return None if depth is None else (*batch, *indices[batch_axes:-1], *shape[batch_axes + depth :])
+    return None if depth is None else (*indices[:-1], *shape[batch_axes + depth :])
 
 
 @operator("ScatterND")
@@ -135,13 +139,17 @@ def tensor_scatter(node: Call) -> Shape:
     return cache
 
 
-def _true_count(node: Call, operand: int, limit: Dim = UNKNOWN) -> Dim:
+def _true_count(node: Call, operand: int, limit: Dim | None = None) -> Dim:
     """How many of the first `limit` elements are not zero."""
     fact = node.fact(operand)
     if fact.contents is not None and all(isinstance(value, int | float) for value in fact.contents):
-        counted = fact.contents[:limit] if isinstance(limit, int) else fact.contents
-        return sum(value != 0 for value in counted)
-    if fact.shape is not None and fact.extent and dims.below(0, fact.extent[0]):  # how old exporters write arange
+        if limit is None or isinstance(limit, int):
+            return sum(value != 0 for value in fact.contents[:limit])
+        if dims.at_most(len(fact.contents), limit):
+            return _true_count(node, operand)
+    if (
+        limit is None and fact.shape is not None and fact.extent and dims.below(0, fact.extent[0])
+    ):  # how old exporters write arange
         return dims.product(fact.shape)
     return 0 if 0 in (fact.shape or ()) else node.fresh()
 
@@ -154,7 +162,7 @@ def non_zero(node: Call) -> Shape:
 
 @operator("Compress")
 def compress(node: Call) -> Shape:
-    node.shape(1, rank=1)
+    operands.vector(node, 1, any_rank=True)
     if not node.has_attribute("axis"):
         shape = node.maybe_shape(0)
         if shape == ():
@@ -188,6 +196,8 @@ def top_k(node: Call) -> list[Shape]:
     operands.require_least(node, (k,), 0, source)
     shape = node.shape(0)
     axis = operands.axis_of(node, len(shape))
+    if k == 0 and dims.differ(shape[axis], 0):
+        operands.require_least(node, (k,), 1, source)
     message = f"TopK cannot take {show(k)} elements along axis {axis}: {node.describe(0)}"
     node.require(Condition("at-most", k, shape[axis]), message, 0, source)
     return [operands.replaced(shape, axis, node.fresh() if k is UNKNOWN else k)] * 2

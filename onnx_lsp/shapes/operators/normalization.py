@@ -20,6 +20,8 @@ def batch_normalization(node: Call) -> list[Shape]:
                 f"BatchNormalization gives {'3 results with' if wanted == 3 else '1 result without'} `training_mode`"
             )
             node.fail(message, Result(node.output_count - 1), code="wrong-arity")
+    elif node.output_count not in (1, 5):
+        node.fail(f"BatchNormalization gives 1 or 5 results, not {node.output_count}", code="wrong-arity")
     shape = operands.shape_of_rank(node, 0, 1)
     statistics = (shape[1:] if node.version == 7 and not node.attribute("spatial") else shape[1:2]) or (1,)
     for operand in range(1, 5):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnx_lsp.shapes import operands, windows
+from onnx_lsp.shapes import dims, operands, windows
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.expressions import UNKNOWN
 from onnx_lsp.shapes.facts import Shape
@@ -20,12 +20,18 @@ def _image_and_kernel(node: Call) -> tuple[Shape, Shape]:
 @operator("MaxPool", "AveragePool", "LpPool")
 def pool(node: Call) -> list[Shape]:
     shape, kernel = _image_and_kernel(node)
-    return [(*shape[:2], *windows.positions(node, shape[2:], kernel, least=0))] * 2
+    operands.one_of(node, "storage_order")
+    operands.require_filled(node, 0, shape[1:], "values to pool")
+    pads = windows.per_axis(node, "pads", len(kernel), 0, each=2)
+    if any(dims.at_most(size, pad) for size, pad in zip(kernel * 2, pads, strict=True)):
+        node.warn("onnxruntime refuses `pads` that are as large as the kernel", "kernel_shape", "pads")
+    return [(*shape[:2], *windows.positions(node, shape[2:], kernel, may_overhang=True))] * 2
 
 
 @operator("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
 def global_pool(node: Call) -> Shape:
     shape = operands.shape_of_rank(node, 0, 3)
+    operands.require_filled(node, 0, shape[2:], "values to pool")
     return *shape[:2], *(1,) * (len(shape) - 2)
 
 
@@ -33,16 +39,19 @@ def global_pool(node: Call) -> Shape:
 def max_unpool(node: Call) -> Shape:
     shape, kernel = _image_and_kernel(node)
     operands.require_shape(node, 1, shape, "that of the values")
-    sliding = zip(shape[2:], windows.windows(node, kernel), strict=True)
-    least = (*shape[:2], *(w.stride * (size - 1) + w.reach - w.before - w.after for size, w in sliding))
-    if not node.has(2):
-        for size in least[2:]:
+    if node.has(2):
+        operands.require_shape(node, 2, (len(shape),), "a size for each axis")
+        result = operands.vector(node, 2) or (UNKNOWN,) * len(shape)
+        operands.require_least(node, result, 0, 2)
+        for given, wanted in zip(shape[:2], result, strict=False):
+            node.require_equal(given, wanted, "batch sizes and channels in its input and its result", 0, 2)
+    else:
+        sliding = zip(shape[2:], windows.windows(node, kernel), strict=True)
+        result = (*shape[:2], *(w.stride * (size - 1) + w.reach - w.before - w.after for size, w in sliding))
+        for size in result[2:]:
             node.require_at_most(1, size, f"`pads` leave nothing of the result: {node.describe(0)}", 0, "pads")
-        return least
-    operands.require_shape(node, 2, (len(shape),), "a size for each axis")
-    wanted = operands.vector(node, 2) or (UNKNOWN,) * len(shape)
-    operands.require_least(node, wanted, 0, 2)
-    return wanted
+    operands.require_indices(node, 1, dims.product(result), "the flattened result", negative=False)
+    return result
 
 
 @operator("MaxRoiPool")

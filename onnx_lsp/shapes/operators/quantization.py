@@ -42,9 +42,9 @@ def _check_granularity(node: Call) -> None:
             node.fail("`block_size` needs a scale for each block, not one for all", 1, "block_size")
         return
     operands.require_shape(node, 2, scale, "that of the scale")
-    if "axis" not in node.schema.attributes:
-        operands.single(node, 1)
-    elif not block:
+    if "axis" not in node.schema.attributes and dims.differ(dims.product(scale), 1):
+        node.warn(f"before opset 13, {operands.needs(node, 1, 'be a scalar')}", 1)
+    if not block:
         (length,) = node.shape(1, rank=1)
         if shape is not None and dims.differ(length, 1):
             axis = operands.axis_of(node, len(shape), default=1)
@@ -110,9 +110,4 @@ def quantized_matmul(node: Call) -> Shape:
     for scale, matrix, axis in ((1, node.shape(0), -2), (4, node.shape(3), -1), (6, result, -2)):
         _require_per_line(node, scale, matrix, axis)
         _require_per_line(node, scale + 1, matrix, axis)
-        shapes = node.maybe_shape(scale), node.maybe_shape(scale + 1)
-        if shapes[0] is not None and shapes[1] is not None:
-            node.require_equal(
-                dims.product(shapes[0]), dims.product(shapes[1]), "numbers of scales and zero points", scale, scale + 1
-            )
     return result

@@ -24,6 +24,8 @@ def recurrent(node: Call) -> list[Shape]:
     if batch_first:
         steps, batch = batch, steps
     hidden: Dim = operands.at_least(node, "hidden_size", 1) if node.has_attribute("hidden_size") else UNKNOWN
+    if hidden is UNKNOWN:
+        node.warn(f"onnxruntime does not load {node.operator} without `hidden_size`")
     if node.operator != "DynamicQuantizeLSTM":  # whose weights are transposed
         hidden = operands.require_shape(node, 2, (directions, gates * hidden, hidden), "directions, gates, state")[2]
         operands.require_shape(node, 2, (directions, gates * hidden, hidden), "directions, gates, state")

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from onnx_lsp.shapes import contents, dims, elements, folding, operands
 from onnx_lsp.shapes.call import Call
+from onnx_lsp.shapes.dim_text import show
 from onnx_lsp.shapes.elements import Element
 from onnx_lsp.shapes.expressions import UNKNOWN
 from onnx_lsp.shapes.facts import Fact, Shape
@@ -24,7 +25,7 @@ _FOLDS = {
 def reduction(node: Call) -> Fact | Shape | None:
     entries, source = operands.listed(node, "axes", 1)
     keep, axes = node.attribute("keepdims") == 1, operands.numbers(entries)
-    if axes == () and node.attribute("noop_with_empty_axes"):
+    if axes == () and operands.flag(node, "noop_with_empty_axes"):
         return node.shape(0)
     if axes == () and not keep and node.maybe_shape(0) is None:
         return ()
@@ -48,6 +49,7 @@ def reduction(node: Call) -> Fact | Shape | None:
 def arg_extreme(node: Call) -> Shape:
     shape = node.shape(0)
     axis = operands.axis_of(node, len(shape))
+    operands.require_filled(node, 0, shape[axis : axis + 1], f"an element to choose on axis {axis}")
     return operands.replaced(shape, axis, *(1,) * (node.attribute("keepdims") == 1))
 
 
@@ -75,8 +77,11 @@ def loss(node: Call) -> list[Shape | None]:
         return [() if reduced else node.maybe_shape(1)]
     scores = operands.shape_of_rank(node, 0, 2)
     labels = operands.require_shape(node, 1, operands.replaced(scores, 1), "that of the scores, without the classes")
-    operands.require_shape(node, 2, scores[1:2], "a weight for each class")
+    (weights,) = node.shape(2, rank=1)
+    if dims.differ(weights, scores[1]):
+        node.warn(operands.needs(node, 2, f"hold a weight for each of the {show(scores[1])} classes"), 0, 2)
     for label in dict.fromkeys(node.maybe_contents(1) or ()):
         if isinstance(label, int) and label != node.attribute("ignore_index"):
             operands.require_index(node, label, scores[1], f"the class axis of {node.name(0)}", 1)
+            operands.require_index(node, label, weights, node.name(2), 1)
     return [() if reduced else labels, scores]

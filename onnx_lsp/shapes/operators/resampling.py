@@ -103,8 +103,11 @@ def _fitted(node: Call, before: Sequence[Dim], sizes: Sequence[Dim]) -> Sequence
 
 @operator("GridSample")
 def grid_sample(node: Call) -> Shape:
-    rank = 4 if node.version < 20 else len(operands.shape_of_rank(node, int(node.maybe_shape(0) is None), 3))
-    shape = node.shape(0, rank)
+    rank = len(operands.shape_of_rank(node, int(node.maybe_shape(0) is None), 3))
+    if node.version < 20 and rank == 5:
+        node.warn("GridSample takes volumes from opset 20 on; onnxruntime lets that pass", 0)
+    shape = node.shape(0, 4 if node.version < 20 and rank != 5 else rank)
+    operands.require_filled(node, 0, shape[2:], "values to sample")
     wanted = (shape[0], *(UNKNOWN,) * (rank - 2), rank - 2)
     batch, *area, _ = operands.require_shape(node, 1, wanted, "a coordinate for each spatial axis, at each place")
     return batch, shape[1], *area
@@ -117,7 +120,7 @@ def affine_grid(node: Call) -> Shape | None:
         return None
     if len(size) not in (4, 5):
         node.fail(operands.needs(node, 1, "hold 4 or 5 sizes"), 1)
-    operands.require_least(node, size, 0, 1)
+    operands.require_least(node, operands.replaced(size, 1), 0, 1)  # the channels play no part
     axes = len(size) - 2
     batch, _, _ = operands.require_shape(node, 0, (size[0], axes, axes + 1), "a matrix for each image")
     return batch, *size[2:], axes

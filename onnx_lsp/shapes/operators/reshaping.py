@@ -131,7 +131,7 @@ def transpose(node: Call) -> Fact:
 
 @operator("Expand")
 def expand(node: Call) -> Fact | None:
-    target = operands.vector(node, 1, any_rank=True)
+    target = operands.vector(node, 1)
     if target is None:
         return None
     operands.require_least(node, target, 0, 1)

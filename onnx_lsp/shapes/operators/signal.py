@@ -64,6 +64,11 @@ def window(node: Call) -> Fact:
 @operator("MelWeightMatrix")
 def mel_weight_matrix(node: Call) -> Fact:
     bins, length = (operands.count(node, operand, strict=True) for operand in (0, 1))
-    for operand in (2, 3, 4):
-        operands.scalar(node, operand)
+    rate = operands.count(node, 2, least=1)
+    for operand in (3, 4):
+        hertz = operands.scalar(node, operand)
+        if isinstance(hertz, float) and isinstance(rate, int) and isinstance(length, int):
+            message = f"{hertz:g} Hz is outside the spectrum at a sample rate of {rate}"
+            if not 0 <= (length + 1) * hertz / rate < length // 2 + 1:
+                node.fail(message, 2, operand, code="operand-value")
     return tensor((length // 2 + 1, bins), element=operands.element_type(node, "output_datatype"))

@@ -52,8 +52,8 @@ def _cut(node: Call, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim, D
     """The first index and the number of elements."""
     if not isinstance(step, int):
         return UNKNOWN, UNKNOWN
-    if step > 0:
-        first, stop = _position(node, size, start, 0, size), _position(node, size, end, 0, size)
+    if step > 0:  # a start past the end, or an end before the front, needs no clamping: the span does that
+        first, stop = _position(node, size, start, 0, None), _position(node, size, end, None, size)
         span = stop - first
     else:
         if isinstance(end, int) and end >= _ENDLESS:  # onnxruntime runs to the front, against the specification
@@ -64,14 +64,17 @@ def _cut(node: Call, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim, D
     return first, node.minimum(span, 1) if abs(step) >= _ENDLESS else dims.ceil_divide(span, abs(step))
 
 
-def _position(node: Call, size: Dim, index: Dim, low: Dim, high: Dim) -> Dim:
+def _position(node: Call, size: Dim, index: Dim, low: Dim | None, high: Dim | None) -> Dim:
     """An index counted from the front, and clamped."""
     if isinstance(index, int) and abs(index) >= _ENDLESS and not isinstance(size, int):
-        return high if index > 0 else node.minimum(low, high)
+        edge = size if index > 0 else 0 if low is None else low
+        return edge if high is None else node.minimum(edge, high)
     from_back = node.less(index, 0)
-    forward = node.minimum(0 if dims.at_most(index, 0) else index, high)
-    backward = node.maximum(index + size, low)
-    return dims.choose(from_back, backward if high == size else node.minimum(backward, high), forward)
+    forward = 0 if dims.at_most(index, 0) else index
+    backward = index + size if low is None else node.maximum(index + size, low)
+    if high is not None:
+        forward, backward = node.minimum(forward, high), backward if high == size else node.minimum(backward, high)
+    return dims.choose(from_back, backward, forward)
 
 
 @operator("Concat")
@@ -173,7 +176,9 @@ def pad(node: Call) -> Fact | Shape:
         node.require_at_most(0, result[axis], message, 0, source)
         if mode != "constant" and dims.at_most(1, dims.maximum(before, after)):
             message = f'Pad has nothing to repeat in "{mode}" mode: {node.describe(0)}'
-            node.require_at_most(1, shape[axis], message, 0, source)
+            node.require_at_most(1, shape[axis] + dims.minimum(before, 0) + dims.minimum(after, 0), message, 0, source)
+            if mode == "reflect" and dims.at_most(shape[axis], dims.maximum(before, after)):
+                node.warn(f"onnxruntime reflects only by less than the size of an axis: {node.describe(0)}", 0, source)
     widths = operands.numbers(pads)
     if mode != "constant" or len(shape) != 1 or not widths or min(widths) < 0 or node.version < 11:
         return tuple(result)
@@ -193,7 +198,12 @@ def center_crop_pad(node: Call) -> Shape:
 
 @operator("ReverseSequence")
 def reverse_sequence(node: Call) -> Shape:
-    batch, time = operands.one_of(node, "batch_axis"), operands.one_of(node, "time_axis")
+    batch, time = node.attribute("batch_axis"), node.attribute("time_axis")
+    if min(batch, time) < 0 and max(batch, time) < 2 and batch != time:
+        node.warn("`batch_axis` and `time_axis` must be 0 or 1", "batch_axis" if batch < 0 else "time_axis")
+        batch, time = (1, 0) if time == 0 else (0, 1)  # as onnxruntime reads them
+    else:
+        batch, time = operands.one_of(node, "batch_axis"), operands.one_of(node, "time_axis")
     if batch == time:
         node.fail(f"`batch_axis` and `time_axis` are both {batch}", "batch_axis", "time_axis", code="attribute-value")
     shape = operands.shape_of_rank(node, 0, 2)

@@ -13,6 +13,7 @@ _TRAINING = "ai.onnx.preview.training"
 @operator("Adagrad", "Momentum", "Adam", domain=_TRAINING)
 def optimizer(node: Call) -> list[Fact]:
     """After the rate and the step come the tensors, then their gradients, then each kind of state."""
+    operands.require_all_given(node)
     operands.scalar(node, 0)
     operands.scalar(node, 1)
     kinds = 4 if node.operator == "Adam" else 3
