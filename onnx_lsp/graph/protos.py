@@ -6,7 +6,7 @@ import onnx
 
 from onnx_lsp.graph.tensors import tensor_to_proto
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
-from onnx_lsp.syntax.tree import Attribute, Declaration, Graph, Header, Node, Reference, Tensor, Tree, TypeExpr
+from onnx_lsp.syntax.tree import Attribute, Declaration, Graph, Header, Layout, Node, Reference, Tensor, Tree, TypeExpr
 
 
 def model_to_proto(tree: Tree) -> onnx.ModelProto:
@@ -57,6 +57,9 @@ def _fill_header(proto: onnx.ModelProto | onnx.FunctionProto, header: Header | N
 def node_to_proto(node: Node) -> onnx.NodeProto:
     domain, name, overload = node.operation.callee
     proto = onnx.NodeProto(name=node.label, domain=domain, op_type=name, overload=overload or None)
+    layout = node.placement
+    if isinstance(layout, Layout) and layout.callee and layout.operator and layout.callee.end > layout.operator.end:
+        proto.overload = overload  # it is written, even if as ""
     proto.input.extend(node.inputs)
     proto.output.extend(node.outputs)
     proto.attribute.extend(map(attribute_to_proto, node.operation.attributes))

@@ -34,7 +34,7 @@ from onnx_lsp.syntax.tree import (
     TreeKind,
 )
 
-_NODES_FIRST = re.compile(rf"[{{\[]|(?:{tokens.NAME}|[,\s])*+=(?!>)")
+_NODES_FIRST = re.compile(rf"[{{\[]|(?:(?:{tokens.IDENTIFIER}|\"(?:[^\"\\]|\\[\s\S])*+\"|,){tokens.TRIVIA})*+=(?!>)")
 _MISTYPED = re.compile(rf"({tokens.IDENTIFIER})(?:\[|[ \t]+{tokens.NAME})")
 _BARE_TYPE_WORD = re.compile(rf"{tokens.IDENTIFIER}{tokens.TRIVIA}[,)]")
 _STRAY_BRACE = re.compile(rf"\}}{tokens.TRIVIA}(?:{recovery.NODE_START.pattern})")
@@ -354,10 +354,10 @@ class _Parser(Scanner):
         layout.callee = layout.operator = Span(first - start, first - start)
         if self.at(("(", "<")):  # onnx.parser reads a node with no operator, and its checker refuses it
             return Callee("", "")
-        domain, name = "", "" if self.at(".") else self.name("an operator")
+        domain, name = "", "" if self.at((".", ":")) else self.name("an operator")
         while self.accept("."):
             domain, name = f"{domain}.{name}" if domain else name, self.name("an operator")
-        layout.operator = self.last.shifted(-start)
+        layout.operator = self.last.shifted(-start) if self.position > first else layout.operator
         overload = self.name("the name of an overload") if self.accept(":") else ""
         layout.callee = Span(first - start, self.last.end - start)
         return Callee(domain, name, overload)

@@ -54,7 +54,8 @@ class Reuse:
     def run(self, role: str, position: int, limit: int) -> tuple[list[Any], Offsets, int] | None:
         """Sound old items from `position` on, their starts, and the start of the item after them.
 
-        Parsing an item looks at the start of the next one, so the run stops two items short of the edit.
+        Parsing an item looks at the start of the next one, and an error may point at the token before it. So the
+        run stops short of the edit, and of an item with an error.
         """
         if (found := self._find(role, position)) is None:
             return None
@@ -62,7 +63,7 @@ class Reuse:
         horizon = min(limit, self._change.start) if position < self._change.start else limit
         stop = items.index_before(horizon - origin - 1) - 1
         if (fragile := bisect_left(items.fragile, first)) < len(items.fragile):
-            stop = min(stop, items.fragile[fragile])
+            stop = min(stop, items.fragile[fragile] - 1)
         if stop <= first:
             return None
         return items.items[first:stop], items.starts[first:stop] + origin, items.start(stop) + origin
