@@ -37,6 +37,7 @@ class FileHost:
         """`overrides` come from the editor or the command line. `open_text` gives a file's unsaved text."""
         self.folder = folder
         self.overrides = overrides
+        self.pinned: Mapping[str, Any] = {}  # settings for a read-only text, which can hold no directive
         self._own_weights = weights
         self._folder_weights = FolderWeights(folder) if folder and weights is None else None
         self._open_text = open_text
@@ -60,7 +61,8 @@ class FileHost:
         return path in self._stamps
 
     def layers(self) -> tuple[Layer, ...]:
-        return (*(file_layers(self.folder, self._stamps) if self.folder else ()), *self.overrides)
+        pinned = (Layer(self.pinned, self.folder, "this view's settings"),) if self.pinned else ()
+        return (*(file_layers(self.folder, self._stamps) if self.folder else ()), *self.overrides, *pinned)
 
     def _version(self, path: Path) -> tuple[Path, object, str | None]:
         if not path.is_absolute():

@@ -1,0 +1,52 @@
+"""The model's dimension names, and the settings that an editor's own controls change."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from onnx_lsp.editing.types import unbound
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.ide.view import View
+from onnx_lsp.rules.settings import Layer, read_layer
+from onnx_lsp.shapes.expressions import Symbol, lone_atom
+
+
+def dimensions(view: View) -> list[dict[str, Any]]:
+    """In the order of the inputs. An expression of other names is no dimension of its own."""
+    inference = unbound(view.snapshot.inference)
+    if inference.main is None:
+        return []
+    names: dict[str, None] = {}
+    for given in inference.main.graph.inputs:
+        type_ = given.type
+        while type_:
+            names.update((dim, None) for dim in type_.dims or () if isinstance(dim, str))
+            type_ = type_.inner
+    conditions = [condition for condition in inference.main.conditions if condition.is_nameable]
+    return [
+        {
+            "name": name,
+            "value": view.snapshot.settings.dims.get(name),
+            "conditions": list(dict.fromkeys(str(c) for c in conditions if symbol in c.symbols)),
+        }
+        for name in names
+        if isinstance(symbol := lone_atom(inference.evaluator.names.dim(name)), Symbol) and symbol.name == name
+    ]
+
+
+def checked(key: str, value: Any) -> Any:
+    if complaints := read_layer(Layer({key: value}, None, "the command"))[1]:
+        raise OnnxLspError(complaints[0])
+    return value
+
+
+def reference_text(path: str, folder: Path | None) -> str:
+    """Relative to the model's folder and with forward slashes, so that the directive works on any machine."""
+    if folder is None or not Path(path).is_absolute():
+        return path.replace(os.sep, "/")
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:  # on another drive
+        return Path(path).as_posix()

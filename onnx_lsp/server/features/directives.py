@@ -1,0 +1,51 @@
+"""Commands that write a document's settings into it, and the request that lists its dimensions."""
+
+from __future__ import annotations
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from lsprotocol import types as lsp
+
+from onnx_lsp.editing.comments import set_directive
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.ide.dimensions import checked, dimensions, reference_text
+from onnx_lsp.ide.view import View
+from onnx_lsp.server.core import Server, path_of
+from onnx_lsp.syntax.text import Edit
+
+
+async def apply(server: Server, view: View, edits: list[Edit], label: str) -> None:
+    if not server.client.capability("workspace.apply_edit"):
+        raise OnnxLspError("this editor does not let the server edit documents")
+    params = lsp.ApplyWorkspaceEditParams(view.workspace_edit(edits), label)
+    if not (answer := await server.workspace_apply_edit_async(params)).applied:
+        raise OnnxLspError(f"the editor did not make the edit: {answer.failure_reason or 'the text may have changed'}")
+
+
+def register(server: Server) -> None:
+    async def write(view: View, key: str, value: Any, label: str) -> None:
+        if urlsplit(view.uri).path.lower().endswith(".onnx"):  # a view of a binary model cannot be edited
+            document = server.documents[view.uri]
+            document.host.pinned = {k: v for k, v in {**document.host.pinned, key: value}.items() if v}
+            document.refresh()
+        elif edits := set_directive(view.snapshot.source, view.snapshot.tree, key, value):
+            await apply(server, view, edits, label)
+
+    async def bind_dimensions(arguments: dict[str, Any]) -> None:
+        dims = arguments["dims"] or {}  # Lua sends an empty table as a list
+        if isinstance(dims, dict):
+            dims = {name: size for name, size in dims.items() if size is not None}
+        await write(await server.view(arguments["uri"]), "dims", checked("dims", dims), "Bind dimensions")
+
+    async def set_reference(arguments: dict[str, Any]) -> None:
+        view, path = await server.view(arguments["uri"]), checked("reference", arguments.get("path") or "")
+        if path.startswith("file:"):
+            if (local := path_of(path)) is None:
+                raise OnnxLspError(f"{path} names no file")
+            path = str(local)
+        await write(view, "reference", reference_text(path, view.snapshot.host.folder), "Set the reference")
+
+    server.commands["onnx-lsp.bindDimensions"] = bind_dimensions
+    server.commands["onnx-lsp.setReference"] = set_reference
+    server.document_feature("onnx/dimensions", lambda view, _: dimensions(view), complete=True)

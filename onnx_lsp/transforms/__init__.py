@@ -1,0 +1,1 @@
+"""Changes to a whole model, which are analysed again before they are offered."""
