@@ -11,16 +11,20 @@ if TYPE_CHECKING:
     from onnx_lsp.errors import OnnxLspError as OnnxLspError
     from onnx_lsp.workspace.diagnostics import Diagnostic as Diagnostic
     from onnx_lsp.workspace.diagnostics import check as check
+    from onnx_lsp.workspace.extracting import Extracted as Extracted
+    from onnx_lsp.workspace.extracting import extract as extract
     from onnx_lsp.workspace.shape_report import Shapes as Shapes
     from onnx_lsp.workspace.shape_report import ValueType as ValueType
     from onnx_lsp.workspace.shape_report import infer_shapes as infer_shapes
 
 _HOMES = {
     "Diagnostic": "workspace.diagnostics",
+    "Extracted": "workspace.extracting",
     "OnnxLspError": "errors",
     "Shapes": "workspace.shape_report",
     "ValueType": "workspace.shape_report",
     "check": "workspace.diagnostics",
+    "extract": "workspace.extracting",
     "infer_shapes": "workspace.shape_report",
 }
 __all__ = list(_HOMES)

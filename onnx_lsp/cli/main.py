@@ -16,6 +16,7 @@ from onnx_lsp.errors import OnnxLspError
 _COMMANDS = (
     "check",
     "shapes",
+    "extract",
     "server",
 )
 

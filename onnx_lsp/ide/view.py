@@ -17,6 +17,7 @@ from onnx_lsp.syntax.text import Edit, Encoding, Source, Span
 class Client:
     capabilities: lsp.ClientCapabilities = field(default_factory=lsp.ClientCapabilities)
     encoding: Encoding = "utf-16"
+    root: Path | None = None  # of its workspace
 
     def capability(self, path: str) -> Any:
         """Such as "text_document.hover.content_format". None if the client does not declare it."""

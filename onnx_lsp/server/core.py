@@ -51,7 +51,8 @@ class Server(LanguageServer):
     @cached_property
     def client(self) -> Client:
         encoding = self.workspace.position_encoding or "utf-16"
-        return Client(self.client_capabilities, cast("Encoding", getattr(encoding, "value", encoding)))
+        root = path_of(self.workspace.root_uri or next(iter(self.workspace.folders), ""))
+        return Client(self.client_capabilities, cast("Encoding", getattr(encoding, "value", encoding)), root)
 
     def view_of(self, document: OpenDocument, snapshot: Snapshot, version: int) -> View:
         return View(snapshot, document.uri, document.path, version, self.client, self.preferences.get(document.uri, {}))

@@ -1,0 +1,88 @@
+"""`onnx-lsp extract`."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import click
+
+from onnx_lsp.cli.options import dim_option
+
+_LISTS = ("--inputs", "--outputs", "--nodes", "--lines")
+_LINES = re.compile(r"([0-9]{1,12})(?:-([0-9]{1,12}))?")
+
+
+class _Command(click.Command):
+    """Lets an option take several words, as in `--inputs a b`, which click does not."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = None
+        for word in args:
+            if spread[-1:] == [option]:
+                spread.append(word)
+            elif word.startswith("-"):
+                option = word if word in _LISTS else None
+                spread.append(word)
+            else:
+                spread += [option, word] if option else [word]
+        return super().parse_args(ctx, spread)
+
+
+def _read_lines(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[range]:
+    stretches = []
+    for word in given:
+        match = _LINES.fullmatch(word)
+        if not match or not 0 < int(match[1]) <= int(match[2] or match[1]):
+            raise click.BadParameter(f"{word!r} is not a line or a range of lines, such as 12-30")
+        stretches.append(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return stretches
+
+
+@click.command("extract", cls=_Command, options_metavar="")
+@click.argument("model", type=click.Path(path_type=Path, allow_dash=True), metavar="MODEL [OPTIONS]")
+@click.option("--inputs", multiple=True, metavar="VALUE...", help="Where the cut starts. Default: the model's inputs.")
+@click.option("--outputs", multiple=True, metavar="VALUE...", help="Where the cut ends. Default: the model's outputs.")
+@click.option("--nodes", multiple=True, metavar="NAME...", help="Take these nodes, by label or by result.")
+@click.option(
+    "--lines", multiple=True, metavar="FROM-TO...", callback=_read_lines, help="Take the nodes on these lines."
+)
+@click.option("--scope", metavar="NAME", help="The body or function to look in, where names are ambiguous.")
+@dim_option
+@click.option(
+    "-o",
+    "--output-file",
+    "target",
+    required=True,
+    type=click.Path(path_type=Path, dir_okay=False, allow_dash=True),
+    help="The file to write; its suffix picks the format. `-` prints the text.",
+)
+def command(
+    model: Path,
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
+    nodes: tuple[str, ...],
+    lines: list[range],
+    scope: str | None,
+    dims: dict[str, int],
+    target: Path,
+) -> None:
+    """Cut a standalone model out of MODEL, with the weights that it needs.
+
+    What was added, and what is missing, is reported on standard error.
+    """
+    from onnx_lsp.cli import files
+    from onnx_lsp.cli.excerpts import printable
+    from onnx_lsp.workspace.extracting import extract_document
+
+    part = extract_document(files.read(model), inputs, outputs, nodes, lines, scope, dims)
+    warnings = list(part.problems)
+    if target == Path("-"):
+        click.echo(part.text.encode(errors="replace"), nl=False)
+    else:
+        said = "\n".join(warnings)
+        warnings += (warning for warning in part.save(target) if warning.partition(", so ")[0] not in said)
+    for kind, messages in (("note", part.notes), ("warning", warnings)):
+        for message in messages:
+            click.echo(printable(f"{kind}: {message}"), err=True)

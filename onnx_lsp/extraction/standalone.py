@@ -1,0 +1,292 @@
+"""A cut as the text of a model of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import onnx
+
+from onnx_lsp.extraction.choosing import listed
+from onnx_lsp.extraction.cuts import Cut, Value, ir_version, value_at
+from onnx_lsp.extraction.dimensions import Dimensions
+from onnx_lsp.extraction.needs import callees_of, domains_of, imports_text, with_functions
+from onnx_lsp.extraction.pieces import Listing, Piece, bracketed, indent_unit, lines_of, nodes_of
+from onnx_lsp.extraction.rewriting import Names, Rewriter, value_names
+from onnx_lsp.extraction.surroundings import surroundings_of
+from onnx_lsp.graph import carried, schemas
+from onnx_lsp.graph.sites import DECLARATION_ROLES, DeclarationRole, Site
+from onnx_lsp.shapes.declared import dimension_names, fact_of_type
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim, symbols_of
+from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
+from onnx_lsp.shapes.inference import Inference, infer
+from onnx_lsp.syntax.parser import parse
+from onnx_lsp.syntax.text import Edit, Source, apply_edits
+from onnx_lsp.syntax.tokens import spell
+from onnx_lsp.syntax.tree import Callee
+
+_OF_THE_WHOLE = ("name", "opset_import", "training_info")
+
+
+@dataclass(frozen=True)
+class Standalone:
+    text: str
+    inputs: tuple[str, ...]  # without those that have a default
+    outputs: tuple[str, ...]
+    dimensions: frozenset[str]  # the names on its inputs
+    callees: frozenset[Callee]
+    notes: tuple[str, ...]  # choices that were made for the user
+    gaps: tuple[str, ...]  # types that are not known
+
+
+def write_model(source: Source, inference: Inference, cut: Cut) -> Standalone:
+    """The inference must be complete, and the text free of syntax errors."""
+    return _Writer(source, inference, cut).write()
+
+
+class _Writer:
+    def __init__(self, source: Source, inference: Inference, cut: Cut) -> None:
+        self.source, self.inference, self.tree = source, inference, inference.tree
+        self.surroundings = surroundings_of(inference, cut.site)
+        self.omitted = {value for value in cut.inputs[cut.named :] if self.surroundings.is_omitted(value)}
+        self.cut = replace(cut, inputs=[value for value in cut.inputs if value not in self.omitted])
+        self.indent = indent_unit(source, cut.site)
+        self.functions, self.callees = with_functions(self.tree, callees_of(place.node for place in cut.nodes))
+        self.comments = [found for found in carried.carried_in(self.tree) if not found.role and not found.fault]
+        self.notes: list[str] = []
+        self.names: dict[Value, str] = dict.fromkeys(self.omitted, "")
+        self.nodes = list(self._nodes())
+        declared = (site.declarations(role).items for site in cut.site.root.walk() for role in DECLARATION_ROLES)
+        self.input_facts = list(map(self.surroundings.fact, self.cut.inputs))
+        with_defaults = [self.surroundings.fact(value) for value in cut.initializers]
+        self.dimensions = Dimensions([*self.input_facts, *with_defaults], dimension_names([*chain(*declared)]))
+
+    def write(self) -> Standalone:
+        cut, named = self.cut, self.dimensions.named
+        if self.surroundings.call:
+            line = self.source.line_of(self.surroundings.call.start) + 1
+            self.notes.append(f"types and attributes are those of the call on line {line}")
+        inputs = [_with_sizes(fact, named) for fact in self.input_facts]
+        whole = list(map(self.surroundings.fact, cut.outputs))
+        header = self._header(lambda header: self._infer(header, inputs))
+        own = [ANYTHING] * len(whole)
+        if not all(_is_exact(_with_sizes(fact, self.dimensions.expressed)) for fact in whole):
+            scope = self._infer(header, inputs).main
+            assert scope
+            own = [_with_sizes(scope.fact(self.names[value]), _of_inputs) for value in cut.outputs]
+        outputs = [
+            _completed(refine(_with_sizes(fact, self.dimensions.expressed), inferred), fact, named)
+            for fact, inferred in zip(whole, own, strict=True)
+        ]
+        text = self._text(header, inputs, outputs)
+        if added := cut.inputs[cut.named :] if cut.named else ():
+            self.notes.append(f"the cut also needs {self._listed(added)}, added after the inputs that were named")
+        read = {*cut.outputs, *(value for place in cut.nodes for value in place.reads())} if cut.named else set()
+        if idle := [value for value in cut.inputs[: cut.named] if value not in read]:
+            self.notes.append(f"the outputs do not depend on {self._listed(idle)}")
+        return Standalone(
+            text,
+            tuple(self.names[value] for value in cut.inputs),
+            tuple(self.names[value] for value in cut.outputs),
+            frozenset(symbol.name for fact in inputs for symbol in fact.symbols),
+            frozenset(self.callees),
+            tuple(self.notes),
+            tuple(self._gaps([*zip(cut.inputs, inputs, strict=True), *zip(cut.outputs, outputs, strict=True)])),
+        )
+
+    def _listed(self, values: list[Value]) -> str:
+        return listed([f"`{self.names[value]}`" for value in values])
+
+    def _gaps(self, boundary: list[tuple[Value, Fact]]) -> Iterator[str]:
+        untyped = {value: None for value, fact in boundary if fact.declaration() is None}
+        unranked = {v: None for v, fact in boundary if fact.kind.endswith("tensor") and fact.shape is None}
+        for what, values in (("type", list(untyped)), ("rank", [value for value in unranked if value not in untyped])):
+            if values:
+                yield f"the {what} of {self._listed(values)} is not known, and onnx's checker needs it"
+
+    # Nodes
+
+    def _nodes(self) -> Iterator[Piece]:
+        """Values of several graphs come to stand in one, where two may have had the same name."""
+        cut, names = self.cut, self.names
+        fresh, labels, visible = Names(value_names(cut.site.root)), Names(), set[str]()
+        given = set(cut.inputs)
+        for value in (*cut.inputs[: cut.named], *cut.outputs, *cut.inputs, *cut.initializers):
+            if value not in names:
+                names[value] = fresh.fresh(value.name) if value.name in visible else value.name
+                visible.add(names[value])
+        defined = {names[value] for value in (*cut.inputs, *cut.initializers)}
+        rewriter = Rewriter(fresh, defined, self.surroundings.arguments)
+        for place in cut.nodes:
+            results = {}
+            for value in place.results():
+                if value in given:  # the node must still put it somewhere
+                    results[value.name] = fresh.fresh(f"{value.name}_unused")
+                    continue
+                if value not in names:
+                    names[value] = fresh.fresh(value.name) if value.name in visible else value.name
+                    visible.add(names[value])
+                results[value.name] = names[value]
+            node, reads = place.node, {value.name: names[value] for value in place.reads()}
+            label = labels.fresh(node.label) if node.label else None
+            edits = list(rewriter.edits(place, reads, [results.get(name, "") for name in node.outputs], label))
+            defined.update(results.values())
+            yield nodes_of(self.source, place.site).piece(place.at, edits)
+
+    # Declarations
+
+    def _listing(self, site: Site, role: DeclarationRole) -> Listing:
+        return Listing(self.source, site.declarations(role), site.origin)
+
+    def _declaration(self, value: Value, fact: Fact, roles: tuple[DeclarationRole, ...]) -> Piece:
+        """With the comments of the declaration that the value had, which may hold its metadata."""
+        code = " ".join(filter(None, (fact.declaration(), spell(self.names[value]))))
+        site = value.definition.site if value.definition else self.cut.site
+        for role in roles:
+            index = site.declarations(role).by_name.get(value.name)
+            if index is not None and not site.declarations(role)[index].tensor:
+                return self._listing(site, role).piece(index)._replace(code=code, spaced=False)
+        return Piece(code)
+
+    def _copy(self, value: Value, site: Site, role: DeclarationRole, index: int) -> Piece:
+        name = self.names[value]
+        edits = [Edit(site.declared_name_span(role, index), spell(name))] if name != value.name else []
+        return self._listing(site, role).piece(index, edits)
+
+    def _initializers(self) -> tuple[list[Piece], list[Piece]]:
+        """What they add to the inputs, and to the values."""
+        inputs, values = [], []
+        must_be_inputs = (ir_version(self.cut.site) or 4) < 4
+        for value in self.cut.initializers:
+            assert value.definition and value.initializer
+            site, role, index, _ = value.initializer
+            if role == "inputs":
+                inputs.append(self._copy(value, site, "inputs", index))
+                continue
+            values.append(self._copy(value, site, "values", index))
+            if value.definition.role == "inputs" or must_be_inputs:
+                fact = _with_sizes(self.surroundings.fact(value), self.dimensions.named)
+                inputs.append(self._declaration(value, fact, ("inputs",)))
+        return inputs, values
+
+    def _declared_types(self) -> Iterator[Piece]:
+        """Of the values inside. They are all that is known of what a custom operator gives."""
+        boundary = {*self.cut.inputs, *self.cut.outputs}
+        for site in dict.fromkeys(place.site for place in self.cut.nodes):
+            names = self.surroundings.scope(site).evaluator.names
+            roles: tuple[DeclarationRole, ...] = ("values", "outputs")
+            declarations = {d.name: d for role in roles for d in site.declarations(role) if d.type and not d.tensor}
+            for name, declaration in declarations.items():
+                if (value := value_at(site, name)) in self.names and value.producer and value not in boundary:
+                    fact = _with_sizes(fact_of_type(declaration.type, names), self.dimensions.named)
+                    yield from (self._declaration(value, fact, roles),) if fact.declaration() else ()
+
+    # The whole
+
+    def _header(self, infer_with: Callable[[str], Inference]) -> str:
+        main, used = self.tree.main, domains_of(self.callees)
+        headers = [self.cut.site.root.graph.header, main and main.header]
+        known: dict[str, int] = {}
+        for header in (*headers, *(self.tree.graphs[index].header for index in self.functions)):
+            known |= {domain: v for domain, v in (schemas.opsets_of(header) or {}).items() if domain not in known}
+        opsets = {domain: version for domain, version in known.items() if domain in used}
+        if main and main.header:
+            header, opsets = main.header, opsets or dict(list(known.items())[:1])
+            spans = [entry.value_span for entry in header.entries if entry.key == "opset_import"]
+            edits = [Edit(span, "[]" if number else imports_text(opsets)) for number, span in enumerate(spans)]
+            return apply_edits(header.span.shifted(self.tree.graphs.start(0)).of(self.tree.text), edits)
+        guessed = sorted((used or {""}) - known.keys())
+        opsets = {domain: schemas.newest_opset(domain) or 1 for domain in guessed} | opsets
+        if "" in guessed:
+            histories = (schemas.history("", callee.name) for callee in self.callees if not callee.domain)
+            versions = sorted({schema.since for history in histories for schema in history}, reverse=True)
+            versions = versions or [opsets[""]]
+            fitting = (v for v in versions if not _has_errors(infer_with(_new_header(opsets | {"": v}))))
+            opsets[""] = next(fitting, versions[0])
+        if guessed:
+            self.notes.append(f"the text names no opsets, so the cut imports {imports_text(opsets)}")
+        return _new_header(opsets)
+
+    def _carried(self, kind: str) -> str:
+        """The metadata of the model or of the graph, without what is about other parts of it."""
+        patch: dict[str, Any] = {}
+        for found in self.comments:
+            if found.kind == kind and (kind == "model" or (found.site == self.cut.site and not found.site.is_function)):
+                patch |= {field: value for field, value in found.patch.items() if field not in _OF_THE_WHOLE}
+        if isinstance(annotations := patch.pop("quantization_annotation", None), list):
+            known = set(self.names.values())
+            if kept := [a for a in annotations if isinstance(a, dict) and _annotated_tensors(a) <= known]:
+                patch["quantization_annotation"] = kept
+        return carried.comment(kind, patch)
+
+    def _infer(self, header: str, inputs: list[Fact]) -> Inference:
+        text = self._text(header, inputs, [ANYTHING] * len(self.cut.outputs))
+        return infer(parse(text, kind="model"), replace(self.inference.environment, dims={}))
+
+    def _text(self, header: str, input_facts: list[Fact], output_facts: list[Fact]) -> str:
+        cut, indent, newline = self.cut, self.indent, self.source.newline
+        defaults, initializers = self._initializers()
+        inputs = [self._declaration(v, f, ("inputs", "values")) for v, f in zip(cut.inputs, input_facts, strict=True)]
+        outputs = [
+            self._declaration(v, f, ("outputs", "values")) for v, f in zip(cut.outputs, output_facts, strict=True)
+        ]
+        values = [*initializers, *self._declared_types()]
+        name = spell(f"{cut.site.graph.name}_part".removeprefix("_"))
+        signature = f"{name} {bracketed([*inputs, *defaults], '()', indent, newline)}"
+        lines = [header + self._carried("model"), f"{signature} => {bracketed(outputs, '()', indent, newline)}"]
+        if values:
+            lines += [bracketed(values, "<>", indent, newline), "{"]
+        else:
+            lines[-1] += " {"
+        lines[-1] += self._carried("graph")
+        lines += [indent + lines_of(self.nodes, indent, newline), "}"] if self.nodes else ["}"]
+        for index in self.functions:
+            lines += ["", lines_of([Listing(self.source, self.tree.graphs, 0).piece(index)], "", newline)]
+        legend = [f"# {name} is {size} in the whole model" for name, size in self.dimensions.made_up.items()]
+        return newline.join([*(" ".join(line.splitlines()) for line in legend), *lines, ""])
+
+
+def _new_header(opsets: Mapping[str, int]) -> str:
+    imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+    version = max(onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True), 10)  # 10 has overloads
+    return f"<ir_version: {version}, opset_import: {imports_text(opsets)}>"
+
+
+def _annotated_tensors(annotation: dict[str, Any]) -> set[str]:
+    entries = annotation.get("quant_parameter_tensor_names")
+    parameters = (
+        (entry.get("value") for entry in entries if isinstance(entry, dict)) if isinstance(entries, list) else ()
+    )
+    return set(map(str, (annotation.get("tensor_name"), *parameters)))
+
+
+def _has_errors(inference: Inference) -> bool:
+    return bool(inference.main and inference.main.has_errors)
+
+
+def _with_sizes(fact: Fact, size_of: Callable[[Dim], Dim]) -> Fact:
+    """Only what a declared type can say."""
+    shape = None if fact.shape is None else map(size_of, fact.shape)
+    return Fact(fact.kind, fact.element, shape, inner=fact.inner and _with_sizes(fact.inner, size_of))
+
+
+def _of_inputs(size: Dim) -> Dim:
+    return size if all(symbol.kind == "model" for symbol in symbols_of(size)) else UNKNOWN
+
+
+def _is_exact(fact: Fact) -> bool:
+    if fact.inner:
+        return _is_exact(fact.inner)
+    return bool(fact.element) and fact.shape is not None and UNKNOWN not in fact.shape
+
+
+def _completed(fact: Fact, whole: Fact, name_of: Callable[[Dim], Dim]) -> Fact:
+    """With a name for each size that only the whole model can tell."""
+    if fact.inner and whole.inner:
+        return fact.replace(inner=_completed(fact.inner, whole.inner, name_of))
+    if not (fact.shape and whole.shape):
+        return fact
+    sizes = zip(fact.shape, whole.shape, strict=True)
+    return fact.replace(shape=[name_of(original) if size is UNKNOWN else size for size, original in sizes])

@@ -1,0 +1,67 @@
+"""What is known at a place in the model. In a function, that is what its first call passes."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from onnx_lsp.extraction.cuts import Place, Value
+from onnx_lsp.extraction.rewriting import Argument, arguments_of
+from onnx_lsp.graph.sites import Site, top_level_sites
+from onnx_lsp.shapes.declared import fact_of_type
+from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
+from onnx_lsp.shapes.inference import Inference
+from onnx_lsp.shapes.scope import Scope
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    root: Scope
+    arguments: Mapping[str, Argument] | None = None
+    call: Place | None = None
+
+    def scope(self, site: Site) -> Scope:
+        if site.parent is None:
+            return self.root
+        node, attribute = site.holder
+        return (self.scope(site.parent).outcomes[node].bodies or {})[attribute]
+
+    def fact(self, value: Value) -> Fact:
+        made = value.definition
+        if made is None:
+            return ANYTHING
+        scope = self.scope(made.site)
+        fact = scope.fact(value.name)
+        if made.role == "inputs":  # inference takes a body's shapes from the operands alone
+            fact = refine(fact, fact_of_type(made.site.graph.inputs[made.item].type, scope.evaluator.names))
+        return fact
+
+    def is_omitted(self, value: Value) -> bool:
+        """Whether it is a function's input that the call leaves out."""
+        made = value.definition
+        return bool(made and made.site.is_function and made.role == "inputs" and not self.root.facts.get(value.name))
+
+
+def surroundings_of(inference: Inference, site: Site) -> Surroundings:
+    root, text = site.root, inference.tree.text
+    alone = inference.scope_of(root)
+    assert alone
+    if not root.is_function:
+        return Surroundings(alone)
+    sites = {top.graph: top for top in top_level_sites(inference.tree)}
+    pending: deque[tuple[Site, Scope, Mapping[str, Argument]]] = deque()
+    if inference.main:
+        pending.append((sites[inference.main.graph], inference.main, {}))
+    seen = set()
+    while pending:
+        caller, scope, outer = pending.popleft()
+        for index, outcome in enumerate(scope.outcomes):
+            pending += ((caller.body(index, at), body, outer) for at, body in (outcome.bodies or {}).items())
+            if (called := outcome.callee) and called not in seen and called.graph in sites:
+                seen.add(called)
+                arguments = arguments_of(text, Place(caller, index), sites[called.graph], outer)
+                if called.graph is root.graph:
+                    return Surroundings(called, arguments, Place(caller, index))
+                pending.append((sites[called.graph], called, arguments))
+    return Surroundings(alone, arguments_of(text, None, root, None))
