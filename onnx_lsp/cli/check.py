@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import time
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,39 +11,102 @@ from typing import TYPE_CHECKING
 import click
 
 from onnx_lsp.cli.options import dim_option
+from onnx_lsp.errors import OnnxLspError
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from onnx_lsp.rules.settings import Layer
     from onnx_lsp.workspace.diagnostics import Diagnostic
 
+_FORMATS = ("full", "concise", "json", "github", "sarif")
+
 
 @click.command("check")
-@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True), metavar="PATH...")
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path, allow_dash=True, readable=False), metavar="PATH...")
 @click.option("--reference", type=click.Path(path_type=Path), help="Also report differences from this model.")
 @dim_option
-@click.option("--format", "format_", type=click.Choice(["full", "concise", "json"]), default="full", show_default=True)
-def command(paths: tuple[Path, ...], reference: Path | None, dims: dict[str, int], format_: str) -> None:
+@click.option("--format", "format_", type=click.Choice(_FORMATS), default="full", show_default=True)
+@click.option("--error-on-warning", is_flag=True, help="Exit with 1 if there is a warning too.")
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out what this .gitignore pattern matches.")
+@click.option("--force-exclude", is_flag=True, help="Apply excludes also to the paths that are named.")
+@click.option(
+    "--stdin-filename",
+    type=click.Path(path_type=Path, readable=False),
+    help="The file that standard input stands for. It picks the format, the settings and the weights.",
+)
+@click.option("--watch", is_flag=True, help="Check again whenever a file changes.")
+def command(
+    paths: tuple[Path, ...],
+    reference: Path | None,
+    dims: dict[str, int],
+    format_: str,
+    error_on_warning: bool,
+    exclude: tuple[str, ...],
+    force_exclude: bool,
+    stdin_filename: Path | None,
+    watch: bool,
+) -> None:
     """Report the faults in files, folders, or standard input (-).
 
     Exits with 1 if there is an error.
     """
+    paths = paths or ((Path("-"),) if stdin_filename else ())
+    if not paths:
+        raise click.UsageError("Missing argument 'PATH...'.")
+    if stdin_filename and Path("-") not in paths:
+        raise click.UsageError("--stdin-filename names standard input, so give `-` as a path, or no path.")
+    if watch and Path("-") in paths:
+        raise click.UsageError("--watch cannot watch standard input.")
+
     from onnx_lsp.cli import files, reports
     from onnx_lsp.workspace.host import overrides
+    from onnx_lsp.workspace.walking import is_excluded
 
     layers = overrides({"reference": reference, "dims": dims}, "the command line")
-    found = files.expand(paths)
-    diagnostics = [d for batch in files.for_each(found, partial(_check, layers=layers), "Checking") for d in batch]
-    reports.write(diagnostics, format_, len(found))
-    raise SystemExit(int(any(diagnostic.severity == "error" for diagnostic in diagnostics)))
+    excludes = overrides({"exclude": exclude or None}, "the command line")
+    if force_exclude:
+        named = {files.STANDARD_INPUT: stdin_filename}
+        paths = tuple(path for path in paths if not ((name := named.get(path, path)) and is_excluded(name, excludes)))
+
+    def is_there(path: Path) -> bool:
+        return path == files.STANDARD_INPUT or os.path.lexists(path)
+
+    def find() -> list[Path]:
+        return files.expand(list(filter(is_there, paths)), excludes)
+
+    missing = [str(path) for path in paths if not is_there(path)]
+    if watch and not missing:
+        _watch(find, layers, format_)
+    diagnostics: list[Diagnostic] = []
+    if not missing or (len(missing) < len(paths) and not watch):
+        found, work = find(), partial(_check, layers=layers, stdin_filename=stdin_filename)
+        diagnostics = [d for batch in files.for_each(found, work, "Checking") for d in batch]
+        reports.write(diagnostics, format_, len(found))
+    if missing:
+        raise OnnxLspError(f"{', '.join(missing)}: no such file or folder")
+    failing = ("error", "warning") if error_on_warning else ("error",)
+    raise SystemExit(int(any(diagnostic.severity in failing for diagnostic in diagnostics)))
 
 
-def _check(path: Path, layers: tuple[Layer, ...]) -> list[Diagnostic]:
+def _check(path: Path, layers: tuple[Layer, ...], stdin_filename: Path | None) -> list[Diagnostic]:
     from onnx_lsp.cli import files
-    from onnx_lsp.errors import OnnxLspError
-    from onnx_lsp.workspace.diagnostics import check_document, unreadable
+    from onnx_lsp.workspace.diagnostics import check_file
+    from onnx_lsp.workspace.host import FileHost
+
+    name = stdin_filename if path == files.STANDARD_INPUT else path
+    host = FileHost(name.absolute().parent if name else None, layers)
+    return check_file(name, host, lambda: files.read(path, stdin_filename))
+
+
+def _watch(find: Callable[[], list[Path]], layers: tuple[Layer, ...], format_: str) -> None:
+    from onnx_lsp.cli import reports
+    from onnx_lsp.cli.watching import rounds
 
     try:
-        document = files.read(path)
-    except OnnxLspError as error:
-        return [unreadable(str(error).removeprefix(f"{path}: "), path)]
-    return check_document(document, layers)
+        for diagnostics, file_count in rounds(find, layers):
+            click.clear()
+            reports.write(diagnostics, format_, file_count)
+            reports.echo(f"[{time.strftime('%X')}] Watching for changes; Ctrl+C stops.", err=True)
+    except KeyboardInterrupt:
+        raise SystemExit(0) from None

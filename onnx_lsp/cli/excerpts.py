@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from dataclasses import replace
 from typing import NamedTuple
 
 import click
@@ -31,21 +32,37 @@ def _width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in _shown(text))
 
 
+def _marks(diagnostic: Diagnostic) -> list[_Mark]:
+    marks = [_Mark(diagnostic.location, diagnostic.label, True)]
+    marks += (_Mark(note.location, note.message, False) for note in diagnostic.notes)
+    if diagnostic.as_text is None:
+        return marks
+    # `node {` says nothing, so show the ONNX text, under the line numbers of the file.
+    return [
+        shown._replace(location=replace(at, line=line, end_line=line + at.end_line - at.line))
+        for mark, shown in zip(marks, _marks(diagnostic.as_text), strict=True)
+        for at, line in [(shown.location, mark.location.line)]
+    ]
+
+
 def render(diagnostic: Diagnostic) -> str:
     place, colour = diagnostic.location, COLOURS[diagnostic.severity]
-    marks = [_Mark(place, diagnostic.label, True), *(_Mark(n.location, n.message, False) for n in diagnostic.notes)]
+    marks = _marks(diagnostic)
     gutter = " " * max(len(str(mark.location.line)) for mark in marks)
     title = click.style(f"{diagnostic.severity}[{diagnostic.code}]", fg=colour, bold=True)
     lines = [f"{title}: {click.style(printable(diagnostic.message), bold=True)}"]
-    by_line: dict[tuple[bool, str, int, int], list[_Mark]] = {}
+    by_line: dict[tuple[bool, str, int, int, str], list[_Mark]] = {}
     for mark in marks:
         at = mark.location
-        by_line.setdefault((at.path != place.path, at.path or "-", at.line, at.excerpt_column), []).append(mark)
+        by_line.setdefault((at.path != place.path, at.path or "-", at.line, at.excerpt_column, at.excerpt), []).append(
+            mark
+        )
     shown_path, shown_line = None, 0
-    for (_, path, line, _), here in sorted(by_line.items()):
+    for (_, path, line, *_), here in sorted(by_line.items()):
         if path != shown_path:
             at = here[0].location if shown_path else place
-            lines.append(f"{gutter}{_frame('-->')} {printable(path)}:{at.line}:{at.column}")
+            how = " (shown as ONNX text)" * here[0].location.is_printed
+            lines.append(f"{gutter}{_frame('-->')} {printable(path)}:{at.line}:{at.column}{how}")
         elif line > shown_line + 1:
             lines.append(_frame("..."))
         shown_path, shown_line = path, line

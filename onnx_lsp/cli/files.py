@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.workspace.documents import TEXT_SUFFIXES, Document, decode_document, read_document
+from onnx_lsp.rules.settings import Layer
+from onnx_lsp.workspace.documents import Document, decode_document, read_document
+from onnx_lsp.workspace.stamps import stamp_of
+from onnx_lsp.workspace.walking import is_model_file, walk
 
 R = TypeVar("R")
 STANDARD_INPUT = Path("-")
@@ -18,21 +21,23 @@ _BYTES_PER_WORKER = 4 << 20
 _BYTES_PER_FILE = 4 << 10
 
 
-def expand(paths: Sequence[Path]) -> list[Path]:
-    """In a stable order, each once."""
+def expand(
+    paths: Sequence[Path], layers: tuple[Layer, ...] = (), wanted: Callable[[Path], bool] = is_model_file
+) -> list[Path]:
+    """In a stable order, each once. `wanted`, .gitignore and `exclude` choose among the files in folders."""
     files: list[Path] = []
     for path in paths:
-        if path != STANDARD_INPUT and path.is_dir():
-            files += sorted(found for found in path.rglob("*") if found.suffix in TEXT_SUFFIXES and found.is_file())
-        elif path == STANDARD_INPUT or path.exists():
+        if path != STANDARD_INPUT and os.path.isdir(path):  # noqa: PTH112
+            files += sorted(walk(path, layers, wanted))
+        elif path == STANDARD_INPUT or os.path.lexists(path):
             files.append(path)
         else:
             raise OnnxLspError(f"{path}: no such file or folder")
     return list(dict.fromkeys(files))
 
 
-def read(path: Path) -> Document:
-    return decode_document(sys.stdin.buffer.read(), None) if path == STANDARD_INPUT else read_document(path)
+def read(path: Path, stdin_filename: Path | None = None) -> Document:
+    return decode_document(sys.stdin.buffer.read(), stdin_filename) if path == STANDARD_INPUT else read_document(path)
 
 
 def for_each(files: Sequence[Path], work: Callable[[Path], R], description: str) -> Iterator[R]:
@@ -47,7 +52,7 @@ def for_each(files: Sequence[Path], work: Callable[[Path], R], description: str)
 
 
 def _results(files: Sequence[Path], work: Callable[[Path], R]) -> Iterator[R]:
-    size = sum(_BYTES_PER_FILE + path.stat().st_size for path in files if path.is_file())
+    size = sum(_BYTES_PER_FILE + stamp[1] for stamp in map(stamp_of, files) if stamp)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(cores, len(files), size // _BYTES_PER_WORKER, 32)
     if workers < 2 or STANDARD_INPUT in files:

@@ -17,6 +17,7 @@ _COMMANDS = (
     "check",
     "shapes",
     "extract",
+    "convert",
     "server",
 )
 

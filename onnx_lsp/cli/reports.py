@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import click
 
+from onnx_lsp.cli import ci_reports
 from onnx_lsp.cli.excerpts import COLOURS, printable, render
 from onnx_lsp.rules.finding import SEVERITIES
 from onnx_lsp.workspace.diagnostics import Diagnostic
@@ -25,8 +26,12 @@ def write(diagnostics: Sequence[Diagnostic], format_: str, file_count: int) -> N
     if format_ == "json":
         click.echo(json.dumps([_record(diagnostic) for diagnostic in diagnostics], indent=1))
         return
+    if format_ == "sarif":
+        click.echo(json.dumps(ci_reports.sarif(diagnostics), indent=1))
+        return
+    show = {"concise": concise, "github": ci_reports.github}.get(format_, render)
     for diagnostic in diagnostics:
-        echo(concise(diagnostic) if format_ == "concise" else render(diagnostic))
+        echo(show(diagnostic))
     echo(_summary(diagnostics, file_count), err=True)
 
 

@@ -53,10 +53,11 @@ def _infer(path: Path, layers: tuple[Layer, ...], as_json: bool) -> tuple[Any, l
     from onnx_lsp.workspace.shape_report import Shapes
 
     try:
-        snapshot = analyze_document(files.read(path), layers)
-        shapes = Shapes(snapshot, diagnostics_of(snapshot, path))
+        document = files.read(path)
+        snapshot = analyze_document(document, layers)
+        shapes = Shapes(snapshot, diagnostics_of(snapshot, document))
     except OnnxLspError as error:
-        shapes = Shapes(analyze_document(Document("")), [unreadable(str(error).removeprefix(f"{path}: "), path)])
+        shapes = Shapes(analyze_document(Document("")), [unreadable(error, path)])
     return shapes.to_json() if as_json else _text(shapes), shapes.diagnostics
 
 

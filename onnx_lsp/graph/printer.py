@@ -20,8 +20,13 @@ from onnx_lsp.syntax.tokens import is_identifier
 Printable = onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto
 _INDENT = "  "
 _WIDTH = 120
-_VALUE_FIELDS = {
-    "float": "f", "int": "i", "string": "s", "tensor": "t", "graph": "g", "type_proto": "tp",
+VALUE_FIELDS = {
+    "float": "f",
+    "int": "i",
+    "string": "s",
+    "tensor": "t",
+    "graph": "g",
+    "type_proto": "tp",
     **{kind: kind for kind in ("floats", "ints", "strings", "sparse_tensor")},
     **{kind: kind for kind in ("tensors", "graphs", "sparse_tensors", "type_protos")},
 }
@@ -203,7 +208,7 @@ class _Printer:
             annotation = f": {_KINDS[fields.take('type')]}" if kind else ""
             return name, f"{_word(name)}{annotation} = @{_word(fields.text('ref_attr_name'))}", fields.rest(self.shrink)
         real_type = fields.take("type", None)
-        kind = kind or next((kind for kind, field in _VALUE_FIELDS.items() if field in fields.left), "ints")
+        kind = kind or next((kind for kind, field in VALUE_FIELDS.items() if field in fields.left), "ints")
         if kind == "sparse_tensor" and kind in fields.left:
             name = "value" if is_constant and name == "sparse_value" else name
             type_, values = self._dense(attribute.sparse_tensor, where)
@@ -211,7 +216,7 @@ class _Printer:
             return name, f"{_word(name)} = {type_} {'= ' * values.startswith('[')}{values}", {"$sparse": whole}
         value = self._attribute_value(fields, kind, indent, where)
         if not value:
-            if _VALUE_FIELDS[kind] in fields.left:
+            if VALUE_FIELDS[kind] in fields.left:
                 self.caveats.append(f"the value of {where}")
             kind, value = kind.removesuffix("s") + "s", "[]"
         if real_type != (shown_type := onnx.AttributeProto.AttributeType.Value(kind.upper())):
@@ -220,7 +225,7 @@ class _Printer:
 
     def _attribute_value(self, fields: Fields, kind: str, indent: str, where: str) -> str:
         """Empty if the syntax has no way to say it."""
-        field = _VALUE_FIELDS[kind]
+        field = VALUE_FIELDS[kind]
         match kind:
             case "int":
                 return str(fields.always(field, 0))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -21,6 +22,9 @@ def _rules_page() -> str:
 
 
 def diagnostics(view: View) -> list[lsp.Diagnostic]:
+    if view.origin:
+        original = replace(view, snapshot=replace(view.snapshot, source=view.origin.source))
+        return [diagnostic(original, finding) for finding, _ in view.origin.findings(view.snapshot)]
     return [diagnostic(view, finding) for finding in view.snapshot.findings]
 
 

@@ -10,7 +10,9 @@ from typing import Any
 from lsprotocol import types as lsp
 
 from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.syntax.text import Edit, Encoding, Source, Span
+from onnx_lsp.workspace.origins import Origin
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class View:
     version: int | None = None
     client: Client = field(default_factory=Client)
     preferences: Mapping[str, Any] = field(default_factory=dict)  # the editor's settings that are not the linter's
+    origin: Origin | None = None  # if the editor has JSON or protobuf text, and the snapshot is of our printing of it
 
     def offset(self, position: lsp.Position) -> int:
         return self.snapshot.source.offset(position.line, position.character, self.client.encoding)
@@ -57,6 +60,8 @@ class View:
         return lsp.Location(self.uri, self.range(span))
 
     def text_edits(self, edits: Iterable[Edit]) -> list[lsp.TextEdit]:
+        if self.origin:
+            raise OnnxLspError("only ONNX text can be edited this way; convert this file first")
         return [lsp.TextEdit(self.range(span), text) for span, text in sorted(edits, key=lambda edit: edit.span)]
 
     def workspace_edit(self, edits: Iterable[Edit]) -> lsp.WorkspaceEdit:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from onnx_lsp.graph import tensor_faults, tensors
+from onnx_lsp.graph import tensor_data, tensor_faults, tensors
 from onnx_lsp.graph.sites import Site
 from onnx_lsp.graph.tensor_faults import TensorFault
 from onnx_lsp.graph.tensors import Weights, WeightsError
@@ -92,6 +92,8 @@ def _faults(tensor: Tensor, weights: Weights | None) -> tuple[_Fault, ...]:
 
 def _external_fault(tensor: Tensor, weights: Weights | None) -> tuple[Span, str, str] | None:
     entries = {pair.key: pair for pair in tensor.external or ()}
+    if [(key, pair.value) for key, pair in entries.items()] == [tensor_data.SPARSE_ENTRY]:
+        return None
     if tensor.type.element == "string":
         return tensor.data_span, "strings cannot be stored as external data", ""
     for key in ("offset", "length"):

@@ -7,6 +7,7 @@ import importlib
 import importlib.metadata
 import logging
 import pkgutil
+import re
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
@@ -26,6 +27,7 @@ from onnx_lsp.server.documents import OpenDocument
 from onnx_lsp.server.progress import Progress, progress
 from onnx_lsp.server.transport import Protocol
 from onnx_lsp.syntax.text import Encoding
+from onnx_lsp.workspace.formats.kinds import format_of_name
 
 _log = logging.getLogger(__name__)
 # Takes a request's parameters or a command's one argument, as a dict.
@@ -55,7 +57,8 @@ class Server(LanguageServer):
         return Client(self.client_capabilities, cast("Encoding", getattr(encoding, "value", encoding)), root)
 
     def view_of(self, document: OpenDocument, snapshot: Snapshot, version: int) -> View:
-        return View(snapshot, document.uri, document.path, version, self.client, self.preferences.get(document.uri, {}))
+        preferences, origin = self.preferences.get(document.uri, {}), document.origins.get(snapshot.source)
+        return View(snapshot, document.uri, document.path, version, self.client, preferences, origin)
 
     async def view(self, uri: str, *, complete: bool = False) -> View:
         """The document as it is now. Unless `complete`, facts far below an edit may still be the earlier ones."""
@@ -67,13 +70,14 @@ class Server(LanguageServer):
     def document_feature(
         self, method: str, answer: Callable[[View, Any], Any], options: Any = None, *, complete: bool = False
     ) -> None:
-        """Answer a request about one document with a plain function, in a thread. A closed document gets null."""
+        """Answer a request about one document with a plain function, in a thread. Null unless it is ONNX text."""
 
         async def handle(params: Any) -> Any:
             uri = params["textDocument"]["uri"] if isinstance(params, dict) else params.text_document.uri
             if uri not in self.documents:
                 return None
-            return await asyncio.to_thread(answer, await self.view(uri, complete=complete), params)
+            view = await self.view(uri, complete=complete)
+            return None if view.origin else await asyncio.to_thread(answer, view, params)
 
         self.request(method, handle, options)
 
@@ -145,6 +149,12 @@ def path_of(uri: str) -> Path | None:
     """None unless the URI is a file's."""
     path = to_fs_path(uri) if uri.startswith("file:") else None
     return Path(path) if path and "\0" not in path else None
+
+
+def model_path_of(uri: str) -> Path | None:
+    """Also for the text view of a binary model, whose URI is the file's under any scheme."""
+    path = path_of(re.sub(r"^(?!untitled:)[^:/]+:(?=/)", "file:", uri))
+    return path if uri.startswith("file:") or format_of_name(path) == "binary" else None
 
 
 def create_server() -> Server:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
@@ -18,7 +19,9 @@ from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.rules.context import Cancelled
 from onnx_lsp.shapes.scope import Pace
 from onnx_lsp.syntax.text import Encoding, Source, Span
+from onnx_lsp.workspace.buffers import Buffer
 from onnx_lsp.workspace.host import FileHost
+from onnx_lsp.workspace.origins import Origin
 
 _log = logging.getLogger(__name__)
 # How long inference may go on before the edited place is published.
@@ -60,6 +63,8 @@ class OpenDocument:
     ) -> None:
         self.uri, self.language, self.path, self.host = item.uri, item.language_id, path, host
         self.revision = Revision(Source(item.text), item.version)
+        self.origins: WeakKeyDictionary[Source, Origin] = WeakKeyDictionary()  # by the source of a snapshot
+        self._buffer = Buffer(path)
         self._on_snapshot, self._progress = on_snapshot, progress
         self._queue: deque[Revision] = deque()
         self._snapshot: Snapshot | None = None
@@ -132,10 +137,17 @@ class OpenDocument:
 
     async def _analyse(self, revision: Revision) -> None:
         async with self._progress(f"Checking {self.path.name if self.path else 'the model'}"):
+            source = revision.source
+            if not self._buffer.is_plain(source):
+                source, weights, origin = await asyncio.to_thread(self._buffer.read, source)
+                self.host.use_weights(weights)
+                self.origins.update({source: origin} if origin else {})
+            else:
+                self.host.use_weights(None)
             pace = Pace(_timer(_EARLY_SECONDS if self._snapshot else _FIRST_SECONDS), catch_up=False)
             while True:
                 snapshot = self._snapshot = await asyncio.to_thread(
-                    analyze, revision.source, self.host, self._snapshot, pace=pace, should_stop=self._is_superseded
+                    analyze, source, self.host, self._snapshot, pace=pace, should_stop=self._is_superseded
                 )
                 revision.settle(snapshot)
                 if self._is_superseded():

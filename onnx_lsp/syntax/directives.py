@@ -23,11 +23,15 @@ class Directive(NamedTuple):
 
 
 def directives(tree: Tree) -> Iterator[Directive]:
-    text, position = tree.text, 0
+    return directives_in(tree.text)
+
+
+def directives_in(text: str) -> Iterator[Directive]:
+    position = 0
     while (position := text.find("onnx-lsp:", position)) >= 0:
         mark = _MARK.match(text, position)
         if mark is None:
-            position = text.find("\n", position) % (len(text) + 1)
+            position += 1  # an `ignore` may follow on the same line
             continue
         line_start = text.rfind("\n", 0, position) + 1
         code = _CODE.match(text, line_start, position)

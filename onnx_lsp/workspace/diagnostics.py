@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.analysis.snapshot import Snapshot, analyze
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.graph.carried import without_carried
 from onnx_lsp.rules.finding import Finding, Severity
 from onnx_lsp.rules.settings import Layer
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK
 from onnx_lsp.workspace.documents import Document, ModelLike, UnreadableError, as_document
-from onnx_lsp.workspace.host import analyze_document, overrides
+from onnx_lsp.workspace.host import FileHost, analyze_document, overrides
+from onnx_lsp.workspace.origins import Origin, printed_findings
 
 _EXCERPT_MARGIN = 60
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Location:
     end_column: int
     excerpt: str = ""  # the first line, or on a very long line the part around the place
     excerpt_column: int = 1  # of the excerpt's first character
+    is_printed: bool = False  # it lies in the text that `onnx-lsp convert` gives for the model, not in its file
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Diagnostic:
     location: Location
     notes: tuple[Note, ...] = ()
     label: str = ""
+    as_text: Diagnostic | None = None  # for JSON and protobuf text: the same finding in the model's ONNX text
 
     @property
     def line(self) -> int:
@@ -83,16 +90,55 @@ def diagnostic_of(finding: Finding, source: Source, path: str | None) -> Diagnos
     return Diagnostic(finding.code, finding.severity or "error", finding.message, location, notes, finding.label)
 
 
-def diagnostics_of(snapshot: Snapshot, path: Path | None) -> list[Diagnostic]:
-    return [diagnostic_of(finding, snapshot.source, str(path) if path else None) for finding in snapshot.findings]
+def diagnostics_of(snapshot: Snapshot, document: Document) -> list[Diagnostic]:
+    """The findings of a document's snapshot, at their places in its file."""
+    path = str(document.path) if document.path else None
+    if document.format == "text":
+        return [diagnostic_of(finding, snapshot.source, path) for finding in snapshot.findings]
+    if document.original is None:
+        return [_as_printed(diagnostic_of(finding, snapshot.source, path)) for finding in printed_findings(snapshot)]
+    origin, diagnostics = Origin(document), []
+    for finding, shown in origin.findings(snapshot):
+        placed = diagnostic_of(finding, origin.source, path)
+        as_text = shown and _as_printed(diagnostic_of(shown, snapshot.source, path))
+        diagnostics.append(replace(placed, as_text=as_text))
+    return diagnostics
 
 
-def unreadable(cause: str, path: Path | None) -> Diagnostic:
-    return Diagnostic("unreadable-file", "error", cause, Location(str(path) if path else None, 1, 1, 1, 1))
+def _as_printed(diagnostic: Diagnostic) -> Diagnostic:
+    def printed(at: Location) -> Location:
+        is_own = at.path == diagnostic.location.path
+        return replace(at, excerpt=without_carried(at.excerpt), is_printed=True) if is_own else at
+
+    notes = tuple(Note(printed(note.location), note.message) for note in diagnostic.notes)
+    return replace(diagnostic, location=printed(diagnostic.location), notes=notes)
+
+
+def unreadable(error: OnnxLspError, path: Path | None) -> Diagnostic:
+    if not isinstance(error, UnreadableError):
+        error = UnreadableError(path, str(error).removeprefix(f"{path}: "))
+    location = Location(str(path) if path else None, error.line, error.column, error.line, error.column)
+    return Diagnostic("unreadable-file", "error", error.cause, location)
 
 
 def check_document(document: Document, layers: tuple[Layer, ...]) -> list[Diagnostic]:
-    return diagnostics_of(analyze_document(document, layers), document.path)
+    return diagnostics_of(analyze_document(document, layers), document)
+
+
+def check_file(path: Path | None, host: FileHost, read: Callable[[], Document]) -> list[Diagnostic]:
+    """For one file of many: whatever goes wrong is a finding, so that the rest are still checked."""
+    try:
+        document = read()
+        host.use_weights(document.weights)
+        return diagnostics_of(analyze(Source(document.text), host, kind=document.kind), document)
+    except OnnxLspError as error:
+        return [unreadable(error, path)]
+    except MemoryError:
+        return [unreadable(OnnxLspError("there is not enough memory to check it"), path)]
+    except Exception as error:
+        _log.debug("checking %s failed", path, exc_info=True)
+        cause = f"onnx-lsp failed on this file, which is a bug ({type(error).__name__}: {error})"
+        return [unreadable(OnnxLspError(cause), path)]
 
 
 def check(
@@ -106,4 +152,4 @@ def check(
     try:
         return check_document(as_document(model), layers)
     except UnreadableError as error:
-        return [unreadable(error.cause, Path(model) if isinstance(model, str | os.PathLike) else None)]
+        return [unreadable(error, Path(model) if isinstance(model, str | os.PathLike) else None)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import mmap
 import os
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,6 +15,7 @@ from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.printer import Printable, print_proto
 from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.syntax.directives import directives_in
 from onnx_lsp.syntax.tree import TreeKind
 from onnx_lsp.workspace.formats.binary import read_binary
 from onnx_lsp.workspace.formats.inline_weights import InlineWeights
@@ -87,7 +88,11 @@ def text_document(text: str, path: Path | None = None) -> Document:
         model = read_textual(text, format_)
     except TextualError as error:
         raise UnreadableError(path, str(error), error.line, error.column) from None
-    return _printed(model, path, InlineWeights(path), format_, text)
+    document = _printed(model, path, InlineWeights(path), format_, text)
+    settings = (
+        [d.text for d in directives_in(text) if not d.text.startswith("ignore[")] if format_ == "textproto" else []
+    )
+    return replace(document, text=document.text + "".join(f"# onnx-lsp: {setting}\n" for setting in settings))
 
 
 def as_document(model: ModelLike) -> Document:

@@ -16,7 +16,8 @@ from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.syntax.tree import Graph
 from onnx_lsp.workspace.config import file_layers
-from onnx_lsp.workspace.documents import Document, read_document
+from onnx_lsp.workspace.documents import Document, read_document, text_document
+from onnx_lsp.workspace.formats.inline_weights import InlineWeights
 from onnx_lsp.workspace.models import require_no_syntax_errors
 from onnx_lsp.workspace.stamps import Stamps, stamp_of
 from onnx_lsp.workspace.weights import FolderWeights
@@ -39,7 +40,7 @@ class FileHost:
         self.overrides = overrides
         self.pinned: Mapping[str, Any] = {}  # settings for a read-only text, which can hold no directive
         self._own_weights = weights
-        self._folder_weights = FolderWeights(folder) if folder and weights is None else None
+        self._folder_weights = FolderWeights(folder) if folder else None
         self._open_text = open_text
         self._stamps = Stamps()
         self._libraries: dict[Path, tuple[object, tuple[Graph, ...]]] = {}
@@ -49,7 +50,14 @@ class FileHost:
     def weights(self) -> Weights | None:
         if self._folder_weights and self._folder_weights.stamps.changed:
             self._folder_weights = FolderWeights(self._folder_weights.folder)
+        own, files = self._own_weights, self._folder_weights
+        if isinstance(own, InlineWeights) and own.beside and files and own.beside is not files:
+            self._own_weights = own.with_beside(files) if own.beside.folder == files.folder else own
         return self._own_weights or self._folder_weights
+
+    def use_weights(self, weights: Weights | None) -> None:
+        """Those of a model that holds its own. None stands for the files in the folder."""
+        self._own_weights = weights
 
     @property
     def is_outdated(self) -> bool:
@@ -89,7 +97,7 @@ class FileHost:
             self._model = None
             if version[2] is None and stamp_of(path) is None:
                 raise OnnxLspError(f"there is no file {path}")
-            document = read_document(path) if version[2] is None else Document(version[2], path)
+            document = read_document(path) if version[2] is None else text_document(version[2], path)
             tree = parse(document.text, before.inference.tree if before else None, document.kind)
             require_no_syntax_errors(tree, path)
             inference = infer(tree, Environment(weights=document.weights or FolderWeights(path.parent)))

@@ -151,4 +151,4 @@ def infer_shapes(model: ModelLike, *, dims: Mapping[str, int] | None = None) -> 
     snapshot = analyze_document(document, overrides({"dims": dims}, "the call"))
     if message := next(unknown_dimensions(dims or {}, snapshot.inference.evaluator.names.on_inputs), None):
         raise OnnxLspError(message)
-    return Shapes(snapshot, diagnostics_of(snapshot, document.path))
+    return Shapes(snapshot, diagnostics_of(snapshot, document))

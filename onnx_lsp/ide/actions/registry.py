@@ -30,6 +30,7 @@ class Action:
     preferred: bool = False
 
 
+CONVERT = "refactor.rewrite.convert"
 Provider = Callable[[View, Span], Iterable[Action]]
 _providers: list[tuple[tuple[str, ...], Provider]] = []
 
@@ -55,5 +56,7 @@ def is_wanted(kind: str, only: Sequence[str] | None) -> bool:
 
 def actions_at(view: View, selection: Span, only: Sequence[str] | None = None) -> Iterator[Action]:
     for kinds, provider in providers():
+        if view.origin and CONVERT not in kinds:  # the others speak of text that the editor does not have
+            continue
         if any(is_wanted(kind, only) for kind in kinds):
             yield from (action for action in provider(view, selection) if is_wanted(action.kind, only))

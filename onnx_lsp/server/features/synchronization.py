@@ -10,7 +10,7 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.rules.settings import Layer
-from onnx_lsp.server.core import Server, path_of
+from onnx_lsp.server.core import Server, model_path_of, path_of
 from onnx_lsp.server.documents import OpenDocument
 from onnx_lsp.workspace.documents import TEXT_SUFFIXES
 from onnx_lsp.workspace.host import FileHost
@@ -41,7 +41,7 @@ def register(server: Server) -> None:
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
     def did_open(params: lsp.DidOpenTextDocumentParams) -> None:
-        item, path = params.text_document, path_of(params.text_document.uri)
+        item, path = params.text_document, model_path_of(params.text_document.uri)
         if item.uri in server.documents:
             server.documents[item.uri].close()
         host = FileHost(path.parent if path else None, settings.layers(item.uri), open_text=open_text)
@@ -130,7 +130,7 @@ class _EditorSettings:
 
     def _folder_of(self, uri: str) -> Path | None:
         """What the editor's relative paths start from: the innermost workspace folder, or else the file's."""
-        workspace, path = self._server.workspace, path_of(uri)
+        workspace, path = self._server.workspace, model_path_of(uri)
         roots = [root for each in (*workspace.folders, workspace.root_uri) if each and (root := path_of(each))]
         if path is None:
             return roots[0] if roots else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from bisect import bisect_right
 from pathlib import Path
@@ -26,6 +27,11 @@ class InlineWeights:
     @property
     def is_used(self) -> bool:
         return bool(self._pieces)
+
+    def with_beside(self, beside: FolderWeights) -> InlineWeights:
+        renewed = copy.copy(self)
+        renewed.beside = beside
+        return renewed
 
     def keep(self, data: bytes) -> External:
         return self._add(data, len(data))

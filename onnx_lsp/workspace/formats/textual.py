@@ -77,5 +77,5 @@ def write_textual(model: onnx.ModelProto, format_: Format) -> tuple[str, str | N
 
 def _make_raw(tensor: onnx.TensorProto) -> None:
     if (raw := tensor_data.raw_of(tensor)) is not None:
-        tensor.ClearField(tensor_data.typed_field(tensor_data.element_of(tensor)))  # type: ignore[arg-type]
+        tensor.ClearField(tensor_data.typed_field(tensor_data.element_of(tensor)))
         tensor.raw_data = raw

@@ -1,0 +1,37 @@
+"""`onnx-lsp convert`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+
+@click.command("convert")
+@click.argument("source", type=click.Path(path_type=Path, allow_dash=True), metavar="IN")
+@click.argument("target", type=click.Path(path_type=Path, allow_dash=True), metavar="OUT")
+@click.option("--external-data", is_flag=True, help="Put large weights in OUT.data, even if they fit in OUT.")
+def command(source: Path, target: Path, external_data: bool) -> None:
+    """Convert a model between text, binary, protobuf text and JSON.
+
+    The suffix of OUT picks the format: .onnxtxt, .onnx, .textproto or .json. With `-` for OUT, the text is printed,
+    without its large weights.
+    """
+    from onnx_lsp.cli import files
+    from onnx_lsp.cli.excerpts import printable
+    from onnx_lsp.cli.writing import progress_bar
+    from onnx_lsp.workspace.saving import format_of_target, save_document
+    from onnx_lsp.workspace.tidying import tidied
+
+    if target == Path("-"):
+        click.echo(tidied(files.read(source)).text.encode(errors="replace"), nl=False)
+        return
+    is_text = format_of_target(target) == "text"
+    with progress_bar(f"Writing {printable(target.name)}") as progress:
+        document = files.read(source)
+        document = tidied(document) if is_text or external_data else document
+        saved = save_document(document, target, progress=progress, external_data=external_data)
+    for path in saved.files[1:]:
+        click.echo(printable(f"note: the large weights are in {path}"), err=True)
+    for warning in saved.warnings:
+        click.echo(printable(f"warning: {warning}"), err=True)

@@ -1,0 +1,46 @@
+"""`onnx-lsp check --watch`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from onnx_lsp.rules.settings import Layer
+from onnx_lsp.workspace.diagnostics import Diagnostic, check_file
+from onnx_lsp.workspace.documents import read_document
+from onnx_lsp.workspace.host import FileHost
+from onnx_lsp.workspace.stamps import Stamp, stamp_of
+
+_PAUSE_SECONDS = 0.3
+
+
+class _Checked(NamedTuple):
+    stamp: Stamp
+    host: FileHost
+    diagnostics: list[Diagnostic]
+
+
+def rounds(find: Callable[[], list[Path]], layers: tuple[Layer, ...]) -> Iterator[tuple[list[Diagnostic], int]]:
+    """All findings and the count of files: at once, and again whenever a model or a file that it uses changes."""
+    before: dict[Path, _Checked] | None = None
+    while True:
+        started = time.monotonic()
+        paths, known = find(), before or {}
+        listing_seconds = time.monotonic() - started
+        now = {path: _checked(path, known.get(path), layers) for path in paths}
+        if before is None or now.keys() != known.keys() or any(now[path] is not known[path] for path in now):
+            yield [diagnostic for checked in now.values() for diagnostic in checked.diagnostics], len(now)
+        before = now
+        time.sleep(max(_PAUSE_SECONDS, 5 * listing_seconds))  # a huge tree must not keep a core busy
+
+
+def _checked(path: Path, before: _Checked | None, layers: tuple[Layer, ...]) -> _Checked:
+    stamp = stamp_of(path)
+    if before and before.stamp == stamp and not before.host.is_outdated:
+        return before
+    host = FileHost(path.absolute().parent, layers)
+    diagnostics = check_file(path, host, lambda: read_document(path))
+    host.use_weights(None)  # they may be large, and the file's own stamp stands for them
+    return _Checked(stamp, host, diagnostics)

@@ -1,0 +1,98 @@
+"""Binary models shown as text, and saving in another format."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types as lsp
+
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.ide.actions.convert_format import EDIT_AS_TEXT
+from onnx_lsp.server.core import Server, model_path_of, path_of
+from onnx_lsp.workspace.buffers import viewed_document
+from onnx_lsp.workspace.documents import Document, read_document, text_document
+from onnx_lsp.workspace.formats.kinds import format_of_name
+from onnx_lsp.workspace.saving import Saved, save_document
+
+
+class _StoppedError(Exception):
+    """The user cancelled."""
+
+
+def register(server: Server) -> None:
+    async def model_text(params: dict[str, Any]) -> dict[str, str]:
+        path = _file_of(params["uri"])
+        async with server.working_on(f"Reading {path.name}"):
+            return {"text": (await asyncio.to_thread(viewed_document, path)).text}
+
+    async def document_at(uri: str) -> Document:
+        """With its unsaved edits, if it is open. The view of a binary model cannot be edited."""
+        path = model_path_of(uri)
+        if uri in server.documents and format_of_name(path) != "binary":
+            return await asyncio.to_thread(text_document, server.documents[uri].revision.source.text, path)
+        return await asyncio.to_thread(read_document, _file_of(uri))
+
+    async def save(argument: dict[str, Any], suffix: str) -> Saved | None:
+        target = _target(argument, suffix)
+        async with server.working_on(f"Writing {target.name}", cancellable=True) as progress:
+            document, abandoned = await document_at(str(argument["uri"])), threading.Event()
+            shown = -1
+
+            def report(done: int, total: int) -> None:
+                nonlocal shown
+                if progress.is_cancelled() or abandoned.is_set():
+                    raise _StoppedError
+                if (percent := 100 * done // max(total, 1)) > shown:
+                    progress.report(f"{done >> 20:,} of {total >> 20:,} MB", shown := percent)
+
+            try:
+                saved = await asyncio.to_thread(save_document, document, target, progress=report)
+            except _StoppedError:
+                return None
+            finally:
+                abandoned.set()
+        done = f"Saved {' and '.join(path.name for path in saved.files)}"
+        kind = lsp.MessageType.Warning if saved.warnings else lsp.MessageType.Info
+        server.show(f"{'; '.join((done, *saved.warnings))}.", kind)
+        return saved
+
+    async def save_as(argument: dict[str, Any]) -> str | None:
+        saved = await save(argument, ".onnx")
+        return saved.files[0].as_uri() if saved else None
+
+    async def edit_as_text(argument: dict[str, Any]) -> str | None:
+        saved = await save(argument, ".onnxtxt")
+        if saved and server.client.capability("window.show_document.support"):
+            server.start(show(saved.files[0].as_uri()))
+        return saved.files[0].as_uri() if saved else None
+
+    async def show(uri: str) -> None:
+        await server.window_show_document_async(lsp.ShowDocumentParams(uri, take_focus=True))
+
+    server.request("onnx/modelText", model_text)
+    server.commands["onnx-lsp.saveAs"] = save_as
+    server.commands[EDIT_AS_TEXT] = edit_as_text
+
+
+def _file_of(uri: object) -> Path:
+    if not isinstance(uri, str) or (path := model_path_of(uri)) is None:
+        raise OnnxLspError(f"{uri} is not a file")
+    return path
+
+
+def _target(argument: dict[str, Any], suffix: str) -> Path:
+    """Only a target that the user named may replace a file."""
+    source = model_path_of(str(argument["uri"]))
+    if given := str(argument.get("target") or ""):
+        target = path_of(given) or Path(given)
+        if not target.is_absolute() and (source is None or ":" in given or "\0" in given):
+            raise OnnxLspError(f"cannot write {given}: give a full path or a `file:` URI")
+        return source.parent / target if source else target
+    if source is None:
+        raise OnnxLspError("this text has no folder; save it first, or give a target")
+    paths = (source.with_name(f"{source.stem}{f'_{n}' * (n > 1)}{suffix}") for n in count(1))
+    return next(p for p in paths if not any(x.exists() or x.is_symlink() for x in (p, p.with_name(f"{p.name}.data"))))

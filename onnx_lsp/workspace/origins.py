@@ -1,0 +1,126 @@
+"""Findings about our printing of a model, told in terms of the file that it came from."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import cached_property
+
+from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.analysis.suppression import without_ignored
+from onnx_lsp.graph.sites import DECLARATION_ROLES, Site, site_at
+from onnx_lsp.rules.catalog import catalog
+from onnx_lsp.rules.finding import Finding, Related
+from onnx_lsp.syntax.directives import directives_in
+from onnx_lsp.syntax.text import Source, Span
+from onnx_lsp.syntax.tree import Tree
+from onnx_lsp.workspace.documents import Document, UnreadableError
+from onnx_lsp.workspace.formats.outline import Entry, outline_of
+from onnx_lsp.workspace.formats.textual import without_comments
+
+# Traps of writing ONNX text by hand, which say nothing about a model that was printed.
+_TEXT_ONLY = ("float-bits",)
+_LINE = re.compile(r"`[^`]*`|(?<=\bon line )([0-9]+)\b(?! of)")
+
+
+def printed_findings(snapshot: Snapshot) -> list[Finding]:
+    """Each names its node, since the user has not seen the text. Nothing there can be fixed by an edit."""
+    findings = (finding for finding in snapshot.findings if finding.code not in _TEXT_ONLY)
+    return [replace(f, message=f.message + _node_note(snapshot.tree, f.span.start), fixes=()) for f in findings]
+
+
+def _node_note(tree: Tree, offset: int) -> str:
+    site = site_at(tree, offset)
+    if site is None or (index := site.graph.nodes.index_at(offset - site.origin)) is None:
+        return ""
+    node = site.graph.nodes[index]
+    result = next(filter(None, node.outputs), None)
+    name = f"node `{node.label}`" if node.label else f"the node of `{result}`" if result else f"node {index + 1}"
+    return f" (at {name}{f' in `{site.root.graph.name}`' * site.root.is_function})"
+
+
+class Origin:
+    """The JSON or protobuf text behind a snapshot. A finding stands where its node or declaration opens."""
+
+    def __init__(self, document: Document, failure: UnreadableError | None = None) -> None:
+        assert document.original is not None
+        self.document, self._failure = document, failure
+        self.source = Source(document.original)
+
+    @cached_property
+    def _outline(self) -> Entry:
+        return outline_of(without_comments(self.source.text), is_json=self.document.format == "json")
+
+    def findings(self, snapshot: Snapshot) -> list[tuple[Finding, Finding | None]]:
+        """In the order of the original. Each comes with itself as it stands in the printed text."""
+        if self._failure:
+            start = self.source.offset(self._failure.line - 1, self._failure.column - 1)
+            span = Span(start, min(start + 1, len(self.source.text)))
+            return [(Finding("unreadable-file", span, self._failure.cause, severity="error"), None)]
+        pairs = [self._placed(finding, snapshot) for finding in printed_findings(snapshot)]
+        printed = {id(placed): shown for placed, shown in pairs}
+        comments = list(directives_in(self.source.text)) if self.document.format == "textproto" else []
+        kept = without_ignored([p for p, _ in pairs], comments, self.source, snapshot.settings, complete=False)
+        rated = (f if f.severity else replace(f, severity=catalog().rules[f.code].severity) for f in kept)
+        return [(finding, printed.get(id(finding))) for finding in sorted(rated, key=lambda finding: finding.span)]
+
+    def _placed(self, finding: Finding, snapshot: Snapshot) -> tuple[Finding, Finding]:
+        def line(printed: int) -> int:
+            """A signature has many declarations on one line; the one that is meant is usually related."""
+            for span in (related.span for related in finding.related if not related.file):
+                if snapshot.source.line_of(span.start) + 1 == printed:
+                    return self.source.line_of(self.span(snapshot.tree, span.start).start) + 1
+            return self.line(snapshot, printed)
+
+        def reworded(message: str) -> str:
+            return _LINE.sub(lambda found: str(line(int(found[1]))) if found[1] else found[0], message)
+
+        related = tuple(r if r.file else Related(r.span, reworded(r.message)) for r in finding.related)
+        shown = replace(finding, message=reworded(finding.message), label=reworded(finding.label), related=related)
+        related = tuple(r if r.file else Related(self.span(snapshot.tree, r.span.start), r.message) for r in related)
+        return replace(shown, span=self.span(snapshot.tree, finding.span.start), related=related), shown
+
+    def line(self, snapshot: Snapshot, printed: int) -> int:
+        """The line of the original for a line of the printed text, both counted from 1."""
+        if not 0 < printed <= snapshot.source.line_count:
+            return printed
+        line = snapshot.source.line_span(printed - 1)
+        indent = len(text := line.of(snapshot.text)) - len(text.lstrip())
+        return self.source.line_of(self.span(snapshot.tree, line.start + indent).start) + 1
+
+    def span(self, tree: Tree, offset: int) -> Span:
+        site = site_at(tree, offset)
+        if site is None:
+            return Span(0, 0)
+        if offset > site.origin + site.graph.length:  # one of the directives that were copied from the original
+            directive = tree.text[offset:].partition("\n")[0]
+            start = max(self.source.text.find(directive), 0)
+            return Span(start, start + len(directive))
+        return self._entry(tree, site, offset - site.origin).span
+
+    def _entry(self, tree: Tree, site: Site, offset: int) -> Entry:
+        graph, entry = site.graph, self._graph_entry(tree, site)
+        if (index := graph.nodes.index_at(offset)) is not None:
+            return entry.get("node", index)
+        for role in DECLARATION_ROLES:
+            if (index := site.declarations(role).index_at(offset)) is None:
+                continue
+            if role != "values":
+                return entry.get(role.removesuffix("s"), index)
+            values = [*entry.all("initializer"), *entry.all("sparse_initializer"), *entry.all("value_info")]
+            return values[index] if index < len(values) else entry
+        if graph.header and graph.header.span.touches(offset):
+            owner = entry if site.is_function else self._outline
+            key = next((each for each in reversed(graph.header.entries) if each.key_span.start <= offset), None)
+            pairs = key.value if key and isinstance(key.value, tuple) else ()
+            index = max(sum(pair.key_span.start <= offset for pair in pairs) - 1, 0)
+            return owner.get(key.key, index) if key and owner.all(key.key) else entry
+        return entry
+
+    def _graph_entry(self, tree: Tree, site: Site) -> Entry:
+        if site.parent:
+            node, position = site.holder
+            return self._graph_entry(tree, site.parent).get("node", node).get("attribute", position).get("g")
+        if site.is_function:
+            return self._outline.get("functions", tree.functions.index(site.graph))
+        return self._outline.get("graph")
