@@ -14,7 +14,6 @@ from onnx_lsp.syntax.tree import Declaration, Graph, Items, Tree
 
 DeclarationRole = Literal["inputs", "outputs", "values"]
 DECLARATION_ROLES: tuple[DeclarationRole, ...] = ("inputs", "outputs", "values")
-_NEARBY = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,16 +78,7 @@ class Site:
 
     def producer(self, name: str, before: int | None = None) -> int | None:
         """The last node of this graph, before that index, that assigns the name."""
-        nodes = self.graph.nodes.items
-        before = len(nodes) if before is None else before
-        # Most operands come from just above, and then a large graph need not be indexed.
-        for index in range(before - 1, max(before - _NEARBY, -1), -1):
-            if name in nodes[index].outputs:
-                return index
-        last = self.graph.producers.get(name) if before >= _NEARBY else None
-        if last is None or last < before:
-            return last
-        return next((index for index in range(before - 1, -1, -1) if name in nodes[index].outputs), None)
+        return self.graph.blocks.producer(name, len(self.graph.nodes) if before is None else before)
 
     def definition(self, name: str, before: int | None = None) -> Definition | None:
         """What the name means at a node, or at the end of the graph. Looks in the enclosing graphs too."""

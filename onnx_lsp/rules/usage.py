@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from dataclasses import dataclass, field
+from itertools import chain, filterfalse, islice
 from operator import attrgetter
 from typing import TypeVar
 
@@ -46,54 +46,52 @@ rule(
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Tally:
     """How often a graph's nodes read each name and bear each label."""
 
     nodes: list[Node] = field(default_factory=list)
     reads: Counter[str] = field(default_factory=Counter)
     labels: Counter[str | None] = field(default_factory=Counter)
-    unread: frozenset[str] = frozenset()  # includes all results that no node reads
-    shared_labels: frozenset[str | None] = frozenset()
+    unread: set[str] = field(default_factory=set)  # defined names that no node reads
+    shared_labels: set[str | None] = field(default_factory=set)
 
-    def updated(self, nodes: list[Node]) -> _Tally:
+    def update(self, scope: Scope) -> None:
+        nodes = scope.graph.nodes.items
         head, tail = common_ends(self.nodes, nodes)
         gone, added = self.nodes[head : len(self.nodes) - tail], nodes[head : len(nodes) - tail]
-        reads, lost = _recounted(self.reads, _reads(gone), _reads(added))
+        lost = _recount(self.reads, _all("reads", gone), _all("reads", added))
         new_labels = list(map(attrgetter("label"), added))
-        labels, _ = _recounted(self.labels, list(map(attrgetter("label"), gone)), new_labels)
-        results = set(chain.from_iterable(map(attrgetter("outputs"), added)))
-        unread = frozenset((results | self.unread | lost).difference(reads))
-        shared = frozenset(label for label in chain(self.shared_labels, new_labels) if label and labels[label] > 1)
-        return _Tally(nodes, reads, labels, unread, shared)
+        _recount(self.labels, list(map(attrgetter("label"), gone)), new_labels)
+        results = set(_all("outputs", added))
+        undefined = {name for name in (lost | set(_all("outputs", gone))) - results if name not in scope.facts}
+        self.unread = set(filterfalse(self.reads.__contains__, (results | self.unread | lost) - undefined))
+        self.shared_labels = {x for x in chain(self.shared_labels, new_labels) if x and self.labels[x] > 1}
+        self.nodes = nodes
 
 
-def _reads(nodes: list[Node]) -> list[str]:
-    return list(chain.from_iterable(map(attrgetter("reads"), nodes)))
+def _all(names: str, nodes: list[Node]) -> list[str]:
+    return list(chain.from_iterable(map(attrgetter(names), nodes)))
 
 
-def _recounted(counts: Counter[T], gone: list[T], added: list[T]) -> tuple[Counter[T], set[T]]:
-    """The new counts, and the keys that dropped out."""
-    if gone == added:
-        return counts, set()
-    counts = counts.copy()
+def _recount(counts: Counter[T], gone: list[T], added: list[T]) -> set[T]:
+    """Returns the keys that dropped out."""
     counts.update(added)
     counts.subtract(gone)
     lost = {key for key in gone if not counts[key]}
     for key in lost:
         del counts[key]
-    return counts, lost
+    return lost
 
 
 @check
 def usage(context: Context) -> Iterator[Finding]:
     for site, scope in context.scopes:
         key = ("tally", key_of(site))
-        tally: _Tally = (context.memory.get(key) or context.earlier.get(key) or _Tally()).updated(
-            site.graph.nodes.items
-        )
-        # Names that are no longer defined are dropped, so that the set does not grow with every edit.
-        context.memory[key] = replace(tally, unread=frozenset(filter(scope.facts.__contains__, tally.unread)))
+        # Copying the counts would take longer than all the rest, so one analysis takes them over from the last.
+        tally: _Tally = context.earlier.pop(key, None) or _Tally()
+        tally.update(scope)
+        context.memory[key] = tally
         yield from _shared_labels(context, site, tally)
         if site.graph.outputs.span and not site.graph.broken:
             yield from _unused(context, site, scope, tally)
@@ -106,7 +104,7 @@ def _unused(context: Context, site: Site, scope: Scope, tally: _Tally) -> Iterat
         *scope.declarations.initializers,
         *(graph.inputs.by_name if not (site.parent or site.is_function) else ()),
     }
-    names = {*filter(scope.facts.__contains__, tally.unread), *parameters.difference(tally.reads)}
+    names = {*tally.unread, *filterfalse(tally.reads.__contains__, parameters)}
     names -= {"", *graph.outputs.by_name}
     definitions = []
     for name in sorted(names)[: limits.FINDINGS + 1]:

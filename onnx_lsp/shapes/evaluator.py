@@ -14,9 +14,10 @@ from onnx_lsp.shapes import native, registry, signature
 from onnx_lsp.shapes.call import Call, Refused, Undecided
 from onnx_lsp.shapes.declared import Declarations, DimNames
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine, tensor
+from onnx_lsp.shapes.forward_pass import infer_scope
 from onnx_lsp.shapes.lookup import missing_operator
 from onnx_lsp.shapes.outcomes import Outcome, Problem, Result
-from onnx_lsp.shapes.scope import Facts, Pace, Scope, infer_scope
+from onnx_lsp.shapes.scope import Facts, Pace, Scope
 from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Node, Operation
 
 _MEMO_ENTRIES = 50_000
@@ -150,7 +151,7 @@ def _run(call: Call, output_names: Sequence[str]) -> tuple[Fact, ...]:
                 allowed = signature.listed(parameter.types)
                 message = f"{schema.name} gives {allowed}, not {str(fact.type_only).replace('[]', '')}, at this opset"
                 call.problems.append(Problem("type-mismatch", message, (Result(position),)))
-            types[position] = fact
+            types[position] = call.passed_on(fact)
     return tuple(types)
 
 

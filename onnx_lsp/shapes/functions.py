@@ -16,9 +16,10 @@ from onnx_lsp.shapes.declared import Declarations, DimNames, contradicts, dimens
 from onnx_lsp.shapes.evaluator import Evaluator, Inputs
 from onnx_lsp.shapes.expansion import Expansion, plan_expansion
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
+from onnx_lsp.shapes.forward_pass import infer_scope
 from onnx_lsp.shapes.localize import localize
 from onnx_lsp.shapes.outcomes import AttributeName, Outcome, Problem, Result, operand_name
-from onnx_lsp.shapes.scope import Facts, Pace, Scope, infer_scope
+from onnx_lsp.shapes.scope import Facts, Pace, Scope
 from onnx_lsp.shapes.signature import kind_problem
 from onnx_lsp.syntax.spelling import nearest
 from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Operation

@@ -11,8 +11,9 @@ from onnx_lsp.graph.tensors import Weights
 from onnx_lsp.shapes.declared import Declarations, DimNames, dimension_names
 from onnx_lsp.shapes.evaluator import Evaluator
 from onnx_lsp.shapes.facts import ANYTHING, Fact
+from onnx_lsp.shapes.forward_pass import infer_scope
 from onnx_lsp.shapes.functions import Functions
-from onnx_lsp.shapes.scope import Facts, Pace, Scope, infer_scope
+from onnx_lsp.shapes.scope import Facts, Pace, Scope
 from onnx_lsp.syntax.tree import Graph, Node, Tree
 
 

@@ -11,6 +11,7 @@ from functools import lru_cache
 
 from onnx_lsp import limits
 from onnx_lsp.syntax import recovery, tokens
+from onnx_lsp.syntax.blocks import NodeList
 from onnx_lsp.syntax.parse_attributes import parse_attribute
 from onnx_lsp.syntax.parse_header import parse_header
 from onnx_lsp.syntax.parse_types import parse_tensor, parse_type, unknown_type
@@ -98,9 +99,9 @@ class _Parser(Scanner):
     def _take_old_items(self, role: str, builder: ItemsBuilder[Item]) -> None:
         """Leaves the scanner at the start of an item."""
         if self._reuse and (run := self._reuse.run(role, self.position, self.limit)):
-            items, starts, self.position = run
-            builder.add_run(items, starts)
-            end = int(starts[-1]) + items[-1].length
+            builder.add_run(run)
+            self.position = run.origin + run.old.start(run.stop)
+            end = run.origin + run.old.span_of(run.stop - 1).end
             self.last = Span(end - 1, end)
 
     def _report(self, error: ParseError) -> None:
@@ -254,7 +255,7 @@ class _Parser(Scanner):
     def _nodes(self, origin: int, *, braced: bool) -> Items[Node]:
         opening = self.position
         brace = self.last if self.accept("{") else None
-        builder = ItemsBuilder[Node](origin)
+        builder = ItemsBuilder[Node](origin, NodeList())
         self.depth += 1
         try:
             while not self.done and not (braced and self._at_end_of_nodes()):

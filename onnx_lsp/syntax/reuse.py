@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
+from onnx_lsp.syntax.blocks import Blocks, Kept, NodeList
 from onnx_lsp.syntax.text import Offsets, Span, change_between
 from onnx_lsp.syntax.tree import Graph, Item, Items, Layout, Tree
+
+
+class Run(NamedTuple):
+    old: Items[Any]
+    first: int
+    stop: int  # this item exists too, and is read next
+    origin: int  # what the old starts count from, in the new text
 
 
 class Reuse:
@@ -51,8 +59,8 @@ class Reuse:
                 return items, origin + shift, index
         return None
 
-    def run(self, role: str, position: int, limit: int) -> tuple[list[Any], Offsets, int] | None:
-        """Sound old items from `position` on, their starts, and the start of the item after them.
+    def run(self, role: str, position: int, limit: int) -> Run | None:
+        """Sound old items from `position` on.
 
         Parsing an item looks at the start of the next one, and an error may point at the token before it. So the
         run stops short of the edit, and of an item with an error.
@@ -66,7 +74,7 @@ class Reuse:
             stop = min(stop, items.fragile[fragile] - 1)
         if stop <= first:
             return None
-        return items.items[first:stop], items.starts[first:stop] + origin, items.start(stop) + origin
+        return Run(items, first, stop, origin)
 
     def same(self, role: str, span: Span, item: Item) -> Item:
         """The old item for text that was read again to the same end, so that what hangs on it is kept."""
@@ -83,8 +91,9 @@ class Reuse:
 
 
 class ItemsBuilder(Generic[Item]):
-    def __init__(self, origin: int) -> None:
-        self.items: list[Item] = []
+    def __init__(self, origin: int, items: list[Item] | None = None) -> None:
+        self.items: list[Item] = [] if items is None else items
+        self._kept: list[Kept] = []
         self.starts: list[int] = []
         self.fragile: list[int] = []
         self._origin = origin
@@ -96,11 +105,16 @@ class ItemsBuilder(Generic[Item]):
         self.items.append(item)
         self.starts.append(start)
 
-    def add_run(self, items: list[Item], starts: Offsets) -> None:
-        self._chunks += [np.array(self.starts, np.int64), starts]
+    def add_run(self, run: Run) -> None:
+        old, first, stop, origin = run
+        self._chunks += [np.array(self.starts, np.int64), old.starts[first:stop] + origin]
         self.starts.clear()
-        self.items += items
+        if isinstance(old.items, NodeList):
+            self._kept.append(Kept(old.items.blocks, first, stop, len(self.items)))
+        self.items += old.items[first:stop]
 
     def build(self, span: Span | None) -> Items[Item]:
         starts = np.concatenate([*self._chunks, np.array(self.starts, np.int64)]) - self._origin
+        if isinstance(self.items, NodeList):
+            self.items.blocks = Blocks(self.items, self._kept)
         return Items(self.items, starts, span and span.shifted(-self._origin), tuple(self.fragile))

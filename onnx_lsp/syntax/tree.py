@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, count, repeat
+from itertools import chain, count
 from operator import attrgetter
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from onnx_lsp.syntax.blocks import Blocks, NodeList
 from onnx_lsp.syntax.text import Offsets, Span
 from onnx_lsp.syntax.tokens import spell
 
@@ -248,11 +249,13 @@ class Graph:
         return Callee(self.header.text("domain"), self.name, self.header.text("overload"))
 
     @cached_property
+    def blocks(self) -> Blocks:
+        return self.nodes.items.blocks if isinstance(self.nodes.items, NodeList) else Blocks(self.nodes.items)
+
+    @property
     def producers(self) -> dict[str, int]:
-        """The index of the last node that assigns each name."""
-        outputs = list(map(attrgetter("outputs"), self.nodes))
-        indexes = chain.from_iterable(map(repeat, count(), map(len, outputs)))
-        return dict(zip(chain.from_iterable(outputs), indexes, strict=True))
+        """The index of the last node that assigns each name. For a few names, `blocks.producer` is quicker."""
+        return self.blocks.producers
 
     @cached_property
     def captures(self) -> tuple[str, ...]:
@@ -266,15 +269,9 @@ class Graph:
         return tuple(free | {result.name: None for result in self.outputs if result.name not in defined})
 
     @cached_property
-    def mentions(self) -> frozenset[str | Callee]:
+    def mentions(self) -> frozenset[object]:
         """Every name and callee in it or in its bodies."""
-        found: set[str | Callee] = {result.name for result in self.outputs}
-        found.update(chain.from_iterable(map(attrgetter("inputs"), self.nodes)))
-        found.update(chain.from_iterable(map(attrgetter("outputs"), self.nodes)))
-        for operation in set(map(attrgetter("operation"), self.nodes)):
-            found.add(operation.callee)
-            found.update(*(body.mentions for body in operation.bodies.values()))
-        return frozenset(found)
+        return frozenset(self.outputs.by_name).union(*(block.mentions for _, block in self.blocks))
 
 
 AttributeValue = int | float | str | Reference | TypeExpr | Tensor | Graph

@@ -7,7 +7,9 @@ import re
 import pytest
 
 from onnx_lsp.analysis.snapshot import analyze
+from onnx_lsp.shapes import forward_pass
 from onnx_lsp.shapes.scope import Pace
+from onnx_lsp.syntax import blocks
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.host import FileHost
 from onnx_lsp.workspace.shape_report import Shapes
@@ -41,8 +43,10 @@ def summary(snapshot):
     return findings, Shapes(snapshot, []).to_json()
 
 
-@pytest.mark.parametrize("seed", range(5 * ROUNDS))
-def test_edits(seed):
+@pytest.mark.parametrize("seed", range(6 * ROUNDS))
+def test_edits(seed, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_SIZE", [2, 7, 256][seed % 3])
+    monkeypatch.setattr(forward_pass, "_VISITS_BEFORE_TABLE", [3, 256][seed % 2])
     chance, host = random.Random(seed), FileHost(None)
     for original in (*EXAMPLES, chain(200), Writer(chance).model()):
         text, snapshot = original, analyze(Source(original), host, pace=HURRIED)

@@ -1,0 +1,199 @@
+"""The forward pass over one graph's nodes, which after an edit visits only those whose inputs changed.
+
+A fresh pass and an incremental one are the same loop: a node is visited if it is marked, or touches a dirty name.
+Blocks with no such node are skipped whole.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from itertools import chain
+from operator import attrgetter
+from typing import Any
+
+from onnx_lsp.shapes.declared import Declarations, contradicts, misnamed_axis
+from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
+from onnx_lsp.shapes.outcomes import Outcome, Problem, Result
+from onnx_lsp.shapes.scope import CLEAN, NEW, STALE, Bindings, Evaluator, Facts, Pace, Scope, Summary, bind
+from onnx_lsp.syntax.blocks import Block
+from onnx_lsp.syntax.splice import common_ends
+from onnx_lsp.syntax.tree import Graph, Node
+
+_CHECK_EVERY = 32
+# Looking names up block by block is slow for each node, and a table of them all is slow to set up.
+_VISITS_BEFORE_TABLE = 256
+_outputs = attrgetter("outputs")
+
+
+def infer_scope(
+    graph: Graph, declarations: Declarations, initial: Facts, evaluator: Evaluator, previous: Scope | None, pace: Pace
+) -> Scope:
+    run = _Pass(graph, declarations, initial, evaluator, previous, pace)
+    summaries = {}
+    for start, block in graph.blocks:
+        visited = run.through(start, block)
+        known = previous.summaries.get(block) if previous and not visited else None
+        summaries[block] = known or Summary.of(run.outcomes[start : start + len(block.nodes)])
+    facts = run.table if run.table is not None and run.tabled == len(graph.nodes) else run.bindings
+    return Scope(graph, evaluator, declarations, initial, run.outcomes, facts, run.marks, summaries)
+
+
+class _Pass:
+    def __init__(
+        self,
+        graph: Graph,
+        declarations: Declarations,
+        initial: Facts,
+        evaluator: Evaluator,
+        previous: Scope | None,
+        pace: Pace,
+    ) -> None:
+        self._graph, self._types, self._evaluator, self._pace = graph, declarations.types, evaluator, pace
+        self.outcomes, self.marks, self._dirty = _carry_over(graph.nodes.items, previous)
+        if previous:
+            self._dirty |= _changed(previous.initial, initial) | _changed(previous.declarations.types, self._types)
+        self._is_fresh = previous is None
+        self._due = STALE if pace.catch_up else NEW  # the least mark that is visited
+        self._visits, self._stopped = 0, False
+        self.bindings = Bindings(graph, initial, self.outcomes)
+        # The facts of all names that are defined before the node `tabled`.
+        self.table: Facts | None = {**initial, "": None} if self._is_fresh or len(graph.blocks) < 3 else None
+        self.tabled = 0
+
+    def through(self, start: int, block: Block) -> bool:
+        """Returns whether the block's outcomes may have changed."""
+        end, dirty, marks = start + len(block.nodes), self._dirty, self.marks
+        is_new = marks.find(NEW, start, end) >= 0
+        is_due = is_new or (self._due == STALE and marks.find(STALE, start, end) >= 0)
+        # Asked first, so that the blocks are indexed when a file opens rather than at its first edit.
+        if dirty.isdisjoint(block.mentions) and not is_due:
+            return False
+        reached = start if self._stopped else self._visit(start, block)
+        marks[reached:end] = bytes((STALE,)) * (end - reached)
+        return reached > start or is_new
+
+    def _visit(self, start: int, block: Block) -> int:
+        """Returns the index at which it stopped, or the end of the block."""
+        dirty, marks, outcomes, types, due = self._dirty, self.marks, self.outcomes, self._types, self._due
+        memo = self._evaluator.memo
+        for index, node in enumerate(block.nodes, start):
+            results = node.outputs
+            if marks[index] < due and dirty.isdisjoint(node.inputs) and dirty.isdisjoint(results):
+                bodies = node.operation.bodies
+                if not bodies or all(dirty.isdisjoint(body.mentions) for body in bodies.values()):
+                    continue
+            self._visits += 1
+            if not self._visits % _CHECK_EVERY and self._pace.should_stop(self._visits):
+                self._stopped = True
+                return index
+            facts = self.table if self.table is not None and self.tabled == index else self._facts_at(index)
+            if facts is None:
+                return index
+            inputs, earlier = tuple(map(facts.get, node.inputs)), outcomes[index]
+            outcome = memo.get((node.operation, inputs, len(results)))
+            if outcome is None or None in inputs or len(results) != 1 or (name := results[0]) in facts or name in types:
+                outcome = _evaluate(node, inputs, facts, types, self._evaluator, earlier)
+                pairs = zip(results, outcome.outputs, earlier.outputs, strict=True)
+                dirty.update(name for name, new, old in pairs if name and new is not old and not self._is_fresh)
+                facts.update(zip(results, outcome.outputs, strict=True))
+                facts[""] = None
+            else:
+                fact = facts[name] = outcome.outputs[0]
+                if fact is not earlier.outputs[0] and not self._is_fresh:
+                    dirty.add(name)
+            outcomes[index], marks[index] = outcome, CLEAN
+            self.tabled += facts is self.table
+        return start + len(block.nodes)
+
+    def _facts_at(self, index: int) -> Facts | None:
+        """At least what the node there can see of the names that it touches. None if the pass must stop."""
+        nodes = self._graph.nodes.items
+        if self.table is None and self._visits <= _VISITS_BEFORE_TABLE and not nodes[index].operation.bodies:
+            return self.bindings.before(index, (*nodes[index].inputs, *nodes[index].outputs))
+        if self.table is None:
+            self.table = {**self.bindings.initial, "": None}
+        while self.tabled < index:
+            stretch = slice(self.tabled, min(index, self.tabled + 4096))
+            bind(self.table, nodes[stretch], self.outcomes[stretch])
+            self.tabled = stretch.stop
+            if self.tabled < index and self._pace.should_stop(self._visits):
+                self._stopped = True
+                return None
+        return self.table
+
+
+def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> set[object]:
+    return set() if old is new or old == new else {name for name, _ in old.items() ^ new.items()}
+
+
+@cache
+def _unvisited(results: int) -> Outcome:
+    return Outcome((ANYTHING,) * results)
+
+
+def _carry_over(nodes: list[Node], previous: Scope | None) -> tuple[list[Outcome], bytearray, set[object]]:
+    """Outcomes and marks for the new list of nodes, and the names that the edit itself made dirty."""
+    if previous is None:
+        return list(map(_unvisited, map(len, map(_outputs, nodes)))), bytearray((NEW,)) * len(nodes), set()
+    old = previous.graph.nodes.items
+    head, tail = common_ends(old, nodes)
+    gone, added = slice(head, len(old) - tail), nodes[head : len(nodes) - tail]
+    old_names = list(filter(None, chain.from_iterable(map(_outputs, old[gone]))))
+    new_names = list(filter(None, chain.from_iterable(map(_outputs, added))))
+    repeats = len(set(old_names)) < len(old_names) or len(set(new_names)) < len(new_names)
+    dirty: set[object] = {*old_names, *new_names} if repeats else {*old_names} ^ {*new_names}
+    old_facts: Facts = {}
+    bind(old_facts, old[gone], previous.outcomes[gone])
+    by_results = dict(zip(map(_outputs, old[gone]), zip(old[gone], previous.outcomes[gone], strict=True), strict=True))
+
+    def stand_in(node: Node) -> Outcome:
+        """Holds the facts that the rest of the graph last saw, and the bodies to start from."""
+        old_node, old_outcome = by_results.get(node.outputs, (None, None))
+        if old_outcome and old_node is node:
+            return old_outcome
+        outcome = Outcome(tuple(old_facts.get(name) or ANYTHING for name in node.outputs))
+        outcome.bodies = old_outcome.bodies if old_outcome else None
+        return outcome
+
+    outcomes, marks = previous.outcomes.copy(), previous.marks.copy()
+    outcomes[gone], marks[gone] = map(stand_in, added), bytes((NEW,)) * len(added)
+    return outcomes, marks, dirty
+
+
+def _evaluate(
+    node: Node,
+    inputs: tuple[Fact | None, ...],
+    facts: Facts,
+    types: Mapping[str, tuple[Fact, ...]],
+    evaluator: Evaluator,
+    earlier: Outcome,
+) -> Outcome:
+    """The outcome of the operation, and what hangs on the node's names. `rules/` words those problems."""
+    problems = []
+    if None in inputs:
+        undefined = [index for index, name in enumerate(node.inputs) if name not in facts]
+        problems += [Problem("undefined-name", "", (index,), is_error=False) for index in undefined]
+        inputs = tuple(facts.get(name, ANYTHING) for name in node.inputs)
+    outcome = evaluator.evaluate(node, inputs, facts, earlier)
+    outputs, seen = list(outcome.outputs), set()
+    for position, name in enumerate(node.outputs):
+        if name and (name in facts or name in seen):
+            problems.append(Problem("duplicate-name", "", (Result(position),)))
+        seen.add(name)
+        if name in types:
+            outputs[position] = _meet_declarations(outputs[position], types[name], position, problems)
+    if problems or tuple(outputs) != outcome.outputs:
+        return outcome.amended(tuple(outputs), problems)
+    return outcome
+
+
+def _meet_declarations(fact: Fact, declared: tuple[Fact, ...], position: int, problems: list[Problem]) -> Fact:
+    for claim in declared:
+        if claim is fact:
+            continue
+        if contradicts(claim, fact) or misnamed_axis(claim, fact) is not None:
+            problems.append(Problem("declared-type", "", (Result(position),), is_error=False))
+            break
+        fact = refine(fact, claim)
+    return fact
