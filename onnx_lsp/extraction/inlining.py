@@ -45,7 +45,7 @@ def inline(source: Source, inference: Inference, function: Site, calls: Sequence
     domain = graph.callee.domain
     others = (other for other in tree.graphs if other is not graph)
     unused = is_last and not any(
-        domain in _domains_but(other.mentions | {other.callee}, graph.callee) for other in others
+        domain in _domains_but({*other.mentions, other.callee}, graph.callee) for other in others
     )
     unused = unused and domain not in domains_of(callees_of(graph.nodes))
     for root in top_level_sites(tree):
@@ -58,7 +58,7 @@ def inline(source: Source, inference: Inference, function: Site, calls: Sequence
     return edits
 
 
-def _domains_but(mentions: frozenset[str | Callee], callee: Callee) -> set[str]:
+def _domains_but(mentions: set[str | Callee], callee: Callee) -> set[str]:
     return domains_of(mention for mention in mentions if isinstance(mention, Callee) and mention != callee)
 
 

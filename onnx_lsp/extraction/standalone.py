@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -18,8 +19,9 @@ from onnx_lsp.extraction.rewriting import Names, Rewriter, value_names
 from onnx_lsp.extraction.surroundings import surroundings_of
 from onnx_lsp.graph import carried, schemas
 from onnx_lsp.graph.sites import DECLARATION_ROLES, DeclarationRole, Site
-from onnx_lsp.shapes.declared import dimension_names, fact_of_type
-from onnx_lsp.shapes.expressions import UNKNOWN, Dim, symbols_of
+from onnx_lsp.shapes import dim_text
+from onnx_lsp.shapes.declared import dimension_names
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Expr, symbols_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.inference import Inference, infer
 from onnx_lsp.syntax.parser import parse
@@ -27,6 +29,7 @@ from onnx_lsp.syntax.text import Edit, Source, apply_edits
 from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.syntax.tree import Callee
 
+_SHOWN_CONTENTS = 8
 _OF_THE_WHOLE = ("name", "opset_import", "training_info")
 
 
@@ -150,6 +153,15 @@ class _Writer:
                 return self._listing(site, role).piece(index)._replace(code=code, spaced=False)
         return Piece(code)
 
+    def _with_contents(self, piece: Piece, value: Value) -> Piece:
+        """An input that is a shape takes only certain values, and a type cannot say which."""
+        contents = self.surroundings.fact(value).contents or ()
+        sizes = [size for size in contents if isinstance(size, int | Expr) and dim_text.is_nameable(size)]
+        if not 0 < len(sizes) == len(contents) <= _SHOWN_CONTENTS:
+            return piece
+        remark = f"# holds {', '.join(map(dim_text.show, sizes))} in the whole model"
+        return piece._replace(above=(*piece.above, _as_comment(remark)))
+
     def _copy(self, value: Value, site: Site, role: DeclarationRole, index: int) -> Piece:
         name = self.names[value]
         edits = [Edit(site.declared_name_span(role, index), spell(name))] if name != value.name else []
@@ -175,19 +187,16 @@ class _Writer:
         """Of the values inside. They are all that is known of what a custom operator gives."""
         boundary = {*self.cut.inputs, *self.cut.outputs}
         for site in dict.fromkeys(place.site for place in self.cut.nodes):
-            names = self.surroundings.scope(site).evaluator.names
-            roles: tuple[DeclarationRole, ...] = ("values", "outputs")
-            declarations = {d.name: d for role in roles for d in site.declarations(role) if d.type and not d.tensor}
-            for name, declaration in declarations.items():
+            for name, facts in self.surroundings.scope(site).declarations.types.items():
                 if (value := value_at(site, name)) in self.names and value.producer and value not in boundary:
-                    fact = _with_sizes(fact_of_type(declaration.type, names), self.dimensions.named)
-                    yield from (self._declaration(value, fact, roles),) if fact.declaration() else ()
+                    fact = _with_sizes(reduce(refine, facts), self.dimensions.named)
+                    yield from (self._declaration(value, fact, ("values", "outputs")),) if fact.declaration() else ()
 
     # The whole
 
     def _header(self, infer_with: Callable[[str], Inference]) -> str:
         main, used = self.tree.main, domains_of(self.callees)
-        headers = [self.cut.site.root.graph.header, main and main.header]
+        headers = [self.cut.site.root.graph.header, main.header if main else None]
         known: dict[str, int] = {}
         for header in (*headers, *(self.tree.graphs[index].header for index in self.functions)):
             known |= {domain: v for domain, v in (schemas.opsets_of(header) or {}).items() if domain not in known}
@@ -229,6 +238,7 @@ class _Writer:
         cut, indent, newline = self.cut, self.indent, self.source.newline
         defaults, initializers = self._initializers()
         inputs = [self._declaration(v, f, ("inputs", "values")) for v, f in zip(cut.inputs, input_facts, strict=True)]
+        inputs = [self._with_contents(piece, value) for piece, value in zip(inputs, cut.inputs, strict=True)]
         outputs = [
             self._declaration(v, f, ("outputs", "values")) for v, f in zip(cut.outputs, output_facts, strict=True)
         ]
@@ -245,7 +255,12 @@ class _Writer:
         for index in self.functions:
             lines += ["", lines_of([Listing(self.source, self.tree.graphs, 0).piece(index)], "", newline)]
         legend = [f"# {name} is {size} in the whole model" for name, size in self.dimensions.made_up.items()]
-        return newline.join([*(" ".join(line.splitlines()) for line in legend), *lines, ""])
+        return newline.join([*map(_as_comment, legend), *lines, ""])
+
+
+def _as_comment(text: str) -> str:
+    """The names in it may hold anything."""
+    return " ".join(text.splitlines()).replace("onnx-lsp:", "onnx-lsp")
 
 
 def _new_header(opsets: Mapping[str, int]) -> str:

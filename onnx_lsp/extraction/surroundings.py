@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from onnx_lsp.extraction.cuts import Place, Value
 from onnx_lsp.extraction.rewriting import Argument, arguments_of
 from onnx_lsp.graph.sites import Site, top_level_sites
-from onnx_lsp.shapes.declared import fact_of_type
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.inference import Inference
 from onnx_lsp.shapes.scope import Scope
@@ -34,7 +33,7 @@ class Surroundings:
         scope = self.scope(made.site)
         fact = scope.fact(value.name)
         if made.role == "inputs":  # inference takes a body's shapes from the operands alone
-            fact = refine(fact, fact_of_type(made.site.graph.inputs[made.item].type, scope.evaluator.names))
+            fact = refine(fact, scope.declarations.inputs.values[made.item].fact)
         return fact
 
     def is_omitted(self, value: Value) -> bool:

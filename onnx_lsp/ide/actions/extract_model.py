@@ -37,9 +37,15 @@ def extract_model(view: View, selection: Span) -> list[Action]:
     target = _new_uri(view) if titles else ""
     actions = []
     for upstream, title in titles.items():
-        argument = {"uri": view.uri, "version": view.version, "span": selection, "upstream": upstream, "target": target}
+        argument = {
+            "uri": view.uri,
+            "version": view.version,
+            "span": [*selection],
+            "upstream": upstream,
+            "target": target,
+        }
         edit = partial(_creation, view, selection, upstream, target)
-        actions.append(Action(title, KIND, edit, lsp.Command("Show the new model", REPORT, [argument])))
+        actions.append(Action(title, KIND, edit, lsp.Command("Show the new model", REPORT, arguments=[argument])))
     return actions
 
 
