@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from onnx_lsp.graph.schemas import Schema
 from onnx_lsp.graph.tensors import Weights
 from onnx_lsp.shapes import dim_text, dims
+from onnx_lsp.shapes.assumptions import Assumptions
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.declared import DimNames, fact_of_tensor, fact_of_type
-from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Expr, SymbolKind, size_of
-from onnx_lsp.shapes.facts import ANYTHING, Element, Fact, Shape, doubtful
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim, SymbolKind, size_of
+from onnx_lsp.shapes.facts import ANYTHING, Element, Fact, Shape
 from onnx_lsp.shapes.outcomes import Blame, Problem, operand_name
 from onnx_lsp.syntax.tree import Graph, Operation, Tensor, TypeExpr
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 # Takes the attribute's position, the body's inputs, and whether the body can run at all.
 InferBody = Callable[[int, Sequence[Fact], bool], "Scope"]
-_ASSUMPTIONS = 8
 
 
 class Undecided(Exception):
@@ -33,7 +32,7 @@ class Refused(Exception):
     """The node cannot run; its problem has been recorded."""
 
 
-class Call:
+class Call(Assumptions):
     """Methods that return a plain value raise Undecided when it is not known; `maybe_` ones return None.
 
     `blame` arguments are operand indexes and attribute names. The last one is underlined.
@@ -49,11 +48,11 @@ class Call:
         weights: Weights | None,
         infer_body: InferBody,
     ) -> None:
+        super().__init__(inputs)
         self.schema = schema
         self.operator = schema.name
         self.version = schema.since
         self.operation = operation
-        self.inputs = inputs  # None for an omitted operand
         self.output_count = len(output_names)
         self.problems: list[Problem] = []
         self.conditions: list[Condition] = []
@@ -135,25 +134,6 @@ class Call:
             self.fail(f"axis {axis} is out of range for rank {rank}: {allowed}", *blame, code="axis-out-of-range")
         return axis % rank
 
-    # Proofs that may assume that the operands exist, so that none of their sizes is negative
-
-    @cached_property
-    def sizes(self) -> frozenset[Expr]:
-        known = doubtful(size for fact in self.inputs if fact for size in (*(fact.shape or ()), *fact.sizes))
-        return frozenset(sorted(known, key=lambda size: (size.size, size.key))[:_ASSUMPTIONS])
-
-    def at_most(self, small: Dim, large: Dim) -> bool:
-        return dims.at_most(small, large) or any(dims.at_most(small + size, large) for size in self.sizes)
-
-    def minimum(self, left: Dim, right: Dim) -> Dim:
-        return left if self.at_most(left, right) else right if self.at_most(right, left) else dims.minimum(left, right)
-
-    def maximum(self, left: Dim, right: Dim) -> Dim:
-        return right if self.at_most(left, right) else left if self.at_most(right, left) else dims.maximum(left, right)
-
-    def less(self, left: Dim, right: Dim) -> Dim:
-        return 1 if self.at_most(left + 1, right) else 0 if self.at_most(right, left) else dims.less(left, right)
-
     # Verdicts
 
     def fail(self, message: str, *blame: Blame, code: str = "shape-mismatch") -> NoReturn:
@@ -195,8 +175,8 @@ class Call:
         rank = max(len(left), len(right))
         result = []
         for a, b in zip((1,) * (rank - len(left)) + left, (1,) * (rank - len(right)) + right, strict=True):
-            if a != b and self.sizes:
-                a, b = dims.settle(a, self.at_most), dims.settle(b, self.at_most)
+            if a != b:
+                a, b = self.settled(a), self.settled(b)
             if a == b or a == 1 or b == 1:
                 result.append(b if a == 1 else a)
                 continue

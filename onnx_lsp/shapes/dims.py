@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, reduce
 from itertools import combinations, permutations
 from typing import Literal
@@ -47,7 +47,7 @@ def total(summands: Iterable[Dim]) -> Dim:
 
 @lru_cache(_CACHED)
 def add(left: Dim, right: Dim) -> Dim:
-    result = _without_opposites(plain_sum(left, right))
+    result = _with_halves_joined(_without_opposites(plain_sum(left, right)))
     extrema = [(m[0], f) for m, f in terms_of(result).items() if len(m) == 1 and _is_extremum(m[0]) and abs(f) == 1]
     if len(extrema) != 1 or lone_atom(result):
         return result
@@ -74,6 +74,21 @@ def _without_opposites(dim: Dim) -> Dim:
                 if straight is not UNKNOWN and straight == plain_sum(multiply(b, weight), d, other_weight):
                     rest = plain_sum(plain_sum(dim, from_atom(first), -weight), from_atom(second), -other_weight)
                     return plain_sum(rest, straight)
+    return dim
+
+
+def _with_halves_joined(dim: Dim) -> Dim:
+    """`N // 2 + (N + 1) // 2` is `N`, and likewise for any even divisor."""
+    terms = terms_of(dim)
+    for monomial, factor in terms.items() if len(terms) - (() in terms) > 1 else ():
+        if len(monomial) == 1 and isinstance(atom := monomial[0], Opaque) and atom.function == "//":
+            dividend, divisor = atom.arguments
+            if isinstance(divisor, int) and divisor % 2 == 0:
+                half = divisor // 2
+                both, other = floor_divide(dividend, half), floor_divide(plain_sum(dividend, half), divisor)
+                joined = plain_sum(plain_sum(dim, from_atom(atom), -factor), plain_sum(both, other, -1), factor)
+                if joined is not UNKNOWN and size_of(joined) < size_of(dim):
+                    return joined
     return dim
 
 
@@ -279,19 +294,41 @@ def substitute(dim: Dim, value_of: Callable[[Symbol], Dim | None]) -> Dim:
     return total(multiply(product(map(replace, monomial)), factor) for monomial, factor in dim.terms.items())
 
 
+def shifted(dim: Dim, floors: Mapping[Symbol, int]) -> Dim:
+    """The dim with each name counted from its least value, so that proofs about it hold from there on."""
+    return substitute(dim, lambda name: from_atom(name) + floors[name] if name in floors else None)
+
+
 def settle(dim: Dim, is_at_most: Callable[[Dim, Dim], bool]) -> Dim:
     """The dim without the `min` and `max` terms that further knowledge decides."""
-    if not isinstance(dim, Expr) or not any(_is_extremum(atom) for monomial in dim.terms for atom in monomial):
+    if not isinstance(dim, Expr) or not dim.bends:
         return dim
 
     def decided(atom: Atom) -> Dim:
-        if isinstance(atom, Opaque) and _is_extremum(atom) and len(atom.arguments) == 2:
-            for small, large in permutations(atom.arguments):
-                if is_at_most(small, large):
-                    return small if atom.function == "min" else large
-        return from_atom(atom)
+        if isinstance(atom, Symbol):
+            return from_atom(atom)
+        arguments = tuple(settle(argument, is_at_most) for argument in atom.arguments)
+        if atom.function == "//":
+            return floor_divide(*arguments)
+        for small, large in permutations(arguments) if len(arguments) == 2 else ():
+            if is_at_most(small, large):
+                return small if atom.function == "min" else large
+        return _extremum(atom.function, arguments)
 
     return total(multiply(product(map(decided, monomial)), factor) for monomial, factor in dim.terms.items())
+
+
+@lru_cache(_CACHED)
+def straightened(dim: Dim) -> Dim:
+    """The form that the dim has for sizes of 1 or more, if that form is right at 0 too."""
+    if not isinstance(dim, Expr) or not dim.bends:
+        return dim
+    ones = dict.fromkeys(dim.symbols, 1)
+    usual = settle(dim, lambda small, large: at_most(shifted(small, ones), shifted(large, ones)))
+    holds = size_of(usual) < dim.size and all(
+        same(*(substitute(d, {name: 0}.get) for d in (dim, usual))) for name in ones
+    )
+    return usual if holds else dim
 
 
 def solve(left: Dim, right: Dim) -> tuple[Symbol, int] | None:

@@ -85,6 +85,12 @@ class Expr(_Keyed):
         parts = [reduce(_times, ((factor, factor), *(atom.bounds for atom in m))) for m, factor in terms.items()]
         self.bounds = (sum(p[0] for p in parts), sum(p[1] for p in parts)) if terms else (-inf, inf)
 
+    @property
+    def bends(self) -> bool:
+        """Whether it has a `min` or `max` at any depth."""
+        atoms = (atom for monomial in self.terms for atom in monomial if isinstance(atom, Opaque))
+        return any(a.function != "//" or any(isinstance(x, Expr) and x.bends for x in a.arguments) for a in atoms)
+
     def __add__(self, other: Dim) -> Dim:
         return dims.add(self, other)
 

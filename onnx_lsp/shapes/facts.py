@@ -15,7 +15,7 @@ from onnx_lsp.syntax.tokens import spell
 __all__ = ["ANYTHING", "Element", "Fact", "Shape"]
 
 Shape: TypeAlias = tuple[Dim, ...]
-_FIELDS = ("kind", "element", "shape", "contents", "extent", "inner", "members", "length", "sizes")
+_FIELDS = ("kind", "element", "shape", "contents", "extent", "inner", "members", "length", "sizes", "floors")
 
 
 class Fact:
@@ -30,6 +30,7 @@ class Fact:
     members:  each member of a short sequence
     length:   of a sequence; of an optional, 1 if it holds a value and 0 if not
     sizes:    expressions behind the contents that look as if they could be negative, but are some tensor's size
+    floors:   the least that some names can be, since a sliding window fitted on the way to this value
     """
 
     __slots__ = (*_FIELDS, "__weakref__")
@@ -43,6 +44,7 @@ class Fact:
     members: tuple[Fact, ...] | None
     length: Dim
     sizes: frozenset[Expr]
+    floors: frozenset[tuple[Symbol, int]]
 
     def __new__(
         cls,
@@ -55,13 +57,15 @@ class Fact:
         members: Iterable[Fact] | None = None,
         length: Dim = UNKNOWN,
         sizes: frozenset[Expr] = frozenset(),
+        floors: frozenset[tuple[Symbol, int]] = frozenset(),
     ) -> Fact:
         shape, contents = _within(shape, limits.RANK), _within(contents, limits.KNOWN_ELEMENTS)
         if contents is not None and (shape is None or dims.product(shape) != len(contents)):
             contents = None
         if contents is None:
             sizes = frozenset()
-        key = (kind, element, shape, contents, extent, inner, _within(members, limits.KNOWN_ELEMENTS), length, sizes)
+        members = _within(members, limits.KNOWN_ELEMENTS)
+        key = (kind, element, shape, contents, extent, inner, members, length, sizes, floors)
         fact = cls._interned.get(key)
         if fact is None:
             fact = super().__new__(cls)
@@ -123,6 +127,7 @@ class Fact:
             members=self.members and tuple(member.substitute(value_of) for member in self.members),
             length=dims.substitute(self.length, value_of),
             sizes=doubtful(dims.substitute(size, value_of) for size in self.sizes),
+            floors=frozenset(floor for floor in self.floors if value_of(floor[0]) is None),
         )
 
     def __str__(self) -> str:

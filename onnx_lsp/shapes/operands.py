@@ -99,7 +99,7 @@ def vector(node: Call, operand: int, *, any_rank: bool = False) -> Shape | None:
             node.fail(needs(node, operand, "have rank 1"), operand)
         node.warn(f"{needs(node, operand, 'have rank 1')}; onnxruntime lets that pass", operand)
     if (values := node.maybe_contents(operand)) is not None:
-        return tuple(map(elements.whole, values))
+        return tuple(node.settled(elements.whole(value)) for value in values)
     length = dims.product(shape)
     return (UNKNOWN,) * length if isinstance(length, int) and length <= limits.KNOWN_ELEMENTS else None
 

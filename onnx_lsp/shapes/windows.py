@@ -58,5 +58,6 @@ def positions(node: Call, area: Shape, kernel: Shape, *, may_overhang: bool = Fa
                 room = room if rounds_up else -(-room // stride) * stride  # runtimes divide towards zero
             else:
                 node.require_at_most(0, room, message + padded, 0)
+                node.assume(room)
         result.append(dims.floor_divide(room, stride) + 1)
     return tuple(result)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onnx_lsp.shapes import dims, operands
-from onnx_lsp.shapes.call import Call
+from onnx_lsp.shapes.call import Call, Undecided
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.dim_text import show
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
@@ -51,6 +51,9 @@ def attention(node: Call) -> list[Shape]:
     is_packed = len(operands.shape_of_rank(node, 0, 3, 4)) == 3
     counts = ("q_num_heads", "kv_num_heads", "kv_num_heads")
     query, key, value = (split_heads(node, i, name) if is_packed else node.shape(i, 4) for i, name in enumerate(counts))
+    if node.version >= 25 and not node.has(4) and _stretches(node, query, key, value):
+        node.warn("the operands of Attention fit only by broadcasting, which the specification does not promise")
+        raise Undecided
     batch = match_heads(node, query, key, value)
     total = past_length(node, 4, key, value) + key[2]
     scores = (batch, query[1], query[2], total)
@@ -61,9 +64,21 @@ def attention(node: Call) -> list[Shape]:
             )
         node.require_broadcast(3, (*scores[:3], mask[-1]) if node.version >= 24 else scores)
     operands.require_shape(node, 6, (batch,), "a length for each batch entry")
-    operands.require_lengths(node, 6, total)
     output = (batch, query[2], query[1] * value[3]) if is_packed else (*scores[:3], value[3])
     return [output, operands.replaced(key, 2, total), operands.replaced(value, 2, total), scores]
+
+
+def _stretches(node: Call, query: Shape, key: Shape, value: Shape) -> bool:
+    """Whether a size of 1 meets another, as the operator's defining function allows."""
+    mask = node.maybe_shape(3) or ()
+    pairs = [
+        (query[0], key[0]),
+        (key[0], query[0]),
+        *zip(key[:2], value[:2], strict=True),
+        *zip(value[:2], key[:2], strict=True),
+    ]
+    pairs += zip(query[2::-1], mask[-2::-1], strict=False)
+    return len(mask) > 4 or any(size == 1 and dims.differ(other, 1) for size, other in pairs)
 
 
 @operator("FlexAttention", domain="ai.onnx.preview")
@@ -94,16 +109,13 @@ def rotary_embedding(node: Call) -> Shape:
     rotated = operands.at_least(node, "rotary_embedding_dim", 0) or head_size
     message = f"`rotary_embedding_dim` is {show(rotated)}, but the heads of {node.name(0)} have size {show(head_size)}"
     node.require_at_most(rotated, head_size, message, 0, "rotary_embedding_dim")
-    pairs = operands.require_multiple(node, rotated, 2, "pairs of values to rotate", 0)
-    angles: Shape = (UNKNOWN, pairs) if node.has(3) else (UNKNOWN, UNKNOWN, pairs)
+    if dims.differ(rotated % 2, 0):
+        node.warn(f"RotaryEmbedding rotates pairs of values, but {show(rotated)} is odd", 0)
+    angles: Shape = (UNKNOWN, rotated // 2) if node.has(3) else (batch, length, rotated // 2)
     for operand in (1, 2):
         angles = operands.require_shape(node, operand, angles, "an angle for each rotated pair")
-    if node.has(3):
-        node.shape(3, rank=2)
-        node.require_broadcast(3, (batch, length), 0)
-        operands.require_indices(node, 3, angles[0], f"axis 0 of {node.name(1)}", negative=False)
-    else:
-        node.require_broadcast(1, (batch, length, pairs), 0)
+    operands.require_shape(node, 3, (batch, length), "a position for each token")
+    operands.require_indices(node, 3, angles[0], f"axis 0 of {node.name(1)}", negative=False)
     return shape
 
 

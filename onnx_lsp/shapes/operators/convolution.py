@@ -6,7 +6,7 @@ from onnx_lsp.shapes import dims, operands, windows
 from onnx_lsp.shapes.call import Call, plainer
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.dim_text import show
-from onnx_lsp.shapes.expressions import UNKNOWN
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Shape
 from onnx_lsp.shapes.registry import operator
 
@@ -68,11 +68,21 @@ def conv_transpose(node: Call) -> Shape:
     (maps,) = operands.require_shape(node, 2, (per_group * groups,), "one value for each output channel")
     extras = windows.per_axis(node, "output_padding", len(area), 0)
     sliding = windows.windows(node, tuple(kernel))
-    if node.has_attribute("output_shape"):
-        return batch, maps, *windows.per_axis(node, "output_shape", len(area), 1)
-    result = []
-    for size, extra, (reach, stride, before, after) in zip(area, extras, sliding, strict=True):
+    wanted = windows.per_axis(node, "output_shape", len(area), 1) if node.has_attribute("output_shape") else None
+    dilations = windows.per_axis(node, "dilations", len(area), 1)
+    result: list[Dim] = []
+    for axis, (size, extra, (reach, stride, before, after)) in enumerate(zip(area, extras, sliding, strict=True)):
+        if extra >= max(stride, dilations[axis]):
+            message = f"`output_padding` must be less than the stride or the dilation, but holds {extra}"
+            node.fail(message, "output_padding", code="attribute-value")
         full = stride * (size - 1) + extra + reach
+        if wanted:
+            message = (
+                f"`output_shape` asks for {wanted[axis]}, but the input fills only {show(full)} on axis {axis + 2}"
+            )
+            node.require_at_most(wanted[axis], full + stride - 1, message, 0, "output_shape")
+            result.append(wanted[axis])
+            continue
         same = node.attribute("auto_pad").startswith("SAME")
         result.append(dims.minimum(size * stride, full) if same else full - before - after)
         node.require_at_most(1, result[-1], f"`pads` leave nothing of the result: {node.describe(0)}", 0, "pads")

@@ -43,6 +43,7 @@ def _require_features(node: Call, features: Dim) -> None:
     tested, modes = node.attribute("nodes_featureids", ()), node.attribute("nodes_modes")
     if isinstance(modes, tuple):
         tested = [feature for feature, mode in zip(tested, modes, strict=False) if mode != "LEAF"]
+    operands.require_least(node, tested, 0, "nodes_featureids")
     highest = max(tested, default=-1)
     message = f"the trees test feature {highest}, but {node.describe(0)}"
     node.require_at_most(highest + 1, features, message, 0, "nodes_featureids", code="index-out-of-range")
@@ -70,6 +71,8 @@ def svm_classifier(node: Call) -> list[Fact]:
     require_parallel(node, "prob_a", "prob_b")
     operands.filled(node, "coefficients")
     operands.require_least(node, node.attribute("vectors_per_class", ()), 0, "vectors_per_class")
+    if node.attribute("vectors_per_class") and isinstance(classes, int):
+        operands.require_length(node, node.attribute("vectors_per_class"), classes, "vectors_per_class", "one a class")
     vectors = sum(node.attribute("vectors_per_class", ()))
     if vectors > 0:
         _require_weights(node, "support_vectors", vectors, features)
@@ -80,6 +83,7 @@ def svm_classifier(node: Call) -> list[Fact]:
 @operator("SVMRegressor", domain=ML)
 def svm_regressor(node: Call) -> Shape:
     vectors, (rows, features) = operands.at_least(node, "n_supports", 0), _samples(node)
+    operands.filled(node, "coefficients")
     _require_weights(node, "support_vectors" if vectors else "coefficients", vectors or 1, features)
     return rows, 1
 
@@ -105,7 +109,10 @@ def _check_trees(node: Call, leaf: str) -> Dim:
 
 def _check_old_links(node: Call, leaf: str) -> None:
     """Before version 5, a node is named by its tree and its number."""
-    trees, modes = node.attribute("nodes_treeids", ()), node.attribute("nodes_modes", ())
+    for name in node.schema.attributes:
+        if name.startswith(("nodes_", leaf)) and name.endswith(("ids", "modes")):
+            operands.filled(node, name)
+    trees, modes = node.attribute("nodes_treeids"), node.attribute("nodes_modes")
     known = set(zip(trees, node.attribute("nodes_nodeids", ()), strict=False))
     links = {
         f"{leaf}nodeids": list(

@@ -33,14 +33,14 @@ def biased_gelu(node: Call) -> Shape:
 
 
 @operator("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=MICROSOFT)
-def skip_normalization(node: Call) -> list[Shape | None]:
+def skip_normalization(node: Call) -> list[Shape]:
     shape = operands.shape_of_rank(node, 0, 2, 3)
     if node.maybe_shape(1) is not None:
         operands.require_shape(node, 1, (*operands.shape_of_rank(node, 1, 2, 3)[:-2], *shape[-2:]))
         node.require_broadcast(1, shape, 0)
     for operand in range(2, len(node.inputs)):
         operands.require_shape(node, operand, shape[-1:], _PER_FEATURE)
-    return [shape, None, None, shape]
+    return [shape, (*shape[:-1], 1), (*shape[:-1], 1), shape]
 
 
 @operator("EmbedLayerNormalization", domain=MICROSOFT)

@@ -42,7 +42,7 @@ def constant_of_shape(node: Call) -> Fact:
         value = tensor((1,))
     if value.shape != (1,):
         node.fail(f"`value` of ConstantOfShape must have shape [1], but is {value}", "value", code="attribute-value")
-    shape = operands.vector(node, 0, any_rank=True)
+    shape = operands.vector(node, 0, any_rank=node.fact(0).rank != 0)
     operands.require_least(node, shape or (), 0, 0)
     if (sizes := contents.small(shape)) is not None and value.contents:
         return tensor(sizes, value.contents * math.prod(sizes), value.element)

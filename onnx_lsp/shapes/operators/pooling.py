@@ -40,6 +40,7 @@ def max_unpool(node: Call) -> Shape:
     shape, kernel = _image_and_kernel(node)
     operands.require_shape(node, 1, shape, "that of the values")
     if node.has(2):
+        windows.per_axis(node, "strides", len(kernel), 1)
         operands.require_shape(node, 2, (len(shape),), "a size for each axis")
         result = operands.vector(node, 2) or (UNKNOWN,) * len(shape)
         operands.require_least(node, result, 0, 2)

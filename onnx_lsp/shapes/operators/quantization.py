@@ -110,4 +110,8 @@ def quantized_matmul(node: Call) -> Shape:
     for scale, matrix, axis in ((1, node.shape(0), -2), (4, node.shape(3), -1), (6, result, -2)):
         _require_per_line(node, scale, matrix, axis)
         _require_per_line(node, scale + 1, matrix, axis)
+        scales, points = node.maybe_shape(scale), node.maybe_shape(scale + 1)
+        if scales is not None and points is not None and scale != 4:  # the columns may share one zero point
+            what = "numbers of scales and zero points"
+            node.require_equal(dims.product(scales), dims.product(points), what, scale, scale + 1)
     return result

@@ -78,7 +78,9 @@ def loss(node: Call) -> list[Shape | None]:
     scores = operands.shape_of_rank(node, 0, 2)
     labels = operands.require_shape(node, 1, operands.replaced(scores, 1), "that of the scores, without the classes")
     (weights,) = node.shape(2, rank=1)
-    if dims.differ(weights, scores[1]):
+    if node.version >= 22:
+        operands.require_shape(node, 2, scores[1:2], "a weight for each class")
+    elif dims.differ(weights, scores[1]):
         node.warn(operands.needs(node, 2, f"hold a weight for each of the {show(scores[1])} classes"), 0, 2)
     for label in dict.fromkeys(node.maybe_contents(1) or ()):
         if isinstance(label, int) and label != node.attribute("ignore_index"):

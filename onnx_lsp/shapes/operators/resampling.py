@@ -82,8 +82,9 @@ def _scaled(node: Call, size: Dim, scale: Element, source: Blame) -> Dim:
 
 
 def _fitted(node: Call, before: Sequence[Dim], sizes: Sequence[Dim]) -> Sequence[Dim]:
-    operands.require_least(node, sizes, 0, 3)
     policy = node.attribute("keep_aspect_ratio_policy", "stretch")
+    if policy != "not_smaller":  # where only the largest counts
+        operands.require_least(node, sizes, 0, 3)
     if policy == "stretch":
         for old, new in zip(before, sizes, strict=True):
             if (old == 0 and dims.below(0, new)) or (new == 0 and dims.below(0, old)):
@@ -95,6 +96,8 @@ def _fitted(node: Call, before: Sequence[Dim], sizes: Sequence[Dim]) -> Sequence
         return (UNKNOWN,) * len(sizes)
     pick = min if policy == "not_larger" else max
     scale = pick(new / old for old, new in zip(old_sizes, new_sizes, strict=True))
+    if scale < 0:
+        operands.require_least(node, sizes, 0, 3)
     # Close to a half, the rounding hangs on the runtime's precision.
     choices = [{math.floor(scale * old * (1 + error) + 0.5) for error in (-3e-7, 3e-7)} for old in old_sizes]
     is_exact = elements.exact_ratio(scale) is not None
@@ -121,6 +124,7 @@ def affine_grid(node: Call) -> Shape | None:
     if len(size) not in (4, 5):
         node.fail(operands.needs(node, 1, "hold 4 or 5 sizes"), 1)
     operands.require_least(node, operands.replaced(size, 1), 0, 1)  # the channels play no part
+    operands.require_least(node, [side for side in size[2:] if side == 0], 1, 1)
     axes = len(size) - 2
     batch, _, _ = operands.require_shape(node, 0, (size[0], axes, axes + 1), "a matrix for each image")
     return batch, *size[2:], axes

@@ -19,6 +19,8 @@ def reshape(node: Call) -> Fact:
     target, source = operands.listed(node, "shape", 1)
     if target is None:
         return contents.reshaped(node, None)
+    if 0 in target:
+        operands.flag(node, "allowzero")
     shape = node.maybe_shape(0)
     refusal = f"Reshape cannot turn {node.fact(0)} into {operands.bracketed(target)}"
     sizes = _target_sizes(node, target, source, refusal)
@@ -35,7 +37,7 @@ def reshape(node: Call) -> Fact:
     if open_axis is None:
         node.require(Condition("equal", have, want), f"{refusal}: {count} elements against {wanted}", 0, source)
     elif want == 0:
-        sizes[open_axis] = _beside_empty_axis(node, shape, given, refusal, source)
+        node.fail(f"{refusal}: beside a size of 0, the -1 could be anything", 0, source)
     else:
         message = f"{refusal}: {count} elements are no multiple of {wanted}"
         node.require(Condition("multiple", have, want), message, 0, source)
@@ -61,10 +63,6 @@ def _target_sizes(node: Call, target: Shape, source: Blame, refusal: str) -> lis
         else:
             sizes.append(UNKNOWN if entry != 0 and dims.at_most(entry, 0) else entry)
     return sizes
-
-
-def _beside_empty_axis(node: Call, shape: Shape, given: list[Dim], refusal: str, source: Blame) -> Dim:
-    node.fail(f"{refusal}: beside a size of 0, the -1 could be anything", 0, source)
 
 
 @operator("Flatten")
@@ -131,7 +129,7 @@ def transpose(node: Call) -> Fact:
 
 @operator("Expand")
 def expand(node: Call) -> Fact | None:
-    target = operands.vector(node, 1)
+    target = operands.vector(node, 1, any_rank=node.version >= 13)
     if target is None:
         return None
     operands.require_least(node, target, 0, 1)

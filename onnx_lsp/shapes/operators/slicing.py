@@ -60,7 +60,7 @@ def _cut(node: Call, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim, D
             return UNKNOWN, UNKNOWN
         first, stop = _position(node, size, start, 0, size - 1), _position(node, size, end, -1, size - 1)
         span = first - stop
-    span = node.maximum(span, 0)
+    span = dims.straightened(node.maximum(span, 0))
     return first, node.minimum(span, 1) if abs(step) >= _ENDLESS else dims.ceil_divide(span, abs(step))
 
 
