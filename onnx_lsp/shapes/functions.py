@@ -36,6 +36,15 @@ class Functions:
         self._memos: dict[Any, dict[Any, Outcome]] = {}
         self._calls: dict[Any, Scope] = {}
         self._alone: dict[Graph, Scope] = {}
+        self._alone_before: dict[Callee, Scope] = {}
+
+    def edited(self, local: Sequence[Graph]) -> Functions:
+        """The next version, which keeps what does not depend on the functions."""
+        result = Functions(local, self._library, self._weights)
+        result._alone_before = {function.callee: scope for function, scope in list(self._alone.items())}
+        for opsets, memo in list(self._memos.items()):
+            result._memos[opsets] = {key: known for key, known in list(memo.items()) if not may_be_call(key[0])}
+        return result
 
     @cached_property
     def expansion(self) -> Expansion:
@@ -50,21 +59,33 @@ class Functions:
         """The function with nothing known of its operands but their declared types."""
         if function not in self._alone:
             names = DimNames(dimension_names(function.inputs.items), owner=str(function.callee) or "?")
-            self._alone[function] = self._infer(function, names, None, None)
+            self._alone[function] = self._infer(
+                function, names, None, None, self._alone_before.pop(function.callee, None)
+            )
         return self._alone[function]
 
     def _infer(
-        self, function: Graph, names: DimNames, inputs: Inputs | None, arguments: Mapping[str, Attribute] | None
+        self,
+        function: Graph,
+        names: DimNames,
+        inputs: Inputs | None,
+        arguments: Mapping[str, Attribute] | None,
+        previous: Scope | None = None,
     ) -> Scope:
-        declarations = Declarations().updated(function, names, self._weights)
+        evaluator = self.evaluator(schemas.opsets_of(function.header), names, arguments)
+        before = previous.evaluator if previous else None
+        if previous and isinstance(before, Evaluator) and (before.opsets, before.names) == (evaluator.opsets, names):
+            previous = previous.invalidated(may_be_call)
+        else:
+            previous = None
+        declarations = (previous.declarations if previous else Declarations()).updated(function, names, self._weights)
         initial: Facts = dict(declarations.initializers)
         for index, (name, declared, _) in enumerate(declarations.inputs.values):
             for claim in declarations.types.get(name, ()):
                 declared = refine(declared, claim)
             given = declared if inputs is None else inputs[index] if index < len(inputs) else None
             initial[name] = given and refine(given, declared)
-        evaluator = self.evaluator(schemas.opsets_of(function.header), names, arguments)
-        return infer_scope(function, declarations, initial, evaluator, None, Pace())
+        return infer_scope(function, declarations, initial, evaluator, previous, Pace())
 
     def _call(
         self, function: Graph, operation: Operation, inputs: Inputs, results: Sequence[str], owner: str
@@ -106,6 +127,12 @@ class Functions:
             names = DimNames(owner=str(function.callee) or "?", ignored=True)
             self._calls[key] = self._infer(function, names, inputs, arguments)
         return self._calls[key]
+
+
+def may_be_call(operation: Operation) -> bool:
+    """Whether what it does may hang on the model's functions."""
+    domain, name, _ = operation.callee
+    return bool(operation.bodies) or domain not in schemas.STANDARD_DOMAINS or not schemas.history(domain, name)
 
 
 def _call_problems(function: Graph, operation: Operation, inputs: Inputs, results: Sequence[str]) -> Iterator[Problem]:

@@ -12,9 +12,9 @@ from onnx_lsp.shapes.declared import Declarations, DimNames, dimension_names
 from onnx_lsp.shapes.evaluator import Evaluator
 from onnx_lsp.shapes.facts import ANYTHING, Fact
 from onnx_lsp.shapes.forward_pass import infer_scope
-from onnx_lsp.shapes.functions import Functions
+from onnx_lsp.shapes.functions import Functions, may_be_call
 from onnx_lsp.shapes.scope import Facts, Pace, Scope
-from onnx_lsp.syntax.tree import Graph, Node, Tree
+from onnx_lsp.syntax.tree import Graph, Tree
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,9 @@ def infer(
     ):
         functions, evaluator = previous.functions, previous.evaluator
         if functions.local != tree.functions:
-            functions = Functions(tree.functions, environment.library, environment.weights)
+            functions = functions.edited(tree.functions)
             evaluator = functions.evaluator(opsets, names, None)
-            start = start.invalidated(_may_call_a_function) if start else None
+            start = start.invalidated(may_be_call) if start else None
         declarations = start.declarations if start else Declarations()
     else:
         functions = Functions(tree.functions, environment.library, environment.weights)
@@ -86,8 +86,3 @@ def infer(
         pace = replace(pace, catch_up=True)  # here the edited place is whatever was just invalidated
     scope = infer_scope(graph, declarations, initial, evaluator, start, pace)
     return Inference(tree, environment, functions, evaluator, scope)
-
-
-def _may_call_a_function(node: Node) -> bool:
-    domain, name, _ = node.operation.callee
-    return bool(domain or node.operation.bodies or not schemas.history(domain, name))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
@@ -15,7 +15,7 @@ from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.outcomes import Outcome
 from onnx_lsp.syntax.blocks import Block
 from onnx_lsp.syntax.splice import indexes_of_true
-from onnx_lsp.syntax.tree import Graph, Node
+from onnx_lsp.syntax.tree import Graph, Node, Operation
 
 Facts = dict[str, Fact | None]  # None for "", and for a function's input that the call omitted
 # A node's mark: its outcome is current; an earlier pass did not get to it; it has just been typed.
@@ -135,9 +135,13 @@ class Scope:
                 first.setdefault(condition, start + index)
         return first
 
-    def invalidated(self, affected: Callable[[Node], bool] | None = None) -> Scope:
+    def invalidated(self, affected: Callable[[Operation], bool] | None = None) -> Scope:
         """To start a pass from, when something outside the graph changed what some nodes, or all, mean."""
         if affected is None:
             return replace(self, marks=bytearray((STALE,)) * len(self.marks))
-        marks = (STALE if affected(node) else mark for node, mark in zip(self.graph.nodes, self.marks, strict=True))
-        return replace(self, marks=bytearray(marks))
+        marks, affected = self.marks.copy(), cache(affected)
+        for start, block in self.graph.blocks:
+            if operations := set(filter(affected, block.operations)):
+                for index in indexes_of_true(node.operation in operations for node in block.nodes):
+                    marks[start + index] = STALE
+        return replace(self, marks=marks)

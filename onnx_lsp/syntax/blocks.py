@@ -13,7 +13,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from onnx_lsp.syntax.tree import Node
+    from onnx_lsp.syntax.tree import Node, Operation
 
 BLOCK_SIZE = 256
 _SEARCHES_BEFORE_INDEXING = 2000  # by then the searches have cost as much as an index of all names does
@@ -31,10 +31,14 @@ class Block:
         return dict(zip(chain.from_iterable(outputs), indexes, strict=True))
 
     @cached_property
+    def operations(self) -> frozenset[Operation]:
+        return frozenset(map(attrgetter("operation"), self.nodes))
+
+    @cached_property
     def mentions(self) -> frozenset[object]:
         """Every name and callee in its nodes or their bodies."""
         found: set[object] = {*self.producers, *chain.from_iterable(map(attrgetter("inputs"), self.nodes))}
-        for operation in set(map(attrgetter("operation"), self.nodes)):
+        for operation in self.operations:
             found.add(operation.callee)
             found.update(*(body.mentions for body in operation.bodies.values()))
         return frozenset(found)

@@ -1,0 +1,61 @@
+"""Large models to measure on, and onnx's own pass over them."""
+
+import statistics
+import time
+
+import onnx
+
+_LAYER = """\
+   [norm_{n}] normed_{n} = LayerNormalization <epsilon: float = 1e-05> (hidden_{n}, gain, bias_{k})
+   [project_{n}] "/block.{n}/qkv" = MatMul (normed_{n}, w_qkv)
+   [shape_{n}] "/block.{n}/shape" = Shape <end: int = 2> (hidden_{n})
+   [tail_{n}] "/block.{n}/tail" = Constant <value: tensor = int64[2] {{6,8}}> ()
+   [target_{n}] "/block.{n}/target" = Concat <axis: int = 0> ("/block.{n}/shape", "/block.{n}/tail")
+   [heads_{n}] "/block.{n}/heads" = Reshape ("/block.{n}/qkv", "/block.{n}/target")
+   [turn_{n}] "/block.{n}/turned" = Transpose <perm: ints = [0, 2, 1, 3]> ("/block.{n}/heads")
+   [split_{n}] q_{n}, k_{n}, v_{n} = Split <axis: int = 1, num_outputs: int = 3> ("/block.{n}/turned")
+   [keys_{n}] "/block.{n}/keys" = Transpose <perm: ints = [0, 1, 3, 2]> (k_{n})
+   [score_{n}] "/block.{n}/scores" = MatMul (q_{n}, "/block.{n}/keys")
+   [soft_{n}] "/block.{n}/weights" = Softmax <axis: int = 3> ("/block.{n}/scores")
+   [mix_{n}] "/block.{n}/mixed" = MatMul ("/block.{n}/weights", v_{n})
+   [back_{n}] "/block.{n}/back" = Transpose <perm: ints = [0, 2, 1, 3]> ("/block.{n}/mixed")
+   [join_{n}] "/block.{n}/joined" = Reshape ("/block.{n}/back", merged)
+   [act_{n}] "/block.{n}/active" = Gelu ("/block.{n}/joined")
+   [add_{n}] hidden_{next} = Add (hidden_{n}, "/block.{n}/active")
+"""
+_MOST_BIASES = 5000
+
+
+def attention_stack(nodes: int) -> str:
+    """Layers of 16 nodes. As onnx.printer would have it, the initializers, up to thousands, are on one line."""
+    layers = nodes // 16
+    biases = min(layers, _MOST_BIASES)
+    values = ", ".join(f"float[16] bias_{k} = {{{','.join(['0.5'] * 16)}}}" for k in range(biases))
+    return (
+        '<ir_version: 10, opset_import: ["" : 21]>\n'
+        f"stack (float[batch,seq,16] hidden_0, float[16,48] w_qkv, float[16] gain) => (float[batch,seq,16] hidden_{layers})\n"
+        f"   <int64[3] merged = {{0,0,16}}, {values}>\n{{\n"
+        + "".join(_LAYER.format(n=n, next=n + 1, k=n % biases) for n in range(layers))
+        + "}\n"
+    )
+
+
+def seconds(work, repeats: int = 3) -> float:
+    """The median."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def onnx_pass(text: str) -> None:
+    """What an editor would have to run on every change without us."""
+    model = onnx.parser.parse_model(text)
+    onnx.checker.check_model(model)
+    onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True, data_prop=True)
+
+
+def report(work: str, ratio: float, target: float, detail: str = "") -> None:
+    print(f"{'ok   ' if ratio <= target else 'short'} {work:<58} {ratio:7.3f} (target {target:g}) {detail}", flush=True)
