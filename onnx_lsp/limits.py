@@ -15,3 +15,7 @@ GRAPH_VIEW_NODES = 500
 SEARCH_STEPS = 2_000_000  # of a search among symmetric nodes, or for a pattern
 SEARCH_STEPS_PER_LINK = 40
 ALIGNMENT_STEPS = 100_000
+COMPLETIONS = 1_000
+WORKSPACE_SYMBOLS = 256
+INDEXED_BYTES = 64 << 20  # of a file that is not open, for workspace symbols
+WHOLE_FILE_NODES = 20_000  # in one answer with hints, tokens, links or an outline

@@ -44,6 +44,13 @@ class View:
     preferences: Mapping[str, Any] = field(default_factory=dict)  # the editor's settings that are not the linter's
     origin: Origin | None = None  # if the editor has JSON or protobuf text, and the snapshot is of our printing of it
 
+    def prefers(self, path: str, *, default: bool) -> bool:
+        """A switch such as "inlayHints.types". One that is set to a plain false also turns off those under it."""
+        value: Any = self.preferences
+        for name in path.split("."):
+            value = value.get(name) if isinstance(value, Mapping) else False if value is False else None
+        return value if isinstance(value, bool) else default
+
     def offset(self, position: lsp.Position) -> int:
         return self.snapshot.source.offset(position.line, position.character, self.client.encoding)
 

@@ -116,7 +116,11 @@ class Pattern(NamedTuple):
 
 
 def _key(read: Reader, description: str) -> dict[str, Any]:
-    return {"read": read, "description": description}
+    return {"read": read, "description": description, "options": ()}
+
+
+def _choice(options: tuple[str, ...], description: str) -> dict[str, Any]:
+    return _key(_one_of(*options), description) | {"options": options}
 
 
 @dataclass(frozen=True)
@@ -126,7 +130,7 @@ class Settings:
     reference: Path | None = field(default=None, metadata=_key(_path, "The model to compare this one with."))
     compare: str = field(
         default="structure",
-        metadata=_key(_one_of("structure", "numbers"), "Whether the reference must be built alike or compute alike."),
+        metadata=_choice(("structure", "numbers"), "Whether the reference must be built alike or compute alike."),
     )
     strict_names: bool = field(default=False, metadata=_key(_flag, "In a comparison, names must be equal too."))
     ignore_weights: bool = field(default=False, metadata=_key(_flag, "In a comparison, weights' values may differ."))
@@ -137,7 +141,7 @@ class Settings:
     )
     sample: Path | None = field(default=None, metadata=_key(_path, "The inputs to run the model on."))
     target: str = field(
-        default="onnx", metadata=_key(_one_of("onnx", "onnxruntime"), "Also warn of what this runtime cannot load.")
+        default="onnx", metadata=_choice(("onnx", "onnxruntime"), "Also warn of what this runtime cannot load.")
     )
     schemas: tuple[Path, ...] = field(
         default=(), metadata=_key(_list_of(_path), "Files that declare custom operators.")

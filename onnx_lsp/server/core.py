@@ -68,14 +68,25 @@ class Server(LanguageServer):
         return self.view_of(document, *await document.snapshot(complete=complete))
 
     def document_feature(
-        self, method: str, answer: Callable[[View, Any], Any], options: Any = None, *, complete: bool = False
+        self,
+        method: str,
+        answer: Callable[[View, Any], Any],
+        options: Any = None,
+        *,
+        complete: bool = False,
+        can_wait: Callable[[Any], bool] = lambda _: False,
     ) -> None:
-        """Answer a request about one document with a plain function, in a thread. Null unless it is ONNX text."""
+        """Answer a request about one document with a plain function, in a thread. Null unless it is ONNX text.
+
+        A request that `can_wait` is about the whole text. In a long one it waits for a pause in the typing.
+        """
 
         async def handle(params: Any) -> Any:
             uri = params["textDocument"]["uri"] if isinstance(params, dict) else params.text_document.uri
             if uri not in self.documents:
                 return None
+            if can_wait(params):
+                await self.documents[uri].pause_in_typing()
             view = await self.view(uri, complete=complete)
             return None if view.origin else await asyncio.to_thread(answer, view, params)
 

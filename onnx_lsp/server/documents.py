@@ -27,6 +27,8 @@ _log = logging.getLogger(__name__)
 # How long inference may go on before the edited place is published.
 _EARLY_SECONDS = 0.004
 _FIRST_SECONDS = 0.25
+_PAUSE_SECONDS = 0.3
+_LONG_TEXT_LINES = 1000
 
 
 def content_modified() -> JsonRpcException:
@@ -111,6 +113,14 @@ class OpenDocument:
             if self._closed or self.revision is revision or self.revision.source is not revision.source:
                 raise content_modified()
             revision = self.revision
+
+    async def pause_in_typing(self) -> None:
+        """In a long text, work on all of it would hold up the next key. Raises if that key comes."""
+        source = self.revision.source
+        if source.line_count > _LONG_TEXT_LINES:
+            await asyncio.sleep(_PAUSE_SECONDS)
+            if self._closed or self.revision.source is not source:
+                raise content_modified()
 
     def _enqueue(self) -> None:
         self._queue.append(self.revision)

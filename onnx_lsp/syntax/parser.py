@@ -15,7 +15,7 @@ from onnx_lsp.syntax.blocks import NodeList
 from onnx_lsp.syntax.parse_attributes import parse_attribute
 from onnx_lsp.syntax.parse_header import parse_header
 from onnx_lsp.syntax.parse_types import parse_tensor, parse_type, unknown_type
-from onnx_lsp.syntax.quick_nodes import read_plain_nodes
+from onnx_lsp.syntax.quick_nodes import plain_layout, read_plain_nodes
 from onnx_lsp.syntax.reuse import ItemsBuilder, Reuse
 from onnx_lsp.syntax.scanner import ParseError, Scanner
 from onnx_lsp.syntax.text import Span
@@ -53,6 +53,11 @@ def layout_of(node: Node) -> Layout:
 
 @lru_cache(maxsize=4096)
 def _layout_of_text(text: str) -> Layout:
+    return plain_layout(text, _parsed_layout)
+
+
+@lru_cache(maxsize=4096)
+def _parsed_layout(text: str) -> Layout:
     return layout_of(_Parser(text, None).node())
 
 

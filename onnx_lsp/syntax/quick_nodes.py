@@ -9,7 +9,7 @@ from onnx_lsp.syntax.reuse import ItemsBuilder
 from onnx_lsp.syntax.scanner import Scanner
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import IDENTIFIER, TRIVIA
-from onnx_lsp.syntax.tree import Node, Operation
+from onnx_lsp.syntax.tree import Layout, Node, Operation
 
 _NAME = rf'(?:"[^"\\\n]*+"|{IDENTIFIER})'
 _ATTRIBUTES = r"<[^<>\n#/]{1,2000}+>"
@@ -17,7 +17,8 @@ _NODE = re.compile(
     rf"((?:\[({_NAME})\] *+)?({_NAME})((?:, *+{_NAME})*+) *+= *+([A-Za-z_][A-Za-z0-9_.]*+ *+(?:{_ATTRIBUTES} *+)?)"
     rf"\((?:({_NAME})(?:, *+({_NAME})((?:, *+{_NAME})*+))?)?\)( *+{_ATTRIBUTES})?){TRIVIA}(?![</])"
 )
-_find_names = re.compile(_NAME).findall
+_NAMES = re.compile(_NAME)
+_find_names = _NAMES.findall
 
 
 def read_plain_nodes(
@@ -47,3 +48,27 @@ def read_plain_nodes(
     if last_end:
         scanner.position, scanner.last = position, Span(last_end - 1, last_end)
     return bool(last_end)
+
+
+def plain_layout(text: str, layout_of_call: Callable[[str], Layout]) -> Layout:
+    """Of a node that `read_plain_nodes` read. All but its names is the same in many nodes, and is parsed once."""
+    match = _NODE.match(text)
+    assert match
+    head, end = match.span(5)
+    closing = match.start(9) if match[9] else len(text)
+    call = layout_of_call(f"={match[5]}(){match[9] or ''}")
+    before, after = head - 1, closing - (end - head + 3)
+
+    def moved(span: Span) -> Span:
+        return span.shifted(before if span.start + before < end else after)
+
+    return Layout(
+        Span(*match.span(2)) if match[2] else None,
+        [Span(*name.span()) for name in _NAMES.finditer(text, match.start(3), match.end(4))],
+        call.callee and call.callee.shifted(before),
+        call.operator and call.operator.shifted(before),
+        call.attribute_list and moved(call.attribute_list),
+        list(map(moved, call.attributes)),
+        Span(end, closing),
+        [Span(*name.span()) for name in _NAMES.finditer(text, end, closing)],
+    )

@@ -2,6 +2,7 @@
 
 import difflib
 import heapq
+import re
 from collections.abc import Iterable
 from operator import ne
 
@@ -29,6 +30,12 @@ def nearest(name: str, candidates: Iterable[str]) -> str | None:
 
 def _shared(first: str, second: str) -> int:
     return next(indexes_of_true(map(ne, first, second)), min(len(first), len(second)))
+
+
+def subsequence_pattern(typed: str) -> re.Pattern[str]:
+    """Matches a name that holds the typed characters in order and in any case, as editors filter their lists."""
+    letters = map(re.escape, typed[:100])
+    return re.compile("".join(f"[^{letter}]*+{letter}" for letter in letters) or ".", re.IGNORECASE | re.DOTALL)
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:

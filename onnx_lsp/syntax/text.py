@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ Offsets = NDArray[np.int64]
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2)}
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _CHUNK = 1 << 16
+_STRETCH = 1 << 12  # of a long line, whose columns are counted once
 
 
 class Span(NamedTuple):
@@ -79,6 +82,7 @@ class Source:
 
     def __init__(self, text: str) -> None:
         self.text = text
+        self._columns: dict[tuple[int, Encoding], list[int]] = {}
 
     @cached_property
     def _starts(self) -> Offsets:
@@ -120,8 +124,9 @@ class Source:
         start = int(self._starts[line])
         if encoding == "utf-32" or self.text.isascii():
             return line, offset - start
-        codec, width = _CODECS[encoding]
-        return line, len(self.text[start:offset].encode(codec, "surrogatepass")) // width
+        stretch = (offset - start) // _STRETCH
+        before = self._stretch_columns(line, encoding)[stretch] if stretch else 0
+        return line, before + _width(self.text[start + stretch * _STRETCH : offset], encoding)
 
     def offset(self, line: int, column: int, encoding: Encoding = "utf-32") -> int:
         """The offset of a position. One past the end of its line, or of the text, means that end."""
@@ -131,8 +136,26 @@ class Source:
         end = min(end, start + column)
         if encoding == "utf-32" or self.text.isascii():
             return end
+        if end - start > _STRETCH:
+            columns = self._stretch_columns(line, encoding)
+            stretch = bisect_right(columns, column) - 1
+            start, column = min(start + stretch * _STRETCH, end), column - columns[stretch]
         codec, width = _CODECS[encoding]
-        return start + len(self.text[start:end].encode(codec, "replace")[: column * width].decode(codec, "ignore"))
+        rest = self.text[start : min(end, start + _STRETCH)]
+        return start + len(rest.encode(codec, "replace")[: column * width].decode(codec, "ignore"))
+
+    def _stretch_columns(self, line: int, encoding: Encoding) -> list[int]:
+        """The column at which each stretch of a line starts, and the line's width."""
+        if (line, encoding) not in self._columns:
+            start, end = self.line_span(line)
+            stretches = (self.text[at : min(at + _STRETCH, end)] for at in range(start, end, _STRETCH))
+            self._columns[line, encoding] = [0, *accumulate(_width(stretch, encoding) for stretch in stretches)]
+        return self._columns[line, encoding]
+
+
+def _width(text: str, encoding: Encoding) -> int:
+    codec, width = _CODECS[encoding]
+    return len(text) if text.isascii() else len(text.encode(codec, "surrogatepass")) // width
 
 
 def _line_starts(text: str, start: int, end: int) -> list[int]:
