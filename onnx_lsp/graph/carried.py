@@ -21,6 +21,7 @@ VERSION = 1
 _MARK = re.compile(r"onnx-lsp:[ \t]*carry\b")
 _HEAD = re.compile(r"[ \t]+v([0-9]{1,9})[ \t]+([a-z]+)[ \t]+")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
+_SPARSE = re.compile(r'[^\n]*?onnx-lsp:[ \t]*carry v[0-9]+ tensor \{"\$sparse"')
 _DECODER = json.JSONDecoder()
 _OWNERS = {
     "model": "model",
@@ -58,6 +59,11 @@ def comment(kind: str, patch: Patch) -> str:
 def without_carried(line: str) -> str:
     """A printed line without its `carry` comment."""
     return line.partition("  # onnx-lsp: carry ")[0]
+
+
+def is_sparse_stand_in(text: str, end: int) -> bool:
+    """Whether the initializer that ends there stands for a sparse one."""
+    return _SPARSE.match(text, end) is not None
 
 
 def carried_in(tree: Tree) -> Iterator[Carried]:

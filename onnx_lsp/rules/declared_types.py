@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from onnx_lsp import limits
+from onnx_lsp.graph.carried import is_sparse_stand_in
 from onnx_lsp.graph.sites import DeclarationRole, Site
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context, key_of
@@ -181,7 +182,19 @@ def stale_parameters(context: Context) -> Iterator[Finding]:
             *(scope.initial.values() if site.parent else ()),
         )
         for stale in context.remember(("stale", key_of(site)), inputs, partial(_stale_parameters, scope)):
-            yield _finding(context, site, [stale])
+            if not _is_sparse_stand_in(context, site, stale):
+                yield _finding(context, site, [stale])
+
+
+def _is_sparse_stand_in(context: Context, site: Site, stale: Stale) -> bool:
+    """The syntax can write a sparse initializer only as a dense one."""
+    declared, name = stale.declared, site.declarations(stale.role)[stale.item].name
+    if declared.kind != "sparse_tensor" or contradicts(
+        Fact("tensor", declared.element, declared.shape), stale.inferred
+    ):
+        return False
+    ends = (site.graph.values.span_of(i).end for i, value in enumerate(site.graph.values) if value.name == name)
+    return any(is_sparse_stand_in(context.tree.text, site.origin + end) for end in ends)
 
 
 def _stale_parameters(scope: Scope) -> list[Stale]:
