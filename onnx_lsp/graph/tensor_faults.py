@@ -70,10 +70,11 @@ def _value_fault(tensor: Tensor) -> TensorFault | None:
     if tensor.data is None and tensor.data_span.end - tensor.data_span.start == len("..."):
         message = "onnx.printer left these values out; `onnx-lsp convert` on the binary model writes them"
         return TensorFault("tensor-literal", tensor.data_span, message)
-    if bad := literals.first_bad_value(data, element):
-        return TensorFault("tensor-literal", bad.span.shifted(inside), bad.message)
+    given = literals.checked_count(data, element)
+    if isinstance(given, literals.BadValue):
+        return TensorFault("tensor-literal", given.span.shifted(inside), given.message)
     elements = math.prod(tensors.dims_of(tensor))
-    given, needed = literals.count_values(data, element), tensors.literal_count(element, elements)
+    needed = tensors.literal_count(element, elements)
     if given != needed:
         span = tensor.data_span if len(data) < 200 else Span(inside - 1, inside)
         return TensorFault("tensor-size", span, _size_message(tensor, elements, given, needed))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import keyword
 from collections.abc import Callable
+from functools import lru_cache
 
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.expressions import (
@@ -30,6 +31,7 @@ def is_nameable(dim: Dim) -> bool:
     return isinstance(dim, int) or (dim is not UNKNOWN and all(s.kind != "anonymous" for s in dim.symbols))
 
 
+@lru_cache(maxsize=1 << 14)
 def show(dim: Dim) -> str:
     if isinstance(dim, int):
         return str(dim)

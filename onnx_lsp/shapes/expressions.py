@@ -6,7 +6,7 @@ This is the representation and its ring arithmetic. `dims.py` has the operations
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from math import inf
 from typing import Literal, TypeAlias
 
@@ -166,6 +166,7 @@ def lone_atom(dim: Dim) -> Atom | None:
     return None
 
 
+@lru_cache(maxsize=1 << 14)
 def plain_sum(left: Dim, right: Dim, factor: int = 1) -> Dim:
     """`left + factor * right`, term by term."""
     if left is UNKNOWN or right is UNKNOWN:
@@ -176,6 +177,7 @@ def plain_sum(left: Dim, right: Dim, factor: int = 1) -> Dim:
     return from_terms(terms)
 
 
+@lru_cache(maxsize=1 << 14)
 def multiply(left: Dim, right: Dim) -> Dim:
     if left == 0 or right == 0:
         return 0

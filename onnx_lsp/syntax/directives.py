@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.text import Span, find_word
 from onnx_lsp.syntax.tokens import LINE_STRING
 from onnx_lsp.syntax.tree import Tree
 
@@ -28,7 +28,7 @@ def directives(tree: Tree) -> Iterator[Directive]:
 
 def directives_in(text: str) -> Iterator[Directive]:
     position = 0
-    while (position := text.find("onnx-lsp:", position)) >= 0:
+    while (position := find_word(text, "onnx-lsp:", position)) >= 0:
         mark = _MARK.match(text, position)
         if mark is None:
             position += 1  # an `ignore` may follow on the same line

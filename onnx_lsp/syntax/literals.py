@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 
 from onnx_lsp import limits
 from onnx_lsp.syntax import tokens
+from onnx_lsp.syntax.bulk_numbers import count_if_plain
 from onnx_lsp.syntax.text import Span
 
 _COMMENT = re.compile(r"#[^\n]*")
 _NUMBER = re.compile(tokens.NUMBER)
 _ENTRY = re.compile(r"[^,\s]+|,", re.ASCII)
-_CHUNK = 1 << 18
+_CHUNK = 1 << 19
+_BULK = 512
 _FLOAT32_OVERFLOW = float(2**128 - 2**103)
 
 # The field of TensorProto that takes the values of each element type; int32_data takes the others.
@@ -60,14 +62,6 @@ def _may_be_tie(values: NDArray[np.float64]) -> NDArray[np.bool_]:
     return tie
 
 
-def count_values(data: str, element: str) -> int:
-    """The number of values in well-formed text."""
-    if element == "string":
-        return len(read_strings(data))
-    data = without_comments(data)
-    return data.count(",") + 1 if data and not data.isspace() else 0
-
-
 def read_strings(data: str) -> list[str]:
     return [tokens.unquote(token.text) for token in tokens.tokenize(data + "}") if token.kind == "string"]
 
@@ -97,18 +91,28 @@ def value_span(data: str, index: int) -> Span:
 
 
 def first_bad_value(data: str, element: str) -> BadValue | None:
+    result = checked_count(data, element)
+    return result if isinstance(result, BadValue) else None
+
+
+def checked_count(data: str, element: str) -> int | BadValue:
+    """The number of values, or the first that onnx.parser refuses."""
     if element == "string":
         entries = [(t.text, t.start) for t in tokens.tokenize(data + "}") if t.kind != "comment"][:-1]
-        return _first_bad_entry(entries, element, 0)
-    data = without_comments(data)
-    for start, chunk in _chunks(data):
-        if len(chunk) < 256 or not _surely_sound(chunk, storage_of(element)):
+        return _first_bad_entry(entries, element, 0) or (len(entries) + 1) // 2
+    total = 0
+    for start, chunk in _chunks(without_comments(data)):
+        count = count_if_plain(chunk, storage_of(element)) if len(chunk) > _BULK else None
+        if count is None:
             entries = [(match[0], match.start()) for match in _ENTRY.finditer(chunk)]
-            if start and not entries:
-                return BadValue(Span(start - 1, start), "expected a value after this comma")
+            if not entries and len(chunk) < len(data):
+                at = start - 1 if start else len(chunk)
+                return BadValue(Span(at, at + 1), "expected a value on both sides of this comma")
             if bad := _first_bad_entry(entries, element, start):
                 return bad
-    return None
+            count = (len(entries) + 1) // 2
+        total += count
+    return total
 
 
 def _first_bad_entry(entries: list[tuple[str, int]], element: str, origin: int) -> BadValue | None:
@@ -161,35 +165,3 @@ def _chunks(data: str) -> Iterator[tuple[int, str]]:
         yield start, data[start:end]
         start = end + 1
     yield start, data[start:]
-
-
-_KINDS = {b"0123456789": 0, b",": 1, b"-": 2, b".": 3, b"eE": 4, b"+": 5, b" \t\r\n": 6}
-_KIND_OF = bytes(next((kind for members, kind in _KINDS.items() if byte in members), 7) for byte in range(256))
-_WHOLE_STEPS = bytes(8 * before + after for before, after in ((0, 0), (0, 1), (1, 0), (1, 6), (6, 6), (6, 0)))
-_SIGN_STEPS = bytes(8 * before + after for before, after in ((1, 2), (6, 2), (2, 0)))
-_FLOAT_STEPS = bytes(8 * before + after for before, after in ((0, 3), (3, 0), (0, 4), (4, 2), (4, 5), (5, 0)))
-_LARGE_EXPONENT = re.compile(rb"\+(?:3[0-9]|[4-9][0-9]|[0-9]{3})")
-
-
-def _surely_sound(chunk: str, storage: np.dtype[Any]) -> bool:
-    """A test at memory speed that passes the numbers that printers write. What it doubts is read one by one."""
-    raw = b",%b," % chunk.strip().encode("ascii", "replace")
-    kinds = raw.translate(_KIND_OF)
-    array = np.frombuffer(kinds, np.uint8)
-    allowed = _WHOLE_STEPS + _SIGN_STEPS * (storage.kind != "u") + _FLOAT_STEPS * (storage.kind == "f")
-    if (array[:-1] * np.uint8(8) + array[1:]).tobytes().translate(None, allowed):
-        return False
-    if storage.kind != "f":
-        return bytes(10 if storage.itemsize == 4 else 19) not in kinds
-    marks = np.frombuffer(raw.translate(_KIND_OF, b"0123456789+- \t\r\n"), np.uint8)
-    repeated = (marks[1:] != 1) & (marks[:-1] >= marks[1:])  # two points, two exponents, or a point in an exponent
-    digits = array == 0
-    for width in (1, 2, 4):
-        digits = digits[:-width] & digits[width:]
-    very_long = (digits[:-16] & digits[8:-8] & digits[16:]).any()
-    return not (repeated.any() or very_long or (b"+" in raw and _has_large_exponent(raw)))
-
-
-def _has_large_exponent(raw: bytes) -> bool:
-    """Whether a number with a positive exponent may overflow: 1e+30 and up, or nine digits before the point."""
-    return _LARGE_EXPONENT.search(raw) is not None or re.search(rb"[0-9]{9}\.?[0-9]*[eE]\+", raw) is not None

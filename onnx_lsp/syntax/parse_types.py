@@ -137,9 +137,12 @@ def _end_of_values(scanner: Scanner, *, strings: bool) -> int:
         if not strings and end - position == _SHORT_RUN:
             # Weights run to hundreds of megabytes, where only str.find is quick enough.
             position, end = end, limit
-            for mark in "}" + _NOT_IN_NUMBERS:
-                if (found := text.find(mark, position, end)) >= 0:
-                    end = found
+            for marks in ("}{=)#", _NOT_IN_NUMBERS):
+                for mark in marks:
+                    if (found := text.find(mark, position, end)) >= 0:
+                        end = found
+                if text.startswith("}", end, limit):  # any other stray character is found with the numbers
+                    break
         if not text.startswith("#", end, limit) or (position := text.find("\n", end, limit)) < 0:
             return end
 

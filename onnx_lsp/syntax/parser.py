@@ -15,6 +15,7 @@ from onnx_lsp.syntax.blocks import NodeList
 from onnx_lsp.syntax.parse_attributes import parse_attribute
 from onnx_lsp.syntax.parse_header import parse_header
 from onnx_lsp.syntax.parse_types import parse_tensor, parse_type, unknown_type
+from onnx_lsp.syntax.quick_declarations import read_plain_declaration
 from onnx_lsp.syntax.quick_nodes import plain_layout, read_plain_nodes
 from onnx_lsp.syntax.reuse import ItemsBuilder, Reuse
 from onnx_lsp.syntax.scanner import ParseError, Scanner
@@ -224,6 +225,8 @@ class _Parser(Scanner):
         return builder.build(Span(opening, self.last.end))
 
     def _declaration(self, role: str, closer: str) -> Declaration:
+        if plain := read_plain_declaration(self, closer, may_have_values=role != "outputs"):
+            return plain
         start = self.position
         declaration = Declaration(None, "", NOWHERE, None, 0)
         try:

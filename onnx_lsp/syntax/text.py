@@ -77,6 +77,15 @@ def change_between(old: str, new: str) -> Change:
     return Change(head, len(old) - tail, len(new) - tail)
 
 
+def find_word(text: str, word: str, start: int = 0) -> int:
+    """As str.find, but it leaps over numbers: the search for one character is many times faster."""
+    while (start := text.find(word[0], start)) >= 0:
+        if (found := text.find(word, start, start + _CHUNK + len(word))) >= 0:
+            return found
+        start += _CHUNK
+    return -1
+
+
 class Source:
     """A text and its lines, counted from 0. Lines end as LSP says: at LF, CRLF or CR."""
 
