@@ -53,10 +53,12 @@ def with_values(source: Source, site: Site, pieces: Sequence[Piece]) -> Iterator
     graph = site.graph
     if not pieces or graph.outputs.span is None:
         return
-    indent = indent_at(source, site.name_span.start) + indent_unit(source, site)
+    margin = indent_at(source, site.name_span.start)
     if not graph.values:
         span = graph.values.span or Span(graph.outputs.span.end, graph.outputs.span.end)
-        text = " " * (not graph.values.span) + bracketed(pieces, "<>", indent, source.newline)
+        text = " " * (not graph.values.span) + bracketed(
+            pieces, "<>", margin + indent_unit(source, site), source.newline, margin
+        )
         yield Edit(span.shifted(site.origin), text)
         return
     start = Listing(source, graph.values, site.origin).extent(0).start

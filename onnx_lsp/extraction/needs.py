@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
 from onnx_lsp.syntax.tokens import quote
 from onnx_lsp.syntax.tree import Callee, Graph, Node, Tree
@@ -13,6 +14,17 @@ def callees_of(nodes: Iterable[Node]) -> set[Callee]:
     operations = {node.operation for node in nodes}
     bodies = (body for operation in operations for body in operation.bodies.values())
     return {*(operation.callee for operation in operations), *_callees_in(bodies)}
+
+
+def references_in(nodes: Iterable[Node]) -> dict[str, str]:
+    """The function attributes that the nodes or their bodies refer to, each with its type if one is written."""
+    found: dict[str, str] = {}
+    for operation in dict.fromkeys(node.operation for node in nodes):
+        inner = (references_in(body.nodes).items() for body in operation.bodies.values())
+        own = ((a.reference, a.annotation) for a in operation.attributes if a.reference is not None)
+        for name, kind in chain(own, *inner):
+            found[name] = found.get(name) or kind
+    return found
 
 
 def with_functions(tree: Tree, callees: set[Callee]) -> tuple[list[int], set[Callee]]:

@@ -152,11 +152,11 @@ def lines_of(pieces: Sequence[Piece], indent: str, newline: str, separator: str 
     return newline.join(lines)[len(indent) :]
 
 
-def bracketed(pieces: Sequence[Piece], brackets: str, indent: str, newline: str) -> str:
+def bracketed(pieces: Sequence[Piece], brackets: str, indent: str, newline: str, margin: str = "") -> str:
     """On one line if it is short, else one piece a line."""
     if all(piece.is_plain for piece in pieces) and sum(len(piece.code) + 2 for piece in pieces) <= _WIDTH // 2:
         return brackets[0] + ", ".join(piece.code for piece in pieces) + brackets[1]
-    return f"{brackets[0]}{newline}{indent}{lines_of(pieces, indent, newline, ',')}{newline}{brackets[1]}"
+    return f"{brackets[0]}{newline}{indent}{lines_of(pieces, indent, newline, ',')}{newline}{margin}{brackets[1]}"
 
 
 def _reindented(piece: Piece, indent: str) -> str:
