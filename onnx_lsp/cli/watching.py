@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from time import monotonic, sleep
 from typing import NamedTuple
 
 from onnx_lsp.rules.settings import Layer
@@ -26,14 +26,14 @@ def rounds(find: Callable[[], list[Path]], layers: tuple[Layer, ...]) -> Iterato
     """All findings and the count of files: at once, and again whenever a model or a file that it uses changes."""
     before: dict[Path, _Checked] | None = None
     while True:
-        started = time.monotonic()
+        started = monotonic()
         paths, known = find(), before or {}
-        listing_seconds = time.monotonic() - started
+        listing_seconds = monotonic() - started
         now = {path: _checked(path, known.get(path), layers) for path in paths}
         if before is None or now.keys() != known.keys() or any(now[path] is not known[path] for path in now):
             yield [diagnostic for checked in now.values() for diagnostic in checked.diagnostics], len(now)
         before = now
-        time.sleep(max(_PAUSE_SECONDS, 5 * listing_seconds))  # a huge tree must not keep a core busy
+        sleep(max(_PAUSE_SECONDS, 5 * listing_seconds))  # a huge tree must not keep a core busy
 
 
 def _checked(path: Path, before: _Checked | None, layers: tuple[Layer, ...]) -> _Checked:

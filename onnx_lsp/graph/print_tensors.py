@@ -61,21 +61,21 @@ def _values(tensor: onnx.TensorProto, fields: Fields, element: str, elements: in
         return "{}"
     if element == "string":
         return f"{{{', '.join(map(quoted, fields.texts(field, is_name=False)))}}}"
-    is_large = elements > tensor_data.INLINE_ELEMENTS
-    if "raw_data" in fields.left and field not in fields.left:
-        raw = fields.take("raw_data")
-        if is_large or len(raw) != tensors.byte_size(element, elements):
+    # Fields that contradict the values must come back as they are, and so keep the values in the text.
+    may_move = fields.left.keys().isdisjoint(("external_data", "data_location"))
+    is_large = may_move and elements > tensor_data.INLINE_ELEMENTS
+    raw = fields.left.get("raw_data")
+    is_whole = raw is not None and len(raw) == tensors.byte_size(element, elements)
+    if raw is not None and field not in fields.left and (is_whole or may_move):
+        fields.take("raw_data")
+        if is_large or not is_whole:
             return print_entries(tensor_data.entries_of(keep(raw)))
         numbers = tensor_data.numbers_of_raw(raw, element, elements)
     else:
         fields.take(field)
         numbers = tensor_data.typed_numbers(tensor)
-        if (
-            is_large
-            and "raw_data" not in fields.left
-            and (raw := tensor_data.raw_of_numbers(numbers, element, elements))
-        ):
-            return print_entries(tensor_data.entries_of(keep(raw)))
+        if is_large and raw is None and (packed := tensor_data.raw_of_numbers(numbers, element, elements)):
+            return print_entries(tensor_data.entries_of(keep(packed)))
     texts, nans = print_numbers(numbers)
     fields.nest(field, nans)
     return f"{{{', '.join(texts)}}}"
@@ -102,7 +102,11 @@ def _tensor_type(element: str, dims: list[int]) -> str:
 
 def shrunk(tensor: onnx.TensorProto, keep: Keep) -> onnx.TensorProto:
     """A tensor for a `carry` comment, with its values as external data if they are many."""
-    if math.prod(tensor.dims) <= 1024 or tensor.external_data or not (raw := tensor_data.raw_of(tensor)):
+    if (
+        math.prod(tensor.dims) <= tensor_data.CARRIED_ELEMENTS
+        or tensor.external_data
+        or not (raw := tensor_data.raw_of(tensor))
+    ):
         return tensor
     copy = onnx.TensorProto()
     copy.CopyFrom(tensor)

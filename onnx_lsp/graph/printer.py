@@ -192,7 +192,7 @@ class _Printer:
             name, text, patch = self._attribute(attribute, indent, where, is_constant)
             texts.append(text)
             if patch:
-                by_selector[f"[{index}]" if name in seen or name.startswith("[") else name] = patch
+                by_selector[f"[{index}]" if name in seen or name.startswith(("[", "$")) else name] = patch
             seen.add(name)
         owner.nest(role, by_selector)
         return texts

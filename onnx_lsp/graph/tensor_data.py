@@ -17,6 +17,7 @@ from onnx_lsp.syntax import literals
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES
 
 INLINE_ELEMENTS = 128  # a tensor with more is printed as external data
+CARRIED_ELEMENTS = 1024  # the same for a tensor inside a `carry` comment
 # Stands where the values of a sparse tensor would, if it is too large to write out. They are in its `carry` comment.
 SPARSE_ENTRY = ("sparse", "carried")
 _DENSE_ELEMENTS = 1024
@@ -130,14 +131,17 @@ def tensors_in(message: Message) -> Iterator[onnx.TensorProto]:
 def dense_of(sparse: onnx.SparseTensorProto) -> onnx.TensorProto | None:
     """The same tensor with its zeros written out, if it is small and sound."""
     parts = (sparse.values, sparse.indices)
-    if any(dim <= 0 for dim in sparse.dims) or math.prod(sparse.dims) > _DENSE_ELEMENTS:
+    if not sparse.dims or min(sparse.dims) <= 0 or math.prod(sparse.dims) > _DENSE_ELEMENTS:
         return None
-    if any(part.data_location == onnx.TensorProto.EXTERNAL for part in parts):
+    if any(
+        part.data_location == onnx.TensorProto.EXTERNAL or math.prod(part.dims) > CARRIED_ELEMENTS for part in parts
+    ):
         return None
     try:
         values, indices = map(onnx.numpy_helper.to_array, parts)
-        dense = np.full(tuple(sparse.dims), "" if values.dtype == object else 0, values.dtype)
-        np.put(dense, indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape), values)
+        shape = tuple(sparse.dims)
+        dense = np.full(shape, "", object) if values.dtype == object else np.zeros(shape, values.dtype)
+        np.put(dense, indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape), values)
         return onnx.numpy_helper.from_array(dense)
     except (ValueError, TypeError, IndexError, KeyError):
         return None

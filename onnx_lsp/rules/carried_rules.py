@@ -92,6 +92,8 @@ def _tensor_faults(patch: Patch, span: Span) -> Iterator[Finding]:
                 onnx.checker.check_sparse_tensor(sparse)
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
             yield Finding("tensor-literal", span, f"this sparse tensor is not valid: {str(error).splitlines()[0]}")
+        except UnicodeDecodeError:  # onnx's message quotes the name
+            yield Finding("tensor-literal", span, "this sparse tensor is not valid")
         return
     for name, value in patch.items():
         is_added = "$base64" in value if isinstance(value, dict) else bool(value)

@@ -100,7 +100,7 @@ def diagnostics_of(snapshot: Snapshot, document: Document) -> list[Diagnostic]:
     origin, diagnostics = Origin(document), []
     for finding, shown in origin.findings(snapshot):
         placed = diagnostic_of(finding, origin.source, path)
-        as_text = shown and _as_printed(diagnostic_of(shown, snapshot.source, path))
+        as_text = _as_printed(diagnostic_of(shown, snapshot.source, path)) if shown else None
         diagnostics.append(replace(placed, as_text=as_text))
     return diagnostics
 

@@ -23,7 +23,7 @@ def convert_format(view: View, selection: Span) -> list[Action]:
         return []
     if origin.document.weights or format_of_name(view.path) not in (None, "text"):
         title = "Convert to ONNX text in a new file"
-        return [Action(title, CONVERT, command=lsp.Command(title, EDIT_AS_TEXT, [{"uri": view.uri}]))]
+        return [Action(title, CONVERT, command=lsp.Command(title, EDIT_AS_TEXT, arguments=[{"uri": view.uri}]))]
 
     def edit() -> lsp.WorkspaceEdit:
         source, lead = origin.source, _LEADING_COMMENTS.match(origin.source.text)

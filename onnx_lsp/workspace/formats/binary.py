@@ -15,7 +15,7 @@ from onnx_lsp.workspace.formats.inline_weights import InlineWeights
 
 _LARGE = 16 << 10  # bytes; more than any tensor that is printed inline
 _RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
-_PLAIN_TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]+")
+_PLAIN_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?[\t\r\n -~]{12}")
 _OTHER_FILES = {
     b"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint",
     b"\x1f\x8b": "a gzip archive",
@@ -37,7 +37,7 @@ def read_binary(data: bytes | mmap, weights: InlineWeights) -> onnx.ModelProto:
         slim = data if isinstance(data, bytes) else _slim(data, 0, len(data), onnx.ModelProto.DESCRIPTOR, weights, 0)
         return onnx.ModelProto.FromString(slim)
     except (wire.WireError, DecodeError):
-        if _PLAIN_TEXT.fullmatch(data[:200]):
+        if _PLAIN_TEXT.match(data[:15]):
             raise ValueError("this is text, not a binary model; if it is a model, name it `.onnxtxt`") from None
         raise ValueError("this is not an ONNX model, or it is damaged: protobuf cannot decode it") from None
 
