@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import is_
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.rules.evidence import LastRun, Misfit, SampleFit
 from onnx_lsp.rules.settings import Configuration, Layer, Settings
 from onnx_lsp.shapes.inference import Inference
 from onnx_lsp.shapes.scope import Scope
@@ -49,7 +50,15 @@ class Host(Protocol):
 
     def functions_in(self, path: Path) -> tuple[Graph, ...]: ...
 
-    def model(self, path: Path) -> OtherModel: ...
+    def model(self, path: Path, like: Graph | None = None) -> OtherModel:
+        """For a PyTorch module, its cached export: the one that was made for a graph `like` this, if there is one."""
+
+    def module_misfits(self, path: Path, graph: Graph) -> Sequence[Misfit]: ...
+
+    def sample_fit(self, path: Path, graph: Graph, dims: Mapping[str, int]) -> SampleFit: ...
+
+    @property
+    def last_run(self) -> Callable[[], LastRun | None]: ...
 
 
 @dataclass(frozen=True, eq=False)

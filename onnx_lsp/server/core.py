@@ -8,6 +8,7 @@ import importlib.metadata
 import logging
 import pkgutil
 import re
+import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
@@ -42,6 +43,7 @@ class Server(LanguageServer):
         self.documents: dict[str, OpenDocument] = {}
         self.preferences: dict[str, Mapping[str, Any]] = {}  # by document
         self.initialization_options: Mapping[str, Any] = {}
+        self.jobs: dict[str, threading.Event] = {}  # by document: stops its run or export
         self.commands: dict[str, Handler] = {}
         # pygls takes one handler for each method, so features that need these add to the lists.
         self.on_initialize: list[Callable[[], None]] = []  # before the capabilities are sent

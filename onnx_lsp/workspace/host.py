@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.tensors import Weights
 from onnx_lsp.rules.context import OtherModel
+from onnx_lsp.rules.evidence import MODULE_REFERENCE, LastRun, Misfit, NotExportedError, SampleFit
 from onnx_lsp.rules.settings import Layer, read_layer
 from onnx_lsp.shapes.inference import Environment, infer
 from onnx_lsp.syntax.parser import parse
@@ -21,6 +22,9 @@ from onnx_lsp.workspace.formats.inline_weights import InlineWeights
 from onnx_lsp.workspace.models import require_no_syntax_errors
 from onnx_lsp.workspace.stamps import Stamps, stamp_of
 from onnx_lsp.workspace.weights import FolderWeights
+
+if TYPE_CHECKING:
+    from onnx_lsp.execution.pytorch.exports import Export
 
 OpenText = Callable[[Path], str | None]
 
@@ -45,6 +49,14 @@ class FileHost:
         self._stamps = Stamps()
         self._libraries: dict[Path, tuple[object, tuple[Graph, ...]]] = {}
         self._model: tuple[object, OtherModel] | None = None
+        self._sample: tuple[object, Stamps, SampleFit] | None = None
+        self.last_run: Callable[[], LastRun | None] = lambda: None
+
+    def with_layer(self, layer: Layer) -> FileHost:
+        """For a job of its own, which may run beside this host's analysis."""
+        host = FileHost(self.folder, (*self.overrides, layer), self._own_weights, self._open_text)
+        host.pinned = self.pinned
+        return host
 
     @property
     def weights(self) -> Weights | None:
@@ -87,7 +99,40 @@ class FileHost:
             self._libraries[path] = version, tuple(tree.functions)
         return self._libraries[path][1]
 
-    def model(self, path: Path) -> OtherModel:
+    def sample_fit(self, path: Path, graph: Graph, dims: Mapping[str, int]) -> SampleFit:
+        from onnx_lsp.execution.feeding import feed, inputs_of
+        from onnx_lsp.execution.sample_files import read_sample
+
+        inputs = inputs_of(graph, dims)
+        if self._sample is None or self._sample[0] != (path, inputs) or self._sample[1].changed:
+            stamps = Stamps()
+            try:
+                feeds = feed(read_sample(self._version(path)[0], lambda p: (stamps.note(p), self._version(p))), inputs)
+                fit = SampleFit(feeds.dims, tuple(feeds.misfits))
+            except OnnxLspError as error:
+                fit = SampleFit(misfits=(Misfit(None, str(error)),))
+            self._sample = (path, inputs), stamps, fit
+        return self._sample[2]
+
+    def _export(self, reference: Path, like: Graph | None) -> Export:
+        from onnx_lsp.execution.pytorch import exports
+
+        if export := exports.cached(self._version(reference)[0], like, self._stamps.note):
+            return export
+        raise NotExportedError(
+            f"`{reference.name}` has no export of its present code, so nothing is compared; `onnx-lsp run`, or the "
+            "editor's Compare, runs its Python and makes one"
+        )
+
+    def module_misfits(self, path: Path, graph: Graph) -> list[Misfit]:
+        from onnx_lsp.execution.feeding import inputs_of
+        from onnx_lsp.execution.pytorch.signature import misfits
+
+        return list(misfits(self._export(path, graph).signature, inputs_of(graph, {})))
+
+    def model(self, path: Path, like: Graph | None = None) -> OtherModel:
+        if MODULE_REFERENCE.fullmatch(path.name):
+            path = self._export(path, like).model
         version = self._version(path)
         before = self._model[1] if self._model and self._model[1].path == path else None
         weights = before.inference.environment.weights if before else None

@@ -1,0 +1,1 @@
+"""PyTorch modules as references. Only `exporter`, in its own process, imports torch."""

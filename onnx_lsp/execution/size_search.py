@@ -1,0 +1,91 @@
+"""Small sizes for a model's dimensions at which its conditions hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.shapes import dims
+from onnx_lsp.shapes.conditions import Condition
+from onnx_lsp.shapes.expressions import Dim, Symbol, symbols_of
+
+# Different sizes, so that a swapped axis shows.
+_PREFERRED = (2, 5, 3, 7, 4, 6)
+_LARGEST_GUESS = 1024
+_TRIALS = 60_000
+
+
+def choose_sizes(sizes: Sequence[Dim], conditions: Iterable[Condition]) -> dict[Symbol, int]:
+    """For the symbols in the inputs' `sizes`. Nothing is empty, and nothing is 1 to broadcast, unless it must be."""
+    symbols = list(dict.fromkeys(s for size in sizes for s in sorted(symbols_of(size), key=repr)))
+    known = set(symbols)
+    needed = [c for c in dict.fromkeys(conditions) if c.symbols and c.symbols <= known]
+    exact = [Condition("equal", *c[1:]) if c.relation in ("broadcast", "one-or-equal") else c for c in needed]
+    chosen: dict[Symbol, int] = {}
+    for group in _independent(symbols, [*(c.symbols for c in needed), *map(symbols_of, sizes)]):
+        for wanted, least in ((exact, 1), (needed, 1), (needed, 0)):
+            bounds = (Condition("at-most", least, size) for size in dict.fromkeys(sizes))
+            own = [c for c in chain(wanted, bounds) if not c.symbols.isdisjoint(group)]
+            if (found := _search(group, own, least, len(chosen))) is not None:
+                chosen |= found
+                break
+        else:
+            listed = "; ".join(str(c) for c in needed if c.is_nameable and not c.symbols.isdisjoint(group))
+            raise OnnxLspError(f"found no sizes that meet the conditions ({listed}); give `dims` or a sample")
+    return chosen
+
+
+def _independent(symbols: list[Symbol], links: list[frozenset[Symbol]]) -> list[list[Symbol]]:
+    """Groups that no condition joins, so that a dead end in one costs the others nothing."""
+    groups = {symbol: frozenset([symbol]) for symbol in symbols}
+    for link in dict.fromkeys(links):
+        joined = frozenset[Symbol]().union(*(groups[symbol] for symbol in link))
+        groups |= dict.fromkeys(joined, joined)
+    members: dict[frozenset[Symbol], list[Symbol]] = {}
+    for symbol in symbols:
+        members.setdefault(groups[symbol], []).append(symbol)
+    return list(members.values())
+
+
+def _search(symbols: list[Symbol], conditions: list[Condition], least: int, turn: int) -> dict[Symbol, int] | None:
+    """Backtracking. A condition is tested when the last of its symbols gets a size."""
+    position = {symbol: index for index, symbol in enumerate(symbols)}
+    due: list[list[Condition]] = [[] for _ in symbols]
+    for condition in conditions:
+        due[max(map(position.__getitem__, condition.symbols))].append(condition)
+    chosen: dict[Symbol, int] = {}
+    trials = 0
+
+    def sizes_for(index: int) -> Iterator[int]:
+        nonlocal trials
+        tests = [condition.substitute(chosen.get) for condition in due[index]]
+        for size in _candidates(tests, _PREFERRED[(turn + index) % len(_PREFERRED)], least):
+            trials += 1
+            if all(test.substitute({symbols[index]: size}.get).verdict() is not False for test in tests):
+                yield size
+
+    stack = [sizes_for(0)]
+    while stack and trials < _TRIALS:
+        symbol = symbols[len(stack) - 1]
+        chosen.pop(symbol, None)
+        if (size := next(stack[-1], None)) is None:
+            stack.pop()
+            continue
+        chosen[symbol] = size
+        if len(stack) == len(symbols):
+            return chosen
+        stack.append(sizes_for(len(stack)))
+    return None
+
+
+def _candidates(tests: list[Condition], preferred: int, least: int) -> Iterable[int]:
+    solved = []
+    for test in tests:
+        pairs = [test[1:]] if test.relation in ("at-most", "multiple") else test.alternatives
+        solutions = [solution[1] for pair in pairs if (solution := dims.solve(*pair))]
+        if test.relation == "equal" and test.verdict() is not True and (solutions or not pairs):
+            return [size for size in solutions if size >= least]
+        solved += solutions
+    guesses = chain(range(preferred, 17), range(preferred - 1, 0, -1), sorted(solved), range(17, _LARGEST_GUESS + 1))
+    return (size for size in dict.fromkeys((*guesses, 0)) if size >= least)

@@ -1,0 +1,156 @@
+"""Summaries of values, and the gaps between two. Large tensors are taken in pieces, so that no copy of them is made."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onnx_lsp.execution import arrays
+from onnx_lsp.execution.arrays import Array
+from onnx_lsp.rules.evidence import Summary
+
+_PIECE = 1 << 16
+_TYPICAL_OF = 4096
+# The relative tolerance of each type, and the least absolute one.
+_TOLERANCES = {
+    "double": (1e-9, 1e-12),
+    "complex128": (1e-9, 1e-12),
+    "float": (1e-4, 1e-6),
+    "complex64": (1e-4, 1e-6),
+    "float16": (1e-2, 1e-4),
+    "bfloat16": (5e-2, 1e-4),
+}
+_SMALL_FLOATS = (0.25, 1e-2)
+
+
+def _pieces(array: Array, dtype: Any = None) -> Iterator[Array]:
+    flat = array.reshape(-1)
+    return (
+        flat[start : start + _PIECE].astype(dtype or flat.dtype, copy=False) for start in range(0, flat.size, _PIECE)
+    )
+
+
+def summary_of(value: Any) -> Summary:
+    if isinstance(value, list):
+        kinds = {summary_of(member).type for member in value[:1]}
+        tensors = [member for member in value if isinstance(member, np.ndarray)]
+        return _numbers(Summary(f"seq({kinds.pop() if kinds else ''})"), tensors)
+    if isinstance(value, np.ndarray):
+        return _numbers(Summary(arrays.element_of(value), value.shape), [value])
+    return Summary("map" if isinstance(value, dict) else "optional()")
+
+
+def _numbers(summary: Summary, tensors: list[Array]) -> Summary:
+    element = arrays.element_of(tensors[0]) if tensors else "string"
+    if element == "string":
+        return summary
+    is_whole = arrays.is_whole(element)
+    wide = np.complex128 if element.startswith("complex") else np.float64
+    low, high, total, count, nans, infinities = math.inf, -math.inf, 0.0, 0, 0, 0
+    size = sum(tensor.size for tensor in tensors)
+    for tensor in tensors:
+        for piece in _pieces(tensor, (np.uint64 if element == "uint64" else np.int64) if is_whole else wide):
+            piece = np.abs(piece) if piece.dtype.kind == "c" else piece
+            if not (finite := np.isfinite(piece)).all():
+                nans += (here := int(np.isnan(piece).sum()))
+                infinities += piece.size - int(finite.sum()) - here
+                piece = piece[finite]
+            if piece.size:
+                low, high = min(low, piece.min().item()), max(high, piece.max().item())
+                total, count = total + float((piece / size).sum()), count + piece.size
+    if not count:
+        return replace(summary, nans=nans, infinities=infinities)
+    mean = min(max(total * (size / count), low), high)
+    return Summary(summary.type, summary.shape, low, high, float(mean), nans, infinities)
+
+
+class Tolerance(NamedTuple):
+    """None takes what suits the element type."""
+
+    rtol: float | None = None
+    atol: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """How far a value is from its counterpart."""
+
+    excess: float = 0.0  # the worst error, as a multiple of what is allowed there
+    max_error: float | None = 0.0  # None if it is no finite number
+    mismatch: tuple[str, str] | None = None  # the two types, if the values cannot be laid side by side
+    outside: int = 0
+    size: int = 0
+    worst: tuple[tuple[int, ...], Any, Any] | None = None  # an index, and the two elements there
+    tolerance: Tolerance = Tolerance()  # noqa: RUF009
+
+    @property
+    def differs(self) -> bool:
+        return self.excess > 1
+
+
+def gap_between(value: Any, wanted: Any, tolerance: Tolerance) -> Gap:
+    if isinstance(value, dict) and isinstance(wanted, dict) and value.keys() == wanted.keys():
+        return gap_between(np.array(list(value.values())), np.array([wanted[key] for key in value]), tolerance)
+    if isinstance(value, list) and isinstance(wanted, list) and len(value) == len(wanted):
+        gaps = (gap_between(a, b, tolerance) for a, b in zip(value, wanted, strict=True))
+        return max(gaps, key=lambda gap: gap.excess, default=Gap())
+    if value is None and wanted is None:
+        return Gap()
+    if isinstance(value, np.ndarray) and isinstance(wanted, np.ndarray) and value.shape == wanted.shape:
+        elements = arrays.element_of(value), arrays.element_of(wanted)
+        if elements.count("string") != 1:
+            return _gap_of_tensors(value, wanted, elements, tolerance)
+    return Gap(math.inf, None, (_form(value), _form(wanted)))
+
+
+def _form(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return arrays.type_text(value)
+    return "empty" if value is None else f"a {'map' if isinstance(value, dict) else 'sequence'} of {len(value)}"
+
+
+def _gap_of_tensors(value: Array, wanted: Array, elements: tuple[str, str], given: Tolerance) -> Gap:
+    is_text, is_whole = "string" in elements, all(map(arrays.is_whole, elements))
+    wide = np.complex128 if any(element.startswith("complex") for element in elements) else np.float64
+    rtol, atol = (0.0, given.atol or 0.0) if is_whole or is_text else _for_floats(wanted, elements, given, wide)
+    excess, max_error, outside, worst = 0.0, 0.0, 0, 0
+    for number, (ours, theirs) in enumerate(zip(_pieces(value), _pieces(wanted), strict=True)):
+        if ours.dtype == theirs.dtype and np.array_equal(ours, theirs):
+            continue
+        if is_text:
+            error, allowed = np.where(ours == theirs, 0, np.inf), np.float64(0)
+        else:
+            a, b = ours.astype(wide), theirs.astype(wide)
+            error = np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.abs(a - b))
+            if is_whole and ours.dtype == theirs.dtype:  # a double cannot tell large integers apart
+                error = np.maximum(error, ours != theirs)
+            error[np.isnan(error)] = np.inf
+            allowed = atol + rtol * np.where(np.isfinite(b), np.abs(b), 0)
+        ratio = np.where(error == 0, 0, np.where(np.isinf(error), np.inf, error / np.maximum(allowed, 1e-280)))
+        outside, max_error = outside + int((ratio > 1).sum()), max(max_error, float(error.max()))
+        if ratio.max() > excess:
+            excess, worst = float(ratio.max()), number * _PIECE + int(ratio.argmax())
+    if excess <= 1:
+        return Gap(excess, max_error)
+    index = tuple(map(int, np.unravel_index(worst, value.shape)))
+    pair = (index, value.item(index), wanted.item(index))
+    return Gap(
+        excess, max_error if max_error < math.inf else None, None, outside, value.size, pair, Tolerance(rtol, atol)
+    )
+
+
+def _for_floats(wanted: Array, elements: tuple[str, str], given: Tolerance, wide: Any) -> tuple[float, float]:
+    usual, floor = max(_TOLERANCES.get(element, _SMALL_FLOATS) for element in elements if not arrays.is_whole(element))
+    rtol = usual if given.rtol is None else given.rtol
+    if given.atol is not None:
+        return rtol, given.atol
+    # An element near 0 is a sum of others of the usual size, and carries their rounding. The lower median leaves out
+    # the huge numbers of a mask.
+    places = np.linspace(0, wanted.size - 1, min(wanted.size, _TYPICAL_OF)).astype(np.int64)
+    sizes = np.abs(wanted.flat[places].astype(wide))
+    sizes = np.sort(sizes[(sizes > 0) & (sizes < 1e30)])
+    return rtol, floor + rtol * (float(sizes[(sizes.size - 1) // 2]) if sizes.size else 0.0)

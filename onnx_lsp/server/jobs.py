@@ -1,0 +1,66 @@
+"""A document's one run or export at a time: in the background, with progress, and cancellable."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from lsprotocol import types as lsp
+
+from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.server.core import Server
+
+if TYPE_CHECKING:
+    from onnx_lsp.execution.process import Monitor
+
+R = TypeVar("R")
+_CONSENT = "Run it"
+
+
+def stop_job(server: Server, uri: str) -> None:
+    if stop := server.jobs.pop(uri, None):
+        stop.set()
+
+
+async def in_background(server: Server, uri: str, title: str, work: Callable[[Monitor], R]) -> R | None:
+    """None if it was stopped. It takes the place of the document's earlier job."""
+    from onnx_lsp.execution.process import Monitor, StoppedError
+
+    stop_job(server, uri)
+    stop = server.jobs[uri] = threading.Event()
+    try:
+        async with server.working_on(title, cancellable=True) as progress:
+            monitor = Monitor(progress.report, lambda: stop.is_set() or progress.is_cancelled())
+            return await asyncio.to_thread(work, monitor)
+    except StoppedError:
+        return None
+    finally:
+        stop.set()  # the thread goes on when the request is cancelled
+        if server.jobs.get(uri) is stop:
+            del server.jobs[uri]
+
+
+async def export_if_needed(server: Server, uri: str, snapshot: Snapshot, *, afresh: bool = False) -> bool:
+    """For a command that needs the reference. False if the user declined or stopped the export of a module."""
+    from onnx_lsp.workspace import executing
+
+    def export(monitor: Monitor) -> bool:
+        executing.export_reference(snapshot, monitor)
+        return True
+
+    reference = snapshot.settings.reference
+    if not afresh and not await asyncio.to_thread(executing.needs_export, snapshot):
+        return True
+    if reference and server.initialization_options.get("trusted") is False:
+        question = f"The reference {reference} is Python code, and this workspace is not trusted.".replace("](", "] (")
+        choices = [lsp.MessageActionItem(_CONSENT), lsp.MessageActionItem("Cancel")]
+        params = lsp.ShowMessageRequestParams(lsp.MessageType.Warning, question, choices)
+        if (answer := await server.window_show_message_request_async(params)) is None or answer.title != _CONSENT:
+            return False
+    if not await in_background(server, uri, "Exporting the reference", export):
+        return False
+    if document := server.documents.get(uri):
+        document.refresh()
+    return True
