@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import keyword
 import re
 from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.graph.sites import Site
@@ -11,11 +13,19 @@ from onnx_lsp.shapes.declared import DimNames, dimension_names
 from onnx_lsp.shapes.expressions import Symbol, lone_atom
 from onnx_lsp.syntax.directives import Directive
 from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tokens import is_identifier, unquote
+from onnx_lsp.syntax.tokens import is_identifier, quote, spell, unquote
 
 # Inside a quoted expression. A word before a parenthesis is a function, such as `min`.
 _PART = re.compile(r"""\\"(?P<double>[^"\\]*)\\"|'(?P<single>[^'\\]*)'|\b(?P<word>[^\W\d]\w*+)(?!\s*\()""")
 _DIMS_KEY = re.compile(r"""(?:^dims\s*\.|[{,])\s*(?P<key>"(?:[^"\\]|\\.)*"|'[^']*'|[\w-]+)\s*=""")
+
+Notation = Literal["name", "expression", "toml"]
+
+
+class Mention(NamedTuple):
+    name: str
+    span: Span
+    notation: Notation
 
 
 def meanings_in(snapshot: Snapshot, site: Site) -> DimNames:
@@ -32,19 +42,30 @@ def is_expression(name: str, meanings: DimNames) -> bool:
     return not (isinstance(atom, Symbol) and atom.name == name)
 
 
-def names_in_dimension(token: str, meanings: DimNames) -> Iterator[tuple[str, Span]]:
+def names_in_dimension(token: str, meanings: DimNames) -> Iterator[Mention]:
     """The names in one dimension as it is written, with their spans in it."""
     name = unquote(token)
     if not is_expression(name, meanings):
-        yield name, Span(0, len(token))
+        yield Mention(name, Span(0, len(token)), "name")
         return
     for part in _PART.finditer(token, 1, len(token) - 1):
-        yield part["word"] or part["single"] or part["double"] or "", Span(*part.span())
+        yield Mention(part["word"] or part["single"] or part["double"] or "", Span(*part.span()), "expression")
 
 
-def names_in_directive(directive: Directive) -> Iterator[tuple[str, Span]]:
-    if re.match(r"dims\s*[=.]", directive.text):
-        for match in _DIMS_KEY.finditer(directive.text):
-            key = match["key"]
-            name = key[1:-1] if key.startswith("'") else unquote(key)
-            yield name, Span(*match.span("key")).shifted(directive.span.start)
+def names_in_directive(directive: Directive, meanings: DimNames) -> Iterator[Mention]:
+    for match in _DIMS_KEY.finditer(directive.text) if re.match(r"dims\s*[=.]", directive.text) else ():
+        key, start = match["key"], directive.span.start + match.start("key")
+        if key.startswith('"') and is_expression(unquote(key), meanings):
+            yield from (part._replace(span=part.span.shifted(start)) for part in names_in_dimension(key, meanings))
+        else:
+            yield Mention(key[1:-1] if key.startswith("'") else unquote(key), Span(start, start + len(key)), "toml")
+
+
+def toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else quote(name)
+
+
+def written(name: str, notation: Notation) -> str:
+    if notation == "expression":
+        return name if is_identifier(name) and not keyword.iskeyword(name) else quote(quote(name))[1:-1]
+    return toml_key(name) if notation == "toml" else spell(name)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.analysis.suppression import IGNORE
+from onnx_lsp.editing.comments import IGNORE
 from onnx_lsp.graph.sites import DECLARATION_ROLES, DeclarationRole, Definition, Site, site_at
-from onnx_lsp.ide.dimension_names import meanings_in, names_in_dimension, names_in_directive
+from onnx_lsp.ide.dimension_names import Notation, meanings_in, names_in_dimension, names_in_directive
+from onnx_lsp.ide.slots import Slot, SlotReader
 from onnx_lsp.shapes.declared import DimNames
 from onnx_lsp.syntax.directives import Directive, directives
 from onnx_lsp.syntax.parser import layout_of
 from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.tokens import TYPE_WORDS, Token, unquote
 from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Reference, Tensor, TypeExpr
 
 Kind = Literal[
@@ -37,6 +39,7 @@ class Target(NamedTuple):
     callee: Callee | None = None  # of the node
     attribute: Attribute | None = None
     tensor: Tensor | None = None
+    notation: Notation = "name"  # of a dimension
 
     @property
     def definition(self) -> Definition | None:
@@ -88,11 +91,12 @@ def directive_targets(snapshot: Snapshot, directive: Directive) -> Iterator[Targ
             yield Target("rule", Span(*code.span()).shifted(start), code[0], site)
     elif key := _SETTING.match(directive.text):
         yield Target("setting", Span(*key.span()).shifted(start), key[0], site)
-        yield from (Target("dimension", span, name, site) for name, span in names_in_directive(directive))
+        for name, span, notation in names_in_directive(directive, meanings_in(snapshot, site)):
+            yield Target("dimension", span, name, site, notation=notation)
 
 
 class Targets:
-    """The targets of one graph, item by item, in the order of the text. Those in its bodies are not among them."""
+    """The targets of one graph, item by item. Those in its bodies are not among them."""
 
     def __init__(self, snapshot: Snapshot, site: Site) -> None:
         self._snapshot, self._site = snapshot, site
@@ -115,6 +119,18 @@ class Targets:
             yield from self._in_attribute_value(attribute, start, -1, None)
 
     def in_declaration(self, role: DeclarationRole, index: int) -> Iterator[Target]:
+        items, read = self._site.declarations(role), self._read_in_declaration(role, index)
+        return (
+            self._with_unread(read, items.span_of(index).shifted(self._site.origin), -1)
+            if items[index].broken
+            else read
+        )
+
+    def in_node(self, index: int) -> Iterator[Target]:
+        site, read = self._site, self._read_in_node(index)
+        return self._with_unread(read, site.node_span(index), index) if site.graph.nodes[index].broken else read
+
+    def _read_in_declaration(self, role: DeclarationRole, index: int) -> Iterator[Target]:
         site = self._site
         declaration, start = site.declarations(role)[index], site.declaration_start(role, index)
         name, tensor = declaration.name, declaration.tensor
@@ -124,7 +140,7 @@ class Targets:
         if tensor and tensor.data_span.start >= declaration.name_span.end:
             yield Target("tensor", tensor.data_span.shifted(start), name, site, index, tensor=tensor)
 
-    def in_node(self, index: int) -> Iterator[Target]:
+    def _read_in_node(self, index: int) -> Iterator[Target]:
         site, node = self._site, self._site.graph.nodes[index]
         layout, start, callee = layout_of(node), site.node_start(index), node.operation.callee
         if layout.label:
@@ -173,9 +189,30 @@ class Targets:
             for dim, span in zip(type_.dims or (), type_.dim_spans, strict=True):
                 if isinstance(dim, str) and dim not in ("", "?"):
                     yield from self._in_dimension(span.shifted(start))
-            type_, start = type_.inner, start + type_.inner_start
+            start, type_ = start + type_.inner_start, type_.inner
 
     def _in_dimension(self, span: Span) -> Iterator[Target]:
         self._meanings = self._meanings or meanings_in(self._snapshot, self._site)
-        for name, part in names_in_dimension(span.of(self._snapshot.text), self._meanings):
-            yield Target("dimension", part.shifted(span.start), name, self._site)
+        for name, part, notation in names_in_dimension(span.of(self._snapshot.text), self._meanings):
+            yield Target("dimension", part.shifted(span.start), name, self._site, notation=notation)
+
+    def _with_unread(self, read: Iterable[Target], span: Span, index: int) -> Iterator[Target]:
+        """Adds the names that stand after a syntax error, where the tree does not reach."""
+        found = {target.span.start: target for target in read}
+        reader = SlotReader.before(self._snapshot.tree, self._site, span.start)
+        for token in reader.read(span.end):
+            is_name = token.kind in ("word", "string") and token.end <= span.end
+            if is_name and token.start not in found and not reader.is_at_body(token):
+                found.update((target.span.start, target) for target in self._unread(token, reader.slot, index))
+        return iter(found.values())
+
+    def _unread(self, token: Token, slot: Slot, index: int) -> Iterator[Target]:
+        site, span, name = self._site, Span(token.start, token.end), unquote(token.text)
+        if slot.kind == "dimension":
+            yield from self._in_dimension(span)
+        elif slot.kind in ("declaration", "type", "attribute-value") and token.text in TYPE_WORDS:
+            yield Target("type", span, name, site)
+        elif slot.kind == "attribute" or slot.kind == "reference":
+            yield Target(slot.kind, span, name, site, index, callee=slot.callee)
+        elif slot.kind == "operand":
+            yield Target("operand", span, name, site, index, len(slot.earlier), slot.callee)

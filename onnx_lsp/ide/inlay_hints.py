@@ -1,0 +1,107 @@
+"""Inlay hints: each value's inferred type, and optionally the names of operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache, reduce
+
+from lsprotocol import types as lsp
+
+from onnx_lsp.graph.sites import Site
+from onnx_lsp.ide.callees import signature_of
+from onnx_lsp.ide.calls import scopes_per_call
+from onnx_lsp.ide.hover_values import contents_text
+from onnx_lsp.ide.markup import one_line, shortened
+from onnx_lsp.ide.view import View
+from onnx_lsp.ide.visible import items_in
+from onnx_lsp.shapes.facts import ANYTHING, Fact, join
+from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.tokens import ELEMENT_NAMES
+
+_LONGEST = 80
+_SHOWN_CONTENTS = 8
+# Each may add a few words to the hint of a node's result, given its graph and its name.
+RESULT_NOTES: tuple[Callable[[View, Site, str], str], ...] = ()
+_Hint = tuple[int, str, lsp.InlayHintKind]
+
+
+def inlay_hints(view: View, range_: lsp.Range) -> list[lsp.InlayHint]:
+    within, hints = view.span(range_), list[_Hint]()
+    types, operands = view.prefers("inlayHints.types", default=True), view.prefers("inlayHints.operands", default=False)
+    for site, role, indexes in items_in(view.snapshot.tree, within):
+        if types and indexes and role in ("inputs", "nodes"):
+            hints += (_results if role == "nodes" else _inputs)(view, site, indexes)
+        if types and role == "nodes":
+            hints += _element_types(view, site, indexes)
+        if operands and role == "nodes":
+            hints += _operands(view, site, indexes)
+    return [
+        lsp.InlayHint(view.position(offset), label, kind, padding_right=kind == lsp.InlayHintKind.Parameter or None)
+        for offset, label, kind in sorted(hints)
+        if within.touches(offset)
+    ]
+
+
+def _fact_finder(view: View, site: Site) -> Callable[[str, Fact], Fact]:
+    """In a function that is called, a value's type is what all the calls agree on."""
+    calls = [scope for _, scope in scopes_per_call(view.snapshot, site)]
+
+    def fact_of(name: str, alone: Fact) -> Fact:
+        facts = [fact for scope in calls if (fact := scope.facts.get(name))]
+        is_enough = alone.shape is not None and alone.element
+        return reduce(join, facts) if facts and not is_enough else alone
+
+    return fact_of
+
+
+def _inputs(view: View, site: Site, indexes: range) -> Iterator[_Hint]:
+    if untyped := [index for index in indexes if not site.graph.inputs[index].type and site.graph.inputs[index].name]:
+        fact_of = _fact_finder(view, site)
+        for index in untyped:
+            name = site.graph.inputs[index].name
+            if label := _label(fact_of(name, view.snapshot.inference.fact(site, name)), with_contents=True):
+                yield site.declared_name_span("inputs", index).end, label, lsp.InlayHintKind.Type
+
+
+def _results(view: View, site: Site, indexes: range) -> Iterator[_Hint]:
+    scope, fact_of = view.snapshot.inference.scope_of(site), _fact_finder(view, site)
+    for index in indexes:
+        node = site.graph.nodes[index]
+        facts = scope.outcomes[index].outputs if scope else (ANYTHING,) * len(node.outputs)
+        for position, (name, fact) in enumerate(zip(node.outputs, facts, strict=True)):
+            if name and not node.broken:
+                label = _label(fact_of(name, fact), with_contents=node.operation.callee.name != "Constant")
+                if label := " ".join(filter(None, (label, *(note(view, site, name) for note in RESULT_NOTES)))):
+                    yield site.result_span(index, position).end, label, lsp.InlayHintKind.Type
+
+
+@lru_cache(maxsize=1024)
+def _label(fact: Fact, *, with_contents: bool) -> str:
+    if not fact.kind or (fact.kind == "tensor" and not fact.element and fact.shape is None):
+        return ""
+    contents = contents_text(fact) if with_contents and len(fact.contents or ()) <= _SHOWN_CONTENTS else ""
+    return shortened(one_line(f": {fact} {contents}".rstrip()), _LONGEST)
+
+
+def _element_types(view: View, site: Site, indexes: range) -> Iterator[_Hint]:
+    for index in indexes:
+        node = site.graph.nodes[index]
+        for position, attribute in enumerate(node.operation.attributes):
+            number = attribute.values[0] if attribute.kind == "int" and attribute.name != "axis" else None
+            if isinstance(number, int) and number in ELEMENT_NAMES:
+                signature = signature_of(view.snapshot, site, node.operation.callee)
+                if signature and signature.takes_element_type(attribute.name):
+                    end = site.node_start(index) + layout_of(node).attributes[position].end
+                    yield end, f" ({ELEMENT_NAMES[number]})", lsp.InlayHintKind.Type
+
+
+def _operands(view: View, site: Site, indexes: range) -> Iterator[_Hint]:
+    """Not where the hint would say nothing: for an only operand, or one that has the parameter's name."""
+    for index in indexes:
+        node = site.graph.nodes[index]
+        signature = signature_of(view.snapshot, site, node.operation.callee)
+        parameters = signature.inputs if signature and len(signature.inputs) > 1 else ()
+        for position, (name, parameter) in enumerate(zip(node.inputs, parameters, strict=False)):
+            if name and name.casefold() != parameter.name.casefold():
+                label = shortened(one_line(parameter.name), _LONGEST) + ":"
+                yield site.operand_span(index, position).start, label, lsp.InlayHintKind.Parameter

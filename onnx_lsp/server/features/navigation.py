@@ -1,0 +1,21 @@
+"""Definition, references, highlights and rename."""
+
+from __future__ import annotations
+
+from lsprotocol import types as lsp
+
+from onnx_lsp.ide.navigation import definition, highlights, references
+from onnx_lsp.ide.rename import prepare_rename, rename
+from onnx_lsp.server.core import Server
+
+
+def register(server: Server) -> None:
+    answer = server.document_feature
+    answer(lsp.TEXT_DOCUMENT_DEFINITION, lambda view, params: definition(view, params.position))
+    answer(lsp.TEXT_DOCUMENT_DOCUMENT_HIGHLIGHT, lambda view, params: highlights(view, params.position))
+    answer(
+        lsp.TEXT_DOCUMENT_REFERENCES,
+        lambda view, params: references(view, params.position, with_definition=params.context.include_declaration),
+    )
+    answer(lsp.TEXT_DOCUMENT_PREPARE_RENAME, lambda view, params: prepare_rename(view, params.position))
+    answer(lsp.TEXT_DOCUMENT_RENAME, lambda view, params: rename(view, params.position, params.new_name))
