@@ -20,7 +20,7 @@ from onnx_lsp.execution.pytorch.signature import sample_for
 from onnx_lsp.execution.seeding import seeded
 from onnx_lsp.execution.statistics import Gap, Tolerance
 from onnx_lsp.rules.context import OtherModel
-from onnx_lsp.rules.evidence import Summary
+from onnx_lsp.rules.evidence import Summary, is_module
 from onnx_lsp.rules.finding import Finding
 from onnx_lsp.shapes.declared import contradicts
 from onnx_lsp.syntax.tree import Graph
@@ -64,7 +64,7 @@ def run_model(
     settings, graph = snapshot.settings, main_graph(snapshot.tree, "the model")
     inputs, runtime = inputs_of(graph, settings.dims), choose_runtime(runtime)
     reference = snapshot.host.model(settings.reference, graph) if settings.reference else None
-    export = exports.cached(settings.reference, graph) if exports.is_module(settings.reference) else None
+    export = exports.cached(settings.reference, graph) if is_module(settings.reference) else None
     module_feeds = None
     if export:
         arguments = sample_for(export.signature, export.arguments(), inputs)

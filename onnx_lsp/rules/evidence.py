@@ -5,13 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TypeGuard
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.rules.finding import Finding
 from onnx_lsp.syntax.text import Source
 
 MODULE_REFERENCE = re.compile(r"(.+\.py)(?::(\w*))?")  # the file name of a reference that is a PyTorch module
+
+
+def is_module(reference: Path | None) -> TypeGuard[Path]:
+    return bool(reference and MODULE_REFERENCE.fullmatch(reference.name))
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.rules.catalog import check, rule, slow_check
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.evidence import MODULE_REFERENCE, Misfit, NotExportedError
+from onnx_lsp.rules.evidence import Misfit, NotExportedError, is_module
 from onnx_lsp.rules.finding import Finding
 
 # Keys in the memory of a snapshot.
@@ -118,11 +118,7 @@ def sample_faults(context: Context) -> Iterable[Finding]:
     return _placed(context, "bad-sample", "sample", context.host.sample_fit(path, graph, context.settings.dims).misfits)
 
 
-def _has_module(context: Context) -> bool:
-    return bool(context.settings.reference and MODULE_REFERENCE.fullmatch(context.settings.reference.name))
-
-
-@slow_check(_has_module)
+@slow_check(lambda context: is_module(context.settings.reference))
 def module_faults(context: Context) -> Iterator[Finding]:
     graph, path = context.tree.main, context.settings.reference
     if graph is None or path is None:

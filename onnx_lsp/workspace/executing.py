@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from onnx_lsp.execution.pytorch import exports
 from onnx_lsp.execution.runs import Run, run_model
 from onnx_lsp.execution.sample_files import read_sample
 from onnx_lsp.rules.catalog import catalog
-from onnx_lsp.rules.evidence import LastRun
+from onnx_lsp.rules.evidence import LastRun, is_module
 from onnx_lsp.rules.finding import Finding
-from onnx_lsp.workspace.host import FileHost, require_readable
+from onnx_lsp.rules.settings import Layer
+from onnx_lsp.workspace.documents import Document
+from onnx_lsp.workspace.host import FileHost, analyze_document, overrides, require_readable
 
 # A run is what these errors call for.
 _NO_OBSTACLE = ("reference-mismatch", "bad-reference", "numeric-difference", "run-failure")
@@ -23,17 +26,31 @@ _NO_OBSTACLE = ("reference-mismatch", "bad-reference", "numeric-difference", "ru
 
 def needs_export(snapshot: Snapshot) -> bool:
     reference, graph = snapshot.settings.reference, snapshot.tree.main
-    return exports.is_module(reference) and graph is not None and not exports.is_current(reference, graph)
+    return is_module(reference) and graph is not None and not exports.is_current(reference, graph)
 
 
 def export_reference(snapshot: Snapshot, monitor: Monitor) -> None:
     """Runs the user's Python: only for a command that they gave, or in a workspace that they trust."""
     reference = snapshot.settings.reference
-    if not exports.is_module(reference):
+    if not is_module(reference):
         raise OnnxLspError('the reference is no PyTorch module; name one as `reference = "model.py:build"`')
     if not reference.is_absolute():
         raise OnnxLspError(f"`{reference}` is a relative path, and this text has no folder; save it first")
     exports.export(reference, main_graph(snapshot.tree, "the model"), snapshot.settings.timeout, monitor)
+
+
+def exported_for(document: Document, reference: Path, monitor: Monitor | None = None) -> Path:
+    """The file of a module's export, made now if the cache has none for such a model."""
+    snapshot = analyze_document(document, arguments({"reference": reference, "compare": "numbers"}, "the call"))
+    require_readable(snapshot, document.path)
+    if needs_export(snapshot):
+        export_reference(snapshot, monitor or Monitor())
+    return snapshot.host.model(reference.absolute(), snapshot.tree.main).path
+
+
+def arguments(settings: Mapping[str, Any], origin: str) -> tuple[Layer, ...]:
+    """They say what to do this once, so no directive overrules them."""
+    return tuple(layer._replace(wins=True) for layer in overrides(settings, origin))
 
 
 def _first_error(snapshot: Snapshot) -> Finding | None:
@@ -73,7 +90,7 @@ def with_reference_checked(snapshot: Snapshot) -> Snapshot:
     layer = next(snapshot.configuration.layers_with("reference"))
     span = snapshot.context.setting_span("reference")
     try:
-        if any(layer is given for given in snapshot.host.overrides) and needs_export(snapshot):
+        if not layer.shared and any(layer is given for given in snapshot.host.overrides) and needs_export(snapshot):
             export_reference(snapshot, Monitor())
             snapshot = with_findings(snapshot, None)
     except OnnxLspError as error:

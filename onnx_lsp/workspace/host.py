@@ -10,7 +10,7 @@ from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.tensors import Weights
 from onnx_lsp.rules.context import OtherModel
-from onnx_lsp.rules.evidence import MODULE_REFERENCE, LastRun, Misfit, NotExportedError, SampleFit
+from onnx_lsp.rules.evidence import LastRun, Misfit, NotExportedError, SampleFit, is_module
 from onnx_lsp.rules.settings import Layer, read_layer
 from onnx_lsp.shapes.inference import Environment, infer
 from onnx_lsp.syntax.parser import parse
@@ -131,7 +131,7 @@ class FileHost:
         return list(misfits(self._export(path, graph).signature, inputs_of(graph, {})))
 
     def model(self, path: Path, like: Graph | None = None) -> OtherModel:
-        if MODULE_REFERENCE.fullmatch(path.name):
+        if is_module(path):
             path = self._export(path, like).model
         version = self._version(path)
         before = self._model[1] if self._model and self._model[1].path == path else None

@@ -19,7 +19,7 @@ from onnx_lsp.rules.evidence import LastRun, Summary
 from onnx_lsp.workspace import executing
 from onnx_lsp.workspace.diagnostics import Diagnostic, diagnostics_of
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
-from onnx_lsp.workspace.host import analyze_document, overrides
+from onnx_lsp.workspace.host import analyze_document
 from onnx_lsp.workspace.origins import Origin
 from onnx_lsp.workspace.staging import staged
 
@@ -87,7 +87,7 @@ def run_document(
     document: Document, settings: Mapping[str, Any], origin: str, monitor: Monitor, **options: Any
 ) -> tuple[Run, Snapshot, list[Diagnostic]]:
     """A failure at a node is among the diagnostics; any other is raised."""
-    snapshot = analyze_document(document, overrides({**settings, "compare": "numbers"}, origin))
+    snapshot = analyze_document(document, executing.arguments({**settings, "compare": "numbers"}, origin))
     executing.require_runnable(snapshot, document.path)
     if unknown := next((f for f in snapshot.findings if f.code == "unknown-dimension" and settings.get("dims")), None):
         raise OnnxLspError(unknown.message)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.execution import process
@@ -71,10 +71,6 @@ class Export:
         # The older exporter leaves out inputs that nothing reads.
         sources = exported if len(exported) == len(names) else names
         return {name: values[source] for name, source in zip(names, sources, strict=True) if source in values}
-
-
-def is_module(reference: Path | None) -> TypeGuard[Path]:
-    return bool(reference and MODULE_REFERENCE.fullmatch(reference.name))
 
 
 def _parts(reference: Path) -> tuple[Path, str]:
