@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from onnx_lsp.extraction.pieces import Piece, nodes_of
@@ -18,9 +19,9 @@ class Group(NamedTuple):
 
 
 def schedule(site: Site, groups: Sequence[Sequence[int]]) -> tuple[list[int], list[int]]:
-    """An order for the stretch of nodes that the groups lie in, each group by its first node, and what is left on a cycle.
+    """An order for the stretch of nodes that the groups lie in, and what a cycle leaves out of it.
 
-    A node stays where it is unless it must wait for a later one.
+    A group goes by its first node. A node stays where it is unless it must wait for a later one.
     """
     nodes, producers = site.graph.nodes, site.graph.producers
     leader = {index: group[0] for group in groups for index in group}
@@ -43,9 +44,12 @@ def schedule(site: Site, groups: Sequence[Sequence[int]]) -> tuple[list[int], li
     return order, [unit for unit, sources in waits.items() if sources]
 
 
-def merged(source: Source, site: Site, groups: Sequence[Group]) -> Iterator[Edit]:
-    """The groups must be free of cycles, as `schedule` tells."""
+def merged(source: Source, site: Site, groups: Sequence[Group], earlier: Iterable[Edit]) -> list[Edit]:
+    """The groups must be free of cycles, as `schedule` tells. `earlier` edits to a body move with its node."""
     nodes = nodes_of(source, site)
+    inside: dict[int | None, list[Edit]] = defaultdict(list)
+    for edit in earlier:
+        inside[site.graph.nodes.index_at(edit.span.start - site.origin)].append(edit)
     calls = {group.indexes[0]: group.replacement for group in groups}
     gone = {index for group in groups for index in group.indexes[1:]}
     followers: dict[int, list[int]] = {}
@@ -56,7 +60,9 @@ def merged(source: Source, site: Site, groups: Sequence[Group]) -> Iterator[Edit
         else:
             followers[anchor].append(unit)
             gone.add(unit)
+    edits = list(nodes.removals(gone))
     for anchor, late in followers.items():
         if late or anchor in calls:
-            yield nodes.replacement(anchor, [calls.get(unit) or nodes.piece(unit) for unit in (anchor, *late)])
-    yield from nodes.removals(gone)
+            pieces = [calls.get(unit) or nodes.piece(unit, inside.pop(unit, ())) for unit in (anchor, *late)]
+            edits.append(nodes.replacement(anchor, pieces))
+    return [*edits, *chain.from_iterable(inside.values())]

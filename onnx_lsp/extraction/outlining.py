@@ -62,10 +62,11 @@ def outline(
     types = [] if others else [Listing(source, site.graph.values, site.origin).piece(i) for i in sorted(declared[site])]
     function = _function_text(source, selected, callee, references, inputs, outputs, types)
     end = Listing(source, tree.graphs, 0).extent(len(tree.graphs) - 1).end
-    edits = [Edit(Span(end, end), function)]
-    for each_site, found in groups.items():
-        edits += merged(source, each_site, found)
+    edits: list[Edit] = []
+    for each_site in sorted(groups, key=lambda inner: -inner.origin):  # a body before the graph around it
+        edits = merged(source, each_site, groups[each_site], edits)
         edits += without_values(source, each_site, declared[each_site])
+    edits.append(Edit(Span(end, end), function))
     for top in top_level_sites(tree):
         if top.graph is tree.main or any(each.root == top for each in groups):
             edits += import_edits(top, {callee.domain: _version_of(tree, callee.domain)})

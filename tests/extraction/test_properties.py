@@ -9,6 +9,7 @@ import pytest
 import onnx_lsp
 from onnx_lsp.extraction.cuts import cut_of_nodes, nodes_in_between
 from onnx_lsp.extraction.inlining import calls_of, inline
+from onnx_lsp.extraction.occurrences import other_occurrences
 from onnx_lsp.extraction.outlining import outline
 from onnx_lsp.graph.sites import top_level_sites
 from onnx_lsp.syntax.text import apply_edits
@@ -98,6 +99,20 @@ def test_extract_then_inline_is_isomorphic_to_the_start(seed):
     end = apply_edits(middle.text, inline(middle.source, middle.inference, function, calls))
     checked(end)
     assert isomorphic(end, start.text)
+
+
+def test_replacing_every_occurrence_changes_no_result():
+    replaced = 0
+    for seed in SEEDS:
+        start, chance = analysis(text_of(seed, steps=30)), random.Random(seed)
+        site, (first, *_) = some_nodes(start.tree, chance)
+        indexes = range(first, min(first + chance.randint(1, 3), len(site.graph.nodes)))
+        others = other_occurrences(start.tree, None, site, indexes)
+        assert_same_results(
+            start.text, apply_edits(start.text, outline(start.source, start.tree, site, indexes, others))
+        )
+        replaced += len(others)
+    assert replaced > len(SEEDS)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

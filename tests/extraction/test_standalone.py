@@ -63,18 +63,18 @@ def test_a_cut_keeps_comments_and_takes_only_what_it_needs():
         # About the whole.
         <ir_version: 10, opset_import: ["" : 21, "ai.onnx.ml" : 3], metadata_props: ["k" : "v"]>
         g (float[N,2] x) => (float[N,2] y) <
-        	float[2] idle = {0, 0},
-        	# Learnt.
-        	float[2] w = {2, 3}  # by hand
+        \tfloat[2] idle = {0, 0},
+        \t# Learnt.
+        \tfloat[2] w = {2, 3}  # by hand
         > {
-        	a = Neg (x)  # not this
-        	# The scale.
-        	b   = Mul (a, w)  # beside
+        \ta = Neg (x)  # not this
+        \t# The scale.
+        \tb   = Mul (a, w)  # beside
 
-        	c = Elu <
-        		alpha = 0.5  # inside
-        	> (b)
-        	y = Abs (c)
+        \tc = Elu <
+        \t\talpha = 0.5  # inside
+        \t> (b)
+        \ty = Abs (c)
         }
         """,
         ["a"],
@@ -84,16 +84,16 @@ def test_a_cut_keeps_comments_and_takes_only_what_it_needs():
         <ir_version: 10, opset_import: ["" : 21], metadata_props: ["k" : "v"]>
         g_part (float[N,2] a) => (float[N,2] c)
         <
-        	# Learnt.
-        	float[2] w = {2, 3}  # by hand
+        \t# Learnt.
+        \tfloat[2] w = {2, 3}  # by hand
         >
         {
-        	# The scale.
-        	b   = Mul (a, w)  # beside
+        \t# The scale.
+        \tb   = Mul (a, w)  # beside
 
-        	c = Elu <
-        		alpha = 0.5  # inside
-        	> (b)
+        \tc = Elu <
+        \t\talpha = 0.5  # inside
+        \t> (b)
         }
         """)
 
