@@ -9,6 +9,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from onnx_lsp.errors import OnnxLspError as OnnxLspError
+    from onnx_lsp.workspace.comparing import Comparison as Comparison
+    from onnx_lsp.workspace.comparing import Difference as Difference
+    from onnx_lsp.workspace.comparing import Match as Match
+    from onnx_lsp.workspace.comparing import compare as compare
+    from onnx_lsp.workspace.comparing import find as find
     from onnx_lsp.workspace.diagnostics import Diagnostic as Diagnostic
     from onnx_lsp.workspace.diagnostics import check as check
     from onnx_lsp.workspace.extracting import Extracted as Extracted
@@ -18,13 +23,18 @@ if TYPE_CHECKING:
     from onnx_lsp.workspace.shape_report import infer_shapes as infer_shapes
 
 _HOMES = {
+    "Comparison": "workspace.comparing",
     "Diagnostic": "workspace.diagnostics",
+    "Difference": "workspace.comparing",
     "Extracted": "workspace.extracting",
+    "Match": "workspace.comparing",
     "OnnxLspError": "errors",
     "Shapes": "workspace.shape_report",
     "ValueType": "workspace.shape_report",
     "check": "workspace.diagnostics",
+    "compare": "workspace.comparing",
     "extract": "workspace.extracting",
+    "find": "workspace.comparing",
     "infer_shapes": "workspace.shape_report",
 }
 __all__ = list(_HOMES)

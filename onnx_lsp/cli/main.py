@@ -17,7 +17,11 @@ _COMMANDS = (
     "check",
     "shapes",
     "extract",
+    "compare",
+    "find",
     "convert",
+    "format",
+    "rule",
     "server",
 )
 

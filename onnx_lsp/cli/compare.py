@@ -1,0 +1,77 @@
+"""`onnx-lsp compare`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from onnx_lsp.workspace.comparing import Comparison
+
+_SHOWN = 100
+_MODEL = click.Path(path_type=Path, allow_dash=True)
+
+
+@click.command("compare")
+@click.argument("model", type=_MODEL)
+@click.argument("reference", type=_MODEL)
+@click.option("--strict-names/--no-strict-names", default=None, help="Names must be equal too.")
+@click.option("--ignore-weights/--no-ignore-weights", default=None, help="Compare only the types of weights.")
+@click.option("--rtol", type=float, help="The relative tolerance for numbers.")
+@click.option("--atol", type=float, help="The absolute tolerance for numbers.")
+@click.option("--format", "format_", type=click.Choice(["full", "concise", "json"]), default="full", show_default=True)
+def command(
+    model: Path,
+    reference: Path,
+    strict_names: bool | None,
+    ignore_weights: bool | None,
+    rtol: float | None,
+    atol: float | None,
+    format_: str,
+) -> None:
+    """Tell whether two models are equal up to names and node order, and where not.
+
+    Exits with 1 if they differ.
+    """
+    from onnx_lsp.cli import files
+    from onnx_lsp.cli.writing import progress_bar
+    from onnx_lsp.comparison.wording import UNDECIDED
+    from onnx_lsp.errors import OnnxLspError
+    from onnx_lsp.rules.reference import is_python
+    from onnx_lsp.workspace.comparing import compare_documents
+
+    if is_python(reference):
+        raise OnnxLspError("a PyTorch reference is compared by its numbers: use `onnx-lsp run MODEL --reference …`")
+    settings = {"strict-names": strict_names, "ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}
+    with progress_bar("Comparing"):
+        comparison = compare_documents(files.read(model), files.read(reference), settings, "the command line")
+    if format_ == "json":
+        click.echo(json.dumps(comparison.to_json()))
+    elif comparison.isomorphic is not None:
+        _write(comparison, reference, format_)
+    if comparison.isomorphic is None:
+        raise OnnxLspError(UNDECIDED)
+    raise SystemExit(int(not comparison))
+
+
+def _write(comparison: Comparison, reference: Path, format_: str) -> None:
+    from onnx_lsp.cli.excerpts import printable, render
+    from onnx_lsp.cli.reports import echo
+    from onnx_lsp.comparison.wording import verdict
+    from onnx_lsp.workspace.diagnostics import Diagnostic
+
+    differences = comparison.differences
+    if format_ == "concise":
+        for difference in differences:
+            echo(printable(str(difference)))
+    else:
+        for d in differences[:_SHOWN]:
+            echo(render(Diagnostic("reference-mismatch", "error", d.message, d.location, (d.reference,), d.kind)))
+        if len(differences) > _SHOWN:
+            echo(f"The first {_SHOWN} are shown; `--format concise` lists them all.")
+    for note in comparison.not_compared:
+        echo(printable(f"note: {note}"), err=True)
+    echo(printable(verdict(comparison.isomorphic, len(differences), str(reference))))

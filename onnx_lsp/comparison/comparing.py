@@ -1,0 +1,113 @@
+"""Compares two models: the entry to this package."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from onnx_lsp.comparison.alignment import align, namesakes
+from onnx_lsp.comparison.differences import Difference, differences_of
+from onnx_lsp.comparison.flow import ROOT, Flow, Reading, flatten, root_opsets
+from onnx_lsp.comparison.isomorphism import find_isomorphism
+from onnx_lsp.comparison.labels import Labels, contents_in
+from onnx_lsp.comparison.options import Checkpoint, Model, Options, OutOfStepsError, carry_on
+from onnx_lsp.comparison.pairing import Pairing
+from onnx_lsp.comparison.signatures import Signatures
+from onnx_lsp.comparison.similarity import Features
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    isomorphic: bool | None  # None if the search ran out of its budget; there are then no differences
+    pairing: Pairing
+    signatures: Signatures
+    differences: list[Difference]
+
+    @cached_property
+    def values(self) -> dict[str, str]:
+        """Each value of the main graph that has a counterpart, with that one's name. Also for graphs that differ."""
+        ours, theirs = self.pairing.ours, self.pairing.theirs
+        return {
+            ours.names[vertex]: theirs.names[partner]
+            for vertex, partner in self.pairing
+            if ours.scopes[vertex] == ROOT == theirs.scopes[partner]
+            and ours.kind(vertex) not in ("scope", "output")
+            and ours.names[vertex]
+            and theirs.names[partner]
+        }
+
+    @cached_property
+    def not_compared(self) -> list[str]:
+        """Why the values of some tensors were left out, a sentence for each reason."""
+        labels = self.pairing.labels
+        reasons: Counter[str] = Counter()
+        for vertex, partner in self.pairing if labels.unreadable else ():
+            mine, other = labels.ours.meanings[vertex], labels.theirs.meanings[partner]
+            for ours, theirs in zip(contents_in(mine), contents_in(other), strict=False):
+                if reason := labels.unreadable.get(ours):
+                    reasons[reason] += 1
+                elif reason := labels.unreadable.get(theirs):
+                    reasons[f"in the reference, {reason}"] += 1
+        return [
+            f"the values of {count:,} tensor{'s' * (count != 1)} were not compared: {reason}"
+            for reason, count in reasons.items()
+        ]
+
+
+def compare_models(
+    model: Model,
+    reference: Model,
+    options: Options | None = None,
+    checkpoint: Checkpoint = carry_on,
+    earlier: Outcome | None = None,
+) -> Outcome:
+    """Needs no inference, so shape errors do not matter. `earlier` saves reading an unchanged reference again."""
+    with_functions = not (_is_alone(model) or _is_alone(reference))
+    ours = flatten(model, Reading(root_opsets(reference), with_functions), checkpoint)
+    reading = Reading(root_opsets(model), with_functions)
+    theirs = earlier.pairing.theirs if earlier else None
+    if theirs is None or theirs.model != reference or theirs.reading != reading:
+        theirs = flatten(reference, reading, checkpoint)
+    return _compare_flows(ours, theirs, options or Options(), checkpoint)
+
+
+def _is_alone(model: Model) -> bool:
+    """A graph or function that was taken out of its model says nothing of the functions that it calls."""
+    graphs = model.tree.graphs
+    return len(graphs) == 1 and (graphs[0].header is None or model.tree.kind == "function")
+
+
+def _compare_flows(ours: Flow, theirs: Flow, options: Options, checkpoint: Checkpoint) -> Outcome:
+    labels = Labels(ours, theirs, options, checkpoint)
+    try:
+        partners = find_isomorphism(labels, checkpoint)
+    except OutOfStepsError:
+        guess = _closest(labels, checkpoint)
+        # An alignment that leaves nothing over has been checked link by link, and so is an isomorphism.
+        return guess if guess.isomorphic else Outcome(None, guess.pairing, guess.signatures, [])
+    if partners is None:
+        return _closest(labels, checkpoint)
+    return _outcome(Pairing(labels, partners), is_isomorphism=True)
+
+
+def _closest(labels: Labels, checkpoint: Checkpoint) -> Outcome:
+    """Names are the best guide if the model is an edited copy, and a bad one if an exporter numbered them."""
+    features = Features(labels)
+    checkpoint()
+    attempts = []
+    if 2 * len(seeds := namesakes(features)) >= min(len(labels.ours), len(labels.theirs)):
+        attempts.append(_outcome(align(features, checkpoint, seeds)))
+    if not attempts or _size(attempts[0]) > (2, 1):
+        attempts.append(_outcome(align(features, checkpoint)))
+    return min(attempts, key=_size)
+
+
+def _size(outcome: Outcome) -> tuple[int, int]:
+    return sum(map(len, outcome.differences)), len(outcome.differences)
+
+
+def _outcome(pairing: Pairing, *, is_isomorphism: bool = False) -> Outcome:
+    signatures = Signatures(pairing)
+    differences = differences_of(pairing, signatures, is_isomorphism=is_isomorphism)
+    return Outcome(not differences, pairing, signatures, differences)

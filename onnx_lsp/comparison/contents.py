@@ -1,0 +1,189 @@
+"""The values of tensors, however they are encoded. They are read only when asked for, a piece at a time."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from onnx_lsp.comparison.options import Checkpoint, Options
+from onnx_lsp.graph import tensor_faults, tensors
+from onnx_lsp.graph.tensors import Weights, WeightsError
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES, quote
+from onnx_lsp.syntax.tree import NOWHERE, Tensor, TypeExpr
+
+_PIECE = 1 << 20  # elements; a multiple of 8, so that packed types split between bytes
+_NEVER_WEIGHTS = ("int64", "bool", "string")
+# An edit leaves other tensors the same objects, so their weights are not read again at the next keystroke.
+_digests: WeakKeyDictionary[Tensor, tuple[object, bytes]] = WeakKeyDictionary()
+_samples: WeakKeyDictionary[Tensor, tuple[object, tuple[float, ...]]] = WeakKeyDictionary()
+_gaps: WeakKeyDictionary[Tensor, tuple[Hashable, Gap | None]] = WeakKeyDictionary()
+
+
+class Gap(NamedTuple):
+    """How two tensors of one type differ. `place` and the two values are those of the largest difference."""
+
+    differing: int
+    largest: float
+    place: tuple[int, ...]
+    value: str
+    reference_value: str
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Contents:
+    """Methods that read the values raise WeightsError if they cannot."""
+
+    tensor: Tensor
+    weights: Weights | None = None
+    is_attribute: bool = False  # a float, or a list of them
+
+    @classmethod
+    def of(cls, element: str, values: Sequence[Any], *, is_list: bool, is_attribute: bool = False) -> Contents:
+        type_ = TypeExpr("tensor", element, (len(values),) if is_list else (), (NOWHERE,) * is_list)
+        spelt = (quote(v) if element == "string" else str(np.float32(v) if element == "float" else v) for v in values)
+        return cls(Tensor(type_, "", ", ".join(spelt), None, NOWHERE), None, is_attribute)
+
+    @property
+    def element(self) -> str:
+        return self.tensor.type.element
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        return tensors.dims_of(self.tensor)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.dims)
+
+    @property
+    def type_text(self) -> str:
+        return f"{self.element}[{','.join(map(str, self.dims))}]" if self.dims else self.element
+
+    @property
+    def is_weight(self) -> bool:
+        """Scalars, shapes and indices say what a model computes, and training does not change them."""
+        return bool(self.dims) and self.element not in _NEVER_WEIGHTS and not self.is_attribute
+
+    @property
+    def is_inexact(self) -> bool:
+        return self.element.startswith(("float", "bfloat", "double", "complex"))
+
+    @property
+    def is_readable(self) -> bool:
+        return not self.obstacle()
+
+    def obstacle(self) -> str:
+        """Why the values cannot be read, if so. Of a weights file it reads one byte at most."""
+        if self.tensor.external is None and self.tensor.data is None:
+            return "the text leaves the values out"
+        if not tensor_faults.is_readable(self.tensor):
+            return "the literal is faulty"
+        if self.tensor.external is None:
+            return ""
+        try:
+            weights, (location, offset, length) = self._external()
+            if offset + length > weights.size(location):
+                return f"`{location}` is too short"
+            if _digests.get(self.tensor, (None,))[0] is not weights:
+                weights.read(location, offset, min(length, 1))
+        except WeightsError as error:
+            return str(error)
+        return ""
+
+    def _external(self) -> tuple[Weights, tensors.External]:
+        if (external := tensors.external_of(self.tensor)) is None:
+            raise WeightsError("the external data has no valid location")
+        if self.weights is None:
+            raise WeightsError("there is no folder to read external data from")
+        return self.weights, external
+
+    def pieces(self, size: int = _PIECE) -> Iterator[NDArray[Any]]:
+        """The values in row-major order."""
+        if self.tensor.external is None:
+            whole = tensors.tensor_to_array(self.tensor, None).reshape(-1)
+            yield from (whole[start : start + size] for start in range(0, len(whole), size))
+            return
+        weights, external = self._external()
+        bits = tensors.bits_of(self.element) or 0
+        for start in range(0, self.size, size):
+            count = min(size, self.size - start)
+            raw = weights.read(external.location, external.offset + start * bits // 8, (count * bits + 7) // 8)
+            proto = onnx.TensorProto(data_type=ELEMENT_TYPES[self.element], dims=(count,), raw_data=raw)
+            yield onnx.numpy_helper.to_array(proto)
+
+    @property
+    def _source(self) -> object:
+        return None if self.tensor.external is None else self.weights
+
+    def digest(self, checkpoint: Checkpoint) -> bytes:
+        known = _digests.get(self.tensor)
+        if known is None or known[0] is not self._source:
+            summary = hashlib.sha256()
+            for piece in self.pieces():
+                checkpoint()
+                summary.update(repr(piece.tolist()).encode() if self.element == "string" else piece.tobytes())
+            known = _digests[self.tensor] = self._source, summary.digest()
+        return known[1]
+
+    def sample(self) -> tuple[float, ...]:
+        """The first few values: enough to tell most tensors apart."""
+        known = _samples.get(self.tensor)
+        if known is None or known[0] is not self._source:
+            first = next(self.pieces(8), np.empty(0))
+            known = _samples[self.tensor] = self._source, tuple(_widened(first).real.tolist())
+        return known[1]
+
+    def gap(self, reference: Contents, options: Options, checkpoint: Checkpoint) -> Gap | None:
+        """Against a tensor of the same type. None if they are equal, or within the tolerance."""
+        digests = self.digest(checkpoint), reference.digest(checkpoint)
+        if digests[0] == digests[1]:
+            return None
+        key, known = (digests, options.rtol, options.atol), _gaps.get(self.tensor)
+        if known is None or known[0] != key:
+            known = _gaps[self.tensor] = key, self._measure(reference, options, checkpoint)
+        return known[1]
+
+    def _measure(self, reference: Contents, options: Options, checkpoint: Checkpoint) -> Gap | None:
+        differing, start, worst = 0, 0, None
+        for ours, theirs in zip(self.pieces(), reference.pieces(), strict=True):
+            checkpoint()
+            unequal = np.flatnonzero(self._unequal(ours, theirs, options))
+            if len(unequal):
+                differing += len(unequal)
+                distances = _distances(ours[unequal], theirs[unequal])
+                index, largest = unequal[distances.argmax()], float(distances.max())
+                if worst is None or largest > worst.largest:
+                    place = tuple(map(int, np.unravel_index(start + index, self.dims)))
+                    worst = Gap(0, largest, place, str(ours[index]), str(theirs[index]))
+            start += len(ours)
+        return worst and worst._replace(differing=differing)
+
+    def _unequal(self, ours: NDArray[Any], theirs: NDArray[Any], options: Options) -> Any:
+        if not self.is_inexact:
+            return ours != theirs
+        if options.is_tolerant:
+            with np.errstate(all="ignore"):
+                return ~np.isclose(_widened(ours), _widened(theirs), options.rtol, options.atol, equal_nan=True)
+        return (ours.view(np.uint8) != theirs.view(np.uint8)).reshape(len(ours), -1).any(axis=1)
+
+
+def _widened(values: NDArray[Any]) -> NDArray[Any]:
+    with np.errstate(invalid="ignore"):
+        return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+
+
+def _distances(ours: NDArray[Any], theirs: NDArray[Any]) -> NDArray[np.float64]:
+    if ours.dtype.kind in "OU":
+        return np.zeros(len(ours))
+    with np.errstate(all="ignore"):
+        distances: NDArray[np.float64] = abs(_widened(ours) - _widened(theirs))
+    distances[np.isnan(distances)] = math.inf
+    return distances

@@ -1,0 +1,80 @@
+"""The reference in the editor: the verdict, the aligned text, and where a selection occurs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from lsprotocol import types as lsp
+
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.extraction.choosing import selected_nodes
+from onnx_lsp.ide.view import View, range_in
+from onnx_lsp.rules.reference import compared, model_of, options_of, reference_of
+from onnx_lsp.syntax.text import Span
+
+_LISTED = 10
+
+
+class Verdict(NamedTuple):
+    message: str  # one short sentence, fit for a code lens
+    isomorphic: bool | None  # None if that is not known
+    differences: int
+    notes: tuple[str, ...] = ()  # what was not compared
+
+
+class Found(NamedTuple):
+    message: str
+    locations: list[lsp.Location]  # each from the first node of an occurrence to its last
+
+
+def reference_verdict(view: View) -> Verdict:
+    """Of a complete snapshot it costs nothing, unless `compare = "numbers"`. Raises OnnxLspError."""
+    from onnx_lsp.comparison.wording import verdict
+
+    result = compared(view.snapshot.context)
+    name, count, isomorphic = result.reference.path.name, len(result.differences), result.outcome.isomorphic
+    if view.snapshot.tree.has_errors and not count:
+        return Verdict(f"Cannot be compared with {name} in full until its syntax errors are fixed", None, 0)
+    return Verdict(verdict(isomorphic, count, name), isomorphic, count, tuple(result.outcome.not_compared))
+
+
+def aligned_reference(view: View) -> tuple[str, Path]:
+    """The reference's text in the document's names, order and layout, and the reference's path."""
+    from onnx_lsp.comparison import adoption
+    from onnx_lsp.comparison.wording import UNDECIDED
+
+    if view.snapshot.tree.has_errors:
+        raise OnnxLspError("the reference cannot be aligned with a text that has syntax errors")
+    result = compared(view.snapshot.context)
+    if result.outcome.isomorphic is None:
+        raise OnnxLspError(UNDECIDED)
+    return adoption.aligned_reference(result.outcome, view.snapshot.source), result.reference.path
+
+
+def find_selection(view: View, selection: Span, *, in_reference: bool) -> Found:
+    from onnx_lsp.comparison import patterns
+
+    snapshot = view.snapshot
+    if view.origin or (selected := selected_nodes(snapshot.tree, selection)) is None:
+        raise OnnxLspError("select some nodes of ONNX text first")
+    (site, indexes), model = selected, model_of(snapshot.inference)
+    source, uri, target, where = snapshot.source, view.uri, model, "elsewhere"
+    if in_reference:
+        reference = reference_of(snapshot.context)
+        source, uri, target = reference.source, reference.path.absolute().as_uri(), model_of(reference.inference)
+        where = f"in {reference.path.name}"
+    options = replace(options_of(snapshot.settings), strict_names=False)
+    spans = []
+    for occurrence in patterns.find_selection(model, site, indexes, target, options):
+        span = Span(min(occurrence.nodes).start, max(occurrence.nodes).end)
+        own = Span(site.node_start(indexes[0]), site.node_span(indexes[-1]).end)
+        if in_reference or not own.start <= span.start <= span.end <= own.end:
+            spans.append(span)
+    locations = [lsp.Location(uri, range_in(source, span, view.client.encoding)) for span in spans]
+    if not spans:
+        return Found(f"The selection does not occur {where}", [])
+    lines = ", ".join([str(at.range.start.line + 1) for at in locations[:_LISTED]] + ["…"] * (len(spans) > _LISTED))
+    times = "once" if len(spans) == 1 else f"{len(spans):,} times"
+    return Found(f"The selection occurs {times} {where}, from line{'s' * (len(spans) > 1)} {lines}", locations)

@@ -1,0 +1,165 @@
+"""Differences from the reference model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from onnx_lsp import limits
+from onnx_lsp.comparison.options import Model, Options
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.rules.catalog import rule, slow_check
+from onnx_lsp.rules.context import Context, OtherModel
+from onnx_lsp.rules.finding import Finding, Fix, OtherFile, Related
+from onnx_lsp.rules.settings import Settings
+from onnx_lsp.shapes.inference import Inference
+
+if TYPE_CHECKING:
+    from onnx_lsp.comparison.comparing import Outcome
+    from onnx_lsp.comparison.differences import Difference
+
+_DIRECTIVE = '# onnx-lsp: reference = "reference.onnxtxt"\n'
+rule(
+    "reference-mismatch",
+    "error",
+    """
+    The model differs from its reference here.
+
+    Names, the order of nodes and other matters of spelling do not count. One edit is one finding, which links to the
+    reference's line; its quick fix takes the reference's version. In the example, `reference.onnxtxt` holds the second
+    text. With `compare = "numbers"` the structure is free to differ, and this is not reported.
+    """,
+    bad=_DIRECTIVE + "g (float[2] x) => (float[2] y) { y = Tanh (x) }",
+    good=_DIRECTIVE + "g (float[2] x) => (float[2] y) { y = Relu (x) }",
+)
+
+rule(
+    "bad-reference",
+    "error",
+    """
+    The reference is missing, or holds no model that can be read.
+
+    A relative path starts at the file that names it. A `FILE.py:FUNCTION` reference is never run by a check.
+    """,
+    bad='# onnx-lsp: reference = "nowhere.onnx"\ng (float[2] x) => (float[2] y) { y = Relu (x) }',
+    good=_DIRECTIVE + "g (float[2] x) => (float[2] y) { y = Relu (x) }",
+)
+
+rule(
+    "not-compared",
+    "info",
+    """
+    A part of the model could not be compared with the reference.
+
+    Weights that are missing on either side are left out, and all else is still compared. It is a warning if the graphs
+    are so symmetric that the search for a pairing ran out of its budget.
+    """,
+    bad=_DIRECTIVE + 'g (float[2] x) => (float[2] y) <float[2] w = ["location": "w.bin"]> { y = Add (x, w) }',
+    good=_DIRECTIVE + "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add (x, w) }",
+)
+
+_MEMORY = ("slow", "reference")
+_MOST_FIXES = 100
+_LARGEST_FIX = 500  # vertices
+
+
+class Compared(NamedTuple):
+    reference: OtherModel
+    outcome: Outcome
+
+    @property
+    def differences(self) -> list[Difference]:
+        """Without those that a syntax error causes, which has a finding of its own."""
+        ours = self.outcome.pairing.ours
+        if not ours.model.tree.has_errors:
+            return self.outcome.differences
+        if any(meaning.broken for meaning in map(ours.meanings.__getitem__, ours.members[-1])):
+            return []
+
+        def is_unread(vertex: int) -> bool:
+            is_undefined = any(ours.kind(source) == "free" for source in ours.operands(vertex))
+            return ours.meanings[vertex].broken or is_undefined
+
+        return [d for d in self.outcome.differences if not any(map(is_unread, (*d.changed, *d.rewired, *d.inserted)))]
+
+
+def options_of(settings: Settings) -> Options:
+    return Options(settings.strict_names, settings.ignore_weights, settings.rtol or 0.0, settings.atol or 0.0)
+
+
+def is_python(reference: Path) -> bool:
+    """Whether it is `FILE.py:FUNCTION`."""
+    return reference.name.rpartition(":")[0].endswith(".py")
+
+
+def model_of(inference: Inference) -> Model:
+    return Model(inference.tree, inference.environment.weights)
+
+
+def reference_of(context: Context) -> OtherModel:
+    if (path := context.settings.reference) is None:
+        raise OnnxLspError('no reference is set; add a line such as `# onnx-lsp: reference = "reference.onnx"`')
+    if is_python(path):
+        raise OnnxLspError("a PyTorch reference is compared by its numbers, and not by its structure")
+    return context.host.model(path)
+
+
+def compared(context: Context) -> Compared:
+    """The document against its reference, computed once for each version of the two. Raises OnnxLspError."""
+    from onnx_lsp.comparison.comparing import compare_models
+
+    reference = reference_of(context)
+    model, other = model_of(context.inference), model_of(reference.inference)
+    options = options_of(context.settings)
+    before: Outcome | None = context.memory.get(_MEMORY) or context.earlier.get(_MEMORY)
+    labels = before and before.pairing.labels
+    if (
+        before is None
+        or labels is None
+        or (labels.ours.model, labels.theirs.model, labels.options) != (model, other, options)
+    ):
+        before = compare_models(model, other, options, context.checkpoint, before)
+    context.memory[_MEMORY] = before
+    return Compared(reference, before)
+
+
+@slow_check(lambda context: context.settings.reference is not None)
+def differences_from_the_reference(context: Context) -> Iterator[Finding]:
+    from onnx_lsp.comparison.wording import UNDECIDED
+
+    path, directive = context.settings.reference, context.setting_span("reference")
+    if path is None or is_python(path):
+        return
+    try:
+        if context.settings.compare == "numbers":
+            context.host.model(path)
+            return
+        result = compared(context)
+    except OnnxLspError as error:
+        yield Finding("bad-reference", directive, f"cannot compare with the reference: {error}")
+        return
+    if result.outcome.isomorphic is None:
+        yield Finding("not-compared", directive, UNDECIDED, severity="warning")
+    yield from (Finding("not-compared", directive, reason) for reason in result.outcome.not_compared)
+    for count, difference in enumerate(result.differences[: limits.FINDINGS + 1]):
+        context.checkpoint()
+        yield _finding(context, result, difference, with_fix=count < _MOST_FIXES and len(difference) <= _LARGEST_FIX)
+
+
+def _finding(context: Context, result: Compared, difference: Difference, *, with_fix: bool) -> Finding:
+    from onnx_lsp.comparison.adoption import adoption
+    from onnx_lsp.comparison.wording import account_of
+
+    reference, folder = result.reference, context.host.folder
+    account = account_of(result.outcome, difference)
+    related = (
+        Related(account.reference_span, account.reference_note, OtherFile(reference.path, reference.source)),
+        *(Related(span, "this belongs to the same difference") for span in account.other_spans),
+    )
+    shares_weights = (
+        folder is not None and reference.path.parent == folder and reference.path.suffix.startswith(".onnxt")
+    )
+    edits = adoption(result.outcome, context.source, difference, shares_weights=shares_weights) if with_fix else []
+    fixes = (Fix("Take the reference's version", tuple(edits)),) if edits else ()
+    return Finding("reference-mismatch", account.span, account.message, related, fixes, account.kind)

@@ -1,0 +1,154 @@
+"""Assertions about models, in place of `onnxscript.testing`. A failure lists the differences with their places.
+
+Each takes ONNX text, a path, a model, graph or function proto, an onnxscript function, or an onnx-ir object.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import onnx
+from google.protobuf.message import Message
+
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.graph.restoring import restored
+from onnx_lsp.syntax.parser import parse
+from onnx_lsp.workspace.comparing import compare
+from onnx_lsp.workspace.documents import as_document
+from onnx_lsp.workspace.host import require_no_syntax_errors
+
+__all__ = ["assert_isomorphic", "assert_isomorphic_function", "assert_isomorphic_graph", "assert_onnx_proto_equal"]
+
+_LISTED = 20
+_LONGEST_VALUE = 80
+_UNORDERED = {
+    "opset_import": ("domain", "version"),
+    "value_info": ("name",),
+    "functions": ("domain", "name", "overload"),
+}
+
+
+def assert_isomorphic(
+    graph_or_function_1: Any,
+    graph_or_function_2: Any,
+    *,
+    strict_names: bool = False,
+    ignore_weights: bool = False,
+    rtol: float = 0.0,
+    atol: float = 0.0,
+) -> None:
+    """Assert that two models, graphs or functions are equal up to names and the order of nodes.
+
+    The second is the reference, and the options are those of `onnx_lsp.compare`. Weights that cannot be read fail the
+    assertion, unless `ignore_weights` is set.
+    """
+    __tracebackhide__ = True
+    actual, expected = (_unwrapped(given, "to_function_proto") for given in (graph_or_function_1, graph_or_function_2))
+    comparison = compare(
+        actual, expected, strict_names=strict_names, ignore_weights=ignore_weights, rtol=rtol, atol=atol
+    )
+    if not comparison:
+        verdict, *rest = str(comparison).split("\n")
+        raise AssertionError(_listing(verdict, rest))
+    if comparison.not_compared:
+        raise AssertionError(_listing("Equal in structure, but", list(comparison.not_compared)))
+
+
+def assert_isomorphic_graph(graph1: Any, graph2: Any, **options: Any) -> None:
+    """As `assert_isomorphic`, with an onnxscript function taken as the model that it converts to."""
+    __tracebackhide__ = True
+    assert_isomorphic(_unwrapped(graph1, "to_model_proto"), _unwrapped(graph2, "to_model_proto"), **options)
+
+
+def assert_isomorphic_function(fn1: Any, fn2: Any, **options: Any) -> None:
+    """As `assert_isomorphic`."""
+    __tracebackhide__ = True
+    assert_isomorphic(fn1, fn2, **options)
+
+
+def assert_onnx_proto_equal(actual: Any, expected: Any, ignore_initializer_value_proto: bool = False) -> None:
+    """Assert that two protos have the same fields with the same values. A failure gives the path of each that differs.
+
+    A field at its default equals one that is not set, NaN equals NaN, and the order of `opset_import`, `value_info` and
+    `functions` does not count. `ignore_initializer_value_proto` leaves out the `value_info` of initializers.
+    """
+    __tracebackhide__ = True
+    actual, expected = _as_proto(actual, like=expected), _as_proto(expected, like=actual)
+    if type(actual) is not type(expected):
+        raise AssertionError(f"This is a {type(actual).__name__}, but a {type(expected).__name__} is expected")
+    if found := list(_field_differences(actual, expected, "", ignore_initializer_value_proto)):
+        raise AssertionError(_listing(f"The two {type(actual).__name__}s differ", found))
+
+
+def _listing(title: str, lines: list[str]) -> str:
+    rest = [f"and {len(lines) - _LISTED:,} more"] * (len(lines) > _LISTED)
+    return "\n  ".join([f"{title}{':' * bool(lines)}", *lines[:_LISTED], *rest])
+
+
+def _unwrapped(given: Any, conversion: str) -> Any:
+    if hasattr(given, conversion):
+        return getattr(given, conversion)()
+    if type(given).__module__.partition(".")[0] == "onnx_ir":
+        import importlib
+
+        return importlib.import_module("onnx_ir").to_proto(given)
+    return given
+
+
+def _as_proto(given: Any, like: Any) -> Any:
+    if isinstance(given := _unwrapped(given, "to_function_proto"), Message):
+        return given
+    document = as_document(given)
+    if document.format != "text" and document.path:
+        format_ = "protobuf" if document.format == "binary" else document.format
+        return onnx.load(document.path, format_, load_external_data=False)
+    if document.format != "text":
+        raise OnnxLspError("JSON and protobuf text must be given as a path or parsed first")
+    tree = parse(document.text, kind="function" if isinstance(like, onnx.FunctionProto) else None)
+    require_no_syntax_errors(tree, document.path)
+    model = restored(tree)
+    if tree.main is None:
+        return model.functions[0]
+    return model.graph if tree.main.header is None and not tree.functions else model
+
+
+def _field_differences(actual: Any, expected: Any, path: str, without_initializers: bool) -> Iterator[str]:
+    if not isinstance(actual, Message):
+        is_nan = isinstance(actual, float) and math.isnan(actual) and math.isnan(expected)
+        if actual != expected and not is_nan:
+            yield f"{path} is {_short(actual)}, not {_short(expected)}"
+        return
+    if actual == expected:
+        return
+    fields = {field.name: field for message in (actual, expected) for field, _ in message.ListFields()}
+    for name, field in fields.items():
+        where, values = f"{path}.{name}".lstrip("."), [getattr(message, name) for message in (actual, expected)]
+        if not field.is_repeated:
+            yield from _field_differences(values[0], values[1], where, without_initializers)
+            continue
+        if name == "value_info" and without_initializers and isinstance(actual, onnx.GraphProto):
+            known = [{tensor.name for tensor in graph.initializer} for graph in (actual, expected)]
+            values = [[v for v in infos if v.name not in names] for infos, names in zip(values, known, strict=True)]
+        if name in _UNORDERED:
+            values = [sorted(items, key=lambda item: _key(item, name)) for items in values]
+            mine, other = ([_key(item, name) for item in items] for items in values)
+            if mine != other:
+                yield f"{where} has {_short(mine)}, not {_short(other)}"
+                continue
+        if len(values[0]) != len(values[1]):
+            yield f"{where} has {len(values[0]):,} entries, not {len(values[1]):,}"
+            continue
+        for index, (item, other_item) in enumerate(zip(*values, strict=True)):
+            label = f" ({item.name})" if getattr(item, "name", "") else ""
+            yield from _field_differences(item, other_item, f"{where}[{index}{label}]", without_initializers)
+
+
+def _key(item: Any, field: str) -> tuple[Any, ...]:
+    return tuple(getattr(item, name) for name in _UNORDERED[field])
+
+
+def _short(value: Any) -> str:
+    text = repr(value[:_LONGEST_VALUE] if isinstance(value, bytes | str) else value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
