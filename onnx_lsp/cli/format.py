@@ -1,0 +1,68 @@
+"""`onnx-lsp format`."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from onnx_lsp.errors import OnnxLspError
+
+
+class _Outcome(NamedTuple):
+    changed: bool = False
+    failure: str = ""
+
+
+@click.command("format")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True), metavar="PATH...")
+@click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if a file would change.")
+def command(paths: tuple[Path, ...], check: bool) -> None:
+    """Lay out ONNX text in files and folders, or from standard input (-) to standard output.
+
+    Only white space changes. A file with a syntax error is left as it is, and the status is then 2.
+    """
+    from onnx_lsp.cli import files
+    from onnx_lsp.cli.excerpts import printable
+    from onnx_lsp.workspace.documents import TEXT_SUFFIXES
+
+    found = [path for path in files.expand(paths) if path in paths or path.suffix.lower() in TEXT_SUFFIXES]
+    outcomes = list(files.for_each(found, partial(_format, check=check, named=frozenset(paths)), "Formatting"))
+    for path, (changed, failure) in zip(found, outcomes, strict=True):
+        if failure:
+            click.echo(printable(f"Error: {failure}"), err=True)
+        elif changed and check:
+            click.echo(printable(f"Would format {path}"))
+    count = sum(outcome.changed for outcome in outcomes)
+    if found != [files.STANDARD_INPUT]:
+        verb = "would be formatted" if check else "formatted"
+        click.echo(f"{count:,} of {len(found):,} file{'s' * (len(found) != 1)} {verb}", err=True)
+    raise SystemExit(2 if any(outcome.failure for outcome in outcomes) else int(check and count > 0))
+
+
+def _format(path: Path, check: bool, named: frozenset[Path]) -> _Outcome:
+    from onnx_lsp.cli import files
+    from onnx_lsp.syntax.formatter import format_edits
+    from onnx_lsp.syntax.parser import parse
+    from onnx_lsp.syntax.text import Source, apply_edits
+    from onnx_lsp.workspace.models import require_no_syntax_errors
+    from onnx_lsp.workspace.overwriting import overwrite
+
+    try:
+        document = files.read(path)
+        if document.format != "text":  # in a folder, it is another tool's file with our suffix
+            return _Outcome(failure=f"{path} is not ONNX text; `onnx-lsp convert` writes it as text" * (path in named))
+        tree = parse(document.text)
+        edits = format_edits(Source(document.text), tree)
+        if path == files.STANDARD_INPUT and not check:
+            sys.stdout.buffer.write(apply_edits(document.text, edits).encode())
+        elif edits and not check:
+            overwrite(path, apply_edits(document.text, edits))
+        if tree.has_errors:
+            require_no_syntax_errors(tree, document.path)
+    except OnnxLspError as error:
+        return _Outcome(failure=str(error))
+    return _Outcome(changed=bool(edits))
