@@ -10,12 +10,13 @@ from functools import cached_property
 from typing import Any
 
 from onnx_lsp import limits
-from onnx_lsp.analysis.suppression import IGNORE, without_ignored
+from onnx_lsp.analysis.suppression import without_ignored
+from onnx_lsp.editing.comments import IGNORE
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.rules.catalog import Check, catalog
 from onnx_lsp.rules.context import Context, Host
 from onnx_lsp.rules.finding import SEVERITIES, Finding, Related
-from onnx_lsp.rules.settings import Configuration, Layer, Settings
+from onnx_lsp.rules.settings import Configuration, Layer, Settings, guessed_in_directive
 from onnx_lsp.shapes.inference import Environment, Inference, infer
 from onnx_lsp.shapes.scope import Pace
 from onnx_lsp.syntax.directives import Directive, directives
@@ -76,7 +77,7 @@ def analyze(
     else:
         tree = parse("" if refusal else text, previous.tree if previous else None, kind)
     comments = list(directives(tree))
-    configuration = Configuration.of((*host.layers(), *_directive_layers(comments, host)))
+    configuration = configuration_of(comments, host)
     settings = configuration.settings
     library, unread_schemas = _library(settings, host)
     environment = Environment(settings.dims, host.weights, library)
@@ -90,12 +91,7 @@ def analyze(
 
     findings = [finding for check in catalog().checks for finding in _run(check, context)]
     findings += (Finding("bad-setting", context.setting_span("schemas"), message) for message in unread_schemas)
-    for layer, message in configuration.complaints:
-        findings.append(
-            Finding(
-                "bad-setting", layer.span or context.file_span, message if layer.span else f"{layer.origin}: {message}"
-            )
-        )
+    findings += (_bad_setting(context, layer, message) for layer, message in configuration.complaints)
     slow_checks = [check for check, applies in catalog().slow_checks if applies(context)]
     complete = inference.complete and (pace.catch_up or not slow_checks)
     if complete:
@@ -107,6 +103,14 @@ def analyze(
         slow = []
     kept = without_ignored([*findings, *slow], comments, source, settings, complete=complete and not tree.has_errors)
     return Snapshot(source, inference, configuration, host, _presented(kept, context), complete, slow, context.memory)
+
+
+def _bad_setting(context: Context, layer: Layer, message: str) -> Finding:
+    if layer.span is None:
+        return Finding("bad-setting", context.file_span, f"{layer.origin}: {message}")
+    quoted = message.split("`")[1::2]  # the misspelt word, and then the guess
+    fixes = guessed_in_directive(context.source.text, layer.span, quoted[-2], message) if len(quoted) > 1 else ()
+    return Finding("bad-setting", layer.span, message, fixes=fixes)
 
 
 def _is_slow(key: Hashable) -> bool:
@@ -122,6 +126,10 @@ def _refusal(text: str) -> Finding | None:
         message = "this is binary data or UTF-16, not UTF-8 text; a binary model's name must end in `.onnx`"
         return Finding("unreadable-file", Span(0, 0), message)
     return None
+
+
+def configuration_of(comments: list[Directive], host: Host) -> Configuration:
+    return Configuration.of((*host.layers(), *_directive_layers(comments, host)))
 
 
 def _directive_layers(comments: list[Directive], host: Host) -> Iterator[Layer]:

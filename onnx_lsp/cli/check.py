@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +28,7 @@ _FORMATS = ("full", "concise", "json", "github", "sarif")
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path, allow_dash=True, readable=False), metavar="PATH...")
 @click.option("--reference", type=click.Path(path_type=Path), help="Also report differences from this model.")
 @dim_option
+@click.option("--fix", is_flag=True, help="First apply the fixes that cannot change what a valid model computes.")
 @click.option("--format", "format_", type=click.Choice(_FORMATS), default="full", show_default=True)
 @click.option("--error-on-warning", is_flag=True, help="Exit with 1 if there is a warning too.")
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out what this .gitignore pattern matches.")
@@ -40,6 +43,7 @@ def command(
     paths: tuple[Path, ...],
     reference: Path | None,
     dims: dict[str, int],
+    fix: bool,
     format_: str,
     error_on_warning: bool,
     exclude: tuple[str, ...],
@@ -58,6 +62,8 @@ def command(
         raise click.UsageError("--stdin-filename names standard input, so give `-` as a path, or no path.")
     if watch and Path("-") in paths:
         raise click.UsageError("--watch cannot watch standard input.")
+    if fix and (watch or (Path("-") in paths and len(paths) > 1)):
+        raise click.UsageError("--fix goes neither with --watch, nor with standard input beside other paths.")
 
     from onnx_lsp.cli import files, reports
     from onnx_lsp.workspace.host import overrides
@@ -79,12 +85,21 @@ def command(
     if watch and not missing:
         _watch(find, layers, format_)
     diagnostics: list[Diagnostic] = []
-    if not missing or (len(missing) < len(paths) and not watch):
+    unwritten: list[str] = []
+    if fix and paths == (files.STANDARD_INPUT,):
+        diagnostics = _fix_standard_input(layers, stdin_filename, format_)
+    elif not missing or (len(missing) < len(paths) and not watch):
         found, work = find(), partial(_check, layers=layers, stdin_filename=stdin_filename)
+        if fix:
+            from onnx_lsp.cli.fixing import fix_files
+
+            unwritten = fix_files(found, layers)
         diagnostics = [d for batch in files.for_each(found, work, "Checking") for d in batch]
         reports.write(diagnostics, format_, len(found))
     if missing:
         raise OnnxLspError(f"{', '.join(missing)}: no such file or folder")
+    if unwritten:
+        raise OnnxLspError("; ".join(unwritten))
     failing = ("error", "warning") if error_on_warning else ("error",)
     raise SystemExit(int(any(diagnostic.severity in failing for diagnostic in diagnostics)))
 
@@ -97,6 +112,16 @@ def _check(path: Path, layers: tuple[Layer, ...], stdin_filename: Path | None) -
     name = stdin_filename if path == files.STANDARD_INPUT else path
     host = FileHost(name.absolute().parent if name else None, layers)
     return check_file(name, host, lambda: files.read(path, stdin_filename))
+
+
+def _fix_standard_input(layers: tuple[Layer, ...], name: Path | None, format_: str) -> list[Diagnostic]:
+    from onnx_lsp.cli import fixing, reports
+    from onnx_lsp.workspace.diagnostics import check_document
+
+    diagnostics = check_document(fixing.fix_standard_input(name, layers), layers)
+    with redirect_stdout(sys.stderr):  # standard output holds the text
+        reports.write(diagnostics, format_, 1)
+    return diagnostics
 
 
 def _watch(find: Callable[[], list[Path]], layers: tuple[Layer, ...], format_: str) -> None:

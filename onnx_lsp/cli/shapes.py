@@ -17,12 +17,20 @@ if TYPE_CHECKING:
     from onnx_lsp.workspace.diagnostics import Diagnostic
     from onnx_lsp.workspace.shape_report import Shapes, ValueType
 
+_NO_OBSTACLE = ("external-data", "reference-mismatch")  # errors that leave the types certain
+
 
 @click.command("shapes")
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True), metavar="PATH...")
 @dim_option
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
-def command(paths: tuple[Path, ...], dims: dict[str, int], format_: str) -> None:
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    help="Write the model with all its types declared, in the format of this file's suffix.",
+)
+def command(paths: tuple[Path, ...], dims: dict[str, int], format_: str, output: Path | None) -> None:
     """Show the type of every value, and the conditions on the sizes.
 
     Errors and warnings go to standard error. Exits with 1 if there is an error.
@@ -32,6 +40,11 @@ def command(paths: tuple[Path, ...], dims: dict[str, int], format_: str) -> None
 
     layers = overrides({"dims": dims}, "the command line")
     found = files.expand(paths)
+    if output:
+        if len(found) != 1:
+            raise click.UsageError("-o takes one model.")
+        _write_typed(found[0], layers, output)
+        return
     results = list(files.for_each(found, partial(_infer, layers=layers, as_json=format_ == "json"), "Inferring"))
     if format_ == "json":
         click.echo(json.dumps({str(path): report for path, (report, _) in zip(found, results, strict=True)}))
@@ -41,6 +54,41 @@ def command(paths: tuple[Path, ...], dims: dict[str, int], format_: str) -> None
     diagnostics = [d for _, batch in results for d in batch if d.severity in ("error", "warning")]
     for diagnostic in diagnostics:
         reports.echo(reports.concise(diagnostic), err=True)
+    raise SystemExit(int(any(diagnostic.severity == "error" for diagnostic in diagnostics)))
+
+
+def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path) -> None:
+    from dataclasses import replace
+
+    from onnx_lsp.cli import files, reports
+    from onnx_lsp.cli.excerpts import printable
+    from onnx_lsp.cli.writing import progress_bar
+    from onnx_lsp.errors import OnnxLspError
+    from onnx_lsp.rules.declared_types import with_inferred_types
+    from onnx_lsp.transforms.declaring import fully_typed
+    from onnx_lsp.transforms.draft import Draft
+    from onnx_lsp.workspace.diagnostics import diagnostics_of
+    from onnx_lsp.workspace.host import analyze_document, require_readable
+    from onnx_lsp.workspace.saving import format_of_target, save_document
+
+    format_of_target(output)
+    document = files.read(path)
+    snapshot = analyze_document(document, layers)
+    require_readable(snapshot, document.path)
+    left = [f for f in snapshot.findings if all(fix.make is not with_inferred_types for fix in f.fixes)]
+    diagnostics = diagnostics_of(replace(snapshot, findings=left), document)
+    for diagnostic in (d for d in diagnostics if d.severity in ("error", "warning")):
+        reports.echo(reports.concise(diagnostic), err=True)
+    if any(diagnostic.code == "unknown-dimension" for diagnostic in diagnostics):
+        raise OnnxLspError(f"{output} is not written, since a dimension is unknown")
+    if any(diagnostic.severity == "error" and diagnostic.code not in _NO_OBSTACLE for diagnostic in diagnostics):
+        reports.echo(printable(f"{output} is not written, since the model has errors"), err=True)
+        raise SystemExit(1)
+    typed = replace(document, text=fully_typed(Draft.of(snapshot), snapshot.settings.dims))
+    with progress_bar(f"Writing {output.name}") as progress:
+        saved = save_document(typed, output, progress=progress)
+    for warning in saved.warnings:
+        reports.echo(printable(f"warning: {warning}"), err=True)
     raise SystemExit(int(any(diagnostic.severity == "error" for diagnostic in diagnostics)))
 
 

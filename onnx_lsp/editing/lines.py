@@ -8,7 +8,6 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK, SPACE
 
-INDENT = "  "
 _BLANKS = re.compile(r"[ \t]*")
 _TRIVIA = re.compile(rf"(?:{SPACE}++|(?:#|//)[^\n]*+)*+")
 _LINE_END = re.compile(r"[ \t]*+(?P<comment>(?:#|//)[^\r\n]*+)?(?P<break>\r?\n|\Z)")
@@ -110,10 +109,10 @@ def _joined(text: str, spans: Iterable[Span]) -> list[Span]:
     return joined
 
 
-def spans_to_remove(text: str, whole: Span, items: Sequence[Span], removed: Container[int]) -> Iterator[Span]:
+def spans_to_remove(text: str, whole: Span | None, items: Sequence[Span], removed: Container[int]) -> Iterator[Span]:
     """Some items of a list with the commas that they leave over, and with its brackets if no item is left."""
     last_kept = next((index for index in reversed(range(len(items))) if index not in removed), -1)
-    if last_kept < 0:
+    if last_kept < 0 and whole:
         yield from (Span(whole.start, whole.start + 1), Span(whole.end - 1, whole.end))
     for index, item in enumerate(items):
         if index in removed:

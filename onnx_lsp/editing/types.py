@@ -13,9 +13,10 @@ from onnx_lsp.shapes.declared import DimNames
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.inference import Inference, infer
+from onnx_lsp.syntax.spacing import INDENT
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tokens import spell
-from onnx_lsp.syntax.tree import Declaration, Tree
+from onnx_lsp.syntax.tree import Callee, Declaration, Node, Tree
 
 Place = tuple[Site, DeclarationRole, int]
 
@@ -46,6 +47,8 @@ def retyped(inference: Inference, places: Iterable[Place]) -> Iterator[Edit]:
         if (scope := inference.scope_of(site)) is None:
             continue
         declaration, start = site.declarations(role)[index], site.declaration_start(role, index)
+        if declaration.type and declaration.type.kind == "sparse_tensor":  # its initializer is written as a dense one
+            continue
         names = DimNames() if site.root.is_function else inference.evaluator.names
         old = text[start : start + declaration.type.length] if declaration.type else ""
         new = _type_text(scope.fact(declaration.name), declaration, old, names)
@@ -95,7 +98,7 @@ def _appended(source: Source, site: Site, brace: int, added: list[str]) -> list[
     if values:
         return lines.insert_after(source, values.span_of(len(values) - 1).shifted(site.origin), added, ",")
     line_break = source.newline + lines.indent_at(source, site.name_span.start)
-    block = f"<{line_break}{lines.INDENT}" + f",{line_break}{lines.INDENT}".join(added) + f"{line_break}>"
+    block = f"<{line_break}{INDENT}" + f",{line_break}{INDENT}".join(added) + f"{line_break}>"
     if values.span:
         return [Edit(values.span.shifted(site.origin), block)]
     if lines.starts_line(source.text, brace):
@@ -103,20 +106,22 @@ def _appended(source: Source, site: Site, brace: int, added: list[str]) -> list[
     return [Edit(Span(lines.before_blanks(source.text, brace), brace), line_break + block + line_break)]
 
 
-def stripped(tree: Tree, callees: Container[object]) -> Iterator[Edit]:
+def is_known(node: Node, functions: Container[Callee]) -> bool:
+    """Whether it is no custom operator."""
+    callee = node.operation.callee
+    return callee in functions or bool(schemas.history(callee.domain, callee.name))
+
+
+def stripped(tree: Tree) -> list[Edit]:
     """Without the declared types of inner values. Those that only a declaration can tell, of custom operators, stay."""
+    functions = {function.callee for function in tree.functions}
     spans: list[Span] = []
     for site in all_sites(tree):
         graph = site.graph
-        needed = {
-            name
-            for node in graph.nodes
-            if (callee := node.operation.callee) not in callees and not schemas.history(callee.domain, callee.name)
-            for name in node.outputs
-        }
+        needed = {name for node in graph.nodes if not is_known(node, functions) for name in node.outputs}
         removed = {i for i, value in enumerate(graph.values) if not value.tensor and value.name not in needed}
         spans += value_spans(tree.text, site, removed)
-    return lines.erase(tree.text, spans)
+    return list(lines.erase(tree.text, spans))
 
 
 def value_spans(text: str, site: Site, removed: set[int]) -> Iterator[Span]:

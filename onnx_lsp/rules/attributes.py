@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from onnx_lsp import limits
+from onnx_lsp.editing.lines import insertion
 from onnx_lsp.graph.sites import Site
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, Related, Severity, replacement
+from onnx_lsp.rules.finding import Finding, Fix, Related, Severity, replacement
+from onnx_lsp.rules.node_fixes import attribute_removed, schema_at
 from onnx_lsp.syntax.spelling import nearest
 from onnx_lsp.syntax.splice import indexes_of_true
 from onnx_lsp.syntax.text import Span
@@ -74,31 +76,33 @@ def attribute_faults(context: Context) -> Iterator[Finding]:
         for index in islice(indexes_of_true(suspects.values), 4 * limits.FINDINGS):
             attributes = graph.nodes[index].operation.attributes
             starts = [site.attribute_start(index, position) for position in range(len(attributes))]
-            yield from _repeats(attributes, starts)
+            yield from _repeats(attributes, starts, None if graph.nodes[index].broken else (site, index))
             for attribute, start in zip(attributes, starts, strict=True):
                 if _drops_values(attribute):
-                    what = (
-                        "references"
-                        if isinstance(attribute.values[0], Reference)
-                        else "anything but numbers and strings"
-                    )
+                    holds_references = isinstance(attribute.values[0], Reference)
+                    what = "references" if holds_references else "anything but numbers and strings"
                     message = f"onnx.parser drops {what} from a list, so `{attribute.name}` ends up empty"
                     severity: Severity | None = None if attribute.kind else "error"
                     yield Finding("dropped-list", attribute.name_span.shifted(start), message, severity=severity)
                 elif attribute.reference is not None and context.tree.kind != "nodes":
-                    yield from _reference_faults(context, site.root, attribute, start)
+                    yield from _reference_faults(site, index, attribute, start)
 
 
-def _repeats(attributes: tuple[Attribute, ...], starts: list[int]) -> Iterator[Finding]:
+def _repeats(
+    attributes: tuple[Attribute, ...], starts: list[int], node: tuple[Site, int] | None = None
+) -> Iterator[Finding]:
     first: dict[str, Span] = {}
-    for attribute, start in zip(attributes, starts, strict=True):
+    for position, (attribute, start) in enumerate(zip(attributes, starts, strict=True)):
         span = attribute.name_span.shifted(start)
         if (earlier := first.setdefault(attribute.name, span)) != span:
             related = (Related(earlier, "it is first given here"),)
-            yield Finding("duplicate-attribute", span, f"`{attribute.name}` is given twice", related)
+            title = f"Remove this `{attribute.name}`"
+            fixes = (Fix(title, make=attribute_removed, subject=(*node, position)),) if node else ()
+            yield Finding("duplicate-attribute", span, f"`{attribute.name}` is given twice", related, fixes)
 
 
-def _reference_faults(context: Context, root: Site, attribute: Attribute, start: int) -> Iterator[Finding]:
+def _reference_faults(site: Site, index: int, attribute: Attribute, start: int) -> Iterator[Finding]:
+    root = site.root
     name, span = attribute.reference or "", attribute.value_span.shifted(start)
     known = [declared.name for declared in root.graph.attributes]
     if root.graph.broken:
@@ -111,5 +115,8 @@ def _reference_faults(context: Context, root: Site, attribute: Attribute, start:
         fixes = replacement(span, f"@{spell(guess)}" if guess else None)
         yield Finding("undefined-reference", span, message, fixes=fixes)
     elif not attribute.annotation and root.graph.header:
-        message = f"a reference needs a type, as in `{spell(attribute.name)}: int = @{spell(name)}`"
-        yield Finding("attribute-type", attribute.name_span.shifted(start), message)
+        schema, span = schema_at(site, index), attribute.name_span.shifted(start)
+        kind = schema.attributes[attribute.name].kind if schema and attribute.name in schema.attributes else None
+        message = f"a reference needs a type, as in `{spell(attribute.name)}: {kind or 'int'} = @{spell(name)}`"
+        fixes = (Fix(f"Add the type `{kind}`", (insertion(span.end, f": {kind}"),), safe=True),) if kind else ()
+        yield Finding("attribute-type", span, message, fixes=fixes)

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 
 import onnx
 
+from onnx_lsp.editing.headers import with_entry
 from onnx_lsp.graph import schemas
 from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.finding import Finding
+from onnx_lsp.rules.finding import Finding, Fix
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import FUNCTION_KEYS, MODEL_KEYS
 from onnx_lsp.syntax.tree import Header
 
+_NO_VERSION = "a model's header needs an `ir_version`, such as `ir_version: 10`"
 _GRAPH = "\ng (float[2] x) => (float[2] y) { y = Relu (x) }"
 
 rule(
@@ -61,7 +63,16 @@ def header_faults(context: Context) -> Iterator[Finding]:
                 *_entry_faults(header, site.is_function),
                 *(() if site.is_function else _model_faults(site, header)),
             ]
-            yield from (Finding(code, span.shifted(site.origin), message) for code, span, message in faults)
+            for code, span, message in faults:
+                fixes = _version_added(context, site) if message == _NO_VERSION else ()
+                yield Finding(code, span.shifted(site.origin), message, fixes=fixes)
+
+
+def _version_added(context: Context, site: Site) -> tuple[Fix, ...]:
+    imports = [onnx.helper.make_opsetid(*pair) for pair in (schemas.opsets_of(site.graph.header) or {}).items()]
+    # From 8 on, a model may hold all that the text can say.
+    entry = f"ir_version: {max(onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True), 8)}"
+    return (Fix(f"Add `{entry}`", tuple(with_entry(context.source, site, entry))),)
 
 
 def _entry_faults(header: Header, is_function: bool) -> Iterator[tuple[str, Span, str]]:
@@ -103,7 +114,7 @@ def _model_faults(site: Site, header: Header) -> Iterator[tuple[str, Span, str]]
     if header.broken:
         return
     if entry is None or not isinstance(entry.value, int):
-        yield "invalid-header", Span(0, 1), "a model's header needs an `ir_version`, such as `ir_version: 10`"
+        yield "invalid-header", Span(0, 1), _NO_VERSION
         return
     version, span, imports = entry.value, entry.value_span, header.pairs("opset_import")
     if version < 1:

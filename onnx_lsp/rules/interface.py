@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from onnx_lsp import limits
+from onnx_lsp.editing.types import Place
 from onnx_lsp.graph.sites import DECLARATION_ROLES
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, replacement
+from onnx_lsp.rules.declared_types import with_inferred_types
+from onnx_lsp.rules.finding import Finding, Fix, replacement
+from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.splice import indexes_of_true
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import TYPE_WORDS
@@ -98,7 +101,7 @@ def _is_complete(type_: TypeExpr) -> bool:
 
 @check
 def declaration_faults(context: Context) -> Iterator[Finding]:
-    for site, _ in context.scopes:
+    for site, scope in context.scopes:
         graph = site.graph
         if not graph.name and graph.name_span.end:
             yield Finding("empty-name", site.name_span, "a graph or function needs a name")
@@ -111,6 +114,16 @@ def declaration_faults(context: Context) -> Iterator[Finding]:
             for index in indexes_of_true(faults):
                 for code, span, message in faults[index]:
                     span = span.shifted(site.declaration_start(role, index))
-                    yield Finding(
-                        code, span, message, fixes=replacement(span, "?" if code == "negative-dimension" else None)
-                    )
+                    yield Finding(code, span, message, fixes=_fixes(code, span, (site, role, index), scope))
+
+
+def _fixes(code: str, span: Span, place: Place, scope: Scope) -> tuple[Fix, ...]:
+    site, role, index = place
+    if code == "negative-dimension":
+        return replacement(span, "?")
+    name = site.declarations(role)[index].name
+    fact = scope.fact(name)
+    is_known = fact.declaration() and (fact.shape is not None or fact.kind != "tensor")
+    if code in ("missing-type", "unknown-rank") and role == "outputs" and is_known:
+        return (Fix(f"Give `{name}` its inferred type", safe=True, make=with_inferred_types, subject=[place]),)
+    return ()

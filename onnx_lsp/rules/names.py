@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from onnx_lsp import limits
+from onnx_lsp.editing import lines
+from onnx_lsp.editing.order import sorted_nodes
+from onnx_lsp.extraction.rewriting import Names, value_names
 from onnx_lsp.graph.sites import DeclarationRole, Definition, Site
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, Related, replacement
+from onnx_lsp.rules.finding import Finding, Fix, Related, replacement
 from onnx_lsp.rules.node_problems import Occurrence, words
 from onnx_lsp.shapes.declared import Declarations
+from onnx_lsp.syntax.spacing import INDENT
 from onnx_lsp.syntax.spelling import nearest
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tokens import spell
 
 _GUESSES = 20  # for this many names a file
@@ -58,6 +64,7 @@ rule(
 @words("undefined-name")
 def undefined_operands(context: Context, occurrences: list[Occurrence]) -> Iterator[Finding]:
     guesses: dict[str, str | None] = {}
+    graphs: dict[Site, Site] = {}
     reported = 0
     for occurrence in occurrences:
         site, node = occurrence.site, occurrence.node
@@ -72,7 +79,9 @@ def undefined_operands(context: Context, occurrences: list[Occurrence]) -> Itera
                 else f"is defined only later, on line {context.line(later.span.start)}"
             )
             related = (Related(later.span, f"`{name}` is defined here"),)
-            yield Finding("used-before-definition", occurrence.span, f"`{name}` {where}", related)
+            graph = graphs.setdefault(later.site, later.site)  # one subject for all of a graph's findings
+            fixes = () if own or context.tree.has_errors else (Fix("Sort the nodes", (), True, _sorted, graph),)
+            yield Finding("used-before-definition", occurrence.span, f"`{name}` {where}", related, fixes)
         elif context.tree.kind != "nodes":
             if name not in guesses and len(guesses) < _GUESSES:
                 guesses[name] = nearest(name, _names_above(site, occurrence.at))
@@ -81,6 +90,15 @@ def undefined_operands(context: Context, occurrences: list[Occurrence]) -> Itera
             continue
         if (reported := reported + 1) > limits.FINDINGS:
             return
+
+
+def _sorted(context: Context, sites: list[Site]) -> Iterator[Edit]:
+    """A body moves with its node, so it is sorted in a later round than the graph around it."""
+    done = 0
+    for edit in sorted(filter(None, (sorted_nodes(context.source, site) for site in set(sites)))):
+        if edit.span.start >= done:
+            done = edit.span.end
+            yield edit
 
 
 def _later_definition(context: Context, site: Site | None, name: str) -> Definition | None:
@@ -128,7 +146,24 @@ def undefined_outputs(context: Context) -> Iterator[Finding]:
                     yield _undefined(name, span, guess, site, f"no node computes the output `{name}`")
             elif site.parent and not site.parameter(name) and site.producer(name) is None:
                 message = f"a body must compute its outputs itself; pass `{name}` through an Identity node"
-                yield Finding("undefined-name", span, message)
+                fix = Fix("Add an Identity node", safe=True, make=_passed_through, subject=(site, index))
+                yield Finding("undefined-name", span, message, fixes=(fix,) if site.graph.nodes.span else ())
+
+
+def _passed_through(context: Context, outputs: list[tuple[Site, int]]) -> Iterator[Edit]:
+    names = Names(name for root in {site.root for site, _ in outputs} for name in value_names(root))
+    for site, index in outputs:
+        name, braces = site.graph.outputs[index].name, site.graph.nodes.span
+        assert braces
+        copy = spell(names.fresh(f"{name}_out"))
+        node, closer = f"{copy} = Identity ({spell(name)})", site.origin + braces.end - 1
+        yield Edit(site.declared_name_span("outputs", index), copy)
+        if lines.starts_line(context.source.text, closer):
+            yield lines.insertion(
+                closer, f"{INDENT}{node}{context.source.newline}{lines.indent_at(context.source, closer)}"
+            )
+        else:
+            yield lines.insertion(closer, f"{node} ")
 
 
 @words("duplicate-name")
@@ -140,7 +175,27 @@ def reassignments(context: Context, occurrences: list[Occurrence]) -> Iterator[F
             first.span if first else occurrence.site.result_span(occurrence.at, occurrence.node.outputs.index(name))
         )
         if not occurrence.node.broken:
-            yield _duplicate(context, name, occurrence.span, earlier)
+            can_rename = first and first.site == occurrence.site and first.role == "nodes"
+            fix = Fix(f"Rename the earlier `{name}`", make=_earlier_renamed, subject=(first, occurrence.at))
+            yield replace(_duplicate(context, name, occurrence.span, earlier), fixes=(fix,) if can_rename else ())
+
+
+def _earlier_renamed(context: Context, subjects: list[tuple[Definition, int]]) -> Iterator[Edit]:
+    """As in a language that allows reassignment: uses up to the second definition mean the first."""
+    for first, again in subjects:
+        name = first.site.graph.nodes[first.item].outputs[first.position]
+        new = spell(Names(value_names(first.site.root)).fresh(name))
+        uses = _uses(first.site, name, range(first.item + 1, again + 1))
+        yield from (Edit(span, new) for span in (first.span, *uses))
+
+
+def _uses(site: Site, name: str, indexes: range) -> Iterator[Span]:
+    for index in indexes:
+        node = site.graph.nodes[index]
+        yield from (site.operand_span(index, position) for position, used in enumerate(node.inputs) if used == name)
+        for position, body in node.operation.bodies.items():
+            if name in body.captures:
+                yield from _uses(site.body(index, position), name, range(len(body.nodes)))
 
 
 def _duplicate(context: Context, name: str, span: Span, earlier: Span) -> Finding:
@@ -153,7 +208,7 @@ def duplicate_declarations(context: Context) -> Iterator[Finding]:
     for site, scope in context.scopes:
         declarations = scope.declarations
         inputs = (declarations.inputs, declarations.outputs, declarations.values)
-        repeats = context.remember(("repeats", key_of(site)), inputs, lambda d=declarations, s=site: _repeats(d, s))  # type: ignore[misc]
+        repeats = context.remember(("repeats", key_of(site)), inputs, partial(_repeats, declarations, site))
         for name, again, first in repeats:
             yield _duplicate(context, name, site.declared_name_span(*again), site.declared_name_span(*first))
 

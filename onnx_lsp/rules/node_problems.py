@@ -10,7 +10,7 @@ from onnx_lsp import limits
 from onnx_lsp.graph.sites import Site
 from onnx_lsp.rules.catalog import catalog, check, rule
 from onnx_lsp.rules.context import Context, with_bodies
-from onnx_lsp.rules.finding import Finding, Related, replacement
+from onnx_lsp.rules.finding import Finding, Fix, Related, replacement
 from onnx_lsp.shapes.outcomes import AttributeName, Blame, Outcome, Problem, Result, fill_names
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.text import Span
@@ -81,6 +81,20 @@ def words(code: str) -> Callable[[Wording], Wording]:
     return register
 
 
+Remedy = Callable[[Occurrence], Iterable[Fix]]
+_remedies: dict[str, Remedy] = {}
+
+
+def remedy(*codes: str) -> Callable[[Remedy], Remedy]:
+    """Register what gives the fixes of a plain finding, in place of the problem's own suggestion."""
+
+    def register(function: Remedy) -> Remedy:
+        _remedies.update(dict.fromkeys(codes, function))
+        return function
+
+    return register
+
+
 def span_of(site: Site, index: int, blame: Blame | None) -> Span:
     node = site.graph.nodes[index]
     if isinstance(blame, Result) and blame.position < len(node.outputs):
@@ -121,7 +135,8 @@ def plain_finding(context: Context, occurrence: Occurrence) -> Finding:
         else:
             related.append(Related(site.operand_span(index, blame), note))
     span, message = occurrence.span, fill_names(problem.message, node.inputs)
-    return Finding(problem.code, span, message, tuple(related), replacement(span, problem.suggestion), label)
+    fixes = tuple(_remedies[problem.code](occurrence)) if problem.code in _remedies else ()
+    return Finding(problem.code, span, message, tuple(related), fixes or replacement(span, problem.suggestion), label)
 
 
 def _findings_in(context: Context, scopes: Iterable[tuple[Site, Scope]]) -> Iterator[Finding]:
@@ -184,7 +199,8 @@ class _Calls:
         errors = []
         for finding in _findings_in(self._context, scopes):
             if (key := (finding.code, finding.span)) not in self._always:
-                self._found.setdefault(key, replace(finding, related=(*finding.related, note)))
+                # What would put the function right for this call may put it wrong for another.
+                self._found.setdefault(key, replace(finding, related=(*finding.related, note), fixes=()))
                 errors += [finding] if (finding.severity or catalog().rules[finding.code].severity) == "error" else []
         deeper = self._visit_calls(scopes)
         self._first_errors[callee] = errors[0] if errors else deeper

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from onnx_lsp.editing.headers import with_imports
 from onnx_lsp.graph import schemas
+from onnx_lsp.graph.sites import Site
 from onnx_lsp.rules.catalog import rule
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.finding import Finding
+from onnx_lsp.rules.finding import Finding, Fix
 from onnx_lsp.rules.node_problems import Occurrence, words
+from onnx_lsp.syntax.text import Edit
 from onnx_lsp.syntax.tokens import quote
 
 _DOUBLING = '\n<domain: "lib", opset_import: ["lib" : 1]> F{0} (a) => (c) {{ b = lib.F{1} (a) c = lib.F{1} (b) }}'
@@ -101,12 +104,25 @@ def missing_imports(context: Context, occurrences: list[Occurrence]) -> Iterator
             seen.add(key)
             owner = f"the function `{root.graph.name}`" if root.is_function else "the model"
             named = f"the domain `{domain}`" if domain else "the default domain"
-            entry = f"{quote(domain)} : {schemas.newest_opset(domain) or 1}"
-            yield Finding(
-                "missing-import",
-                occurrence.span,
-                f"{owner} does not import {named}; add `{entry}` to its `opset_import`",
-            )
+            version, is_certain = _version_to_import(context, domain)
+            entry = f"{quote(domain)} : {version}"
+            fix = Fix(f"Import `{entry}`", safe=is_certain, make=_imported, subject=(root, domain, version))
+            message = f"{owner} does not import {named}; add `{entry}` to its `opset_import`"
+            yield Finding("missing-import", occurrence.span, message, fixes=(fix,))
+
+
+def _version_to_import(context: Context, domain: str) -> tuple[int, bool]:
+    """And whether it is more than a guess: the version of an operator decides what it computes."""
+    imports = (schemas.opsets_of(graph.header) or {} for graph in context.tree.graphs)
+    if elsewhere := {opsets[domain] for opsets in imports if domain in opsets}:
+        return max(elsewhere), len(elsewhere) == 1
+    is_local = any(function.callee.domain == domain for function in context.tree.functions)
+    return schemas.newest_opset(domain) or 1, is_local and domain not in schemas.STANDARD_DOMAINS
+
+
+def _imported(context: Context, imports: list[tuple[Site, str, int]]) -> Iterator[Edit]:
+    for root in dict.fromkeys(root for root, _, _ in imports):
+        yield from with_imports(context.source, root, {domain: n for site, domain, n in imports if site == root})
 
 
 @words("runtime-operator")

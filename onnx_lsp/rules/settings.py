@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnx_lsp.rules.catalog import catalog, rule
-from onnx_lsp.rules.finding import SEVERITIES, Severity
+from onnx_lsp.rules.finding import SEVERITIES, Fix, Severity, guessed
 from onnx_lsp.syntax.spelling import did_you_mean
 from onnx_lsp.syntax.text import Span
 
@@ -186,6 +187,13 @@ def read_layer(layer: Layer) -> tuple[dict[str, Any], list[str]]:
         except _BadValueError as error:
             complaints.append(f"`{key}` {error}")
     return values, complaints
+
+
+def guessed_in_directive(text: str, directive: Span | None, word: str, message: str) -> tuple[Fix, ...]:
+    """The fix for a misspelt word, if a directive holds it."""
+    found = directive and re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])").search(text, *directive)
+    fixes = guessed(Span(*found.span()), message) if found else ()
+    return tuple(fix for fix in fixes if re.fullmatch(r"[\w-]+", fix.edits[0].text, re.ASCII))
 
 
 @dataclass(frozen=True)

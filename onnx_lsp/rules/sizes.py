@@ -9,6 +9,7 @@ from onnx_lsp.graph.sites import Site
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context
 from onnx_lsp.rules.finding import Finding, Related
+from onnx_lsp.rules.settings import guessed_in_directive
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.expressions import Symbol
@@ -131,5 +132,7 @@ def unbound_names(context: Context) -> Iterator[Finding]:
         return
     for layer in context.configuration.layers_with("dims"):
         if not layer.shared and isinstance(layer.values["dims"], Mapping):
-            for message in unknown_dimensions(layer.values["dims"], context.inference.evaluator.names.on_inputs):
-                yield Finding("unknown-dimension", layer.span or context.file_span, message)
+            for name in layer.values["dims"]:
+                for message in unknown_dimensions({name: None}, context.inference.evaluator.names.on_inputs):
+                    fixes = guessed_in_directive(context.source.text, layer.span, str(name), message)
+                    yield Finding("unknown-dimension", layer.span or context.file_span, message, fixes=fixes)

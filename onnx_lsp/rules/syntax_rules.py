@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from onnx_lsp import limits
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.finding import Finding, Fix
+from onnx_lsp.rules.finding import Finding, Fix, guessed, replacement
 from onnx_lsp.syntax import tokens
 from onnx_lsp.syntax.text import Edit, Span
 
@@ -119,7 +119,10 @@ def syntax_problems(context: Context) -> Iterator[Finding]:
             name = "body_" + re.sub(r"\W+", "_", tokens.unquote(span.of(context.tree.text)), flags=re.ASCII).strip("_")
             yield Finding(code, span, message, fixes=(Fix(f"Rename to `{name}`", (Edit(span, name),), True),))
         else:
-            yield Finding(code, span, message)
+            fixes = guessed(span, message)
+            if "needs quotes:" in message:
+                fixes = replacement(span, tokens.quote(span.of(context.tree.text)))
+            yield Finding(code, span, message, fixes=fixes)
     if slashes:
         fix = Fix("Change all `//` comments to `#`", tuple(Edit(span, "#") for span, _ in slashes), safe=True)
         yield Finding("slash-comment", *slashes[0], fixes=(fix,))

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from onnx_lsp.editing import numbers
 from onnx_lsp.graph import tensor_data, tensor_faults, tensors
 from onnx_lsp.graph.sites import Site
 from onnx_lsp.graph.tensor_faults import TensorFault
 from onnx_lsp.graph.tensors import Weights, WeightsError
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding
+from onnx_lsp.rules.finding import Finding, Fix
+from onnx_lsp.syntax import literals
 from onnx_lsp.syntax.splice import indexes_of_true
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tree import Attribute, Declaration, Node, Tensor
 
 
@@ -79,15 +83,39 @@ rule(
     good=_constant("float", "{1, 2}"),
 )
 
-# A fault, and the location that it is about, if it is about a whole file.
-_Fault = tuple[TensorFault, str]
+_HAND_WRITTEN = 1 << 16  # characters
+_WHOLE_NUMBER = re.compile(r"(?<![\w.+-])-?0*[1-9][0-9]*(?![\w.])")
+
+
+class _Fault(NamedTuple):
+    tensor: Tensor
+    fault: TensorFault
+    location: str = ""  # if it is about a whole file
 
 
 def _faults(tensor: Tensor, weights: Weights | None) -> tuple[_Fault, ...]:
     if fault := tensor_faults.fault_of(tensor):
-        return ((fault, ""),)
+        return (_Fault(tensor, fault),)
     found = _external_fault(tensor, weights) if tensor.external is not None else None
-    return () if found is None else ((TensorFault("external-data", found[0], found[1]), found[2]),)
+    return () if found is None else (_Fault(tensor, TensorFault("external-data", found[0], found[1]), found[2]),)
+
+
+def _fixes(tensor: Tensor, fault: TensorFault, start: int) -> tuple[Fix, ...]:
+    element, data = tensor.type.element, tensor.data or ""
+    if element in numbers.AS_BITS and "bit patterns" in fault.message:
+        # Among decimals, a whole number may be a bit pattern already.
+        is_safe = fault.is_fatal and len(data) < _HAND_WRITTEN and not _WHOLE_NUMBER.search(data)
+        return (Fix(f"Write these numbers as {element} bits", (), is_safe, _as_bits, (tensor, start)),)
+    if fault.code == "tensor-size" and len(tensor.type.dim_spans) == 1 and tensors.literal_count(element, 8) == 8:
+        count = literals.checked_count(data, element) if len(data) < _HAND_WRITTEN else 0
+        edit = Edit(tensor.type.dim_spans[0].shifted(start), str(count))
+        return (Fix(f"Change the size to {count}", (edit,)),) if count else ()
+    return ()
+
+
+def _as_bits(_: Context, places: list[tuple[Tensor, int]]) -> Iterator[Edit]:
+    for tensor, start in places:
+        yield from numbers.as_bits(tensor.data or "", start + tensor.data_span.start + 1, tensor.type.element)
 
 
 def _external_fault(tensor: Tensor, weights: Weights | None) -> tuple[Span, str, str] | None:
@@ -125,8 +153,8 @@ def _external_fault(tensor: Tensor, weights: Weights | None) -> tuple[Span, str,
 def tensor_problems(context: Context) -> Iterator[Finding]:
     by_file: dict[str, list[Finding]] = {}
     for site, _ in context.scopes:
-        for start, ((code, span, message), location) in _faults_in(context, site):
-            finding = Finding(code, span.shifted(start), message)
+        for start, (tensor, fault, location) in _faults_in(context, site):
+            finding = Finding(fault.code, fault.span.shifted(start), fault.message, fixes=_fixes(tensor, fault, start))
             if location:
                 by_file.setdefault(location, []).append(finding)
             else:
@@ -138,7 +166,7 @@ def tensor_problems(context: Context) -> Iterator[Finding]:
 
 def _faults_in(context: Context, site: Site) -> Iterator[tuple[int, _Fault]]:
     weights, graph = context.inference.environment.weights, site.graph
-    key: Hashable = (key_of(site), weights)
+    key = (key_of(site), weights)
 
     def of_declaration(declaration: Declaration) -> tuple[_Fault, ...]:
         return _faults(declaration.tensor, weights) if declaration.tensor else ()

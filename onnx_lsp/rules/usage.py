@@ -10,17 +10,23 @@ from operator import attrgetter
 from typing import TypeVar
 
 from onnx_lsp import limits
+from onnx_lsp.editing import dead_code
+from onnx_lsp.editing.types import is_known
+from onnx_lsp.extraction.rewriting import Names
 from onnx_lsp.graph.sites import Site
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, Related
+from onnx_lsp.rules.finding import Finding, Fix, Related
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.parser import layout_of
 from onnx_lsp.syntax.splice import common_ends, indexes_of_true
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.syntax.tree import Node
 
 T = TypeVar("T")
+_KINDS = {"nodes": "", "inputs": "the input ", "values": "the initializer "}
+_NAME_FAULTS = frozenset(("undefined-name", "duplicate-name", "wrong-arity"))
 
 rule(
     "unused-value",
@@ -111,16 +117,34 @@ def _unused(context: Context, site: Site, scope: Scope, tally: _Tally) -> Iterat
         definition = site.definition(name)
         if definition and definition.site is site and (definition.role == "nodes" or name in parameters):
             definitions.append((name, definition))
+    is_sound = bool(definitions) and _names_are_sound(context)
+    functions = {function.callee for function in context.tree.functions} if definitions else set()
     for name, definition in definitions:
-        if not context.may_be_used_unread(name):
-            kind = (
-                ""
-                if definition.role == "nodes"
-                else "the input "
-                if definition.role == "inputs"
-                else "the initializer "
-            )
-            yield Finding("unused-value", definition.span, f"{kind}`{name}` is never used")
+        if context.may_be_used_unread(name):
+            continue
+        fixes: tuple[Fix, ...] = ()
+        if definition.role == "values":
+            fixes = (Fix(f"Remove the initializer `{name}`", (), is_sound, _removed, (site, name)),)
+        elif definition.role == "nodes":
+            node = graph.nodes[definition.item]
+            if all(result in names for result in node.outputs if result):
+                is_safe = is_sound and is_known(node, functions)
+                fixes = (Fix(f"Remove the node of `{name}`", (), is_safe, _removed, (site, name)),)
+        message = f"{_KINDS[definition.role]}`{name}` is never used"
+        yield Finding("unused-value", definition.span, message, fixes=() if context.tree.has_errors else fixes)
+
+
+def _names_are_sound(context: Context) -> bool:
+    """Otherwise a value may be unused only because its use is misspelt, or yet to be typed."""
+    for site, scope in context.scopes:
+        codes = (problem.code for index in scope.reportable for problem in scope.outcomes[index].problems)
+        if not _NAME_FAULTS.isdisjoint(codes) or any(name not in scope.facts for name in site.graph.outputs.by_name):
+            return False
+    return all(graph.outputs for graph in context.tree.graphs)
+
+
+def _removed(context: Context, values: list[tuple[Site, str]]) -> Iterator[Edit]:
+    return dead_code.removal(context.tree, values)
 
 
 def _shared_labels(context: Context, site: Site, tally: _Tally) -> Iterator[Finding]:
@@ -134,4 +158,12 @@ def _shared_labels(context: Context, site: Site, tally: _Tally) -> Iterator[Find
         span = (layout_of(nodes[index]).label or Span(0, 1)).shifted(site.node_start(index))
         if (earlier := first.setdefault(label, span)) != span:
             message = f"the node on line {context.line(earlier.start)} is already labelled `{label}`"
-            yield Finding("duplicate-label", span, message, (Related(earlier, "the label is first used here"),))
+            related = (Related(earlier, "the label is first used here"),)
+            fix = Fix("Give the node a label of its own", safe=True, make=_relabelled, subject=(site, label, span))
+            yield Finding("duplicate-label", span, message, related, (fix,))
+
+
+def _relabelled(_: Context, labels: list[tuple[Site, str, Span]]) -> Iterator[Edit]:
+    sites = {site for site, _, _ in labels}
+    names = Names(node.label for site in sites for node in site.graph.nodes if node.label)
+    return (Edit(span, spell(names.fresh(label))) for _, label, span in labels)

@@ -1,18 +1,12 @@
 from lsprotocol import types as lsp
 
-from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
+from tests import edits
 
 MODEL = 'g (float[N,M] x, float["N + 1"] z, float[4,2] w) => (float[N,2] y) { y = MatMul (x, w) }\n'
 
 
 def edited(text, edit):
-    source = Source(text)
-
-    def offset(position):
-        return source.offset(position.line, position.character, "utf-16")
-
-    edits = edit.document_changes[0].edits
-    return apply_edits(text, [Edit(Span(offset(e.range.start), offset(e.range.end)), e.new_text) for e in edits])
+    return edits.edited(text, edit.document_changes[0].edits)
 
 
 async def command(editor, name, **arguments):

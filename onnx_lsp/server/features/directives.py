@@ -15,7 +15,14 @@ from onnx_lsp.server.core import Server, path_of
 from onnx_lsp.syntax.text import Edit
 
 
+def _is_own_text(view: View) -> bool:
+    """Not our view of a binary model, nor JSON or protobuf text."""
+    return view.origin is None and not urlsplit(view.uri).path.lower().endswith(".onnx")
+
+
 async def apply(server: Server, view: View, edits: list[Edit], label: str) -> None:
+    if not _is_own_text(view):
+        raise OnnxLspError("only ONNX text can be edited; convert the model first")
     if not server.client.capability("workspace.apply_edit"):
         raise OnnxLspError("this editor does not let the server edit documents")
     params = lsp.ApplyWorkspaceEditParams(view.workspace_edit(edits), label)
@@ -25,7 +32,7 @@ async def apply(server: Server, view: View, edits: list[Edit], label: str) -> No
 
 def register(server: Server) -> None:
     async def write(view: View, key: str, value: Any, label: str) -> None:
-        if urlsplit(view.uri).path.lower().endswith(".onnx"):  # a view of a binary model cannot be edited
+        if not _is_own_text(view):
             document = server.documents[view.uri]
             document.host.pinned = {k: v for k, v in {**document.host.pinned, key: value}.items() if v}
             document.refresh()

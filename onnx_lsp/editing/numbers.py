@@ -1,0 +1,41 @@
+"""Numbers as a tensor literal holds them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import onnx
+
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES, tokenize
+
+# Each value of these is written as one whole number, its bits.
+AS_BITS = frozenset(("float16", "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz"))
+
+
+def number_text(number: float, element: str) -> str:
+    if element in AS_BITS:
+        with np.errstate(over="ignore"):
+            stored = np.array(number, np.float64).astype(onnx.helper.tensor_dtype_to_np_dtype(ELEMENT_TYPES[element]))
+        if math.isfinite(number) and not math.isfinite(float(stored)):
+            raise OnnxLspError(f"{number:g} is too large for `{element}`")
+        return str(stored.view(f"u{stored.itemsize}"))
+    if element in ("float", "double"):
+        return str(np.float32(number) if element == "float" else float(number))
+    if not float(number).is_integer():
+        raise OnnxLspError(f"{number:g} is no value of `{element}`")
+    return str(int(number))
+
+
+def as_bits(data: str, start: int, element: str) -> Iterator[Edit]:
+    """Reads each value of a literal as a number, and writes its bits."""
+    for token in tokenize(data):
+        if token.kind != "comment" and token.text != ",":
+            try:
+                number = float(token.text)
+            except ValueError:
+                raise OnnxLspError(f"`{token.text[:30]}` is no number") from None
+            yield Edit(Span(token.start, token.end).shifted(start), number_text(number, element))

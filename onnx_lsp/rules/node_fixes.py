@@ -1,0 +1,174 @@
+"""Fixes for what inference reports about a node's operands and attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from onnx_lsp.editing import operands
+from onnx_lsp.editing.nodes import NodeDraft, without_attributes
+from onnx_lsp.extraction.rewriting import Names, value_names
+from onnx_lsp.graph import schemas
+from onnx_lsp.graph.schemas import Parameter, Schema
+from onnx_lsp.graph.sites import Site
+from onnx_lsp.rules.context import Context
+from onnx_lsp.rules.finding import Fix, replacement
+from onnx_lsp.rules.node_problems import Occurrence, remedy
+from onnx_lsp.shapes.facts import Fact
+from onnx_lsp.shapes.outcomes import AttributeName
+from onnx_lsp.shapes.signature import kind_problem
+from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES, spell
+
+
+def schema_at(site: Site, index: int) -> Schema | None:
+    domain, name, _ = site.graph.nodes[index].operation.callee
+    return schemas.find(domain, name, (schemas.opsets_of(site.root.graph.header) or {}).get(domain))
+
+
+def _draft(occurrence: Occurrence, names: Names | None = None) -> NodeDraft:
+    names = names or Names(value_names(occurrence.site.root))
+    return NodeDraft(occurrence.site, occurrence.at, names, occurrence.outcome.inputs)
+
+
+@remedy("attribute-type")
+def _respelt(occurrence: Occurrence) -> Iterator[Fix]:
+    """The same numbers, so nothing is guessed."""
+    site, _, index, problem = occurrence
+    if problem.suggestion:
+        yield from (replace(fix, safe=True) for fix in replacement(occurrence.span, problem.suggestion))
+        return
+    schema, operation = schema_at(site, index), occurrence.node.operation
+    for position, attribute in enumerate(operation.attributes):
+        if schema and problem.blame == (attribute.name,) and (wanted := schema.attributes.get(attribute.name)):
+            unannotated = kind_problem("", replace(attribute, annotation=""), wanted.kind)
+            if unannotated and unannotated.suggestion:
+                span = Span(attribute.name_span.end, attribute.length).shifted(site.attribute_start(index, position))
+                yield Fix(f"Change to `{unannotated.suggestion}`", (Edit(span, f" = {unannotated.suggestion}"),), True)
+
+
+@remedy("unknown-attribute", "ignored-attribute")
+def _stray_attribute(occurrence: Occurrence) -> Iterator[Fix]:
+    blame, schema = occurrence.problem.blame[-1:], schema_at(occurrence.site, occurrence.at)
+    if not blame or not isinstance(blame[0], AttributeName):
+        return
+    name = blame[0].name
+    if schema and name in _movable(occurrence, schema):
+        was_attribute = any(name in version.attributes for version in schemas.history(schema.domain, schema.name))
+        yield Fix(f"Pass `{name}` as an operand", safe=was_attribute, make=_moved_to_operands, subject=occurrence)
+    yield from replacement(occurrence.span, occurrence.problem.suggestion and spell(occurrence.problem.suggestion))
+    place = (occurrence.site, occurrence.at, occurrence.node.operation.index_of(name))
+    yield Fix(f"Remove `{name}`", make=attribute_removed, subject=place)
+
+
+def attribute_removed(context: Context, places: list[tuple[Site, int, int]]) -> Iterator[Edit]:
+    for site, index, position in places:
+        yield from without_attributes(context.tree.text, site, index, {position})
+
+
+def _movable(occurrence: Occurrence, schema: Schema) -> list[str]:
+    given = occurrence.node.inputs
+    return [
+        attribute.name
+        for attribute in occurrence.node.operation.attributes
+        if attribute.name not in schema.attributes and attribute.reference is None
+        if attribute.kind in ("int", "ints", "float", "floats")
+        if (position := operands.operand_for(schema, attribute.name)) and not any(given[position : position + 1])
+    ]
+
+
+def _moved_to_operands(context: Context, occurrences: list[Occurrence]) -> Iterator[Edit]:
+    names = Names(name for root in {o.site.root for o in occurrences} for name in value_names(root))
+    for occurrence in {(o.site, o.at): o for o in occurrences}.values():
+        draft, schema = _draft(occurrence, names), schema_at(occurrence.site, occurrence.at)
+        assert schema
+        for attribute in _movable(occurrence, schema):
+            operands.to_operand(draft, schema, attribute)
+        yield from draft.edits(context.source)
+
+
+@remedy("wrong-arity")
+def _early_operand(occurrence: Occurrence) -> Iterator[Fix]:
+    if (schema := schema_at(occurrence.site, occurrence.at)) and (moves := _still_attributes(occurrence, schema)):
+        names = " and ".join(f"`{name}`" for name in moves.values())
+        yield Fix(
+            f"Write {names} as {'attributes' if len(moves) > 1 else 'an attribute'}",
+            make=_moved_to_attributes,
+            subject=occurrence,
+        )
+
+
+def _still_attributes(occurrence: Occurrence, schema: Schema) -> dict[int, str]:
+    """By position, the surplus operands, if all are attributes at this opset."""
+    surplus = range(schema.input_counts.stop - 1, len(occurrence.node.inputs))
+    for newer in reversed(schemas.history(schema.domain, schema.name)):
+        moves = {operands.operand_for(newer, name): name for name in schema.attributes if name not in newer.attributes}
+        if newer.since > schema.since and all(position in moves for position in surplus):
+            return {position: moves[position] for position in surplus if occurrence.node.inputs[position]}
+    return {}
+
+
+def _moved_to_attributes(context: Context, occurrences: list[Occurrence]) -> Iterator[Edit]:
+    for occurrence in occurrences:
+        draft, schema = _draft(occurrence), schema_at(occurrence.site, occurrence.at)
+        assert schema
+        for position, name in _still_attributes(occurrence, schema).items():
+            operands.to_attribute(draft, position, schema, name)
+        yield from draft.edits(context.source)
+
+
+class _Cast(NamedTuple):
+    occurrence: Occurrence
+    position: int
+    element: str
+
+
+@remedy("type-mismatch")
+def _casts(occurrence: Occurrence) -> Iterator[Fix]:
+    inputs, schema = occurrence.outcome.inputs, schema_at(occurrence.site, occurrence.at)
+    blamed = [blame for blame in reversed(occurrence.problem.blame) if isinstance(blame, int) and blame < len(inputs)]
+    # Widening a whole number loses less than rounding a float.
+    for position in sorted(blamed, key=lambda position: _is_float(inputs[position])):
+        fact, parameter = inputs[position], schema and schema.input(position)
+        if schema and parameter and fact and fact.kind == "tensor" and fact.element:
+            peers = [other for i, other in enumerate(inputs) if _shares_type(schema.input(i), parameter) and other]
+            if element := _cast_target(fact, parameter, peers):
+                title = f"Cast `{occurrence.node.inputs[position]}` to {element}"
+                yield Fix(title, make=_cast_inserted, subject=_Cast(occurrence, position, element))
+
+
+def _is_float(fact: Fact | None) -> bool:
+    return fact is not None and ("float" in fact.element or fact.element == "double")
+
+
+def _shares_type(first: Parameter | None, second: Parameter) -> bool:
+    return first is not None and first.constraint == second.constraint
+
+
+def _cast_target(fact: Fact, parameter: Parameter, peers: list[Fact]) -> str | None:
+    usual = ("float", "int64") if _is_float(fact) else ("int64", "float")
+    options = (*(peer.element for peer in peers), *usual, *ELEMENT_TYPES)
+    return next((name for name in options if name != fact.element and f"tensor({name})" in parameter.types), None)
+
+
+def _cast_inserted(context: Context, casts: list[_Cast]) -> Iterator[Edit]:
+    for occurrence, position, element in casts:
+        draft = _draft(occurrence)
+        source = draft.inputs[position]
+        draft.inputs[position] = name = draft.names.fresh(f"{source}_{element}")
+        draft.before.append(f"{spell(name)} = Cast <to = {ELEMENT_TYPES[element]}> ({spell(source)})")
+        yield from draft.edits(context.source)
+
+
+@remedy("missing-attribute")
+def _split_count(occurrence: Occurrence) -> Iterator[Fix]:
+    schema = schema_at(occurrence.site, occurrence.at)
+    if schema and (schema.domain, schema.name) == ("", "Split") and "num_outputs" in schema.attributes:
+        yield Fix(f"Add `num_outputs = {len(occurrence.node.outputs)}`", make=_split_counted, subject=occurrence)
+
+
+def _split_counted(context: Context, occurrences: list[Occurrence]) -> Iterator[Edit]:
+    for draft in map(_draft, occurrences):
+        draft.attributes["num_outputs"] = len(draft.outputs)
+        yield from draft.edits(context.source)
