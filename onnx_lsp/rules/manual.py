@@ -1,0 +1,57 @@
+"""The rules and the settings as Markdown, for `onnx-lsp rule` and for the reference pages."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import MISSING
+
+from onnx_lsp.rules.catalog import Rule, catalog
+from onnx_lsp.rules.settings import KEYS
+from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK
+
+_INTRODUCTION = """\
+# Rules
+
+`onnx-lsp rule CODE` explains one rule, and `onnx-lsp rule --markdown` writes this page. The settings `select`, `ignore`
+and `severity` take these codes, and so does a comment that silences a finding on one line:
+
+    y = Foo (x)  # onnx-lsp: ignore[unknown-operator]
+"""
+_EXAMPLE_LINES = 14
+
+
+def rules_in_order() -> list[Rule]:
+    return sorted(catalog().rules.values())
+
+
+def explanation(rule: Rule) -> str:
+    """The heading is the bare code, since diagnostics link to it."""
+    parts = (
+        f"## {rule.code}",
+        f"**{rule.severity.capitalize()}.** {rule.summary}",
+        rule.explanation,
+        f"Reported:\n\n{_example(rule.bad)}",
+        f"Not reported:\n\n{_example(rule.good)}",
+    )
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _example(text: str) -> str:
+    lines = [line if len(line) <= 200 else f"{line[:100]}…" for line in text.split("\n")]
+    shown = lines if len(lines) <= _EXAMPLE_LINES else [*lines[: _EXAMPLE_LINES // 2], "…"]
+    return "\n".join(("```", *shown, "```")).replace(BYTE_ORDER_MARK, "<U+FEFF>")
+
+
+def rules_page() -> str:
+    rows = (f"| [{rule.code}](#{rule.code}) | {rule.severity} | {rule.summary} |\n" for rule in rules_in_order())
+    table = "| Code | Severity | Finding |\n|---|---|---|\n" + "".join(rows)
+    return "\n".join((_INTRODUCTION, table, *map(explanation, rules_in_order())))
+
+
+def settings_table() -> str:
+    rows = ["| Key | Default | Meaning |", "|---|---|---|"]
+    for key, field in KEYS.items():
+        default = "" if field.default in (MISSING, None, ()) else f"`{json.dumps(field.default)}`"
+        options = " or ".join(f'`"{option}"`' for option in field.metadata["options"])
+        rows.append(f"| `{key}` | {default} | {field.metadata['description']}{f' {options}.' * bool(options)} |")
+    return "\n".join(rows) + "\n"
