@@ -22,7 +22,7 @@ from onnx_lsp.syntax.text import Span
 Json = dict[str, Any]
 DEFAULT_SIZE = 60
 _STATUSES = ("error", "difference", "warning")
-_DIFFERENCES = ("reference-mismatch", "numeric-mismatch")
+_DIFFERENCES = ("reference-mismatch", "numeric-difference")
 _ROWS = 6
 _MESSAGES = 5
 _TEXT_LENGTH = 200
@@ -139,10 +139,14 @@ class _Picture:
         return None
 
     def _constant_text(self, name: str) -> str:
+        return self._type_and_contents(name) or f"{self._type(name)} {name}"
+
+    def _type_and_contents(self, name: str) -> str | None:
+        """For a small tensor whose elements are known, such as a shape that the model computes."""
         contents = self.view.snapshot.inference.fact(self.site, name).contents
-        if contents is not None and len(contents) <= _SHOWN_ELEMENTS:
-            return f"{self._type(name)} {{{', '.join(map(elements.show, contents))}}}"
-        return f"{self._type(name)} {name}"
+        if contents is None or len(contents) > _SHOWN_ELEMENTS:
+            return None
+        return f"{self._type(name)} {{{', '.join(map(elements.show, contents))}}}"
 
     def _source(self, name: str, definition: Definition) -> str | None:
         """The box that a value comes from, if that is in the picture."""
@@ -208,7 +212,8 @@ class _Picture:
         return self.graph.values.span_of(self.graph.values.by_name[name]).shifted(self.site.origin)
 
     def _connect(self, source: str, target: str, name: str) -> None:
-        edge = {"source": source, "target": target, "name": _short(name), "type": _short(self._type(name))}
+        type_ = self._type_and_contents(name) or self._type(name)
+        edge = {"source": source, "target": target, "name": _short(name), "type": _short(type_)}
         self.edges[source, target, name] = edge
 
     def _row(self, text: str, offset: int, *, opens: bool = False) -> Json:

@@ -1,0 +1,3 @@
+vim.bo.indentexpr = "v:lua.require'onnx_lsp.indent'.of_line(v:lnum)"
+vim.bo.indentkeys = "0},0),0],0<>>,!^F,o,O"
+vim.b.undo_indent = "setlocal indentexpr< indentkeys<"

@@ -1,0 +1,162 @@
+--- What the `:Onnx…` commands do. Each takes the buffer and the command's details.
+local diff = require("onnx_lsp.diff")
+local server = require("onnx_lsp.server")
+
+local M = {}
+
+local function path_in(command)
+  return command.args ~= "" and vim.fs.abspath(vim.fs.normalize(command.fargs[1], { expand_env = false })) or nil
+end
+
+local function apply(buffer, action)
+  server.request(buffer, "codeAction/resolve", action, function(resolved, client)
+    vim.lsp.util.apply_workspace_edit(resolved.edit, client.offset_encoding)
+    for _, change in ipairs(resolved.edit.documentChanges or {}) do
+      if change.kind == "create" and vim.startswith(change.uri, "file:") then
+        vim.api.nvim_buf_call(vim.uri_to_bufnr(change.uri), function()
+          vim.cmd("silent write!") -- the edit has only just created the file, empty
+        end)
+      end
+    end
+    if resolved.command then
+      client:exec_cmd(resolved.command, { bufnr = buffer })
+    end
+  end)
+end
+
+local function extract(buffer, command, kind)
+  local encoding = server.client_for(buffer).offset_encoding
+  local range = vim.lsp.util.make_range_params(0, encoding).range
+  if command.range > 0 then
+    local last = vim.fn.getline(command.line2)
+    range = {
+      start = { line = command.line1 - 1, character = 0 },
+      ["end"] = { line = command.line2 - 1, character = vim.str_utfindex(last, encoding) },
+    }
+  end
+  local params = { range = range, context = { diagnostics = {}, only = { kind } } }
+  server.request(buffer, "textDocument/codeAction", params, function(actions)
+    if not actions or #actions == 0 then
+      return server.notify("select the nodes to extract, or put the cursor on one")
+    elseif #actions == 1 then
+      return apply(buffer, actions[1])
+    end
+    local function title_of(action)
+      return action.title
+    end
+    vim.ui.select(actions, { prompt = "Extract", format_item = title_of }, function(action)
+      if action then
+        apply(buffer, action)
+      end
+    end)
+  end)
+end
+
+function M.extract_model(buffer, command)
+  extract(buffer, command, "refactor.extract.model")
+end
+
+function M.extract_function(buffer, command)
+  extract(buffer, command, "refactor.extract.function")
+end
+
+function M.compare(buffer, command)
+  local reference = path_in(command)
+  local function open()
+    diff.open(buffer)
+  end
+  if command.bang then
+    server.execute(buffer, "setReference", { path = "" })
+  elseif not reference then
+    open()
+  elseif reference:find("%.py:[^/]+$") then
+    server.execute(buffer, "setReference", { path = reference }, function()
+      server.execute(buffer, "exportReference", {}, open)
+    end)
+  else
+    server.execute(buffer, "setReference", { path = reference }, open)
+  end
+end
+
+local function describe(dimension)
+  local size = type(dimension.value) == "number" and (" = %d"):format(dimension.value) or ": any size"
+  local conditions = #dimension.conditions > 0 and ("  (%s)"):format(table.concat(dimension.conditions, ", ")) or ""
+  return dimension.name .. size .. conditions
+end
+
+function M.bind(buffer, command)
+  local changes = {}
+  for _, word in ipairs(command.fargs) do
+    local name, size = word:match("^(.+)=(%d*)$")
+    if not name then
+      error(("expected NAME=SIZE, not `%s`"):format(word), 0)
+    end
+    changes[name] = tonumber(size) or vim.NIL
+  end
+  if command.bang then
+    return server.execute(buffer, "bindDimensions", { dims = changes })
+  end
+  server.request(buffer, "onnx/dimensions", {}, function(dimensions)
+    if #(dimensions or {}) == 0 then
+      return server.notify("the model's inputs have no named dimensions")
+    elseif not next(changes) then
+      return vim.notify(table.concat(vim.tbl_map(describe, dimensions), "\n"))
+    end
+    local dims = {}
+    for _, dimension in ipairs(dimensions) do
+      dims[dimension.name] = dimension.value
+    end
+    server.execute(buffer, "bindDimensions", { dims = vim.tbl_extend("force", dims, changes) })
+  end)
+end
+
+function M.complete_dimension(typed)
+  local params = { textDocument = { uri = vim.uri_from_bufnr(0) } }
+  local client = vim.lsp.get_clients({ name = "onnx_lsp", bufnr = 0 })[1]
+  local answer = client and client:request_sync("onnx/dimensions", params, 2000, 0)
+  local words = vim.tbl_map(function(dimension)
+    return vim.fn.escape(dimension.name, " \\") .. "="
+  end, answer and answer.result or {})
+  return vim.tbl_filter(function(word)
+    return vim.startswith(word, typed)
+  end, words)
+end
+
+--- The path of a file to write. Only `!` replaces one.
+local function target_in(command)
+  local path = path_in(command)
+  if path and not command.bang and vim.uv.fs_stat(path) then
+    error(path .. " exists; add ! to replace it", 0)
+  end
+  return path
+end
+
+function M.save(buffer, command)
+  server.execute(buffer, "saveAs", { target = target_in(command) })
+end
+
+function M.edit(buffer, command)
+  server.execute(buffer, "editAsText", { target = target_in(command) })
+end
+
+function M.run(buffer, command)
+  server.execute(buffer, "run", { sample = path_in(command) })
+end
+
+function M.compare_numbers(buffer, command)
+  server.execute(buffer, "compareNumbers", { reference = path_in(command) })
+end
+
+function M.stop(buffer)
+  server.execute(buffer, "stopRun")
+end
+
+function M.save_sample(buffer, command)
+  server.execute(buffer, "saveSample", { path = target_in(command) })
+end
+
+function M.export_reference(buffer)
+  server.execute(buffer, "exportReference")
+end
+
+return M

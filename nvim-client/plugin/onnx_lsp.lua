@@ -1,0 +1,63 @@
+if vim.g.loaded_onnx_lsp then
+  return
+end
+vim.g.loaded_onnx_lsp = true
+
+if vim.fn.has("nvim-0.11") == 0 then
+  return vim.notify("onnx-lsp needs Neovim 0.11 or later", vim.log.levels.WARN)
+end
+
+local function guarded(action, ...)
+  require("onnx_lsp.server").guarded(action)(...)
+end
+
+local function command(name, action, description, options)
+  vim.api.nvim_create_user_command(name, function(details)
+    guarded(function()
+      if vim.bo.filetype ~= "onnxtxt" or vim.bo.buftype == "nofile" then
+        error("open an ONNX model first", 0)
+      end
+      require("onnx_lsp.commands")[action](vim.api.nvim_get_current_buf(), details)
+    end)
+  end, vim.tbl_extend("force", { desc = description }, options or {}))
+end
+
+local function dimensions(typed)
+  return require("onnx_lsp.commands").complete_dimension(typed)
+end
+
+local file = { nargs = "?", complete = "file" }
+local file_and_bang = { nargs = "?", complete = "file", bang = true }
+command("OnnxExtract", "extract_model", "Extract nodes into a new model", { range = true })
+command("OnnxExtractFunction", "extract_function", "Extract nodes into a function", { range = true })
+command("OnnxCompare", "compare", "Show the differences from a reference", file_and_bang)
+command("OnnxBind", "bind", "Give dimensions their sizes", { nargs = "*", bang = true, complete = dimensions })
+command("OnnxSave", "save", "Save as a binary model", file_and_bang)
+command("OnnxEdit", "edit", "Make an editable text copy", file_and_bang)
+command("OnnxRun", "run", "Run the model", file)
+command("OnnxCompareNumbers", "compare_numbers", "Find where the numbers part from a reference's", file)
+command("OnnxStop", "stop", "Stop a run, and clear its results")
+command("OnnxSaveSample", "save_sample", "Write a sample to start from", { nargs = 1, complete = "file", bang = true })
+command("OnnxExportReference", "export_reference", "Export the PyTorch reference afresh")
+
+local group = vim.api.nvim_create_augroup("onnx_lsp", {})
+
+local function on(events, pattern, callback)
+  vim.api.nvim_create_autocmd(events, { group = group, pattern = pattern, nested = true, callback = callback })
+end
+
+on("BufReadCmd", "*.onnx", function(event)
+  guarded(require("onnx_lsp.binary").read, event.buf, event.match)
+end)
+on("BufWriteCmd", "*.onnx", function(event)
+  guarded(require("onnx_lsp.binary").write, event.buf, event.match)
+end)
+on({ "FileWriteCmd", "FileAppendCmd" }, "*.onnx", function()
+  require("onnx_lsp.server").notify("lines of text cannot be written to a binary model; see :OnnxExtract")
+end)
+on("BufWritePost", "*", function(event)
+  local hosts = require("onnx_lsp.hosts")
+  if hosts.is_host(event.buf) then
+    hosts.attach_if_needed(event.buf)
+  end
+end)

@@ -1,0 +1,92 @@
+// A binary `.onnx` opens as read-only text that the server prints.
+
+import path from "node:path";
+import * as vscode from "vscode";
+import { BINARY_SCHEME, fileOf, LANGUAGE, toServer } from "./documents";
+import { messageOf } from "./messages";
+import type { Server } from "./server";
+
+export function registerBinaryModels(server: Server): vscode.Disposable[] {
+  const isReadonly = new vscode.MarkdownString(
+    "This is a view of a binary model. [Make an editable copy](command:onnx.makeEditableCopy)",
+  );
+  isReadonly.isTrusted = { enabledCommands: ["onnx.makeEditableCopy"] };
+  vscode.workspace.textDocuments.forEach(setLanguage);
+  return [
+    vscode.workspace.registerFileSystemProvider(BINARY_SCHEME, new ModelTexts(server), {
+      isReadonly,
+      isCaseSensitive: process.platform === "linux",
+    }),
+    vscode.workspace.onDidOpenTextDocument(setLanguage),
+    vscode.window.registerCustomEditorProvider("onnx.binaryModel", redirection),
+  ];
+}
+
+function setLanguage(document: vscode.TextDocument): void {
+  if (document.uri.scheme === BINARY_SCHEME && document.languageId !== LANGUAGE) {
+    void vscode.languages.setTextDocumentLanguage(document, LANGUAGE);
+  }
+}
+
+/** Only a custom editor can claim a binary file. This one hands over to a text editor and closes. */
+const redirection: vscode.CustomReadonlyEditorProvider = {
+  openCustomDocument: (uri) => ({ uri, dispose: () => undefined }),
+  resolveCustomEditor({ uri }, panel) {
+    const handOver = async () => {
+      const options = { viewColumn: panel.viewColumn, preview: false };
+      await vscode.commands.executeCommand("vscode.open", uri.with({ scheme: BINARY_SCHEME }), options);
+      panel.dispose();
+    };
+    // Not before this editor has finished opening, or VS Code reports that it failed to.
+    setTimeout(() => void handOver());
+  },
+};
+
+class ModelTexts implements vscode.FileSystemProvider {
+  private readonly changed = new vscode.EventEmitter<vscode.FileChangeEvent[]>();
+  readonly onDidChangeFile = this.changed.event;
+
+  constructor(private readonly server: Server) {}
+
+  async readFile(uri: vscode.Uri): Promise<Uint8Array> {
+    if (!/\.onnx$/i.test(uri.path)) return vscode.workspace.fs.readFile(fileOf(uri));
+    try {
+      const client = await this.server.client();
+      const { text } = await client.sendRequest<{ text: string }>("onnx/modelText", { uri: toServer(uri) });
+      return Buffer.from(text);
+    } catch (error) {
+      throw vscode.FileSystemError.Unavailable(messageOf(error));
+    }
+  }
+
+  async stat(uri: vscode.Uri): Promise<vscode.FileStat> {
+    // The weights are left out of the text, so their size must not make VS Code refuse to open it.
+    return { ...(await vscode.workspace.fs.stat(fileOf(uri))), size: 0 };
+  }
+
+  async readDirectory(uri: vscode.Uri): Promise<[string, vscode.FileType][]> {
+    const entries = await vscode.workspace.fs.readDirectory(fileOf(uri));
+    return entries.filter(([name, type]) => type & vscode.FileType.Directory || /\.onnx$/i.test(name));
+  }
+
+  watch(uri: vscode.Uri): vscode.Disposable {
+    const folder = vscode.Uri.file(path.dirname(fileOf(uri).fsPath));
+    const watcher = vscode.workspace.createFileSystemWatcher(new vscode.RelativePattern(folder, "*"));
+    const report = (type: vscode.FileChangeType) => (file: vscode.Uri) => {
+      if (file.fsPath === fileOf(uri).fsPath) this.changed.fire([{ type, uri }]);
+    };
+    watcher.onDidChange(report(vscode.FileChangeType.Changed));
+    watcher.onDidCreate(report(vscode.FileChangeType.Created));
+    watcher.onDidDelete(report(vscode.FileChangeType.Deleted));
+    return watcher;
+  }
+
+  writeFile = refuse;
+  createDirectory = refuse;
+  delete = refuse;
+  rename = refuse;
+}
+
+function refuse(uri: vscode.Uri): never {
+  throw vscode.FileSystemError.NoPermissions(uri);
+}

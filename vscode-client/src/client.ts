@@ -1,0 +1,50 @@
+import { homedir } from "node:os";
+import * as vscode from "vscode";
+import { type DynamicFeature, LanguageClient, type StaticFeature } from "vscode-languageclient/node";
+import type { Launch } from "./discovery";
+import { fromServer, hosts, MODELS, SECTION, toServer } from "./documents";
+
+// VS Code takes these from one provider, or asks the user to choose. In a host language they are left to its server.
+const WHOLE_FILE_FEATURES =
+  /^textDocument\/(?:\w*[fF]ormatting|semanticTokens|foldingRange|selectionRange|documentSymbol)$/;
+
+export class Client extends LanguageClient {
+  constructor({ command, args }: Launch, outputChannel: vscode.LogOutputChannel) {
+    super(
+      SECTION,
+      SECTION,
+      // Not in the workspace, whose Python files must not be importable.
+      { command, args, options: { cwd: homedir() } },
+      {
+        documentSelector: [...MODELS, ...hosts()],
+        outputChannel,
+        initializationOptions: () => ({
+          trusted: vscode.workspace.isTrusted,
+          settings: { [SECTION]: vscode.workspace.getConfiguration().get(SECTION) },
+        }),
+        uriConverters: { code2Protocol: toServer, protocol2Code: fromServer },
+        middleware: {
+          workspace: {
+            // By the file's own URI, so that a binary model gets the settings of its folder.
+            configuration: ({ items }) =>
+              items.map(({ scopeUri, section }) =>
+                vscode.workspace
+                  .getConfiguration(undefined, scopeUri ? vscode.Uri.parse(scopeUri) : null)
+                  .get<object>(section ?? SECTION) ?? null,
+              ),
+          },
+        },
+      },
+    );
+  }
+
+  override registerFeature(feature: StaticFeature | DynamicFeature<unknown>): void {
+    if ("registrationType" in feature && WHOLE_FILE_FEATURES.test(feature.registrationType.method)) {
+      const initialize = feature.initialize.bind(feature);
+      feature.initialize = (capabilities) => {
+        initialize(capabilities, MODELS);
+      };
+    }
+    super.registerFeature(feature);
+  }
+}

@@ -1,0 +1,99 @@
+// The commands of the palette. They are `onnx.…`, because the server registers its own as `onnx-lsp.…`.
+
+import * as vscode from "vscode";
+import type { Comparison } from "./comparison";
+import { askForFile, askWhereToSave } from "./dialogs";
+import { bindDimensions } from "./dimensions";
+import { isModel, toServer } from "./documents";
+import { extract } from "./extraction";
+import type { GraphPanel } from "./graphPanel";
+import { install } from "./installation";
+import { showError } from "./messages";
+import { NoServerError, type Server } from "./server";
+
+type Command = (clicked?: unknown) => unknown;
+
+const SAMPLES = { Samples: ["json", "npz"] };
+const SERVER_MENU = [
+  { label: "$(debug-restart) Restart the server", command: "onnx.restartServer" },
+  { label: "$(output) Show logs", command: "onnx.showLogs" },
+  { label: "$(cloud-download) Install the server", command: "onnx.installServer" },
+  { label: "$(gear) Settings", command: "workbench.action.openSettings", argument: "onnx-lsp." },
+];
+
+export function registerCommands(
+  context: vscode.ExtensionContext,
+  server: Server,
+  graph: GraphPanel,
+  comparison: Comparison,
+): vscode.Disposable[] {
+  const commands: Record<string, Command> = {
+    showGraph: inEditor((editor) => {
+      graph.show(editor);
+    }),
+    exportGraph() {
+      graph.exportSvg();
+    },
+    extractModel: inEditor((editor) => extract(server, editor, "refactor.extract.model")),
+    extractFunction: inEditor((editor) => extract(server, editor, "refactor.extract.function")),
+    compare: onModel((model) => comparison.compare(model)),
+    chooseReference: onModel(async (model) => {
+      if (await comparison.chooseReference(model)) await comparison.compare(model);
+    }),
+    clearReference: onModel((model) => server.execute("setReference", model, { path: "" })),
+    bindDimensions: onModel((model) => bindDimensions(server, model)),
+    saveAsBinary: onModel(async (model) => {
+      const target = await askWhereToSave(model, ".onnx", { "Binary ONNX": ["onnx"] });
+      if (target) await server.execute("saveAs", model, { target: toServer(target) });
+    }),
+    makeEditableCopy: onModel((model) => server.execute("editAsText", model)),
+    run: onModel((model) => server.execute("run", model)),
+    runOnSample: onModel(async (model) => {
+      const sample = await askForFile(model, "Choose the sample", { Samples: [...SAMPLES.Samples, "npy"] });
+      if (sample) await server.execute("run", model, { sample: sample.fsPath });
+    }),
+    compareNumbers: onModel((model) => server.execute("compareNumbers", model)),
+    stopRun: onModel((model) => server.execute("stopRun", model)),
+    saveSample: onModel(async (model) => {
+      const target = await askWhereToSave(model, "_sample.json", SAMPLES);
+      if (target) await server.execute("saveSample", model, { path: target.fsPath });
+    }),
+    exportReference: onModel((model) => server.execute("exportReference", model)),
+    restartServer: () => server.restart(),
+    async installServer() {
+      await install(context);
+      await server.restart();
+    },
+    showLogs() {
+      server.log.show();
+    },
+    async showServerMenu() {
+      const chosen = await vscode.window.showQuickPick(SERVER_MENU, { title: "onnx-lsp" });
+      if (chosen) await vscode.commands.executeCommand(chosen.command, chosen.argument);
+    },
+  };
+  return Object.entries(commands).map(([name, command]) =>
+    vscode.commands.registerCommand(`onnx.${name}`, async (clicked?: unknown) => {
+      try {
+        await command(clicked);
+      } catch (error) {
+        if (!(error instanceof NoServerError)) showError(error);
+      }
+    }),
+  );
+}
+
+/** A button in a tab's title passes that tab's URI. With the graph view active, the text beside it is meant. */
+function inEditor(command: (editor: vscode.TextEditor) => unknown): Command {
+  return (clicked) => {
+    const { activeTextEditor, visibleTextEditors } = vscode.window;
+    const models = [activeTextEditor ?? [], visibleTextEditors].flat().filter(({ document }) => isModel(document));
+    const editor = models.find(({ document }) => document.uri.toString() === String(clicked)) ?? models[0];
+    if (!editor) throw new Error("Open an ONNX model first.");
+    return command(editor);
+  };
+}
+
+function onModel(command: (model: vscode.Uri) => unknown): Command {
+  return inEditor(({ document }) => command(document.uri));
+}

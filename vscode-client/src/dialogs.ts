@@ -1,0 +1,22 @@
+// File dialogs that start beside a model.
+
+import { homedir } from "node:os";
+import path from "node:path";
+import { Uri, window, workspace } from "vscode";
+import { fileOf } from "./documents";
+
+type Filters = Record<string, string[]>;
+
+function folderOf(model: Uri): Uri {
+  if (fileOf(model).scheme === "file") return Uri.joinPath(fileOf(model), "..");
+  return workspace.workspaceFolders?.[0]?.uri ?? Uri.file(homedir());
+}
+
+export async function askWhereToSave(model: Uri, ending: string, filters: Filters): Promise<Uri | undefined> {
+  const defaultUri = Uri.joinPath(folderOf(model), path.posix.parse(model.path).name + ending);
+  return window.showSaveDialog({ defaultUri, filters });
+}
+
+export async function askForFile(model: Uri, title: string, filters: Filters): Promise<Uri | undefined> {
+  return (await window.showOpenDialog({ defaultUri: folderOf(model), title, filters }))?.[0];
+}

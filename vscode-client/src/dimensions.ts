@@ -1,0 +1,39 @@
+import { type Uri, window } from "vscode";
+import { plain } from "./messages";
+import type { Server } from "./server";
+
+interface Dimension {
+  name: string;
+  value: number | null;
+  conditions: string[];
+}
+
+/** Offers the list again after each size, until it is dismissed. */
+export async function bindDimensions(server: Server, model: Uri): Promise<void> {
+  for (;;) {
+    const dimensions = (await server.request<Dimension[] | null>("onnx/dimensions", model)) ?? [];
+    if (!dimensions.length) throw new Error("The model's inputs have no named dimensions.");
+    const items = dimensions.map((dimension) => ({
+      label: dimension.name,
+      description: dimension.value === null ? "any size" : `= ${dimension.value}`,
+      detail: dimension.conditions.join(", "),
+      dimension,
+    }));
+    const options = { title: "Bind dimensions", placeHolder: "Choose a dimension, or press Escape when done" };
+    const chosen = (await window.showQuickPick(items, options))?.dimension;
+    const size = chosen && (await askForSize(chosen));
+    if (size === undefined) return;
+    const dims = Object.fromEntries(dimensions.map((each) => [each.name, each === chosen ? size : each.value]));
+    await server.execute("bindDimensions", model, { dims });
+  }
+}
+
+async function askForSize({ name, value }: Dimension): Promise<number | null | undefined> {
+  const answer = await window.showInputBox({
+    prompt: plain(`The size of ${name}, or nothing for any size`),
+    value: value?.toString(),
+    validateInput: (text) => (/^\s*\d{0,15}\s*$/.test(text) ? undefined : "A size is a whole number, 0 or more."),
+  });
+  if (answer === undefined) return undefined;
+  return answer.trim() ? Number(answer) : null;
+}

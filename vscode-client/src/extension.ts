@@ -1,0 +1,24 @@
+import type { ExtensionContext } from "vscode";
+import { registerBinaryModels } from "./binaryModels";
+import { registerCommands } from "./commands";
+import { Comparison } from "./comparison";
+import { GraphPanel } from "./graphPanel";
+import { Server } from "./server";
+
+let server: Server | undefined;
+
+export function activate(context: ExtensionContext): void {
+  server = new Server(context);
+  const graph = new GraphPanel(server, context.extensionUri);
+  const comparison = new Comparison(server);
+  context.subscriptions.push(
+    graph,
+    comparison,
+    ...registerBinaryModels(server),
+    ...registerCommands(context, server, graph, comparison),
+  );
+}
+
+export async function deactivate(): Promise<void> {
+  await server?.stop();
+}
