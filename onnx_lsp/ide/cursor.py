@@ -6,10 +6,10 @@ import re
 from typing import NamedTuple
 
 from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.graph.sites import DECLARATION_ROLES, Site, site_at
+from onnx_lsp.graph.sites import Site, site_at
 from onnx_lsp.ide.slots import Slot, SlotReader
 from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tokens import Token, unquote
+from onnx_lsp.syntax.tokens import Token
 
 _LONGEST_WORD = 256
 _WORD_BACKWARDS = re.compile(r"\w*")
@@ -34,26 +34,18 @@ def cursor_at(snapshot: Snapshot, offset: int) -> Cursor:
     before = text[max(0, offset - _LONGEST_WORD) : offset][::-1]
     start = offset - len(_WORD_BACKWARDS.findall(before)[0])
     reader, word, in_comment = SlotReader.before(snapshot.tree, site, start), Span(start, offset), False
-    passed: list[str] = []
-    own_results, path_start = 0, None
+    path_start = None
     for token in reader.read(start):
         if _holds(token, offset):
             in_comment, word = token.kind == "comment", _replaced(text, token, offset)
             break
-        kind = reader.slot.kind
-        if token.kind in ("word", "string") and kind in ("result", *DECLARATION_ROLES):
-            passed.append(unquote(token.text))
-            own_results += kind == "result"
-        elif token.text in (")", "{") or kind == "label":
-            own_results = 0
-        path_start = (path_start or token.start) if kind == "callee" or token.text == "." else None
+        path_start = (path_start or token.start) if reader.slot.kind == "callee" or token.text == "." else None
     else:
-        reader.move_to(start)
+        reader.move_to(start, is_name=start < offset or text[offset - 1 : offset].isspace())
     slot = reader.slot
     if slot.kind == "callee" and path_start and text[word.start - 1] == "." and "\n" not in text[path_start:offset]:
         word = Span(path_start, word.end)
-    visible = tuple(passed[: len(passed) - own_results])
-    return Cursor(offset, site, slot, word, text[word.start : offset], in_comment, visible)
+    return Cursor(offset, site, slot, word, text[word.start : offset], in_comment, tuple(reader.defined))
 
 
 def _holds(token: Token, offset: int) -> bool:

@@ -15,6 +15,7 @@ from onnx_lsp.ide.markup import one_line, shortened
 from onnx_lsp.ide.view import View
 from onnx_lsp.ide.visible import items_in
 from onnx_lsp.shapes.facts import ANYTHING, Fact, join
+from onnx_lsp.shapes.outcomes import Outcome
 from onnx_lsp.syntax.parser import layout_of
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES
 
@@ -69,10 +70,15 @@ def _results(view: View, site: Site, indexes: range) -> Iterator[_Hint]:
         node = site.graph.nodes[index]
         facts = scope.outcomes[index].outputs if scope else (ANYTHING,) * len(node.outputs)
         for position, (name, fact) in enumerate(zip(node.outputs, facts, strict=True)):
-            if name and not node.broken:
+            # Of a node that is still being typed, `float[]` would only come and go.
+            if name and not node.broken and not (scope and fact.shape is None and _is_faulty(scope.outcomes[index])):
                 label = _label(fact_of(name, fact), with_contents=node.operation.callee.name != "Constant")
                 if label := " ".join(filter(None, (label, *(note(view, site, name) for note in RESULT_NOTES)))):
                     yield site.result_span(index, position).end, label, lsp.InlayHintKind.Type
+
+
+def _is_faulty(outcome: Outcome) -> bool:
+    return any(problem.is_error or problem.code == "undefined-name" for problem in outcome.problems)
 
 
 @lru_cache(maxsize=1024)

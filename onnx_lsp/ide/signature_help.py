@@ -48,7 +48,8 @@ def _active(cursor: Cursor, signature: Signature) -> Parameter | AttributeSchema
     if slot.kind != "attribute":
         return signature.attributes.get(slot.name)
     left = [a for a in signature.attributes.values() if a.name.startswith(cursor.prefix) and a.name not in slot.earlier]
-    return min(left, key=lambda attribute: (attribute.name != cursor.prefix, not attribute.required), default=None)
+    likely = [attribute for attribute in left if cursor.prefix or attribute.required or len(left) == 1]
+    return min(likely, key=lambda attribute: (attribute.name != cursor.prefix, not attribute.required), default=None)
 
 
 def _describe(signature: Signature, part: Parameter | AttributeSchema, markup: Markup) -> list[str]:

@@ -48,6 +48,7 @@ class SlotReader:
     def __init__(self, text: str, start: int, lists: list[_List], skips: Mapping[int, int]) -> None:
         self._text, self._position, self._lists, self._skips = text, start, lists, skips
         self._last_end = start
+        self.defined: list[str] = []  # by the whole nodes and the parameters that were read
 
     @classmethod
     def before(cls, tree: Tree, site: Site | None, offset: int) -> SlotReader:
@@ -100,6 +101,7 @@ class SlotReader:
         if is_name and current.kind == "nodes" and "=" in current.item:
             on_new_line = self._text.find("\n", self._last_end, offset) >= 0
             if ")" in current.item or (on_new_line and current.item[-1] != "="):
+                self.defined += (unquote(text) for text in current.item[: current.item.index("=")] if text not in ",]")
                 current.item = []
 
     @property
@@ -129,6 +131,8 @@ class SlotReader:
             current.earlier.append(unquote(current.item[0]) if current.item else "")
             current.item = []
         else:
+            if token.kind in ("word", "string") and _kind_in(current) in ("inputs", "values"):
+                self.defined.append(unquote(text))
             current.item.append(text + '"' * (token.kind == "unclosed"))
 
     def _close(self, closer: str) -> None:
@@ -176,7 +180,9 @@ def _kind_in(current: _List) -> SlotKind:
     item, kind = current.item, current.kind
     last = item[-1] if item else ""
     if kind == "nodes":
-        return "result" if "=" not in item else "callee" if last in ("=", ".") else ""
+        if "=" in item:
+            return "callee" if last in ("=", ".") else ""
+        return "result" if last in ("", ",", "]") else ""
     if kind in ("attributes", "parameters"):
         if not item:
             return "attribute" if kind == "attributes" else "parameter"

@@ -24,6 +24,10 @@ def test_types_and_small_contents():
     assert hinted(text, types=False) == text
 
 
+def test_no_vague_hint_on_a_node_that_lacks_an_operand():
+    assert "«" not in hinted("g (float[2,2] x) => () { y = MatMul (x) }")
+
+
 def test_operand_names():
     text = "y = Gather (data, i)\nz = Relu (y)"
     assert hinted(text, types=False, operands=True) == "y = Gather (data, «indices:»i)\nz = Relu (y)"

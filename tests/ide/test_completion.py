@@ -63,7 +63,13 @@ def test_values_in_a_body_also_one_that_is_not_closed():
     assert set(labels(GRAPH % "b = If (x) <then_branch = t () => (r) { q = Neg (a)  r = Abs ($0) }>")) == {
         *("q", "a", "x", "shape", "/ä/d")
     }
-    assert labels(GRAPH % "b = Loop (x) <body = t (int64 i, bool c) => (r) oops { r = Abs ($0")[:2] != []
+    assert {"i", "a"} < set(labels(GRAPH % "b = Loop (x) <body = t (float i) => (r) oops { r = Abs ($0")) - {"b", "r"}
+    assert "b" not in labels(GRAPH % "b = ConstantOfShape <value = float[1] {1}> ($0)")
+
+
+def test_a_bracket_opens_the_list_only_where_a_name_must_follow():
+    assert completions(*at(GRAPH % "b = Relu ($0)"), "(").items
+    assert not completions(*at("<$0>"), "<").items and not completions(*at("g (float[N] x, float[$0"), "[").items
 
 
 def test_operators_are_those_of_the_opset():
@@ -140,7 +146,18 @@ def test_outside_nodes(text, present, absent):
 
 
 @pytest.mark.parametrize(
-    "typed", ["# a note $0", "b = Relu $0", "b = Constant <value = float[2] {1, $0", 'b = Relu ("x"$0)', "[$0"]
+    "typed",
+    [
+        "q $0",
+        "b = Relu (x)$0",
+        "b = Constant <value = int64[$0",
+        "b = Relu (x, $0)",
+        "# a note $0",
+        "b = Relu $0",
+        "b = Constant <value = float[2] {1, $0",
+        'b = Relu ("x"$0)',
+        "[$0",
+    ],
 )
 def test_nothing_where_nothing_fits(typed):
     assert labels(GRAPH % typed) == []

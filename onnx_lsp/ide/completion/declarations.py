@@ -103,7 +103,7 @@ def types(_: View, cursor: Cursor) -> Iterator[Offer]:
 
 def dimensions(view: View, cursor: Cursor) -> Iterator[Offer]:
     """The inputs' names first."""
-    if cursor.site is None or cursor.typed[:1].isdigit():
+    if cursor.site is None or cursor.typed[:1].isdigit() or cursor.slot.name == "value":
         return
     graph = cursor.site.root.graph
     on_inputs = dimension_names(graph.inputs.items)

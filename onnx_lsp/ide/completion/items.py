@@ -19,6 +19,8 @@ from onnx_lsp.ide.view import Client, View
 from onnx_lsp.syntax.text import Span
 
 TRIGGERS = (".", '"', "@", "<", "(", "[", "/")
+# Elsewhere a number or a line break often follows the bracket, and Enter would take an item instead.
+_OPENED_BY_A_BRACKET = ("operand", "attribute", "import")
 _ITEM = "text_document.completion.completion_item"
 _PROVIDERS: dict[str, Callable[[View, Cursor], Iterable[Offer]]] = {
     "top": declarations.skeletons,
@@ -42,9 +44,12 @@ _PROVIDERS: dict[str, Callable[[View, Cursor], Iterable[Offer]]] = {
 }
 
 
-def completions(view: View, position: lsp.Position) -> lsp.CompletionList:
+def completions(view: View, position: lsp.Position, trigger: str | None = None) -> lsp.CompletionList:
+    """`trigger` is the character that made the client ask, if the user did not."""
     cursor = cursor_at(view.snapshot, view.offset(position))
     provider = comments.directive_parts if cursor.in_comment else _PROVIDERS.get(cursor.slot.kind)
+    if trigger in ("(", "<", "[") and not cursor.in_comment and cursor.slot.kind not in _OPENED_BY_A_BRACKET:
+        provider = None
     if provider is None or "\n" in cursor.typed:
         return lsp.CompletionList(is_incomplete=False, items=[])
     offers = list(islice(provider(view, cursor), limits.COMPLETIONS))

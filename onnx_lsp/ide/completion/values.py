@@ -22,13 +22,12 @@ _OFFERS = 100
 
 def operands(view: View, cursor: Cursor) -> Iterator[Offer]:
     """The values in scope: those whose type fits first, and among them the nearest."""
-    if (site := cursor.site) is None:
+    if (site := cursor.site) is None or (fits := _fitting(view, cursor, site)) is None:
         return
     index = site.graph.nodes.index_before(cursor.offset - site.origin)
     made, given = _visible(site, max(index, 0))
     names = [*_matching(chain(reversed(cursor.passed), made), cursor), *_matching(given, cursor)]
     facts = {name: _fact(view, site, name) for name in names}
-    fits = _fitting(view, cursor, site)
     ranks = {fact: (not fits(fact), not fact.kind) for fact in set(facts.values())}
     ordered = sorted(facts, key=lambda name: (name != cursor.prefix, ranks[facts[name]]))
     # In a long graph the nearest results would crowd out every input and weight.
@@ -72,11 +71,14 @@ def _fact(view: View, site: Site, name: str) -> Fact:
     return _fact(view, site.parent, name) if fact is ANYTHING and site.parent else fact
 
 
-def _fitting(view: View, cursor: Cursor, site: Site) -> Callable[[Fact], bool]:
+def _fitting(view: View, cursor: Cursor, site: Site) -> Callable[[Fact], bool] | None:
+    """None if the operator takes no operand here."""
     slot = cursor.slot
     signature = signature_of(view.snapshot, site, slot.callee) if slot.callee else None
-    if signature is None or (parameter := signature.input(len(slot.earlier))) is None:
+    if signature is None:
         return lambda _: True
+    if (parameter := signature.input(len(slot.earlier))) is None:
+        return None
     siblings = [
         _fact(view, site, name)
         for position, name in enumerate(slot.earlier[:16])

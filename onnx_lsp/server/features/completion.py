@@ -17,7 +17,7 @@ def register(server: Server) -> None:
 
     server.document_feature(
         lsp.TEXT_DOCUMENT_COMPLETION,
-        lambda view, params: completions(view, params.position),
+        lambda view, params: completions(view, params.position, params.context and params.context.trigger_character),
         lsp.CompletionOptions(trigger_characters=list(TRIGGERS), resolve_provider=True),
     )
     server.request(lsp.COMPLETION_ITEM_RESOLVE, resolve)
