@@ -21,3 +21,4 @@ COMPLETIONS = 1_000
 WORKSPACE_SYMBOLS = 256
 INDEXED_BYTES = 64 << 20  # of a file that is not open, for workspace symbols
 WHOLE_FILE_NODES = 20_000  # in one answer with hints, tokens, links or an outline
+SPARSE_ELEMENTS = 1 << 32  # of a sparse tensor that is compared, counting its zeros
