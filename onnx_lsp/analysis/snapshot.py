@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import tomllib
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -80,7 +80,7 @@ def analyze(
     configuration = configuration_of(comments, host)
     settings = configuration.settings
     library, unread_schemas = _library(settings, host)
-    environment = Environment(settings.dims, host.weights, library)
+    environment = Environment(_sizes(tree, settings, host), host.weights, library)
     inference = infer(tree, environment, previous.inference if previous else None, pace)
     context = Context(source, inference, configuration, host, should_stop, previous.memory if previous else {})
     if refusal or not tree.graphs:
@@ -141,6 +141,12 @@ def _directive_layers(comments: list[Directive], host: Host) -> Iterator[Layer]:
         except (tomllib.TOMLDecodeError, RecursionError):
             error = 'a directive is `ignore[code]`, or a line of TOML such as `reference = "model.onnx"`'
             yield Layer({}, host.folder, "a directive", directive.span, error=error)
+
+
+def _sizes(tree: Tree, settings: Settings, host: Host) -> Mapping[str, int]:
+    if settings.sample is None or tree.main is None:
+        return settings.dims
+    return {**host.sample_fit(settings.sample, tree.main, settings.dims).dims, **settings.dims}
 
 
 def _library(settings: Settings, host: Host) -> tuple[tuple[Graph, ...], list[str]]:

@@ -40,14 +40,19 @@ def command(
     from onnx_lsp.cli.writing import progress_bar
     from onnx_lsp.comparison.wording import UNDECIDED
     from onnx_lsp.errors import OnnxLspError
-    from onnx_lsp.rules.reference import is_python
+    from onnx_lsp.rules.evidence import is_module
     from onnx_lsp.workspace.comparing import compare_documents
 
-    if is_python(reference):
-        raise OnnxLspError("a PyTorch reference is compared by its numbers: use `onnx-lsp run MODEL --reference …`")
+    document, file = files.read(model), reference
+    if is_module(reference):
+        from onnx_lsp.cli.run import monitored
+        from onnx_lsp.workspace.executing import exported_for
+
+        with monitored() as monitor:
+            file = exported_for(document, reference, monitor)
     settings = {"strict-names": strict_names, "ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}
     with progress_bar("Comparing"):
-        comparison = compare_documents(files.read(model), files.read(reference), settings, "the command line")
+        comparison = compare_documents(document, files.read(file), settings, "the command line")
     if format_ == "json":
         click.echo(json.dumps(comparison.to_json()))
     elif comparison.isomorphic is not None:

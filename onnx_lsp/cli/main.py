@@ -19,6 +19,7 @@ _COMMANDS = (
     "extract",
     "compare",
     "find",
+    "run",
     "convert",
     "format",
     "rule",

@@ -20,8 +20,8 @@ _CONSTANTS = ("Constant", "ConstantOfShape")
 _NEWEST_OPSET = re.compile(r"official support for domain (\S+) is till opset (\d+)")
 # What onnxruntime puts around a cause: status codes, our names for nodes, and places in its C++.
 _NOISE = re.compile(
-    r"^.*(?:Status Message:|was false\.(?= \S))|\[ONNXRuntimeError\] : \d+ : \w+ :|\[\w+Error\]|Node \([^)]*\) Op \(\w+\)"
-    r"|(?: node)? with name '[^']*'|\S*@\d+@\S*"
+    r"^.*(?:Status Message:|was false\.(?= \S))|\[ONNXRuntimeError\] : \d+ : \w+ :|\[\w+Error\]"
+    r"|Node \([^)]*\) Op \(\w+\)|(?: node)? with name '[^']*'|\S*@\d+@\S*"
     r"|\S+\.(?:cc|h|cpp):\d+ (?:[^()]*::[^()]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with[^]]*\])?|\w+)",
     re.DOTALL,
 )

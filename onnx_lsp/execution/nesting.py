@@ -52,8 +52,12 @@ def _registered(value: Any) -> Branch | None:
         return None
     children, metadata = node.flatten_fn(value)
     entries = [entry for entry, _ in node.flatten_with_keys_fn(value)[0]] if node.flatten_with_keys_fn else ()
-    keys = tuple(next(iter(vars(entry).values())) for entry in entries) or tuple(range(len(children)))
+    keys = tuple(map(_torch_key, entries)) or tuple(range(len(children)))
     return Branch("registered", keys, children, lambda items: node.unflatten_fn(items, metadata), metadata)
+
+
+def _torch_key(entry: Any) -> Any:
+    return next((getattr(entry, field) for field in ("key", "name", "idx") if hasattr(entry, field)), str(entry))
 
 
 def _torch_node(cls: type) -> Any:

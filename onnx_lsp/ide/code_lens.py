@@ -9,6 +9,7 @@ from lsprotocol import types as lsp
 from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.ide.costs import multiply_adds, parameter_count
 from onnx_lsp.ide.markup import counted, one_line, shortened
+from onnx_lsp.ide.run_results import run_lens
 from onnx_lsp.ide.view import View
 from onnx_lsp.shapes import dim_text
 
@@ -53,4 +54,7 @@ def _rounded(count: int, noun: str) -> str:
 
 
 # Each gives the lenses, if any, of the main graph or of a function.
-LENSES: tuple[Callable[[View, Site], Iterator[lsp.Command]], ...] = (_size,)
+LENSES: tuple[Callable[[View, Site], Iterator[lsp.Command]], ...] = (
+    _size,
+    run_lens,
+)

@@ -8,6 +8,7 @@ from onnx_lsp.graph.sites import Definition
 from onnx_lsp.ide.callees import describe_parameter, signature_of
 from onnx_lsp.ide.calls import scopes_per_call
 from onnx_lsp.ide.markup import Markup
+from onnx_lsp.ide.run_results import observed
 from onnx_lsp.ide.targets import Target
 from onnx_lsp.ide.tensor_summary import SHOWN_VALUES, describe_values, listed, size_text
 from onnx_lsp.ide.view import View
@@ -102,6 +103,11 @@ def contents_text(fact: Fact) -> str:
     return listed([elements.show(value) for value in fact.contents[:SHOWN_VALUES]], len(fact.contents))
 
 
+def _last_run(view: View, definition: Definition, markup: Markup) -> Iterator[str]:
+    if summary := observed(view, definition.site, name_of(definition)):
+        yield f"In the last run: {markup.code(str(summary))}"
+
+
 def _per_call(view: View, definition: Definition, markup: Markup) -> Iterator[str]:
     name, firsts = name_of(definition), dict[str, int]()
     for offset, scope in scopes_per_call(view.snapshot, definition.site):
@@ -114,4 +120,10 @@ def _per_call(view: View, definition: Definition, markup: Markup) -> Iterator[st
 
 
 # Each gives some paragraphs of the hover.
-SECTIONS: tuple[Callable[[View, Definition, Markup], Iterator[str]], ...] = (_type, _origin, _contents, _per_call)
+SECTIONS: tuple[Callable[[View, Definition, Markup], Iterator[str]], ...] = (
+    _type,
+    _origin,
+    _contents,
+    _last_run,
+    _per_call,
+)

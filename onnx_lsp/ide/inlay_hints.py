@@ -12,6 +12,7 @@ from onnx_lsp.ide.callees import signature_of
 from onnx_lsp.ide.calls import scopes_per_call
 from onnx_lsp.ide.hover_values import contents_text
 from onnx_lsp.ide.markup import one_line, shortened
+from onnx_lsp.ide.run_results import run_note
 from onnx_lsp.ide.view import View
 from onnx_lsp.ide.visible import items_in
 from onnx_lsp.shapes.facts import ANYTHING, Fact, join
@@ -22,7 +23,7 @@ from onnx_lsp.syntax.tokens import ELEMENT_NAMES
 _LONGEST = 80
 _SHOWN_CONTENTS = 8
 # Each may add a few words to the hint of a node's result, given its graph and its name.
-RESULT_NOTES: tuple[Callable[[View, Site, str], str], ...] = ()
+RESULT_NOTES: tuple[Callable[[View, Site, str], str], ...] = (run_note,)
 _Hint = tuple[int, str, lsp.InlayHintKind]
 
 

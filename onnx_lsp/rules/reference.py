@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from onnx_lsp import limits
@@ -11,6 +10,7 @@ from onnx_lsp.comparison.options import Model, Options
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.rules.catalog import rule, slow_check
 from onnx_lsp.rules.context import Context, OtherModel
+from onnx_lsp.rules.evidence import NotExportedError
 from onnx_lsp.rules.finding import Finding, Fix, OtherFile, Related
 from onnx_lsp.rules.settings import Settings
 from onnx_lsp.shapes.inference import Inference
@@ -40,7 +40,7 @@ rule(
     """
     The reference is missing, or holds no model that can be read.
 
-    A relative path starts at the file that names it. A `FILE.py:FUNCTION` reference is never run by a check.
+    A relative path starts at the file that names it.
     """,
     bad='# onnx-lsp: reference = "nowhere.onnx"\ng (float[2] x) => (float[2] y) { y = Relu (x) }',
     good=_DIRECTIVE + "g (float[2] x) => (float[2] y) { y = Relu (x) }",
@@ -88,11 +88,6 @@ def options_of(settings: Settings) -> Options:
     return Options(settings.strict_names, settings.ignore_weights, settings.rtol or 0.0, settings.atol or 0.0)
 
 
-def is_python(reference: Path) -> bool:
-    """Whether it is `FILE.py:FUNCTION`."""
-    return reference.name.rpartition(":")[0].endswith(".py")
-
-
 def model_of(inference: Inference) -> Model:
     return Model(inference.tree, inference.environment.weights)
 
@@ -100,9 +95,7 @@ def model_of(inference: Inference) -> Model:
 def reference_of(context: Context) -> OtherModel:
     if (path := context.settings.reference) is None:
         raise OnnxLspError('no reference is set; add a line such as `# onnx-lsp: reference = "reference.onnx"`')
-    if is_python(path):
-        raise OnnxLspError("a PyTorch reference is compared by its numbers, and not by its structure")
-    return context.host.model(path)
+    return context.host.model(path, context.tree.main)
 
 
 def compared(context: Context) -> Compared:
@@ -128,14 +121,14 @@ def compared(context: Context) -> Compared:
 def differences_from_the_reference(context: Context) -> Iterator[Finding]:
     from onnx_lsp.comparison.wording import UNDECIDED
 
-    path, directive = context.settings.reference, context.setting_span("reference")
-    if path is None or is_python(path):
-        return
+    directive = context.setting_span("reference")
     try:
         if context.settings.compare == "numbers":
-            context.host.model(path)
+            reference_of(context)
             return
         result = compared(context)
+    except NotExportedError:
+        return  # it has a rule of its own
     except OnnxLspError as error:
         yield Finding("bad-reference", directive, f"cannot compare with the reference: {error}")
         return

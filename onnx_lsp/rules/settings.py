@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from onnx_lsp import limits
 from onnx_lsp.rules.catalog import catalog, rule
 from onnx_lsp.rules.finding import SEVERITIES, Fix, Severity, guessed
 from onnx_lsp.syntax.spelling import did_you_mean
@@ -141,6 +142,10 @@ class Settings:
         default_factory=dict, metadata=_key(_table_of(_text, _size), "Sizes for the model's dimension names.")
     )
     sample: Path | None = field(default=None, metadata=_key(_path, "The inputs to run the model on."))
+    timeout: float = field(
+        default=limits.RUN_SECONDS,
+        metadata=_key(_tolerance, "The seconds that a run or an export may take; 0 for any."),
+    )
     target: str = field(
         default="onnx", metadata=_choice(("onnx", "onnxruntime"), "Also warn of what this runtime cannot load.")
     )
@@ -173,6 +178,7 @@ class Layer(NamedTuple):
     span: Span | None = None  # of a directive
     shared: bool = False  # it serves many models, so not every one need have its dimensions
     error: str = ""  # why it could not be read
+    wins: bool = False  # the arguments of a run, which stand above even directives
 
 
 def read_layer(layer: Layer) -> tuple[dict[str, Any], list[str]]:
@@ -209,6 +215,7 @@ class Configuration:
         """The nearest layer wins; tables are merged entry by entry."""
         merged: dict[str, Any] = {}
         complaints = []
+        layers = tuple(sorted(layers, key=lambda layer: layer.wins))
         for layer in layers:
             values, messages = read_layer(layer)
             complaints += [(layer, message) for message in messages]

@@ -90,10 +90,10 @@ def _versions(context: Context) -> Iterator[Finding]:
         if (header := site.graph.header) is None:
             continue
         entry = header.get("ir_version")
-        if entry and isinstance(entry.value, int) and 0 < entry.value < 1 << 31:
-            if limit := _version_limit({}, entry.value):
-                message = f"the installed onnxruntime loads IR versions only up to {limit}"
-                yield Finding("unsupported-version", entry.value_span.shifted(site.origin), message)
+        version = entry.value if entry and isinstance(entry.value, int) else 0
+        if entry and 0 < version < 1 << 31 and (limit := _version_limit({}, version)):
+            message = f"the installed onnxruntime loads IR versions only up to {limit}"
+            yield Finding("unsupported-version", entry.value_span.shifted(site.origin), message)
         for pair in header.pairs("opset_import"):
             domain = "" if pair.key == "ai.onnx" else pair.key
             if 0 < int(pair.value) < 1 << 31 and (limit := _version_limit({domain: int(pair.value)})):

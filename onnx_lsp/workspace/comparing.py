@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnx_lsp.analysis.snapshot import configuration_of
@@ -14,6 +16,7 @@ from onnx_lsp.comparison.options import Model, Options
 from onnx_lsp.comparison.patterns import find_pattern
 from onnx_lsp.comparison.wording import account_of, verdict
 from onnx_lsp.graph.carried import without_carried
+from onnx_lsp.rules.evidence import is_module
 from onnx_lsp.rules.reference import options_of
 from onnx_lsp.rules.settings import Configuration
 from onnx_lsp.syntax.directives import directives
@@ -92,7 +95,12 @@ def compare(
     may differ as in `numpy.isclose`. An option that is None comes from the model's settings.
     """
     given = {"strict-names": strict_names, "ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}
-    return compare_documents(as_document(model), as_document(reference), given, "the call")
+    document = as_document(model)
+    if isinstance(reference, str | os.PathLike) and is_module(path := Path(reference)) and "\n" not in str(path):
+        from onnx_lsp.workspace.executing import exported_for
+
+        reference = exported_for(document, path)
+    return compare_documents(document, as_document(reference), given, "the call")
 
 
 def find(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,8 @@ def with_reference_checked(snapshot: Snapshot) -> Snapshot:
             snapshot = with_findings(snapshot, None)
     except OnnxLspError as error:
         failure = Finding("bad-reference", span, f"cannot compare with the reference: {error}")
-        return with_findings(snapshot, LastRun(snapshot.source, {}, (failure,)))
+        snapshot = with_findings(snapshot, LastRun(snapshot.source, {}, (failure,)))
+        return replace(snapshot, findings=[f for f in snapshot.findings if f.code != "reference-not-exported"])
     is_missing = any(finding.code in ("bad-reference", "reference-not-exported") for finding in snapshot.findings)
     if snapshot.settings.compare != "numbers" or is_missing or _first_error(snapshot):
         return snapshot

@@ -9,7 +9,6 @@ from lsprotocol import types as lsp
 from onnx_lsp.extraction.choosing import selected_nodes
 from onnx_lsp.ide.actions.registry import Action, provides
 from onnx_lsp.ide.view import View
-from onnx_lsp.rules.reference import is_python
 from onnx_lsp.syntax.text import Span
 
 COMPARE = "onnx-lsp.compare"
@@ -21,7 +20,7 @@ def compare(view: View, selection: Span) -> Iterator[Action]:
     """Also with no reference: the answer then says how to set one."""
     reference = view.snapshot.settings.reference
     title = f"Compare with {reference.name if reference else 'a reference'}"
-    by_numbers = reference is not None and (is_python(reference) or view.snapshot.settings.compare == "numbers")
+    by_numbers = reference is not None and view.snapshot.settings.compare == "numbers"
     command = "onnx-lsp.compareNumbers" if by_numbers else COMPARE
     yield Action(title, "source.compare", command=lsp.Command(title, command, arguments=[{"uri": view.uri}]))
 
@@ -31,7 +30,7 @@ def find(view: View, selection: Span) -> Iterator[Action]:
     if selection.start == selection.end or view.origin or not selected_nodes(view.snapshot.tree, selection):
         return
     titles = {"document": "Find this selection elsewhere"}
-    if (reference := view.snapshot.settings.reference) and not is_python(reference):
+    if view.snapshot.settings.reference:
         titles["reference"] = "Is this selection in the reference?"
     for where, title in titles.items():
         argument = {"uri": view.uri, "range": view.range(selection), "in": where}
