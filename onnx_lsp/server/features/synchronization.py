@@ -17,7 +17,7 @@ from onnx_lsp.workspace.host import FileHost
 
 _SECTION = "onnx-lsp"
 # Keys in the editor's section that are about the editor, not about the model.
-_PREFERENCES = ("inlayHints", "codeLens", "embedded", "graph", "server", "trace")
+PREFERENCES = ("inlayHints", "codeLens", "embedded", "graph", "server", "trace")
 
 
 def register(server: Server) -> None:
@@ -99,10 +99,10 @@ class _EditorSettings:
     def layers(self, uri: str) -> tuple[Layer, ...]:
         folder = self._folder_of(uri)
         values = self._by_folder.get(folder, self._pushed)
-        self._server.preferences[uri] = {key: values[key] for key in _PREFERENCES if key in values}
+        self._server.preferences[uri] = {key: values[key] for key in PREFERENCES if key in values}
         # An editor sends every setting that it knows of, also those that the user left empty.
         given = {
-            key: value for key, value in values.items() if key not in _PREFERENCES and value not in (None, "", [], {})
+            key: value for key, value in values.items() if key not in PREFERENCES and value not in (None, "", [], {})
         }
         return (Layer(given, folder, "the editor's settings", shared=True),) if given else ()
 
