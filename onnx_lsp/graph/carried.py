@@ -22,6 +22,8 @@ _MARK = re.compile(r"onnx-lsp:[ \t]*carry\b")
 _HEAD = re.compile(r"[ \t]+v([0-9]{1,9})[ \t]+([a-z]+)[ \t]+")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
 _SPARSE = re.compile(r'[^\n]*?onnx-lsp:[ \t]*carry v[0-9]+ tensor \{"\$sparse"')
+_JUST_BEFORE = re.compile(r",? *# ")
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _DECODER = json.JSONDecoder()
 _OWNERS = {
     "model": "model",
@@ -47,7 +49,7 @@ class Carried(NamedTuple):
 
 def payload(patch: Patch) -> str:
     # The escapes keep a model's own strings from being read as directives, or as the end of the line.
-    text = json.dumps(patch, ensure_ascii=False).replace("onnx-lsp:", "onnx-lsp\\u003a")
+    text = _ENCODER.encode(patch).replace("onnx-lsp:", "onnx-lsp\\u003a")
     return text if text.isascii() else re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -74,7 +76,8 @@ def carried_in(tree: Tree) -> Iterator[Carried]:
         site = _innermost(tops[max(tree.graphs.index_before(offset), 0)], offset)
         role, index, span = _nearest_item(site, offset)
         anchor = span.end if span.end <= offset else span.start
-        opening = _comment_start(text, anchor if anchor <= offset else 0, offset)
+        is_next = anchor == span.end and _JUST_BEFORE.fullmatch(text, anchor, offset)
+        opening = offset - 2 if is_next else _comment_start(text, anchor if anchor <= offset else 0, offset)
         if opening is None or not text[opening:offset].rstrip(" \t").endswith(("#", "//")):
             continue
         rest = _REST_OF_LINE.match(text, mark.end())
@@ -124,6 +127,8 @@ def _comment_start(text: str, anchor: int, offset: int) -> int | None:
 def _innermost(site: Site, offset: int) -> Site:
     while True:
         node = site.graph.nodes.index_at(offset - site.origin)
+        if node is None and not site.graph.attributes:
+            return site
         bodies = [] if node is None else [site.body(node, at) for at in site.graph.nodes[node].operation.bodies]
         inner = next((b for b in (*bodies, *defaults_of(site)) if b.origin <= offset < b.origin + b.graph.length), None)
         if inner is None:

@@ -46,6 +46,10 @@ def encode_bits(little_endian: bytes) -> Patch:
 
 
 def encode_message(message: Message, shrink: Shrink | None = None) -> Patch:
+    if type(message) is onnx.StringStringEntryProto:  # exporters put several on every node
+        key, value = message.key, message.value
+        if key and value and type(key) is type(value) is str and not len(UnknownFieldSet(message)):
+            return {"key": key, "value": value}
     if shrink and isinstance(message, onnx.TensorProto):
         message = shrink(message)
     return {field.name: encode_field(message, field, shrink) for field, _ in message.ListFields()} | unknown_of(message)
@@ -144,11 +148,21 @@ def _set(message: Message, field: Any, value: Any) -> None:
     if field.is_repeated != isinstance(value, list):
         raise ValueError(f"`{field.name}` {'needs' if field.is_repeated else 'cannot be'} a list")
     values = value if field.is_repeated else [value]
-    if field.message_type:
+    if field.name == "metadata_props" and is_plain_metadata(values):
+        for each in values:
+            message.metadata_props.add(**each)  # type: ignore[attr-defined]
+    elif field.message_type:
         for each in values:
             decode_into(getattr(message, field.name).add() if field.is_repeated else getattr(message, field.name), each)
     else:
         message.MergeFromString(b"".join(_on_the_wire(field, each) for each in values))
+
+
+def is_plain_metadata(values: Any) -> bool:
+    return type(values) is list and all(
+        type(each) is dict and len(each) == 2 and type(each.get("key")) is type(each.get("value")) is str
+        for each in values
+    )
 
 
 def _on_the_wire(field: Any, value: Any) -> bytes:

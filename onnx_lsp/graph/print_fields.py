@@ -30,6 +30,8 @@ def spelled(name: str) -> str:
 def stand_in(text: str | bytes, *, is_name: bool) -> str:
     """The text itself, if it can be written."""
     decoded = text if isinstance(text, str) else text.decode(errors="backslashreplace")
+    if decoded.isprintable():
+        return decoded
     return (_UNSAFE_IN_NAME if is_name else _UNSAFE_IN_STRING).sub(lambda found: f"\\x{ord(found[0]):02x}", decoded)
 
 

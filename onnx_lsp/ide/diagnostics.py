@@ -10,6 +10,7 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.ide.view import View, range_in
 from onnx_lsp.rules.finding import SEVERITIES, Finding, Related
+from onnx_lsp.workspace.origins import place_in
 
 _FADED = ("unused-value", "unused-ignore")
 
@@ -44,7 +45,7 @@ def diagnostic(view: View, finding: Finding) -> lsp.Diagnostic:
 def _related(view: View, related: Related) -> lsp.DiagnosticRelatedInformation:
     if related.file is None:
         return lsp.DiagnosticRelatedInformation(view.location(related.span), related.message)
-    range_ = range_in(related.file.source, related.span, view.client.encoding)
+    range_ = range_in(*place_in(related.file, related.span), view.client.encoding)
     return lsp.DiagnosticRelatedInformation(
         lsp.Location(related.file.path.absolute().as_uri(), range_), related.message
     )

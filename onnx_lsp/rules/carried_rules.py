@@ -45,6 +45,8 @@ def carry_comments(context: Context) -> Iterator[Finding]:
         if found.fault:
             yield Finding("carry-comment", found.span, found.fault, severity="warning" if found.is_stray else None)
             continue
+        if len(found.patch) == 1 and patches.is_plain_metadata(found.patch.get("metadata_props")):
+            continue
         message = onnx.FunctionProto if found.kind == "graph" and found.site.is_function else _MESSAGES[found.kind]
         try:
             restoring.apply_carried(found, message())

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.graph.externals import externals_in
 from onnx_lsp.graph.tensors import External, Weights
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import apply_edits
 from onnx_lsp.workspace.formats import inline_weights
-from onnx_lsp.workspace.saving import _externals_in
 from onnx_lsp.workspace.staging import staged
 
 _CHUNK = 16 << 20
@@ -24,7 +24,7 @@ def detached(text: str, model: Path) -> tuple[str, dict[External, External]]:
     """The text as it reads once `write_weights` has run, and where each tensor goes."""
     moves: dict[External, External] = {}
     edits, end = {}, 0
-    for external, edit in _externals_in(parse(text, kind="model")) if inline_weights.LOCATION in text else ():
+    for external, edit in externals_in(parse(text, kind="model")) if inline_weights.LOCATION in text else ():
         if external.location == inline_weights.LOCATION:
             if external not in moves:
                 moves[external] = External(weights_file(model).name, end, external.length)

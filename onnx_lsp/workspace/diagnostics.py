@@ -11,13 +11,14 @@ from pathlib import Path
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.carried import without_carried
-from onnx_lsp.rules.finding import Finding, Severity
+from onnx_lsp.rules.finding import Finding, OtherFile, Severity
 from onnx_lsp.rules.settings import Layer
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK
 from onnx_lsp.workspace.documents import Document, ModelLike, UnreadableError, as_document
+from onnx_lsp.workspace.formats.kinds import format_of_name
 from onnx_lsp.workspace.host import FileHost, analyze_document, overrides
-from onnx_lsp.workspace.origins import Origin, printed_findings
+from onnx_lsp.workspace.origins import Origin, place_in, printed_findings
 
 _EXCERPT_MARGIN = 60
 _log = logging.getLogger(__name__)
@@ -81,9 +82,18 @@ def locate(source: Source, span: Span, path: str | None) -> Location:
     return Location(path, line + 1, column + 1, end_line + 1, end_column + 1, excerpt, first - start + 1)
 
 
+def _locate_in(file: OtherFile, span: Span) -> Location:
+    location = locate(*place_in(file, span), str(file.path))
+    return _printed(location) if format_of_name(file.path) == "binary" else location
+
+
+def _printed(location: Location) -> Location:
+    return replace(location, excerpt=without_carried(location.excerpt), is_printed=True)
+
+
 def diagnostic_of(finding: Finding, source: Source, path: str | None) -> Diagnostic:
     notes = tuple(
-        Note(locate(file.source, span, str(file.path)) if file else locate(source, span, path), message)
+        Note(_locate_in(file, span) if file else locate(source, span, path), message)
         for span, message, file in finding.related
     )
     location = locate(source, finding.span, path)
@@ -107,8 +117,7 @@ def diagnostics_of(snapshot: Snapshot, document: Document) -> list[Diagnostic]:
 
 def _as_printed(diagnostic: Diagnostic) -> Diagnostic:
     def printed(at: Location) -> Location:
-        is_own = at.path == diagnostic.location.path
-        return replace(at, excerpt=without_carried(at.excerpt), is_printed=True) if is_own else at
+        return _printed(at) if at.path == diagnostic.location.path else at
 
     notes = tuple(Note(printed(note.location), note.message) for note in diagnostic.notes)
     return replace(diagnostic, location=printed(diagnostic.location), notes=notes)

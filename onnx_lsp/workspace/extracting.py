@@ -15,12 +15,13 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.extraction.choosing import cut_by_nodes, cut_by_values
 from onnx_lsp.extraction.cuts import Cut
 from onnx_lsp.extraction.standalone import Standalone, write_model
+from onnx_lsp.graph.externals import externals_in
 from onnx_lsp.rules.sizes import unknown_dimensions
 from onnx_lsp.shapes.inference import infer
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.workspace.host import analyze_document, overrides, require_readable
 from onnx_lsp.workspace.models import model_of
-from onnx_lsp.workspace.saving import _externals_in, save_document
+from onnx_lsp.workspace.saving import save_document
 
 if TYPE_CHECKING:
     import onnx
@@ -79,7 +80,7 @@ class Extracted:
         It never writes over the whole model or its weights.
         """
         target = Path(path)
-        locations = {external.location for external, _ in _externals_in(self._whole.tree)}
+        locations = {external.location for external, _ in externals_in(self._whole.tree)}
         inputs = [self._path.parent / location for location in locations] if self._path else []
         return save_document(self._document(target.absolute().parent), target, inputs=inputs).warnings
 

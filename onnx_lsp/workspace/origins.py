@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.analysis.suppression import without_ignored
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.sites import DECLARATION_ROLES, Site, site_at
 from onnx_lsp.rules.catalog import catalog
-from onnx_lsp.rules.finding import Finding, Related
+from onnx_lsp.rules.finding import Finding, OtherFile, Related
 from onnx_lsp.syntax.directives import directives_in
+from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tree import Tree
-from onnx_lsp.workspace.documents import Document, UnreadableError
+from onnx_lsp.workspace.documents import Document, UnreadableError, read_document
+from onnx_lsp.workspace.formats.kinds import format_of_name, format_of_text
 from onnx_lsp.workspace.formats.outline import Entry, outline_of
 from onnx_lsp.workspace.formats.textual import without_comments
 
 # Traps of writing ONNX text by hand, which say nothing about a model that was printed.
 _TEXT_ONLY = ("float-bits",)
+_HEAD = 1 << 16
 _LINE = re.compile(r"`[^`]*`|(?<=\bon line )([0-9]+)\b(?! of)")
 
 
@@ -37,6 +41,27 @@ def _node_note(tree: Tree, offset: int) -> str:
     result = next(filter(None, node.outputs), None)
     name = f"node `{node.label}`" if node.label else f"the node of `{result}`" if result else f"node {index + 1}"
     return f" (at {name}{f' in `{site.root.graph.name}`' * site.root.is_function})"
+
+
+def place_in(file: OtherFile, span: Span) -> tuple[Source, Span]:
+    """A span in another model's text, as a place in its file. In a binary model it stays one of the printed text."""
+    if found := _origin_of(file):
+        origin, tree = found
+        return origin.source, origin.span(tree, span.start)
+    return file.source, span
+
+
+@lru_cache(maxsize=1)
+def _origin_of(file: OtherFile) -> tuple[Origin, Tree] | None:
+    if format_of_name(file.path) == "binary":
+        return None
+    try:
+        with file.path.open(encoding="utf-8", errors="replace") as opened:
+            is_text = format_of_text(opened.read(_HEAD), file.path) == "text"
+        document = None if is_text else read_document(file.path)
+    except (OSError, OnnxLspError):
+        return None
+    return (Origin(document), parse(document.text)) if document and document.text == file.source.text else None
 
 
 class Origin:

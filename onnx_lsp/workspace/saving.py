@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import onnx
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph import carried, patches, tensor_data, wire
-from onnx_lsp.graph.literal_sites import literals_in
-from onnx_lsp.graph.print_tensors import print_entries
-from onnx_lsp.graph.restoring import MALFORMED, restored
-from onnx_lsp.graph.tensors import External, Weights, WeightsError, dims_of
+from onnx_lsp.graph import tensor_data, wire
+from onnx_lsp.graph.externals import externals_in
+from onnx_lsp.graph.restoring import restored
+from onnx_lsp.graph.tensors import External, Weights, WeightsError
 from onnx_lsp.syntax.text import Edit, apply_edits
 from onnx_lsp.syntax.tree import Tree
 from onnx_lsp.workspace.documents import Document
@@ -60,7 +58,7 @@ def save_document(
         what = {"function": "a function", "nodes": "a list of nodes"}.get(tree.kind, "a graph with no header")
         example = '<ir_version: 10, opset_import: ["" : 21]>'
         raise OnnxLspError(f"cannot write {target}: the text is {what}; a model is a graph after a header, `{example}`")
-    externals = [external for external, _ in _externals_in(tree)]
+    externals = [external for external, _ in externals_in(tree)]
     mover = _Mover(document.weights_or_folder(), externals, target, progress)
     sources = [document.path, *(document.path.parent / at for at in mover.locations)] if document.path else []
     with staged(target, (*inputs, *sources)) as staging:
@@ -130,41 +128,8 @@ class _Mover:
         return self._moved[external]
 
 
-def _externals_in(tree: Tree) -> Iterator[tuple[External, Callable[[External], Edit]]]:
-    """Each piece of external data, and how to make the text name another. Of edits to one span, the last counts."""
-    for start, tensor in literals_in(tree):
-        entries = {pair.key: str(pair.value) for pair in tensor.external or ()}
-        if external := tensor_data.extent(entries, tensor.type.element, dims_of(tensor)):
-            span = tensor.data_span.shifted(start)
-            yield external, lambda moved, span=span: Edit(span, print_entries(tensor_data.entries_of(moved)))  # type: ignore[misc]
-    for found in carried.carried_in(tree):
-        if '"external_data"' not in found.span.of(tree.text):
-            continue
-        for encoded in _objects_in(found.patch):
-            proto = onnx.TensorProto()
-            if isinstance(encoded.get("external_data"), list):
-                with suppress(*MALFORMED):
-                    patches.decode_into(proto, encoded)
-            if external := tensor_data.extent_of(proto):
-
-                def edit(moved: External, found: carried.Carried = found, encoded: patches.Patch = encoded) -> Edit:
-                    encoded["external_data"] = [
-                        {"key": k, "value": v} for k, v in tensor_data.entries_of(moved).items()
-                    ]
-                    return Edit(found.span, carried.payload(found.patch))
-
-                yield external, edit
-
-
-def _objects_in(value: Any) -> Iterator[patches.Patch]:
-    if isinstance(value, dict):
-        yield value
-    for inner in list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _objects_in(inner)
-
-
 def _moved_entries(tree: Tree, mover: _Mover, staging: Staging) -> Iterable[Edit]:
-    edits = (edit(mover.move(external, staging)) for external, edit in _externals_in(tree) if mover.has(external))
+    edits = (edit(mover.move(external, staging)) for external, edit in externals_in(tree) if mover.has(external))
     return {edit.span: edit for edit in edits}.values()
 
 

@@ -149,3 +149,16 @@ def test_damage_gives_findings_and_never_a_crash(tmp_path, suffix):
 
 def test_standard_input_may_be_binary():
     assert decode_document(MODEL.SerializeToString(), None).format == "binary"
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".textproto"])
+def test_a_note_in_a_reference_stands_in_its_file(tmp_path, suffix):
+    model, reference = weighty_model(), tmp_path / f"reference{suffix}"
+    onnx.save(model, reference)
+    model.graph.node[2].op_type = "Add"
+    (found,) = (each for each in onnx_lsp.check(model, reference=reference) if each.code == "reference-mismatch")
+    there = next(note.location for note in found.notes if note.location.path == str(reference))
+    if suffix == ".onnx":
+        assert (there.is_printed, there.excerpt) == (True, "  y = MatMul (h, b)")
+    else:
+        assert reference.read_text().splitlines()[there.line - 1 : there.line + 1] == ["  node {", '    input: "h"']
