@@ -44,7 +44,7 @@ def main(paths: list[Path]) -> None:
             opens = [editor.open(f"untitled:{path.stem}-{n}", marked, has("unknown-operator")) for n in range(5)]
             if times:
                 faster = min(times, key=times.get)
-                detail = f"{statistics.median(opens) * 1e3:.0f} ms, first {opens[0] * 1e3:.0f} ms; {faster} {times[faster] * 1e3:.0f} ms"
+                detail = f"first open {opens[0] / times[faster]:.2f}; {faster} takes {times[faster] * 1e3:.0f} ms"
                 report(f"open {path.stem}", statistics.median(opens) / times[faster], 0.5, detail)
 
 

@@ -33,7 +33,8 @@ def attention_stack(nodes: int) -> str:
     values = ", ".join(f"float[16] bias_{k} = {{{','.join(['0.5'] * 16)}}}" for k in range(biases))
     return (
         '<ir_version: 10, opset_import: ["" : 21]>\n'
-        f"stack (float[batch,seq,16] hidden_0, float[16,48] w_qkv, float[16] gain) => (float[batch,seq,16] hidden_{layers})\n"
+        "stack (float[batch,seq,16] hidden_0, float[16,48] w_qkv, float[16] gain)"
+        f" => (float[batch,seq,16] hidden_{layers})\n"
         f"   <int64[3] merged = {{0,0,16}}, {values}>\n{{\n"
         + "".join(_LAYER.format(n=n, next=n + 1, k=n % biases) for n in range(layers))
         + "}\n"

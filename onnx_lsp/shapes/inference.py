@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from onnx_lsp import limits
 from onnx_lsp.graph import schemas
 from onnx_lsp.graph.sites import Site
 from onnx_lsp.graph.tensors import Weights
@@ -15,6 +17,9 @@ from onnx_lsp.shapes.forward_pass import infer_scope
 from onnx_lsp.shapes.functions import Functions, may_be_call
 from onnx_lsp.shapes.scope import Facts, Pace, Scope
 from onnx_lsp.syntax.tree import Graph, Tree
+
+# Each level of bodies or calls takes a dozen frames, which at the limits is more than Python allows by default.
+_FRAMES = 1000 + 16 * (limits.NESTING + limits.CALL_DEPTH)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Inference:
 def infer(
     tree: Tree, environment: Environment | None = None, previous: Inference | None = None, pace: Pace | None = None
 ) -> Inference:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
     environment = environment or Environment()
     graph = tree.main or Graph()
     opsets = schemas.opsets_of(graph.header)

@@ -125,6 +125,8 @@ def parse_tensor(scanner: Scanner, type_: TypeExpr, name: str, start: int) -> Te
         return Tensor(type_, name, None, pairs, Span(opening - start, scanner.last.end - start))
     if scanner.at("..."):  # what onnx.printer writes for data that it cannot print
         return Tensor(type_, name, None, None, scanner.take(opening + 3).shifted(-start))
+    if not scanner.at((",", ")", ">", "]")):
+        scanner.fail("`{` and the values")
     return Tensor(type_, name, None, None, scanner.last.shifted(-start))
 
 

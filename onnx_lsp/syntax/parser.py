@@ -17,7 +17,7 @@ from onnx_lsp.syntax.parse_header import parse_header
 from onnx_lsp.syntax.parse_types import parse_tensor, parse_type, unknown_type
 from onnx_lsp.syntax.quick_declarations import read_plain_declaration
 from onnx_lsp.syntax.quick_nodes import plain_layout, read_plain_nodes
-from onnx_lsp.syntax.reuse import ItemsBuilder, Reuse
+from onnx_lsp.syntax.reuse import LOOK_AHEAD, ItemsBuilder, Reuse
 from onnx_lsp.syntax.scanner import ParseError, Scanner
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import (
@@ -38,9 +38,13 @@ from onnx_lsp.syntax.tree import (
 
 _NODES_FIRST = re.compile(rf"[{{\[]|(?:(?:{tokens.IDENTIFIER}|\"(?:[^\"\\]|\\[\s\S])*+\"|,){tokens.TRIVIA})*+=(?!>)")
 _MISTYPED = re.compile(rf"({tokens.IDENTIFIER})(?:\[|[ \t]+{tokens.NAME})")
+_ELEMENT = "|".join(sorted(tokens.ELEMENT_TYPES, key=len, reverse=True))
+_UNOPENED_DIMS = re.compile(rf"({_ELEMENT})\w*+(?:, ?(?:\w++|\?|{tokens.LINE_STRING})){{0,{LOOK_AHEAD}}}\]")
 _BARE_TYPE_WORD = re.compile(rf"{tokens.IDENTIFIER}{tokens.TRIVIA}[,)]")
 _STRAY_BRACE = re.compile(rf"\}}{tokens.TRIVIA}(?:{recovery.NODE_START.pattern})")
-_NEXT_BODY = re.compile(rf",{tokens.TRIVIA}{tokens.NAME}\s*(?::\s*graph\s*)?=\s*{recovery.SIGNATURE.pattern}")
+_BODY_ATTRIBUTE = re.compile(rf"{tokens.NAME}\s*(?::\s*graph\s*)?=\s*{recovery.SIGNATURE.pattern}")
+_NEXT_BODY = re.compile(rf",{tokens.TRIVIA}{_BODY_ATTRIBUTE.pattern}")
+_WITH_BODIES = {Callee("", name) for name in ("If", "Loop", "Scan", "SequenceMap")}
 
 
 def parse(text: str, previous: Tree | None = None, kind: TreeKind | None = None) -> Tree:
@@ -66,7 +70,7 @@ def _parsed_layout(text: str) -> Layout:
 def _operation_of(call: str) -> Operation | None:
     parser = _Parser(f"={call}", None)
     node = parser.node()
-    return node.operation if parser.done and not parser.problems else None
+    return node.operation if parser.done and not parser.problems and node.operation.callee not in _WITH_BODIES else None
 
 
 class _Parser(Scanner):
@@ -117,6 +121,9 @@ class _Parser(Scanner):
         else:
             self.problems.append(error.problem)
 
+    def _has_error_since(self, start: int) -> bool:
+        return any(problem.code == "syntax-error" and problem.span.start >= start for problem in self.problems[-1:])
+
     def _give_up_if_hopeless(self) -> None:
         self._errors += 1
         if self._errors > limits.SYNTAX_ERRORS and not self.done:
@@ -150,7 +157,9 @@ class _Parser(Scanner):
                 part(graph, start)
                 break
             except ParseError as error:
-                self._report(error)
+                # At the end of the text, what is still missing after a fault is no second one.
+                if not (self.done and self._has_error_since(start)):
+                    self._report(error)
                 graph.broken = True
                 resume = recovery.next_signature_part(self.text, self.position, self.limit)
                 self._unread.append((Span(self.position, resume), True))
@@ -161,7 +170,7 @@ class _Parser(Scanner):
                     break
                 part = self._results
         if not (graph.broken and self.done):
-            if not self.at("{"):
+            if not self.at("{") and not self.last.of(self.text).rstrip().endswith("{"):  # a broken list took it
                 self._report(self.error("`{`"))
             graph.nodes = self._nodes(start, braced=True)
         graph.length = self.last.end - start
@@ -233,6 +242,8 @@ class _Parser(Scanner):
             if self.peek_word() in tokens.TYPE_WORDS:
                 if not self.sees(_BARE_TYPE_WORD):
                     declaration.type = parse_type(self)
+            elif unopened := self.sees(_UNOPENED_DIMS):
+                raise ParseError(Span(*unopened.span(1)), f"expected `[` after `{unopened[1]}`")
             elif mistyped := self.sees(_MISTYPED):
                 raise unknown_type(mistyped[1], Span(*mistyped.span(1)))
             declaration.name = self.name("a name" if declaration.type else "a type and a name")
@@ -243,7 +254,7 @@ class _Parser(Scanner):
                         declaration.name_span.shifted(start), "an initializer needs a type before its name"
                     )
                 declaration.tensor = parse_tensor(self, declaration.type, declaration.name, start)
-            if not (self.at((",", closer, "=>")) or self.peek_word() in tokens.TYPE_WORDS):
+            if not (self.at((",", closer, "=>", "<")) or self.peek_word() in tokens.TYPE_WORDS):
                 self.fail(f"`,` or `{closer}`")
         except ParseError as error:
             self._report(error)
@@ -304,7 +315,8 @@ class _Parser(Scanner):
         self.position, self.last = start, last
         end = self.limit = min(limit, self._broken_ends[start])
         node, error = self._attempt_node()
-        self._report(error or self.error("the end of the node"))
+        if not (self.done and len(self._unread) > unread and self._unread[-1][0].end == end):
+            self._report(error or self.error("the end of the node"))
         self.position, self.limit = start, limit
         span = self.take(start + len(self.text[start:end].rstrip()) or end)
         self.move_to(end)
@@ -340,6 +352,8 @@ class _Parser(Scanner):
                 self.expect(")", "`,` or `)`" if inputs else "an operand or `)`")
             finally:
                 layout.operand_list = Span(opening - start, self.last.end - start)
+            if not attributes and callee in _WITH_BODIES and self.sees(_BODY_ATTRIBUTE):
+                self.fail("`<`")
             if not attributes and not self.sees(recovery.FUNCTION_HEADER):
                 self._attributes(attributes, layout, start)
         except ParseError as error:

@@ -12,6 +12,8 @@ from onnx_lsp.syntax.blocks import Blocks, Kept, NodeList
 from onnx_lsp.syntax.text import Offsets, Span, change_between
 from onnx_lsp.syntax.tree import Graph, Item, Items, Layout, Tree
 
+LOOK_AHEAD = 8  # over how many further declarations the parser may look to word an error
+
 
 class Run(NamedTuple):
     old: Items[Any]
@@ -69,7 +71,7 @@ class Reuse:
             return None
         items, origin, first = found
         horizon = min(limit, self._change.start) if position < self._change.start else limit
-        stop = items.index_before(horizon - origin - 1) - 1
+        stop = items.index_before(horizon - origin - 1) - (1 if role in ("nodes", "graphs") else LOOK_AHEAD + 1)
         if (fragile := bisect_left(items.fragile, first)) < len(items.fragile):
             stop = min(stop, items.fragile[fragile] - 1)
         if stop <= first:

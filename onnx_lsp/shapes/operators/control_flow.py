@@ -190,11 +190,14 @@ def _fixpoint(
     node: Call, start: list[Fact], inputs_for: Callable[[list[Fact]], list[Fact]], first_output: int
 ) -> tuple[Scope, list[Fact]]:
     """The body's scope and the carried facts, widened until they hold in every iteration."""
+    if _nests_deeper(node.body("body"), _DEEPEST_FIXPOINT):
+        state = [fact.type_only for fact in start]
+        return node.infer_body("body", inputs_for(state)), state
     state = [fact.without_contents for fact in start]
     scope = _infer_checked(node, inputs_for(state))
     first_input = len(inputs_for([])) if first_output else 0
     state = [scope.initial[given.name] or ANYTHING for given in scope.graph.inputs.items[first_input:][: len(start)]]
-    rounds = _ROUNDS if _nesting(scope.graph) < _DEEPEST_FIXPOINT else 0
+    rounds = _ROUNDS
     while True:
         results = _forget_local_sizes(scope.results, scope)[first_output:]
         for position, (before, after) in enumerate(zip(state, results, strict=False)):
@@ -215,8 +218,9 @@ def _either(state: Fact, result: Fact) -> Fact:
     return result.type_only if result.kind and result.kind != state.kind else state
 
 
-def _nesting(graph: Graph) -> int:
-    return max((1 + _nesting(body) for node in graph.nodes for body in node.operation.bodies.values()), default=0)
+def _nests_deeper(graph: Graph, levels: int) -> bool:
+    bodies = (body for node in graph.nodes for body in node.operation.bodies.values())
+    return not levels or any(_nests_deeper(body, levels - 1) for body in bodies)
 
 
 def _outer_symbols(scope: Scope) -> frozenset[Symbol]:
