@@ -1,6 +1,7 @@
 """Limits on input. Past one, the work is refused with a message; docs/limits.md lists them."""
 
 TEXT_BYTES = 1 << 30
+HOST_BYTES = 16 << 20  # of a Python, C++ or Markdown file that is searched for ONNX text
 NESTING = 100  # the same as onnx's parser
 NUMBER_LENGTH = 1_000
 SYNTAX_ERRORS = 1_000

@@ -66,8 +66,9 @@ def command(
         raise click.UsageError("--fix goes neither with --watch, nor with standard input beside other paths.")
 
     from onnx_lsp.cli import files, reports
+    from onnx_lsp.workspace.embedded.hosts import is_host_file
     from onnx_lsp.workspace.host import overrides
-    from onnx_lsp.workspace.walking import is_excluded
+    from onnx_lsp.workspace.walking import is_excluded, is_model_file
 
     layers = overrides({"reference": reference, "dims": dims}, "the command line")
     excludes = overrides({"exclude": exclude or None}, "the command line")
@@ -79,7 +80,7 @@ def command(
         return path == files.STANDARD_INPUT or os.path.lexists(path)
 
     def find() -> list[Path]:
-        return files.expand(list(filter(is_there, paths)), excludes)
+        return files.expand(list(filter(is_there, paths)), excludes, lambda p: is_model_file(p) or is_host_file(p))
 
     missing = [str(path) for path in paths if not is_there(path)]
     if watch and not missing:

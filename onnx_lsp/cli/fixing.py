@@ -14,7 +14,7 @@ from onnx_lsp.cli import files
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.rules.settings import Layer
 from onnx_lsp.workspace.documents import Document
-from onnx_lsp.workspace.formats.kinds import format_of_name
+from onnx_lsp.workspace.formats.kinds import format_of_name, host_language
 from onnx_lsp.workspace.host import analyze_document
 from onnx_lsp.workspace.overwriting import overwrite
 
@@ -52,6 +52,6 @@ def fix_standard_input(name: Path | None, layers: tuple[Layer, ...]) -> Document
 
 
 def _fixed(document: Document, layers: tuple[Layer, ...]) -> Document:
-    if document.format != "text":
+    if document.format != "text" or host_language(document.path):  # a test may need its string just as it is
         return document
     return replace(document, text=fix_all(analyze_document(document, layers)).snapshot.text)

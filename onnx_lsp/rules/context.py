@@ -97,7 +97,7 @@ class Context:
 
     def line(self, offset: int) -> int:
         """As people count."""
-        return self.source.line_of(offset) + 1
+        return self.source.line_number(offset)
 
     def setting_span(self, key: str) -> Span:
         """The directive that gives a setting, or else the start of the model."""

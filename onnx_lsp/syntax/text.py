@@ -119,6 +119,17 @@ class Source:
     def line_of(self, offset: int) -> int:
         return int(self._starts.searchsorted(offset, "right")) - 1
 
+    def line_number(self, offset: int) -> int:
+        """As people count, in the file that they see."""
+        return self.line_of(offset) + 1
+
+    def positions(self, span: Span, encoding: Encoding = "utf-32") -> tuple[tuple[int, int], tuple[int, int]]:
+        return self.position(span.start, encoding), self.position(span.end, encoding)
+
+    def spelt(self, edit: Edit) -> str:
+        """The edit's text as the file must hold it, which differs where this text is a string in another language."""
+        return edit.text
+
     def line_span(self, line: int) -> Span:
         """The line without its line break."""
         start = int(self._starts[line])

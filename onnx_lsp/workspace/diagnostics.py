@@ -16,8 +16,8 @@ from onnx_lsp.rules.settings import Layer
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK
 from onnx_lsp.workspace.documents import Document, ModelLike, UnreadableError, as_document
-from onnx_lsp.workspace.formats.kinds import format_of_name
-from onnx_lsp.workspace.host import FileHost, analyze_document, overrides
+from onnx_lsp.workspace.formats.kinds import format_of_name, host_language
+from onnx_lsp.workspace.host import FileHost, overrides
 from onnx_lsp.workspace.origins import Origin, place_in, printed_findings
 
 _EXCERPT_MARGIN = 60
@@ -131,15 +131,23 @@ def unreadable(error: OnnxLspError, path: Path | None) -> Diagnostic:
 
 
 def check_document(document: Document, layers: tuple[Layer, ...]) -> list[Diagnostic]:
-    return diagnostics_of(analyze_document(document, layers), document)
+    return _diagnostics(document, FileHost(document.path.absolute().parent if document.path else None, layers))
+
+
+def _diagnostics(document: Document, host: FileHost) -> list[Diagnostic]:
+    if language := host_language(document.path):
+        from onnx_lsp.workspace.embedded.hosts import findings_in_host
+
+        source = Source(document.text)
+        return [diagnostic_of(found, source, str(document.path)) for found in findings_in_host(source, language, host)]
+    host.use_weights(document.weights)
+    return diagnostics_of(analyze(Source(document.text), host, kind=document.kind), document)
 
 
 def check_file(path: Path | None, host: FileHost, read: Callable[[], Document]) -> list[Diagnostic]:
     """For one file of many: whatever goes wrong is a finding, so that the rest are still checked."""
     try:
-        document = read()
-        host.use_weights(document.weights)
-        return diagnostics_of(analyze(Source(document.text), host, kind=document.kind), document)
+        return _diagnostics(read(), host)
     except OnnxLspError as error:
         return [unreadable(error, path)]
     except MemoryError:
@@ -153,7 +161,7 @@ def check_file(path: Path | None, host: FileHost, read: Callable[[], Document]) 
 def check(
     model: ModelLike, *, dims: Mapping[str, int] | None = None, reference: str | os.PathLike[str] | None = None
 ) -> list[Diagnostic]:
-    """Every finding in a model, in the order of its text.
+    """Every finding in a model, or in the ONNX text of a Python, C++ or Markdown file, in the order of the text.
 
     `dims` binds dimension names to sizes. With a `reference`, differences from that model file are findings too.
     """

@@ -20,7 +20,7 @@ from onnx_lsp.syntax.tree import TreeKind
 from onnx_lsp.workspace.formats.binary import read_binary
 from onnx_lsp.workspace.formats.inline_weights import InlineWeights
 from onnx_lsp.workspace.formats.kinds import TEXT_SUFFIXES as TEXT_SUFFIXES
-from onnx_lsp.workspace.formats.kinds import Format, format_of_name, format_of_text
+from onnx_lsp.workspace.formats.kinds import Format, format_of_name, format_of_text, host_language
 from onnx_lsp.workspace.weights import FolderWeights
 
 ModelLike: TypeAlias = "str | os.PathLike[str] | onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto"
@@ -68,6 +68,8 @@ def decode_document(data: bytes, path: Path | None) -> Document:
     """The document that a file of that name and content holds."""
     if format_of_name(path) == "binary" or (path is None and data.startswith(b"\x08")):
         return _binary_document(data, path, InlineWeights(path))
+    if host_language(path):  # its encoding is its own language's business
+        return Document(data.decode("utf-8", "replace"), path)
     _refuse_pointer(data[:200], path)
     try:
         return text_document(data.decode("utf-8"), path)

@@ -15,6 +15,11 @@ SUFFIXES: dict[str, Format] = {
     **dict.fromkeys((".json", ".onnxjson"), "json"),
     **dict.fromkeys((".textproto", ".txtpb", ".pbtxt", ".prototxt"), "textproto"),
 }
+_HOST_LANGUAGES = {
+    **dict.fromkeys((".py", ".pyi"), "python"),
+    **dict.fromkeys((".cc", ".cpp", ".cxx", ".cu", ".h", ".hh", ".hpp", ".hxx", ".c"), "cpp"),
+    **dict.fromkeys((".md", ".markdown"), "markdown"),
+}
 _LEAD = r"\ufeff?(?:\s++|(?:#|//)[^\n]*+)*+"
 _MODEL_SCALARS = "ir_version|producer_name|producer_version|domain|model_version|doc_string"
 _MODEL_MESSAGES = "graph|opset_import|metadata_props|functions|training_info|configuration"
@@ -25,6 +30,11 @@ _JSON = re.compile(rf'{_LEAD}\{{\s*"\w+"\s*:')
 
 def format_of_name(path: Path | None) -> Format | None:
     return SUFFIXES.get(path.suffix.lower()) if path else None
+
+
+def host_language(path: Path | None) -> str | None:
+    """Of a file that is no model, but may have ONNX text in it."""
+    return _HOST_LANGUAGES.get(path.suffix.lower()) if path else None
 
 
 def format_of_text(text: str, path: Path | None) -> Format:
