@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.sites import Site, top_level_sites
+from onnx_lsp.ide.actions.compare import COMPARE
+from onnx_lsp.ide.comparison import reference_verdict
 from onnx_lsp.ide.costs import multiply_adds, parameter_count
 from onnx_lsp.ide.markup import counted, one_line, shortened
 from onnx_lsp.ide.run_results import run_lens
@@ -46,6 +49,17 @@ def _size(view: View, site: Site) -> Iterator[lsp.Command]:
     yield _label(" · ".join(parts))
 
 
+def _verdict(view: View, site: Site) -> Iterator[lsp.Command]:
+    """Numbers are compared only on request, so then there is no verdict to show."""
+    settings = view.snapshot.settings
+    if settings.reference and settings.compare == "structure" and site.graph is view.snapshot.tree.graphs[0]:
+        try:
+            title = reference_verdict(view).message
+        except OnnxLspError:  # a diagnostic says why
+            title = f"Not compared with {settings.reference.name}"
+        yield lsp.Command(_label(title).title, COMPARE, arguments=[{"uri": view.uri}])
+
+
 def _rounded(count: int, noun: str) -> str:
     power = min((len(str(min(count, 10**20))) - 1) // 3, 5)
     if count < 10_000 or count >= 10**20:
@@ -56,5 +70,6 @@ def _rounded(count: int, noun: str) -> str:
 # Each gives the lenses, if any, of the main graph or of a function.
 LENSES: tuple[Callable[[View, Site], Iterator[lsp.Command]], ...] = (
     _size,
+    _verdict,
     run_lens,
 )

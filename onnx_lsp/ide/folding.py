@@ -26,8 +26,10 @@ def folding_ranges(view: View) -> list[lsp.FoldingRange]:
     lines_only = view.client.capability("text_document.folding_range.line_folding_only")
     by_line: dict[int, lsp.FoldingRange] = {}
     for span, kind in sorted(folds, key=lambda fold: fold[0].end):
-        if source.line_of(span.start) < source.line_of(span.end):
-            start, end = view.position(span.start), view.position(span.end)
+        if source.line_of(span.start) >= source.line_of(span.end):
+            continue
+        start, end = view.position(span.start), view.position(span.end)
+        if start.line < end.line:
             fold = by_line[start.line] = lsp.FoldingRange(start.line, end.line, kind=kind)
             if not lines_only:
                 fold.start_character, fold.end_character = start.character, end.character

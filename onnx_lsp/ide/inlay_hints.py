@@ -70,10 +70,11 @@ def _results(view: View, site: Site, indexes: range) -> Iterator[_Hint]:
     for index in indexes:
         node = site.graph.nodes[index]
         facts = scope.outcomes[index].outputs if scope else (ANYTHING,) * len(node.outputs)
-        for position, (name, fact) in enumerate(zip(node.outputs, facts, strict=True)):
+        for position, name in enumerate(node.outputs):
+            fact = fact_of(name, facts[position])
             # Of a node that is still being typed, `float[]` would only come and go.
             if name and not node.broken and not (scope and fact.shape is None and _is_faulty(scope.outcomes[index])):
-                label = _label(fact_of(name, fact), with_contents=node.operation.callee.name != "Constant")
+                label = _label(fact, with_contents=node.operation.callee.name != "Constant")
                 if label := " ".join(filter(None, (label, *(note(view, site, name) for note in RESULT_NOTES)))):
                     yield site.result_span(index, position).end, label, lsp.InlayHintKind.Type
 

@@ -43,6 +43,9 @@ def rename(view: View, position: lsp.Position, new_name: str) -> lsp.WorkspaceEd
     _refuse_misreading(snapshot, target, name)
     if clash := next(_clashes(snapshot, target, name), None):
         raise OnnxLspError(f"`{name}` is already in use on line {view.position(clash.start).line + 1}")
+    if (hidden := next(_unread_mentions(snapshot, target), None)) is not None:
+        line = view.position(hidden).line + 1
+        raise OnnxLspError(f"a syntax error hides what `{target.name}` means on line {line}; fix that first")
     return view.workspace_edit(Edit(each.span, _spelling(each, name)) for each in occurrences(snapshot, target))
 
 
@@ -58,6 +61,16 @@ def _renamable(snapshot: Snapshot, offset: int) -> Target | None:
     if function not in snapshot.tree.functions:
         raise OnnxLspError(f"`{function.callee}` is declared in a `schemas` file, which other models may use")
     return target
+
+
+def _unread_mentions(snapshot: Snapshot, target: Target) -> Iterator[int]:
+    """Where the name stands in text that cannot be made out, so that a rename might miss it."""
+    root, word = target.site.root, re.escape(tokens.quote(target.name)[1:-1])
+    is_local = target.kind in (*VALUE_KINDS, "dimension")
+    for span in snapshot.tree.unread if target.kind != "label" else ():
+        if not is_local or root.origin <= span.start <= root.origin + root.graph.length:
+            found = re.compile(rf'"{word}"|(?<![\w"/]){word}(?![\w/])').finditer(snapshot.text, *span)
+            yield from (each.start() for each in found if target_at(snapshot, each.start()) is None)
 
 
 def _spelling(target: Target, name: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from onnx_lsp.syntax import tokens
 from onnx_lsp.syntax.literals import to_float32
-from onnx_lsp.syntax.parse_types import parse_tensor, parse_type
+from onnx_lsp.syntax.parse_types import parse_tensor, parse_type, unknown_type
 from onnx_lsp.syntax.recovery import SIGNATURE
 from onnx_lsp.syntax.scanner import ParseError, Scanner
 from onnx_lsp.syntax.spelling import did_you_mean
@@ -17,6 +17,7 @@ from onnx_lsp.syntax.tree import Attribute, AttributeValue, Graph, Reference, Sy
 
 _SPECIAL_FLOAT = re.compile(r"(?i:infinity|inf|nan)(?![A-Za-z0-9])")
 _GRAPH_START = re.compile(rf"{tokens.IDENTIFIER}{tokens.TRIVIA}(?:\(|=>)")
+_TENSOR_START = re.compile(rf"{tokens.IDENTIFIER}[ \t]*[\[{{]")
 ParseBody = Callable[[], Graph]
 
 
@@ -65,7 +66,8 @@ def _parse_values(scanner: Scanner, attribute: Attribute, start: int, parse_body
     if attribute.is_list:
         scanner.expect("]", "`,` or `]`")
         if not values and not attribute.kind.endswith("s"):
-            message = f"an empty list needs a list type, as in `{tokens.spell(attribute.name)}: ints = []`"
+            example = f"{tokens.spell(attribute.name)}: ints = []"
+            message = f"expected a value here; an empty list needs a list type, as in `{example}`"
             raise ParseError(Span(opening, scanner.last.end), message)
     attribute.values, attribute.spans = tuple(values), tuple(spans)
     attribute.value_span = Span(opening - start, scanner.last.end - start)
@@ -87,6 +89,8 @@ def _parse_value(scanner: Scanner, expected: str, name: str, parse_body: ParseBo
         return Reference(scanner.name("the name of one of the function's attributes")), ""
     if word and not is_misread_as_body_name(word):
         if expected != "graph" and not scanner.sees(_GRAPH_START):
+            if (name == "value" and word.lower() not in ("true", "false")) or scanner.sees(_TENSOR_START):
+                raise unknown_type(word, Span(start, start + len(word)))
             hint = "1 or 0" if word.lower() in ("true", "false") else f'a string in quotes, "{word}"'
             raise scanner.error(f"a value for `{name}`, such as {hint}")
         return parse_body(), "graph"

@@ -110,6 +110,11 @@ def test_rename_refuses(place, name, words):
         rename(*marked(MODEL, place), name)
 
 
+def test_rename_refuses_where_it_might_miss_a_place():
+    with pytest.raises(OnnxLspError, match="syntax error hides what `y` means on line 1"):
+        rename(*at("g (float x) = (float y) {\n $0y = Neg (x)\n}"), "z")
+
+
 def test_a_function_cannot_take_the_name_of_another():
     text = HEADER + 'g () => () { }\n<domain: "d">\nF$0 <a, b> () => (y) { }\n<domain: "d">\nG () => (y) { }'
     with pytest.raises(OnnxLspError, match="line 6"):

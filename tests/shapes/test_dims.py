@@ -81,6 +81,7 @@ def test_proofs_and_conditions_are_sound(seed):
         ("min(a, 4) + max(a - 4, 0)", "a"),
         ("a - max(a - 4, 0)", "min(a, 4)"),
         ("(a * b * 12 + a * 12) // (b + 1)", "12 * a"),
+        ("2 % (4 * a + 4) + (-2) % (4 * a + 4)", "4 * a + 4"),
         ("max(a, min(a, 512))", "a"),
     ],
 )

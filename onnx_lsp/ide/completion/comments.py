@@ -16,7 +16,7 @@ from onnx_lsp.rules.catalog import catalog
 from onnx_lsp.rules.finding import SEVERITIES
 from onnx_lsp.rules.settings import KEYS
 from onnx_lsp.syntax.tokens import quote
-from onnx_lsp.workspace.documents import TEXT_SUFFIXES
+from onnx_lsp.workspace.formats.kinds import SUFFIXES, TEXT_SUFFIXES
 
 _MARK = "onnx-lsp:"
 _DIRECTIVE = re.compile(rf"(?:#|//)[ \t]*{_MARK}[ \t]*(?P<key>[\w-]*)(?P<rest>.*)")
@@ -31,7 +31,7 @@ _VALUES: dict[str, Template] = {
     **dict.fromkeys(("dims", "severity"), _TABLE),
 }
 _SUFFIXES = {
-    "reference": (*TEXT_SUFFIXES, ".onnx", ".py", ".json", ".textproto", ".txtpb", ".prototxt", ".pbtxt"),
+    "reference": (*SUFFIXES, ".py"),
     "schemas": TEXT_SUFFIXES,
     "sample": (".npz", ".json"),
 }

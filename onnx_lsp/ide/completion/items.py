@@ -16,7 +16,7 @@ from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, as_plain, as_snipp
 from onnx_lsp.ide.cursor import Cursor, cursor_at
 from onnx_lsp.ide.markup import Markup, one_line
 from onnx_lsp.ide.view import Client, View
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.text import Edit, Span
 
 TRIGGERS = (".", '"', "@", "<", "(", "[", "/")
 # Elsewhere a number or a line break often follows the bracket, and Enter would take an item instead.
@@ -55,8 +55,6 @@ def completions(view: View, position: lsp.Position, trigger: str | None = None) 
     offers = list(islice(provider(view, cursor), limits.COMPLETIONS))
     markup, snippets = Markup.of(view.client, f"{_ITEM}.documentation_format"), _takes_snippets(view.client)
     end = comments.end_of_word(view, cursor) if cursor.in_comment else cursor.word.end
-    starts = {offer.start for offer in offers}
-    ranges = {start: view.range(Span(cursor.word.start if start is None else start, end)) for start in starts}
     kinds = view.client.capability("text_document.completion.completion_item_kind.value_set") or range(Kind.Folder)
     indent = _indent(view, cursor)
 
@@ -65,6 +63,7 @@ def completions(view: View, position: lsp.Position, trigger: str | None = None) 
         is_snippet = snippets and any(isinstance(part, Blank) for part in template)
         plain = offer.plain if offer.plain and not snippets else as_plain(template)
         text = as_snippet(template) if is_snippet else plain.replace("\n", f"\n{indent}")
+        replaced = Span(cursor.word.start if offer.start is None else offer.start, end)
         return lsp.CompletionItem(
             one_line(offer.label),
             kind=offer.kind if offer.kind in kinds else Kind.Text,
@@ -73,7 +72,7 @@ def completions(view: View, position: lsp.Position, trigger: str | None = None) 
             sort_text=f"{rank:04}",
             filter_text=offer.filter_text or None,
             insert_text_format=lsp.InsertTextFormat.Snippet if is_snippet else None,
-            text_edit=lsp.TextEdit(ranges[offer.start], text),
+            text_edit=view.text_edits([Edit(replaced, text)])[0],
             data=offer.data,
         )
 

@@ -1,0 +1,26 @@
+"""Texts as they are between two keys: each has one fault, and gets one message."""
+
+import pytest
+
+from onnx_lsp.syntax.parser import parse
+
+NODES = "{\n  a = Neg (x)\n  y = Neg (a)\n}"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("<ir_v>", "not a header key"),
+        ("g (float[B,])", "expected a dimension"),
+        ("g (float[B] ", "expected a name"),
+        ("g (float x) => (float[B] ", "expected a name"),
+        (f"g (float x) => (float y) < {NODES}", "expected a type and a name"),
+        ("g (bool c) => () {\n  r = If (c) <then_branch = t (\n  y = Not (c)\n}", "expected a type and a name"),
+        ("y = Constant <value = int> ()", "did you mean `int64`?"),
+        ("y = F <t = flaot[1] {1}> ()", "did you mean `float`?"),
+        ("y = Transpose <perm = []> (x)", "expected a value here"),
+    ],
+)
+def test_one_message(text, words):
+    (problem,) = parse(text).problems
+    assert words in problem.message
