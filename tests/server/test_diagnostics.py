@@ -84,7 +84,8 @@ async def test_each_workspace_folder_has_its_own_settings(start_editor, tmp_path
 
 async def test_a_client_that_pulls_gets_nothing_pushed(start_editor):
     pulling = lsp.TextDocumentClientCapabilities(diagnostic=lsp.DiagnosticClientCapabilities())
-    editor = await start_editor(lsp.ClientCapabilities(text_document=pulling))
+    refreshing = lsp.WorkspaceClientCapabilities(diagnostics=lsp.DiagnosticWorkspaceClientCapabilities(True))
+    editor = await start_editor(lsp.ClientCapabilities(workspace=refreshing, text_document=pulling))
     uri = editor.open("a.onnxtxt", MODEL)
     params = lsp.DocumentDiagnosticParams(lsp.TextDocumentIdentifier(uri))
     assert codes((await editor.lsp.text_document_diagnostic_async(params)).items) == ["shape-mismatch"]

@@ -13,10 +13,12 @@ from onnx_lsp.server.core import Server
 
 def register(server: Server) -> None:
     def choose() -> None:
-        if server.client.capability("text_document.diagnostic") is None:
-            _push(server)
-        else:
+        # A client that cannot be told to pull again, such as Neovim 0.11, would miss a run's or a reference's news.
+        can_refresh = server.client.capability("workspace.diagnostics.refresh_support")
+        if can_refresh and server.client.capability("text_document.diagnostic") is not None:
             _pull(server)
+        else:
+            _push(server)
 
     server.on_initialize.append(choose)
 
@@ -32,13 +34,12 @@ def _push(server: Server) -> None:
 
 
 def _pull(server: Server) -> None:
-    can_refresh = bool(server.client.capability("workspace.diagnostics.refresh_support"))
     latest: dict[str, int | None] = {}
 
     async def report(params: lsp.DocumentDiagnosticParams) -> lsp.RelatedFullDocumentDiagnosticReport:
         if params.text_document.uri not in server.documents:
             return lsp.RelatedFullDocumentDiagnosticReport(items=[])
-        view = await server.view(params.text_document.uri, complete=not can_refresh)
+        view = await server.view(params.text_document.uri)
         return lsp.RelatedFullDocumentDiagnosticReport(items=await asyncio.to_thread(diagnostics, view))
 
     async def refresh() -> None:
@@ -46,7 +47,7 @@ def _pull(server: Server) -> None:
 
     def ask_again(view: View) -> None:
         """A client pulls after each edit by itself, but cannot know of a second result for the same text."""
-        if can_refresh and view.snapshot.complete and latest.get(view.uri, -1) == view.version:
+        if view.snapshot.complete and latest.get(view.uri, -1) == view.version:
             server.start(refresh())
         latest[view.uri] = view.version
 
