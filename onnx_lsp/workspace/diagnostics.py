@@ -11,6 +11,7 @@ from pathlib import Path
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.carried import without_carried
+from onnx_lsp.rules.evidence import is_module
 from onnx_lsp.rules.finding import Finding, OtherFile, Severity
 from onnx_lsp.rules.settings import Layer
 from onnx_lsp.syntax.text import Source, Span
@@ -141,7 +142,12 @@ def _diagnostics(document: Document, host: FileHost) -> list[Diagnostic]:
         source = Source(document.text)
         return [diagnostic_of(found, source, str(document.path)) for found in findings_in_host(source, language, host)]
     host.use_weights(document.weights)
-    return diagnostics_of(analyze(Source(document.text), host, kind=document.kind), document)
+    snapshot = analyze(Source(document.text), host, kind=document.kind)
+    if (reference := snapshot.settings.reference) and (snapshot.settings.compare == "numbers" or is_module(reference)):
+        from onnx_lsp.workspace.executing import with_reference_checked
+
+        snapshot = with_reference_checked(snapshot)
+    return diagnostics_of(snapshot, document)
 
 
 def check_file(path: Path | None, host: FileHost, read: Callable[[], Document]) -> list[Diagnostic]:
