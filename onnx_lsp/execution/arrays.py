@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from onnx_lsp import limits
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES, ELEMENT_TYPES
 
 Array = NDArray[Any]
@@ -41,7 +42,7 @@ def type_text(array: Array) -> str:
 
 def is_plain(value: Any) -> bool:
     """Whether it is a number or a string, or lists of them, to judge by the first."""
-    for _ in range(np._core.multiarray.MAXDIMS):
+    for _ in range(limits.RANK):
         if not (isinstance(value, list) and value):
             break
         value = value[0]

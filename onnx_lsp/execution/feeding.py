@@ -96,7 +96,7 @@ class _Matcher:
     def by_position(self, sample: Any) -> None:
         wanted = [given for given in self._inputs.values() if not given.has_default]
         if len(wanted) == 1 and (arrays.is_plain(sample) and wanted[0].fact.rank == _depth(sample)):
-            found = [((), sample)]
+            found: list[tuple[KeyPath, Any]] = [((), sample)]
         elif isinstance(sample, list | tuple) and len(sample) == len(wanted) and self._takes_containers:
             found = [((index,), item) for index, item in enumerate(sample)]
         else:

@@ -45,7 +45,7 @@ def branch_of(value: Any) -> Branch | None:
 
 
 def _registered(value: Any) -> Branch | None:
-    if not optree.is_structseq(value) and optree.register_pytree_node.get(type(value), namespace=NAMESPACE):  # type: ignore[attr-defined]
+    if not optree.is_structseq(value) and optree.register_pytree_node.get(type(value), namespace=NAMESPACE):
         children, metadata, keys, unflatten = optree.tree_flatten_one_level(value, namespace=NAMESPACE)[:4]
         return Branch("registered", keys, children, partial(unflatten, metadata), metadata)
     if (node := _torch_node(type(value))) is None:
@@ -68,7 +68,7 @@ def _torch_node(cls: type) -> Any:
 
 def new_registered(cls: type, metadata: Any, children: list[Any]) -> Any:
     """None if the class is not registered."""
-    if entry := optree.register_pytree_node.get(cls, namespace=NAMESPACE):  # type: ignore[attr-defined]
+    if entry := optree.register_pytree_node.get(cls, namespace=NAMESPACE):
         return entry.unflatten_func(metadata, children)
     node = _torch_node(cls)
     return node.unflatten_fn(children, metadata) if node else None

@@ -12,7 +12,7 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.execution.feeding import Feeds
 from onnx_lsp.execution.jobs import STAGE_BYTES, Program
 from onnx_lsp.graph import schemas
-from onnx_lsp.graph.restoring import restored
+from onnx_lsp.graph.restoring import Container, restored
 from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.graph.tensors import bits_of
 from onnx_lsp.shapes import dims
@@ -47,7 +47,8 @@ def program_of(inference: Inference, feeds: Feeds, order: Sequence[int] | None =
         model.ir_version = _IR_VERSION
         model.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in _fitting_opsets(tree).items())
     draws = 0
-    for site, container in zip(top_level_sites(tree), (model.graph, *model.functions), strict=True):
+    containers: list[Container] = [model.graph, *model.functions]
+    for site, container in zip(top_level_sites(tree), containers, strict=True):
         for start, node in _nodes_in(site, container):
             node.name = f"@{start}@"
             if node.op_type in _RANDOM and not node.domain and all(a.name != "seed" for a in node.attribute):
@@ -74,7 +75,7 @@ def program_of(inference: Inference, feeds: Feeds, order: Sequence[int] | None =
     return Program(model.SerializeToString(), inference.environment.weights, feeds.values, reads, costs, order, alone)
 
 
-def _nodes_in(site: Site, container: onnx.GraphProto | onnx.FunctionProto) -> Iterable[tuple[int, onnx.NodeProto]]:
+def _nodes_in(site: Site, container: Container) -> Iterable[tuple[int, onnx.NodeProto]]:
     for index, (node, proto) in enumerate(zip(site.graph.nodes, container.node, strict=True)):
         yield site.node_start(index), proto
         for position in node.operation.bodies:

@@ -123,10 +123,9 @@ def _restored(data: Any, structure: Structure | None) -> Any:
     keys = ast.literal_eval(structure["keys"]) if "keys" in structure else list(described)
     cls, value = _loaded_class(structure.get("class", "")), None
     if kind == "namedtuple":
-        if not (cls and optree.is_namedtuple_class(cls) and list(cls._fields) == keys):
-            cls = collections.namedtuple("Fields", keys, rename=True)  # type: ignore[misc]
-        value = cls._make(children)
-    elif cls and kind == "dataclass" and dataclasses.is_dataclass(cls):
+        is_known = cls and optree.is_namedtuple_class(cls) and list(cls._fields) == keys
+        value = (cls if is_known else collections.namedtuple("Fields", keys, rename=True))._make(children)
+    elif isinstance(cls, type) and kind == "dataclass" and dataclasses.is_dataclass(cls):
         value = nesting.new_dataclass(cls, keys, children)
     elif cls and kind == "registered":
         value = nesting.new_registered(cls, ast.literal_eval(structure["metadata"]), children)

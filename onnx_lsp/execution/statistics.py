@@ -34,6 +34,15 @@ def _pieces(array: Array, dtype: Any = None) -> Iterator[Array]:
     )
 
 
+def _computable(*elements: str) -> Any:
+    """A type that numpy is quick with, and that holds the values of these."""
+    if any(element.startswith("complex") for element in elements):
+        return np.complex128
+    if len(elements) == 1 and arrays.is_whole(elements[0]):
+        return np.uint64 if elements[0] == "uint64" else np.int64
+    return np.float64 if "double" in elements or any(map(arrays.is_whole, elements)) else np.float32
+
+
 def summary_of(value: Any) -> Summary:
     if isinstance(value, list):
         kinds = {summary_of(member).type for member in value[:1]}
@@ -48,12 +57,10 @@ def _numbers(summary: Summary, tensors: list[Array]) -> Summary:
     element = arrays.element_of(tensors[0]) if tensors else "string"
     if element == "string":
         return summary
-    is_whole = arrays.is_whole(element)
-    wide = np.complex128 if element.startswith("complex") else np.float64
     low, high, total, count, nans, infinities = math.inf, -math.inf, 0.0, 0, 0, 0
     size = sum(tensor.size for tensor in tensors)
     for tensor in tensors:
-        for piece in _pieces(tensor, (np.uint64 if element == "uint64" else np.int64) if is_whole else wide):
+        for piece in _pieces(tensor, _computable(element)):
             piece = np.abs(piece) if piece.dtype.kind == "c" else piece
             if not (finite := np.isfinite(piece)).all():
                 nans += (here := int(np.isnan(piece).sum()))
@@ -61,7 +68,9 @@ def _numbers(summary: Summary, tensors: list[Array]) -> Summary:
                 piece = piece[finite]
             if piece.size:
                 low, high = min(low, piece.min().item()), max(high, piece.max().item())
-                total, count = total + float((piece / size).sum()), count + piece.size
+                scaled = piece / size if piece.itemsize == 8 else piece  # a sum of doubles could overflow
+                total += float(scaled.sum(dtype=np.float64)) / (1 if piece.itemsize == 8 else size)
+                count += piece.size
     if not count:
         return replace(summary, nans=nans, infinities=infinities)
     mean = min(max(total * (size / count), low), high)
@@ -115,22 +124,23 @@ def _form(value: Any) -> str:
 
 def _gap_of_tensors(value: Array, wanted: Array, elements: tuple[str, str], given: Tolerance) -> Gap:
     is_text, is_whole = "string" in elements, all(map(arrays.is_whole, elements))
-    wide = np.complex128 if any(element.startswith("complex") for element in elements) else np.float64
+    wide = _computable(*elements)
     rtol, atol = (0.0, given.atol or 0.0) if is_whole or is_text else _for_floats(wanted, elements, given, wide)
     excess, max_error, outside, worst = 0.0, 0.0, 0, 0
     for number, (ours, theirs) in enumerate(zip(_pieces(value), _pieces(wanted), strict=True)):
         if ours.dtype == theirs.dtype and np.array_equal(ours, theirs):
             continue
         if is_text:
-            error, allowed = np.where(ours == theirs, 0, np.inf), np.float64(0)
+            error = ratio = np.where(ours == theirs, 0, np.inf)
         else:
-            a, b = ours.astype(wide), theirs.astype(wide)
-            error = np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.abs(a - b))
+            a, b = ours.astype(wide, copy=False), theirs.astype(wide, copy=False)
+            error = np.abs(a - b)
             if is_whole and ours.dtype == theirs.dtype:  # a double cannot tell large integers apart
                 error = np.maximum(error, ours != theirs)
-            error[np.isnan(error)] = np.inf
-            allowed = atol + rtol * np.where(np.isfinite(b), np.abs(b), 0)
-        ratio = np.where(error == 0, 0, np.where(np.isinf(error), np.inf, error / np.maximum(allowed, 1e-280)))
+            ratio = error / (atol + rtol * np.abs(b))
+            if np.isnan(ratio).any():  # a NaN or an infinity on either side, or 0 over 0
+                is_same = (error == 0) | (a == b) | (np.isnan(a) & np.isnan(b))
+                error, ratio = (np.where(is_same, 0, np.where(np.isnan(x), np.inf, x)) for x in (error, ratio))
         outside, max_error = outside + int((ratio > 1).sum()), max(max_error, float(error.max()))
         if ratio.max() > excess:
             excess, worst = float(ratio.max()), number * _PIECE + int(ratio.argmax())

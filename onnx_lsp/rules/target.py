@@ -114,6 +114,7 @@ class _Kernels:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._functions = {site.graph: site for site in top_level_sites(context.tree)}
+        self._local = {function.callee for function in context.tree.functions}
         self._earlier: dict[_Kind, str] = context.earlier.get(("slow", "target"), {})
         self._complaints = context.memory[("slow", "target")] = dict[_Kind, str]()
         self._places: dict[str, dict[Span, None]] = {}
@@ -129,7 +130,7 @@ class _Kernels:
             yield Finding("missing-kernel", first, message + f" ({len(places):,} nodes)" * bool(others), related)
 
     def _visit(self, site: Site, scope: Scope) -> None:
-        if scope in self._seen or (imports := scope.evaluator.opsets) is None:
+        if scope in self._seen or (imports := schemas.opsets_of(site.root.graph.header)) is None:
             return
         self._seen.add(scope)
         opsets = tuple((d, _version_limit({d: v}) or v) for d, v in imports.items() if 0 < v < 1 << 31)
@@ -138,7 +139,7 @@ class _Kernels:
                 self._visit(site.body(index, position), body)
             if outcome.callee and outcome.callee.graph in self._functions:
                 self._visit(self._functions[outcome.callee.graph], outcome.callee)
-            if node.operation.callee in scope.evaluator.functions or node.operation.bodies or node.broken:
+            if node.operation.callee in self._local or node.operation.bodies or node.broken:
                 continue
             if not any(problem.is_error for problem in outcome.problems):
                 operands = tuple(fact and _type_only(fact) for fact in outcome.inputs)

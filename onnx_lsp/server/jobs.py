@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from lsprotocol import types as lsp
 
 from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.rules.evidence import is_module
 from onnx_lsp.server.core import Server
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ async def export_if_needed(server: Server, uri: str, snapshot: Snapshot, *, afre
     reference = snapshot.settings.reference
     if not afresh and not await asyncio.to_thread(executing.needs_export, snapshot):
         return True
-    if reference and server.initialization_options.get("trusted") is False:
+    if is_module(reference) and server.initialization_options.get("trusted") is False:
         question = f"The reference {reference} is Python code, and this workspace is not trusted.".replace("](", "] (")
         choices = [lsp.MessageActionItem(_CONSENT), lsp.MessageActionItem("Cancel")]
         params = lsp.ShowMessageRequestParams(lsp.MessageType.Warning, question, choices)

@@ -4,8 +4,12 @@ import pytest
 
 import onnx_lsp
 from onnx_lsp.execution import stages, worker
+from onnx_lsp.execution.process import Monitor
 from onnx_lsp.execution.statistics import Tolerance, gap_between, summary_of
+from onnx_lsp.rules.catalog import catalog
+from onnx_lsp.workspace.executing import run_snapshot
 from tests import random_models
+from tests.support import analysis
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -142,3 +146,16 @@ def test_a_large_tensor_is_measured_to_its_end():
     gap = gap_between(value, wanted, Tolerance())
     assert (gap.max_error, gap.outside, gap.worst) == (4, 2, ((2, 49_999), 5, 1))
     assert (summary_of(value).max, summary_of(value).mean) == (5, pytest.approx(value.mean(dtype="f8")))
+
+
+@pytest.mark.parametrize("code", ["run-failure", "not-finite", "numeric-difference", "inner-difference"])
+def test_the_examples_of_the_rules(code, tmp_path):
+    rule = catalog().rules[code]
+    nodes = "t = Neg (x) y = Abs (t)" if code == "inner-difference" else "y = Relu (x)"
+    (tmp_path / "reference.onnxtxt").write_text(f"g (float[2] x) => (float[2] y) {{ {nodes} }}")
+
+    def codes(text):
+        run = run_snapshot(analysis(text, tmp_path / "example.onnxtxt"), Monitor())
+        return [finding.code for finding in run.findings]
+
+    assert (codes(rule.bad), codes(rule.good)) == ([code], [])

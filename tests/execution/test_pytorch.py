@@ -14,6 +14,10 @@ import pytest
 
 import onnx_lsp
 from onnx_lsp.execution import process
+from onnx_lsp.execution.feeding import inputs_of
+from onnx_lsp.execution.pytorch.signature import Argument, Signature, misfits
+from onnx_lsp.rules.catalog import catalog
+from onnx_lsp.syntax.parser import parse
 from onnx_lsp.workspace.documents import read_document
 from onnx_lsp.workspace.saving import save_document
 
@@ -208,3 +212,10 @@ def test_input_info_opens_a_class_that_is_registered_with_torch(torch):
         flatten_with_keys_fn=lambda cache: ([(pytree.GetAttrKey("keys"), cache.keys)], None),
     )
     assert onnx_lsp.infer_input_info(torch.nn.ReLU(), Cache([torch.ones(1)])).names == ["input_keys_0"]
+
+
+def test_the_example_of_the_signature_rule():
+    rule = catalog().rules["module-signature"]
+    signature = Signature([Argument(name, "float", (2,), False) for name in ("x", "mask")], [], [])
+    counts = [len(list(misfits(signature, inputs_of(parse(text).main, {})))) for text in (rule.bad, rule.good)]
+    assert counts == [1, 0]

@@ -18,7 +18,7 @@ from tests.support import HEADER, analysis
 
 ENDLESS = """g (float x) => (float y) <bool yes = {1}> {
   start = Relu (x)
-  y = Loop ("", yes, start) <body = b (int64 i, bool c, float v) => (bool c2, float v2) { c2 = Identity (c) v2 = Neg (v) }>
+  y = Loop ("", yes, start) <body = b (int64 i, bool c, float v) => (bool c, float w) { w = Neg (v) }>
 }"""
 
 
@@ -196,7 +196,9 @@ def test_the_command(tmp_path):
     assert (result.returncode, json.loads(result.stdout)) == (
         1,
         {
-            "outputs": {"y": dict(type="float", shape=[2], min=1, max=2, mean=1.5, nans=0, infinities=0)},
+            "outputs": {
+                "y": {"type": "float", "shape": [2], "min": 1, "max": 2, "mean": 1.5, "nans": 0, "infinities": 0}
+            },
             "first_difference": {"value": "y", "line": 3, "reference_value": "b", "max_error": 1},
             "runtime": "onnxruntime",
             "dims": {"N": 2},

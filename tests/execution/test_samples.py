@@ -198,5 +198,10 @@ def test_a_missing_sample_is_reported_on_its_directive(tmp_path):
 def test_outputs_nest_as_their_names_spell():
     names = ["last_hidden", "present.0.key", "present.0.value", "state_0_0", "state_0_1", "add_3", "a", "a.b"]
     assert nested_by_name(zip(names, range(8), strict=True)) == {
-        "last_hidden": 0, "present": [{"key": 1, "value": 2}], "state": [[3, 4]], "add_3": 5, "a": 6, "a.b": 7
+        "last_hidden": 0,
+        "present": [{"key": 1, "value": 2}],
+        "state": [[3, 4]],
+        "add_3": 5,
+        "a": 6,
+        "a.b": 7,
     }

@@ -26,14 +26,13 @@ def test_sizes_meet_the_conditions():
         HEADER
         + """g (float[total] mask, float[past] a, float[seq] b, float[1,1,H] image, float[N] flat, float[K] k)
              => (float[?] y, float[?,?,?] z, float[?,?] r, float d)
-             <int64[2] shape = {-1, 37}, float[768] w = {%s}> {
+             <int64[2] shape = {-1, 37}, float[768] w = {ONES}> {
           both = Concat <axis = 0> (a, b)
           y = Add (mask, both)
           z = MaxPool <kernel_shape = [40]> (image)
           r = Reshape (flat, shape)
           d = MatMul (k, w)
-        }"""
-        % ",".join("1" * 768)
+        }""".replace("ONES", ",".join("1" * 768))
     ).dims
     assert sizes["total"] == sizes["past"] + sizes["seq"]
     assert (sizes["H"] >= 40, sizes["N"], sizes["K"]) == (True, 37, 768)

@@ -16,7 +16,6 @@ from typing import Any
 
 import torch
 
-import onnx_lsp
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.execution import arrays, nesting, process
 from onnx_lsp.execution.pytorch import exports
@@ -28,11 +27,12 @@ from onnx_lsp.execution.sample_files import write_sample
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LIBRARIES = (
     *map(Path, (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())),
-    *(Path(package.__path__[0]) for package in (torch, onnx_lsp)),
+    Path(torch.__path__[0]),
+    Path(__file__).parents[2],
 )
 
 
-class _Flat(torch.nn.Module):
+class _Flat(torch.nn.Module):  # type: ignore[misc]
     """The exporter sees a list of tensors, so nesting and Python arguments are no concern of its."""
 
     def __init__(self, module: torch.nn.Module, call: Call, names: list[str]) -> None:

@@ -51,7 +51,6 @@ class Export:
     folder: Path
     signature: Signature
     form: str
-    sources: tuple[Path, ...]  # the files that the Python read
 
     @property
     def model(self) -> Path:
@@ -147,7 +146,7 @@ def cached(reference: Path, like: Graph | None, on_read: Callable[[Path], object
             for source in sources:
                 on_read(source)
             if manifest["versions"] == _versions() and all(digest(path) == known for path, known in sources.items()):
-                current.append(Export(folder, signature, manifest["form"], tuple(sources)))
+                current.append(Export(folder, signature, manifest["form"]))
         except (OSError, ValueError, KeyError, TypeError):  # it is being removed, or another version wrote it
             continue
     form = like and _hashed(_form_of(like))

@@ -70,6 +70,8 @@ def register(server: Server) -> None:
         name, folder = _local(arguments["path"]), snapshot.host.folder
         if not isinstance(name, str) or "\0" in name or not (target := (folder or Path()) / name).is_absolute():
             raise OnnxLspError("`path` must name a file")
+        if view.path and target.resolve() == view.path.resolve():
+            raise OnnxLspError(f"cannot write {target}: it is the model itself")
         await asyncio.to_thread(_save_seeded, snapshot, target)
         server.show(f"Wrote a sample for {view.path.name if view.path else 'the model'} to {target}.")
         return target.as_uri()
