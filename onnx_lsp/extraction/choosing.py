@@ -82,12 +82,12 @@ def listed(items: Sequence[str]) -> str:
 def describe(source: Source, site: Site) -> str:
     kind = "body" if site.parent else "function" if site.is_function else "graph"
     name = site.graph.callee if site.is_function else site.graph.name
-    return f"the {kind} `{name}` on line {source.line_of(site.name_span.start) + 1}"
+    return f"the {kind} `{name}` on line {source.line_number(site.name_span.start)}"
 
 
 def _node(source: Source, place: Place) -> str:
     name = place.node.label or next(filter(None, place.node.outputs), "")
-    return f"`{name}` ({place.node.operation.callee}, line {source.line_of(place.start) + 1})"
+    return f"`{name}` ({place.node.operation.callee}, line {source.line_number(place.start)})"
 
 
 def _sites(tree: Tree, scope: str | None) -> list[Site]:

@@ -69,7 +69,7 @@ class _Writer:
     def write(self) -> Standalone:
         cut, named = self.cut, self.dimensions.named
         if self.surroundings.call:
-            line = self.source.line_of(self.surroundings.call.start) + 1
+            line = self.source.line_number(self.surroundings.call.start)
             self.notes.append(f"types and attributes are those of the call on line {line}")
         inputs = [_with_sizes(fact, named) for fact in self.input_facts]
         whole = list(map(self.surroundings.fact, cut.outputs))

@@ -23,6 +23,8 @@ def _rules_page() -> str:
 
 
 def diagnostics(view: View) -> list[lsp.Diagnostic]:
+    if view.embedded is not None:
+        return [found for part in view.parts() for found in diagnostics(part)]
     if view.origin:
         original = replace(view, snapshot=replace(view.snapshot, source=view.origin.source))
         return [diagnostic(original, finding) for finding, _ in view.origin.findings(view.snapshot)]

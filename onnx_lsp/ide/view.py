@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from lsprotocol import types as lsp
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.syntax.text import Edit, Encoding, Source, Span
+from onnx_lsp.workspace.embedded.snippets import EmbeddedSource
 from onnx_lsp.workspace.origins import Origin
 
 
@@ -30,7 +31,7 @@ class Client:
 
 
 def range_in(source: Source, span: Span, encoding: Encoding) -> lsp.Range:
-    start, end = source.position(span.start, encoding), source.position(span.end, encoding)
+    start, end = source.positions(span, encoding)
     return lsp.Range(lsp.Position(*start), lsp.Position(*end))
 
 
@@ -43,6 +44,25 @@ class View:
     client: Client = field(default_factory=Client)
     preferences: Mapping[str, Any] = field(default_factory=dict)  # the editor's settings that are not the linter's
     origin: Origin | None = None  # if the editor has JSON or protobuf text, and the snapshot is of our printing of it
+    embedded: tuple[Snapshot, ...] | None = None  # if the editor has Python, C++ or Markdown: the ONNX texts in it
+
+    def parts(self, within: lsp.Range | None = None) -> Iterator[View]:
+        """A view of each ONNX text in a host. Their positions are still the host's."""
+        for snapshot in self.embedded or ():
+            view = replace(self, snapshot=snapshot, embedded=None)
+            extent = view.range(Span(0, len(snapshot.text)))
+            if within is None or (within.start <= extent.end and extent.start <= within.end):
+                yield view
+
+    def at(self, position: lsp.Position) -> View | None:
+        """In a host, the view of the ONNX text at that position."""
+        if self.embedded is None:
+            return self
+        place = position.line, position.character, self.client.encoding
+        sources = ((view, view.snapshot.source) for view in self.parts())
+        return next(
+            (view for view, source in sources if isinstance(source, EmbeddedSource) and source.holds(*place)), None
+        )
 
     def prefers(self, path: str, *, default: bool) -> bool:
         """A switch such as "inlayHints.types". One that is set to a plain false also turns off those under it."""
@@ -61,7 +81,7 @@ class View:
         return lsp.Position(*self.snapshot.source.position(offset, self.client.encoding))
 
     def range(self, span: Span) -> lsp.Range:
-        return lsp.Range(self.position(span.start), self.position(span.end))
+        return range_in(self.snapshot.source, span, self.client.encoding)
 
     def location(self, span: Span) -> lsp.Location:
         return lsp.Location(self.uri, self.range(span))
@@ -69,7 +89,10 @@ class View:
     def text_edits(self, edits: Iterable[Edit]) -> list[lsp.TextEdit]:
         if self.origin:
             raise OnnxLspError("only ONNX text can be edited this way; convert this file first")
-        return [lsp.TextEdit(self.range(span), text) for span, text in sorted(edits, key=lambda edit: edit.span)]
+        if self.embedded is not None:
+            raise OnnxLspError("this works in a file of ONNX text, and not in the strings of another language")
+        ordered = sorted(edits, key=lambda edit: edit.span)
+        return [lsp.TextEdit(self.range(edit.span), self.snapshot.source.spelt(edit)) for edit in ordered]
 
     def workspace_edit(self, edits: Iterable[Edit]) -> lsp.WorkspaceEdit:
         """Edits to this document, tied to its version where the client allows."""

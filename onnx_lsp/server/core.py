@@ -22,6 +22,7 @@ from pygls.uris import to_fs_path
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.ide.embedded import answer_in_host
 from onnx_lsp.ide.view import Client, View
 from onnx_lsp.server import features
 from onnx_lsp.server.documents import OpenDocument
@@ -60,7 +61,8 @@ class Server(LanguageServer):
 
     def view_of(self, document: OpenDocument, snapshot: Snapshot, version: int) -> View:
         preferences, origin = self.preferences.get(document.uri, {}), document.origins.get(snapshot.source)
-        return View(snapshot, document.uri, document.path, version, self.client, preferences, origin)
+        embedded = document.embedded.get(snapshot.source)
+        return View(snapshot, document.uri, document.path, version, self.client, preferences, origin, embedded)
 
     async def view(self, uri: str, *, complete: bool = False) -> View:
         """The document as it is now. Unless `complete`, facts far below an edit may still be the earlier ones."""
@@ -90,6 +92,8 @@ class Server(LanguageServer):
             if can_wait(params):
                 await self.documents[uri].pause_in_typing()
             view = await self.view(uri, complete=complete)
+            if view.embedded is not None:
+                return await asyncio.to_thread(answer_in_host, method, answer, view, params)
             return None if view.origin else await asyncio.to_thread(answer, view, params)
 
         self.request(method, handle, options)

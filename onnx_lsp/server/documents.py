@@ -66,6 +66,7 @@ class OpenDocument:
         self.uri, self.language, self.path, self.host = item.uri, item.language_id, path, host
         self.revision = Revision(Source(item.text), item.version)
         self.origins: WeakKeyDictionary[Source, Origin] = WeakKeyDictionary()  # by the source of a snapshot
+        self.embedded: WeakKeyDictionary[Source, tuple[Snapshot, ...]] = WeakKeyDictionary()  # likewise, in a host
         self._buffer = Buffer(path)
         self._on_snapshot, self._progress = on_snapshot, progress
         self._queue: deque[Revision] = deque()

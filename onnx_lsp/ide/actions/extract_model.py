@@ -40,7 +40,7 @@ def extract_model(view: View, selection: Span) -> list[Action]:
         argument = {
             "uri": view.uri,
             "version": view.version,
-            "span": [*selection],
+            "range": view.range(selection),
             "upstream": upstream,
             "target": target,
         }

@@ -13,6 +13,7 @@ from lsprotocol import types as lsp
 from onnx_lsp.ide import actions
 from onnx_lsp.ide.view import View
 from onnx_lsp.syntax.text import Span
+from onnx_lsp.workspace.embedded.snippets import EmbeddedSource
 
 
 @dataclass(frozen=True)
@@ -58,5 +59,13 @@ def actions_at(view: View, selection: Span, only: Sequence[str] | None = None) -
     for kinds, provider in providers():
         if view.origin and CONVERT not in kinds:  # the others speak of text that the editor does not have
             continue
-        if any(is_wanted(kind, only) for kind in kinds):
+        if any(is_wanted(kind, only) and _suits(kind, view) for kind in kinds):
             yield from (action for action in provider(view, selection) if is_wanted(action.kind, only))
+
+
+def _suits(kind: str, view: View) -> bool:
+    """In a string, a `source` action would be about the host, and a refactoring needs all of the text."""
+    source = view.snapshot.source
+    if not isinstance(source, EmbeddedSource):
+        return True
+    return kind == "quickfix" or (kind.startswith("refactor") and kind != CONVERT and not source.snippet.holes)

@@ -9,10 +9,11 @@ from itertools import islice
 from lsprotocol import types as lsp
 
 from onnx_lsp import limits
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph import schemas
 from onnx_lsp.ide import callees
 from onnx_lsp.ide.completion import comments, declarations, operators, values
-from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, as_plain, as_snippet
+from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, Template, as_plain, as_snippet
 from onnx_lsp.ide.cursor import Cursor, cursor_at
 from onnx_lsp.ide.markup import Markup, one_line
 from onnx_lsp.ide.view import Client, View
@@ -58,12 +59,16 @@ def completions(view: View, position: lsp.Position, trigger: str | None = None) 
     kinds = view.client.capability("text_document.completion.completion_item_kind.value_set") or range(Kind.Folder)
     indent = _indent(view, cursor)
 
-    def item(rank: int, offer: Offer) -> lsp.CompletionItem:
+    def item(rank: int, offer: Offer) -> lsp.CompletionItem | None:
         template = offer.template or (offer.label,)
         is_snippet = snippets and any(isinstance(part, Blank) for part in template)
         plain = offer.plain if offer.plain and not snippets else as_plain(template)
-        text = as_snippet(template) if is_snippet else plain.replace("\n", f"\n{indent}")
         replaced = Span(cursor.word.start if offer.start is None else offer.start, end)
+        try:
+            (edit,) = view.text_edits([Edit(replaced, plain.replace("\n", f"\n{indent}"))])
+            edit.new_text = as_snippet(_spelt(view, replaced, template)) if is_snippet else edit.new_text
+        except OnnxLspError:  # it cannot be written in this kind of string
+            return None
         return lsp.CompletionItem(
             one_line(offer.label),
             kind=offer.kind if offer.kind in kinds else Kind.Text,
@@ -72,15 +77,23 @@ def completions(view: View, position: lsp.Position, trigger: str | None = None) 
             sort_text=f"{rank:04}",
             filter_text=offer.filter_text or None,
             insert_text_format=lsp.InsertTextFormat.Snippet if is_snippet else None,
-            text_edit=view.text_edits([Edit(replaced, text)])[0],
+            text_edit=edit,
             data=offer.data,
         )
 
     # Values and paths are chosen by what is typed, so the client must ask again as it grows.
     again = cursor.in_comment or cursor.slot.kind in ("operand", "callee", "location", "outputs", "values")
-    return lsp.CompletionList(
-        is_incomplete=again or len(offers) == limits.COMPLETIONS, items=[item(*ranked) for ranked in enumerate(offers)]
-    )
+    items = [made for ranked in enumerate(offers) if (made := item(*ranked))]
+    return lsp.CompletionList(is_incomplete=again or len(offers) == limits.COMPLETIONS, items=items)
+
+
+def _spelt(view: View, span: Span, template: Template) -> Template:
+    """A host's escapes go on the text, and not on the snippet's own marks."""
+
+    def spelt(text: str) -> str:
+        return view.snapshot.source.spelt(Edit(span, text))
+
+    return tuple(spelt(part) if isinstance(part, str) else part._replace(text=spelt(part.text)) for part in template)
 
 
 def _takes_snippets(client: Client) -> bool:

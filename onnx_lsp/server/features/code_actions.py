@@ -19,15 +19,17 @@ def register(server: Server) -> None:
         if params.text_document.uri not in server.documents:
             return None
         view = await server.view(params.text_document.uri, complete=not _resolves_edits(server))
-        return await asyncio.to_thread(_offer, server, view, params)
+        here = view.at(params.range.start)
+        return await asyncio.to_thread(_offer, server, here, params) if here else None
 
     async def resolve(chosen: lsp.CodeAction) -> lsp.CodeAction:
         match chosen.data:
             case {"uri": str(uri), "version": version, "span": [int(start), int(end)]} if chosen.edit is None:
                 view = await server.view(uri, complete=True)
-                if view.version != version:
+                here = view.at(server.structure(chosen.data["at"], lsp.Position)) if "at" in chosen.data else view
+                if view.version != version or here is None:
                     raise content_modified()
-                return await asyncio.to_thread(_resolved, view, Span(start, end), chosen)
+                return await asyncio.to_thread(_resolved, here, Span(start, end), chosen)
         return chosen
 
     kinds = sorted({kind for provided, _ in providers() for kind in provided})
@@ -52,7 +54,7 @@ def _offer(server: Server, view: View, params: lsp.CodeActionParams) -> list[lsp
             command=action.command,
         )
         if action.edit and _resolves_edits(server):
-            result.data = {"uri": view.uri, "version": view.version, "span": list(selection)}
+            result.data = {"uri": view.uri, "version": view.version, "span": list(selection), "at": params.range.start}
         elif action.edit:
             try:
                 result.edit = action.edit()

@@ -10,16 +10,16 @@ from lsprotocol import types as lsp
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.actions.extract_model import REPORT, extracted
 from onnx_lsp.server.core import Server, path_of
-from onnx_lsp.syntax.text import Span
 from onnx_lsp.workspace.detaching import detached, write_weights
 
 
 def register(server: Server) -> None:
     async def report(argument: dict[str, Any]) -> None:
-        view, path = await server.view(argument["uri"], complete=True), path_of(argument["target"])
-        if view.version != argument["version"]:
+        selection, path = server.structure(argument["range"], lsp.Range), path_of(argument["target"])
+        view = (await server.view(argument["uri"], complete=True)).at(selection.start)
+        if view is None or view.version != argument["version"]:
             raise OnnxLspError("the model changed while a part of it was extracted; extract it again")
-        part = await asyncio.to_thread(extracted, view, Span(*argument["span"]), argument["upstream"])
+        part = await asyncio.to_thread(extracted, view, view.span(selection), argument["upstream"])
         weights = view.snapshot.inference.environment.weights
         if path and weights and (moves := (await asyncio.to_thread(detached, part.text, path))[1]):
             async with server.working_on(f"Writing the weights of {path.name}"):

@@ -12,7 +12,9 @@ from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.rules.settings import Layer
 from onnx_lsp.server.core import Server, model_path_of, path_of
 from onnx_lsp.server.documents import OpenDocument
+from onnx_lsp.server.host_documents import HostDocument
 from onnx_lsp.workspace.documents import TEXT_SUFFIXES
+from onnx_lsp.workspace.embedded.hosts import HOST_LANGUAGES
 from onnx_lsp.workspace.host import FileHost
 
 _SECTION = "onnx-lsp"
@@ -45,7 +47,10 @@ def register(server: Server) -> None:
         if item.uri in server.documents:
             server.documents[item.uri].close()
         host = FileHost(path.parent if path else None, settings.layers(item.uri), open_text=open_text)
-        document = server.documents[item.uri] = OpenDocument(item, path, host, publish, server.working_on)
+        kind = HostDocument if item.language_id in HOST_LANGUAGES else OpenDocument
+        document = server.documents[item.uri] = kind(item, path, host, publish, server.working_on)
+        if isinstance(document, HostDocument):
+            document.is_enabled = lambda: server.preferences.get(item.uri, {}).get("embedded") is not False
         settings.fetch(document)
         refresh_users_of(document)
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from onnx_lsp.syntax import tokens
 from onnx_lsp.syntax.recovery import SIGNATURE
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.workspace.embedded import templates
+from onnx_lsp.workspace.embedded.afterwork import excused_by
 from onnx_lsp.workspace.embedded.literals import quoted_runs
 from onnx_lsp.workspace.embedded.snippets import Quoting, Run, Snippet
 
@@ -27,10 +29,11 @@ _JOINED_AFTER = re.compile(r"(?:sv?\b)?+\s*+(?:[A-Za-z_]|[\s)}]*+(?:\+|<<))")
 _ASSIGNED = re.compile(rf"(\w+)\s*(?:\[\s*\]\s*)?[={{(]\s*{_WRAPPER}\Z")
 _NEARBY = 200
 _USES_WITHIN = 4000
-# onnx's C++ parser also reads a lone type, tensor or attribute, which are no models.
+# onnx's C++ parser also reads a lone type, tensor, attribute or list of attributes, which are no models.
 _TYPE = rf"(?:{'|'.join(tokens.TYPE_WORDS)})\b"
 _SMALLER_THAN_A_NODE = re.compile(
-    rf"{tokens.TRIVIA}(?:{_TYPE}\s*[\[({{]|{tokens.NAME}\s*(?::\s*\w+\s*)?=\s*(?:[-0-9\"\[@]|{_TYPE}|{SIGNATURE.pattern}))"
+    rf"{tokens.TRIVIA}(?:{_TYPE}\s*[\[({{]|<\s*\w+\s*(?::\s*\w+\s*)?="
+    rf"|{tokens.NAME}\s*(?::\s*\w+\s*)?=\s*(?:[-0-9\"\[@]|{_TYPE}|{SIGNATURE.pattern}))"
 )
 
 
@@ -43,11 +46,12 @@ def snippets_in(text: str) -> Iterator[Snippet]:
         if not is_marked and not templates.has_header(snippet.text):
             continue
         if not _SMALLER_THAN_A_NODE.match(snippet.text):
-            before, after = _neighbours(text, Span(group[0].start(), group[-1].end()))
+            rest = text[group[-1].end() : group[-1].end() + _USES_WITHIN].partition("\n}")[0]
+            before, after = _neighbours(text[max(group[0].start() - _NEARBY, 0) : group[0].start()], rest)
             snippet = (
                 templates.as_template_if_one(snippet) if is_marked else templates.found_by_header(snippet) or snippet
             )
-            yield snippet.extended(before=before, after=after)
+            yield replace(snippet.extended(before=before, after=after), excused=excused_by(rest))
 
 
 def _adjacent_literals(text: str) -> Iterator[list[re.Match[str]]]:
@@ -69,12 +73,11 @@ def _runs(literal: re.Match[str]) -> Iterator[Run]:
         yield Run(literal["raw"], Span(*literal.span("raw")), Quoting(f'){literal["mark"]}"'))
 
 
-def _neighbours(text: str, span: Span) -> tuple[bool, bool]:
+def _neighbours(lead: str, rest: str) -> tuple[bool, bool]:
     """Whether more text is put before it and after it: right there, or through the variable that takes it."""
-    lead = text[max(span.start - _NEARBY, 0) : span.start]
-    before, after = bool(_JOINED_BEFORE.search(lead)), bool(_JOINED_AFTER.match(text, span.end))
+    before, after = bool(_JOINED_BEFORE.search(lead)), bool(_JOINED_AFTER.match(rest))
     if variable := _ASSIGNED.search(lead):
-        name, rest = variable[1], text[span.end : span.end + _USES_WITHIN].partition("\n}")[0]
+        name = variable[1]
         before |= bool(re.search(rf"(?:\+=?|<<)\s*{_WRAPPER}{name}\b(?!\s*\()", rest))
         after |= bool(re.search(rf"\b{name}\s*\)?\s*(?:\+|\.(?:append|replace|insert)\b)", rest))
     return before, after

@@ -15,8 +15,9 @@ from onnx_lsp.rules.context import Cancelled
 from onnx_lsp.rules.finding import Finding
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.embedded import cpp, markdown, python
-from onnx_lsp.workspace.embedded.holes import certain_findings, with_stand_ins
+from onnx_lsp.workspace.embedded.holes import certain_findings
 from onnx_lsp.workspace.embedded.snippets import EmbeddedSource, Snippet
+from onnx_lsp.workspace.embedded.stand_ins import with_stand_ins
 from onnx_lsp.workspace.formats.inline_weights import InlineWeights
 from onnx_lsp.workspace.formats.kinds import host_language
 from onnx_lsp.workspace.host import FileHost
@@ -28,7 +29,7 @@ class _Finder(NamedTuple):
 
 
 # By the protocol's language id.
-LANGUAGES = {
+HOST_LANGUAGES = {
     "python": _Finder(python.SIGN, python.snippets_in),
     "cpp": _Finder(cpp.SIGN, cpp.snippets_in),
     "c": _Finder(cpp.SIGN, cpp.snippets_in),
@@ -43,7 +44,7 @@ _NO_FOLDER = InlineWeights(None)
 
 @cache
 def _sign(language: str) -> re.Pattern[str]:
-    return re.compile(LANGUAGES[language].sign)
+    return re.compile(HOST_LANGUAGES[language].sign)
 
 
 def may_hold_text(text: str, language: str) -> bool:
@@ -78,7 +79,7 @@ def analyze_host(
     host.pinned = {key: "" for key in _FOR_MODEL_FILES if key not in asked}
     host.use_weights(_NO_FOLDER)
     earlier = {snapshot.text: snapshot for snapshot in previous}
-    for snippet in map(with_stand_ins, LANGUAGES[language].snippets_in(source.text)):
+    for snippet in map(with_stand_ins, HOST_LANGUAGES[language].snippets_in(source.text)):
         if should_stop():
             raise Cancelled
         inner = EmbeddedSource(snippet, source)

@@ -14,6 +14,7 @@ from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK
 from onnx_lsp.syntax.tree import TreeKind
 from onnx_lsp.workspace.embedded import templates
+from onnx_lsp.workspace.embedded.afterwork import excused_by
 from onnx_lsp.workspace.embedded.literals import python_runs
 from onnx_lsp.workspace.embedded.snippets import Snippet, hole
 
@@ -29,17 +30,6 @@ _NEUTRAL_METHODS = ("strip", "lstrip", "rstrip", "encode", "expandtabs")
 _FILLING_METHODS = {
     **dict.fromkeys(("format", "format_map"), templates.with_braces),
     **dict.fromkeys(("substitute", "safe_substitute"), templates.with_dollars),
-}
-# Code near the call that completes a model after parsing, and the rules that it may satisfy.
-_COMPLETIONS = {
-    re.compile(
-        r"initializers\s*=|(?:initializer|input|node)s?\.(?:app|ext|add|ins)|(?:_branch|body)\s*=\s*[\w.]+\s*[,)]"
-    ): (
-        "undefined-name",
-        "unused-value",
-    ),
-    re.compile(r"functions\s*=|functions\.(?:app|ext|add)"): ("unknown-function", "unknown-operator"),
-    re.compile(r"opset_imports?(?:\.(?:app|ext|add)|\[)"): ("missing-import", "operator-not-in-opset"),
 }
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Module)
 _HOPS = 4  # from one variable to the next
@@ -111,7 +101,7 @@ class _Module:
     def _excused(self, node: ast.expr) -> frozenset[str]:
         scope = self._scope(node)
         code = self._source.text if isinstance(scope, ast.Module) else self._span(scope).of(self._source.text)
-        return frozenset(rule for pattern, rules in _COMPLETIONS.items() if pattern.search(code) for rule in rules)
+        return excused_by(code)
 
     def _fates(self, node: ast.expr, snippet: Snippet, hops: int, *, is_at_home: bool = False) -> Iterator[_Fate]:
         """What becomes of a value, on each way that it takes. Literals are joined only where they stand together."""

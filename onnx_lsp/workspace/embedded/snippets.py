@@ -5,8 +5,9 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from onnx_lsp.errors import OnnxLspError
@@ -14,6 +15,14 @@ from onnx_lsp.syntax.text import Edit, Encoding, Source, Span
 from onnx_lsp.syntax.tree import TreeKind
 
 HOLE = "\ufffc"  # stands for text that only running the host would tell
+
+
+class Reach(IntEnum):
+    """How much of a text its holes may bear on."""
+
+    ITEM = 0  # the node, the declaration or the header that each stands in
+    NAMES = 1  # they may hold whole items, and so define any name
+    ANYTHING = 2  # they open or close brackets
 
 
 class Quoting(NamedTuple):
@@ -24,13 +33,16 @@ class Quoting(NamedTuple):
     is_one_line: bool = False
     doubled: str = ""  # characters that a template needs twice
 
-    def spelt(self, text: str) -> str:
+    def spelt(self, text: str, *, is_last: bool) -> str:
+        """`is_last` says that the closing quotes may come right after the text."""
         for character in self.doubled:
             text = text.replace(character, character * 2)
+        mark = self.closer[:1]
+        would_close = bool(mark) and (self.closer in text or (is_last and mark != ")" and text.endswith(mark)))
         if self.escapes:
-            text = text.replace("\\", "\\\\").replace(self.closer, "".join(f"\\{mark}" for mark in self.closer))
+            text = text.replace("\\", "\\\\").replace(mark, "\\" * would_close + mark)
             return text.replace("\r", "").replace("\n", "\\n") if self.is_one_line else text
-        if (self.closer and self.closer in text) or (self.is_one_line and "\n" in text):
+        if would_close or (self.is_one_line and "\n" in text):
             raise OnnxLspError("this change cannot be written inside this kind of string")
         return text
 
@@ -57,6 +69,7 @@ class Snippet:
     runs: tuple[Run, ...]  # at least one, in the order of the host
     kind: TreeKind | None = None
     excused: frozenset[str] = frozenset()  # rules that the host may well satisfy after parsing
+    reach: Reach = Reach.ITEM
 
     @cached_property
     def text(self) -> str:
@@ -99,20 +112,14 @@ class Snippet:
 
     def spelt(self, edit: Edit) -> str:
         """The edit's text as the host must hold it. It may touch only one literal, and no hole."""
-        (start, end), is_empty = edit.span, edit.span.start == edit.span.end
-        runs = self.runs[self._index(start, is_end=is_empty) : self._index(end, is_end=True) + 1]
-        gaps = (
-            self._gaps[index] for index in range(self._index(start, is_end=is_empty), self._index(end, is_end=True))
-        )
-        if is_empty and runs[0].quoting is None and runs[0] is not self.runs[-1]:
-            runs = self.runs[self._index(start, is_end=False) :][:1]
-        if runs[0].quoting is None or any(run.quoting is None for run in runs) or any(gaps):
+        start, end = edit.span
+        first, last = self._index(start, is_end=start == end), self._index(end, is_end=True)
+        runs = self.runs[first : last + 1]
+        quoting = runs[0].quoting
+        is_whole = all(after.quoting and run.span.end == after.span.start for run, after in pairwise(runs))
+        if quoting is None or not is_whole or HOLE in edit.text:
             raise OnnxLspError("this change would reach beyond one piece of the string")
-        return runs[0].quoting.spelt(edit.text)
-
-    @cached_property
-    def _gaps(self) -> list[bool]:
-        return [run.span.end != after.span.start for run, after in zip(self.runs, self.runs[1:], strict=False)]
+        return quoting.spelt(edit.text, is_last=end == self._starts[last] + len(runs[-1].text))
 
     def rewritten(self, edits: Iterable[tuple[Span, str]], *, as_holes: bool = False) -> Snippet:
         """The edits are in order, and none is empty. One that puts in a HOLE makes a hole."""
@@ -169,6 +176,9 @@ class EmbeddedSource(Source):
 
     def offset(self, line: int, column: int, encoding: Encoding = "utf-32") -> int:
         return self.snippet.inner(self.host.offset(line, column, encoding))
+
+    def holds(self, line: int, column: int, encoding: Encoding) -> bool:
+        return self.snippet.holds(self.host.offset(line, column, encoding))
 
     def spelt(self, edit: Edit) -> str:
         return self.snippet.spelt(edit)

@@ -14,6 +14,7 @@ _HEADER = re.compile(rf"{tokens.TRIVIA}<{tokens.TRIVIA}(?=(?:{_KEYS})\s*:)[^>]*?
 _BRACES = re.compile(r"\{\{|\}\}|\{(?:[^{}]|\{[^{}]*\})*+\}")
 _PERCENT = re.compile(r"%%|%(?:\([^)]*\))?[-+#0-9.*]*+(?:hh|ll|[hlLz])?[a-zA-Z]")
 _DOLLAR = re.compile(r"\$\$|\$\w+|\$\{\w+\}")
+_PLACEHOLDER = re.compile(r"\{(?!(?i:inf|infinity|nan)\})[A-Za-z_]\w*\}")
 _NOT_CODE = re.compile(rf"{tokens.LINE_STRING}|#[^\n]*")
 
 
@@ -43,6 +44,7 @@ _TELLTALES: dict[re.Pattern[str], Callable[[Snippet], Snippet]] = {
     re.compile(r"\{\{"): with_braces,
     _PERCENT: with_percents,
     _DOLLAR: with_dollars,
+    _PLACEHOLDER: lambda snippet: filled(snippet, _PLACEHOLDER),
 }
 
 
