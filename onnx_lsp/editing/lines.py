@@ -113,6 +113,9 @@ def spans_to_remove(text: str, whole: Span | None, items: Sequence[Span], remove
     """Some items of a list with the commas that they leave over, and with its brackets if no item is left."""
     last_kept = next((index for index in reversed(range(len(items))) if index not in removed), -1)
     if last_kept < 0 and whole:
+        if not _SETTING.search(text, *whole):
+            yield whole
+            return
         yield from (Span(whole.start, whole.start + 1), Span(whole.end - 1, whole.end))
     for index, item in enumerate(items):
         if index in removed:

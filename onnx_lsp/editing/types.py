@@ -103,7 +103,7 @@ def _appended(source: Source, site: Site, brace: int, added: list[str]) -> list[
         return [Edit(values.span.shifted(site.origin), block)]
     if lines.starts_line(source.text, brace):
         return [lines.insertion(brace, block + line_break)]
-    return [Edit(Span(lines.before_blanks(source.text, brace), brace), line_break + block + line_break)]
+    return [Edit(Span(lines.before_blanks(source.text, brace), brace), f" {block} ")]
 
 
 def is_known(node: Node, functions: Container[Callee]) -> bool:

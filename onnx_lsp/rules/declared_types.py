@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from onnx_lsp import limits
@@ -19,6 +19,8 @@ from onnx_lsp.shapes.declared import DimNames, contradicts, fact_of_type, misnam
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.text import Edit, Span
+
+_TRACED = 2_000  # stale values, to their causes; a keystroke has no time for more
 
 rule(
     "declared-type",
@@ -48,13 +50,19 @@ rule(
 
 @words("declared-type")
 def stale_results(context: Context, occurrences: list[Occurrence]) -> Iterator[Finding]:
-    scopes = {occurrence.site: occurrence.scope for occurrence in occurrences}
+    scopes = {site: scope for scope, site in {found.scope: found.site for found in occurrences}.items()}
     stale = [one for site, scope in scopes.items() for one in _stale_parameters(context, site, scope)]
+    *groups, last = by_cause([*stale, *_stale_in(occurrences[:_TRACED])], scopes) or [[]]
+    yield from (_finding(context, group) for group in groups[: limits.FINDINGS])
+    if last:
+        yield _finding(context, last, occurrences[_TRACED:])
+
+
+def _stale_in(occurrences: Sequence[Occurrence]) -> Iterator[Stale]:
     for occurrence in occurrences:
         site, scope, index, _ = occurrence
         name, inferred = occurrence.node.outputs[occurrence.position], occurrence.outcome.outputs[occurrence.position]
-        stale += (Stale(site, *misfit, inferred, index) for misfit in _misfits(scope, name, inferred))
-    return (_finding(context, group) for group in by_cause(stale, scopes)[: limits.FINDINGS + 1])
+        yield from (Stale(site, *misfit, inferred, index) for misfit in _misfits(scope, name, inferred))
 
 
 @check
@@ -119,7 +127,7 @@ def _stops_a_run(stale: Stale) -> bool:
     return contradicts(written, stale.inferred)
 
 
-def _finding(context: Context, group: list[Stale]) -> Finding:
+def _finding(context: Context, group: list[Stale], untraced: Sequence[Occurrence] = ()) -> Finding:
     error = next(filter(_stops_a_run, group), None)
     shown = error or group[0]
     site, role, index, _, inferred, _ = shown
@@ -134,8 +142,10 @@ def _finding(context: Context, group: list[Stale]) -> Finding:
     if more := len(group) - 1:
         message += f" ({more:,} more declaration{'s are' if more > 1 else ' is'} stale for the same reason)"
         related += [Related(_type_span(one), f"this one is {one.inferred}") for one in group[:6] if one is not shown]
+    if untraced:
+        message += f"; {len(untraced):,} more are stale further on"
     code = "declared-type" if error else "declared-dimension"
-    return Finding(code, _type_span(shown), message, tuple(related), _fixes(group), f"it is {inferred}")
+    return Finding(code, _type_span(shown), message, tuple(related), _fixes(group, untraced), f"it is {inferred}")
 
 
 def _agreement(stale: Stale) -> str:
@@ -153,13 +163,14 @@ def _type_span(stale: Stale) -> Span:
     return Span(start, start + (declaration.type.length if declaration.type else declaration.length))
 
 
-def _fixes(group: list[Stale]) -> tuple[Fix, ...]:
-    places = [(one.site, one.role, one.item) for one in group if one.role != "inputs"]
+def _fixes(group: list[Stale], untraced: Sequence[Occurrence]) -> tuple[Fix, ...]:
+    places = [one.place for one in group if one.role != "inputs"]
     # The model's outputs are a promise to its callers. If only they are off, a node is as likely to be wrong.
     is_safe = any(role == "values" or site.parent for site, role, _ in places)
     title = "Update the stale declarations" if len(places) > 1 else f"Update the declared type of `{group[0].name}`"
-    return (Fix(title, safe=is_safe, make=with_inferred_types, subject=places),) if places else ()
+    return (Fix(title, safe=is_safe, make=with_inferred_types, subject=(places, untraced)),) if places else ()
 
 
-def with_inferred_types(context: Context, groups: list[list[Place]]) -> Iterator[Edit]:
+def with_inferred_types(context: Context, subjects: list[tuple[list[Place], Sequence[Occurrence]]]) -> Iterator[Edit]:
+    groups = (chain(places, (one.place for one in _stale_in(untraced))) for places, untraced in subjects)
     return retyped(unbound(context.inference), dict.fromkeys(chain.from_iterable(groups)))

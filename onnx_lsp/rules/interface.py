@@ -125,5 +125,5 @@ def _fixes(code: str, span: Span, place: Place, scope: Scope) -> tuple[Fix, ...]
     fact = scope.fact(name)
     is_known = fact.declaration() and (fact.shape is not None or fact.kind != "tensor")
     if code in ("missing-type", "unknown-rank") and role == "outputs" and is_known:
-        return (Fix(f"Give `{name}` its inferred type", safe=True, make=with_inferred_types, subject=[place]),)
+        return (Fix(f"Give `{name}` its inferred type", safe=True, make=with_inferred_types, subject=([place], ())),)
     return ()

@@ -25,6 +25,10 @@ class Stale(NamedTuple):
     node: int = PARAMETER
 
     @property
+    def place(self) -> tuple[Site, DeclarationRole, int]:
+        return self.site, self.role, self.item
+
+    @property
     def name(self) -> str:
         return self.site.declarations(self.role)[self.item].name
 

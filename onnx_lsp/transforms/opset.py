@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import pairwise
 
 import onnx
@@ -16,11 +17,15 @@ from onnx_lsp.graph.schemas import Schema
 from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.shapes.declared import contradicts
 from onnx_lsp.shapes.dim_text import is_nameable, show
-from onnx_lsp.shapes.facts import Fact
+from onnx_lsp.shapes.facts import ANYTHING, Fact, join, refine
+from onnx_lsp.shapes.outcomes import Outcome
+from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.text import Edit
-from onnx_lsp.syntax.tree import Pair
+from onnx_lsp.syntax.tree import Graph, Pair
 from onnx_lsp.transforms import versions
 from onnx_lsp.transforms.draft import Draft
+
+_MISFITS = ("wrong-arity", "unknown-attribute", "missing-attribute", "attribute-type")
 
 
 def default_imports(site: Site) -> list[Pair]:
@@ -41,16 +46,17 @@ def with_opset(draft: Draft, opset: int) -> Draft:
     if any(version not in known for version in (opset, *(default_imports(site)[-1].value for site in tops))):
         raise OnnxLspError(f"the opset can be changed only from and to opsets {known[0]} to {known[-1]}")
     edits: list[Edit] = []
+    calls = _calls(draft)
     dropped: dict[int, set[str]] = {}  # operands that became attributes, by the number of their graph
     for number, top in enumerate(top_level_sites(draft.tree)):
         if imports := default_imports(top):
             edits += (Edit(pair.value_span.shifted(top.origin), str(opset)) for pair in imports)
             edits += _ir_version(top, opset)
-            for node in _carried_over(draft, top, int(imports[-1].value), opset):
+            for node in _carried_over(draft, top, calls, int(imports[-1].value), opset):
                 edits += node.edits(draft.source)
                 dropped.setdefault(number, set()).update(set(node.node.inputs) - set(node.inputs))
     after = draft.edited(edits)
-    if errors := after.new_errors(draft, "runtime-operator"):
+    if errors := after.new_errors(draft, "runtime-operator", "beyond-spec", "ignored-attribute"):
         raise OnnxLspError(f"cannot change to opset {opset}: {errors[0].message}")
     _require_same_types(draft, after, opset)
     tops = top_level_sites(after.tree)
@@ -70,7 +76,31 @@ def _ir_version(site: Site, opset: int) -> Iterator[Edit]:
         yield Edit(entry.value_span.shifted(site.origin), str(needed))
 
 
-def _carried_over(draft: Draft, top: Site, old: int, new: int) -> Iterator[NodeDraft]:
+def _calls(draft: Draft) -> dict[Graph, list[Scope]]:
+    """For each function and body, its inference at every place that the model reaches it from."""
+    found: dict[Graph, list[Scope]] = {}
+    pending = [draft.inference.main] if draft.inference.main and draft.tree.functions else []
+    seen = set(pending)
+    while pending:
+        for outcome in pending.pop().outcomes:
+            for scope in (outcome.callee, *(outcome.bodies or {}).values()):
+                if scope and scope not in seen:
+                    seen.add(scope)
+                    pending.append(scope)
+                    found.setdefault(scope.graph, []).append(scope)
+    return found
+
+
+def _operands(alone: Outcome, calls: list[Outcome]) -> list[Fact | None]:
+    """A function alone knows no shapes, but all of its calls may agree on them."""
+    facts = list(alone.inputs)
+    for position, fact in enumerate(facts):
+        passed = [call.inputs[position] or ANYTHING for call in calls]
+        facts[position] = refine(fact, reduce(join, passed)) if fact and passed else fact
+    return facts
+
+
+def _carried_over(draft: Draft, top: Site, calls: dict[Graph, list[Scope]], old: int, new: int) -> Iterator[NodeDraft]:
     names = Names(value_names(top))
     steps: dict[str, list[tuple[Schema, Schema]]] = {}
     for site in top.walk():
@@ -80,8 +110,11 @@ def _carried_over(draft: Draft, top: Site, old: int, new: int) -> Iterator[NodeD
             try:
                 if not domain and name not in steps:
                     steps[name] = _steps(name, old, new)
-                if not domain and steps[name]:
-                    changed = NodeDraft(site, index, names, scope.outcomes[index].inputs if scope else ())
+                outcome = scope.outcomes[index] if scope else None
+                # A node that does not fit the old opset may be written for the new one, and stays as it is.
+                if not domain and steps[name] and not (outcome and any(p.code in _MISFITS for p in outcome.problems)):
+                    called = [call.outcomes[index] for call in calls.get(site.graph, ())]
+                    changed = NodeDraft(site, index, names, _operands(outcome, called) if outcome else ())
                     for source, target in steps[name]:
                         versions.step(changed, source, target)
                     yield changed

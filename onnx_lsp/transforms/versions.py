@@ -137,6 +137,50 @@ def _reduction(node: NodeDraft, is_up: bool) -> None:
         node.set_operand(1, "")
 
 
+@_change("Reshape", 14)
+def _reshape(node: NodeDraft, is_up: bool) -> None:
+    """`allowzero` does nothing for a shape that has no 0."""
+    sizes = _constants(node, 1)
+    if not is_up and sizes is not None and all(isinstance(size, int) and size for size in sizes):
+        node.attributes.pop("allowzero", None)
+
+
+@_change("Shape", 15)
+def _shape(node: NodeDraft, is_up: bool) -> None:
+    if is_up or not node.attributes:
+        return
+    start, end = node.value("start", 0), node.value("end")
+    sizes = range(_rank(node))[start:end]
+    result, node.outputs[0] = node.outputs[0], node.fresh("all")
+    node.attributes.clear()
+    indices = node.constant("axes", "int64", tuple(sizes))
+    node.after.append(f"{spell(result)} = Gather ({spell(node.outputs[0])}, {spell(indices)})")
+
+
+@_change("AveragePool MaxPool LpPool", 22)
+def _pooling(node: NodeDraft, is_up: bool) -> None:
+    """22 drops a last window that would start in the padding. Runtimes always did, but the older spec keeps it."""
+    if is_up or not node.value("ceil_mode", 0):
+        return
+    kernel, shape = node.value("kernel_shape"), (node.operand(0) or ANYTHING).shape
+    ones = (1,) * len(kernel)
+    pads, dilations = node.value("pads", (0, 0) * len(kernel)), node.value("dilations", ones)
+    for axis, stride in enumerate(node.value("strides", ones)):
+        reach, size = (kernel[axis] - 1) * dilations[axis] + 1, shape[2 + axis] if shape else None
+        overhang = (
+            (reach - size - pads[axis] - pads[len(kernel) + axis]) % stride if isinstance(size, int) else stride - 1
+        )
+        if pads[len(kernel) + axis] + overhang >= reach:
+            raise OnnxLspError("before opset 22, its last window may start in the padding")
+
+
+@_change("Clip", 11)
+def _clip(node: NodeDraft, is_up: bool) -> None:
+    low, high = _constants(node, 1), _constants(node, 2)
+    if not is_up and low and high and all(isinstance(limit, float) for limit in (*low, *high)) and low > high:
+        raise OnnxLspError("before opset 11, `min` may not be greater than `max`")
+
+
 @_change("Slice", 10)
 def _slice(node: NodeDraft, is_up: bool) -> None:
     if not is_up and node.operand(4):
@@ -198,8 +242,19 @@ def _dft(node: NodeDraft, is_up: bool) -> None:
         node.attributes["axis"] = -2
 
 
+@_change("Dropout", 10)
+def _dropout_mask(node: NodeDraft, _: bool) -> None:
+    """10 changed the type of the mask, and 12 what it holds outside training."""
+    graph = node.site.graph
+    if mask := "".join(node.outputs[1:]):
+        if mask in graph.outputs.by_name or any(mask in other.reads for other in graph.nodes):
+            raise OnnxLspError("its mask is used, and opsets 10 and 12 changed that")
+        node.outputs[1] = ""
+
+
 @_change("Dropout", 12)
 def _dropout(node: NodeDraft, is_up: bool) -> None:
+    _dropout_mask(node, is_up)
     if not is_up:
         if node.operand(2) and _constants(node, 2) != (0,):
             raise OnnxLspError("training mode exists only from opset 12")

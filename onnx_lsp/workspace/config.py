@@ -28,13 +28,13 @@ def _read(path: Path, _: Stamp) -> Layer | None:
         if not is_ours and "onnx-lsp" not in text:
             return None
         values: object = tomllib.loads(text)
-    except (OSError, ValueError) as error:
-        return (
-            Layer({}, path.parent, path.name, error=f"it cannot be read: {error}")
-            if is_ours or isinstance(error, tomllib.TOMLDecodeError)
-            else None
-        )
+    except (OSError, UnicodeError) as error:
+        return Layer({}, path.parent, path.name, error=f"it cannot be read: {error}") if is_ours else None
+    except (ValueError, RecursionError) as error:
+        return Layer({}, path.parent, path.name, error=f"it cannot be read: {error}")
     if not is_ours and isinstance(values, dict):
         tools = values.get("tool")
         values = tools.get("onnx-lsp") if isinstance(tools, dict) else None
-    return Layer(values, path.parent, path.name, shared=True) if isinstance(values, dict) else None
+    if isinstance(values, dict):
+        return Layer(values, path.parent, path.name, shared=True)
+    return None if values is None else Layer({}, path.parent, path.name, error="`tool.onnx-lsp` must be a table")

@@ -94,6 +94,15 @@ def test_more_findings_than_are_shown():
     assert fixed(f"g (float x) => (x) {{\n{dead}}}") == "g (float x) => (x) {\n}"
 
 
+def test_more_stale_declarations_than_are_traced():
+    declared = ", ".join(f"float[2] v{number}" for number in range(1, 2500))
+    nodes = "".join(f"v{number + 1} = Abs (v{number})\n" for number in range(2499))
+    text = f"g (float[3] v0) => (v2499) <{declared}> {{\n{nodes}}}"
+    (finding,) = snapshot_of(text).findings
+    assert "499 more are stale further on" in finding.message
+    assert apply_edits(text, finding.fixes[0].made(snapshot_of(text).context)) == text.replace("[2]", "[3]")
+
+
 def test_damaged_texts_converge():
     chance = random.Random(0)
     texts = [*EXAMPLES, *(rule.bad for rule in catalog().rules.values() if len(rule.bad) < 1000)]
