@@ -10,7 +10,7 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.ide.actions.compare import COMPARE
 from onnx_lsp.ide.comparison import reference_verdict
-from onnx_lsp.ide.costs import multiply_adds, parameter_count
+from onnx_lsp.ide.costs import Cost, multiply_adds, parameter_count
 from onnx_lsp.ide.markup import counted, one_line, shortened
 from onnx_lsp.ide.run_results import run_lens
 from onnx_lsp.ide.view import View
@@ -41,12 +41,18 @@ def _size(view: View, site: Site) -> Iterator[lsp.Command]:
         parts.append(_rounded(parameters, "parameter"))
     scope = view.snapshot.inference.scope_of(site)
     if scope and (cost := multiply_adds(scope)).known != 0:
-        if isinstance(cost.known, int):
-            work = _rounded(cost.known, "multiply-add")
-        else:
-            work = f"{shortened(dim_text.show(cost.known), _LONGEST_FORMULA)} multiply-adds"
-        parts.append(work if cost.is_whole else f"at least {work}")
+        parts.append(_work(cost))
     yield _label(" · ".join(parts))
+
+
+def _work(cost: Cost) -> str:
+    least = "at least " * (not cost.is_whole)
+    if isinstance(cost.known, int):
+        return least + _rounded(cost.known, "multiply-add")
+    if len(formula := dim_text.show(cost.known)) <= _LONGEST_FORMULA:
+        return f"{least}{formula} multiply-adds"
+    names = ", ".join(sorted(symbol.name for symbol in cost.known.symbols))
+    return f"multiply-adds depend on {shortened(names, _LONGEST_FORMULA)}"
 
 
 def _verdict(view: View, site: Site) -> Iterator[lsp.Command]:

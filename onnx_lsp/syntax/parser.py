@@ -264,6 +264,11 @@ class _Parser(Scanner):
             self.take(end or recovery.end_of_declaration(self.text, start, self.limit, closer))
             self._unread.append((self.last, True))
             declaration.length = self.last.end - start
+            # An unclosed quote may have led the reading past the end, into the next declarations.
+            if declaration.name_span.end > declaration.length:
+                declaration.name, declaration.name_span, declaration.tensor = "", NOWHERE, None
+            if declaration.type and declaration.type.length > declaration.length:
+                declaration.type = None
             self._give_up_if_hopeless()
             return declaration
         declaration.length = self.last.end - start

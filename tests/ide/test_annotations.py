@@ -88,6 +88,12 @@ def test_multiply_adds(inputs, node, work):
     assert titles(f"g ({inputs}) => () {{ y = {node} }}")[0] == f"1 node · {work} multiply-adds"
 
 
+def test_a_long_formula_gives_way_to_its_names():
+    rows, columns = "r" * 60, "c" * 59
+    title = titles(f"g (float[{rows},2] a, float[2,{columns}] b) => () {{ y = MatMul (a, b) }}")[0]
+    assert title.startswith(f"1 node · multiply-adds depend on {columns}, rrr")
+
+
 def test_the_lens_counts_calls_and_says_when_it_is_incomplete():
     text = """
         g (float[2,2] a, float[] u) => () <float[2,2] w = {1,2,3,4}, int64[1] s = {1}> {

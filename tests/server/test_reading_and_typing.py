@@ -84,7 +84,7 @@ async def test_a_changed_preference_refreshes_what_is_drawn(start_editor):
 async def test_in_a_long_text_typing_overtakes_a_request_for_all_of_it(editor):
     uri = editor.open("m.onnxtxt", TEXT + "\n" * 2000)
     await editor.diagnostics(uri)
-    overtaken = ask(editor, lsp.TEXT_DOCUMENT_FOLDING_RANGE, uri)
+    overtaken = asyncio.ensure_future(ask(editor, lsp.TEXT_DOCUMENT_FOLDING_RANGE, uri))
     while not overtaken.done():
         editor.change(uri, (0, 0), (0, 0), " ")
         await asyncio.sleep(0.01)

@@ -24,3 +24,8 @@ NODES = "{\n  a = Neg (x)\n  y = Neg (a)\n}"
 def test_one_message(text, words):
     (problem,) = parse(text).problems
     assert words in problem.message
+
+
+def test_the_parts_of_a_broken_declaration_lie_inside_it():
+    values = parse('g () => () <float[1] "a = {1}, string b = {"c"}> { }').main.values
+    assert len(values) == 2 and all(value.name_span.end <= value.length for value in values)
