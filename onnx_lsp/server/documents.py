@@ -106,7 +106,8 @@ class OpenDocument:
         while True:
             revision.readers += 1
             try:
-                snapshot = await asyncio.shield(revision.complete if complete else revision.early)
+                is_finished = revision.complete.done() and revision.complete.result() is not None
+                snapshot = await asyncio.shield(revision.complete if complete or is_finished else revision.early)
             finally:
                 revision.readers -= 1
             if snapshot is not None:

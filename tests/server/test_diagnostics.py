@@ -82,10 +82,25 @@ async def test_each_workspace_folder_has_its_own_settings(start_editor, tmp_path
     await editor.diagnostics(lax, lambda found: found[0].severity == lsp.DiagnosticSeverity.Hint)
 
 
+PULLING = lsp.ClientCapabilities(
+    workspace=lsp.WorkspaceClientCapabilities(diagnostics=lsp.DiagnosticWorkspaceClientCapabilities(True)),
+    text_document=lsp.TextDocumentClientCapabilities(diagnostic=lsp.DiagnosticClientCapabilities()),
+)
+
+
+async def test_a_second_pull_gets_the_findings_that_came_late(start_editor):
+    editor, refreshes = await start_editor(PULLING), []
+    editor.lsp.protocol.fm.features[lsp.WORKSPACE_DIAGNOSTIC_REFRESH] = lambda *_: refreshes.append(True)
+    text = HEADER + "g (float[2] x) => (float[2] y) { y = Abs (x) }"
+    (editor.root / "other.onnxtxt").write_text(text.replace("Abs", "Neg"))
+    uri = editor.open("a.onnxtxt", f'# onnx-lsp: reference = "other.onnxtxt"\n{text}')
+    await editor.until(lambda: refreshes)
+    params = lsp.DocumentDiagnosticParams(lsp.TextDocumentIdentifier(uri))
+    assert codes((await editor.lsp.text_document_diagnostic_async(params)).items) == ["reference-mismatch"]
+
+
 async def test_a_client_that_pulls_gets_nothing_pushed(start_editor):
-    pulling = lsp.TextDocumentClientCapabilities(diagnostic=lsp.DiagnosticClientCapabilities())
-    refreshing = lsp.WorkspaceClientCapabilities(diagnostics=lsp.DiagnosticWorkspaceClientCapabilities(True))
-    editor = await start_editor(lsp.ClientCapabilities(workspace=refreshing, text_document=pulling))
+    editor = await start_editor(PULLING)
     uri = editor.open("a.onnxtxt", MODEL)
     params = lsp.DocumentDiagnosticParams(lsp.TextDocumentIdentifier(uri))
     assert codes((await editor.lsp.text_document_diagnostic_async(params)).items) == ["shape-mismatch"]
