@@ -5,6 +5,7 @@ Each takes ONNX text, a path, a model, graph or function proto, an onnxscript fu
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +18,7 @@ from onnx_lsp.graph.restoring import restored
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.workspace.comparing import compare
 from onnx_lsp.workspace.documents import as_document
-from onnx_lsp.workspace.host import require_no_syntax_errors
+from onnx_lsp.workspace.models import require_no_syntax_errors
 
 __all__ = ["assert_isomorphic", "assert_isomorphic_function", "assert_isomorphic_graph", "assert_onnx_proto_equal"]
 
@@ -91,8 +92,6 @@ def _unwrapped(given: Any, conversion: str) -> Any:
     if hasattr(given, conversion):
         return getattr(given, conversion)()
     if type(given).__module__.partition(".")[0] == "onnx_ir":
-        import importlib
-
         return importlib.import_module("onnx_ir").to_proto(given)
     return given
 

@@ -18,10 +18,12 @@ from onnx_lsp.comparison.labels import Sides
 from onnx_lsp.comparison.options import Budget, Checkpoint, OutOfStepsError
 from onnx_lsp.comparison.pairing import Pairing
 from onnx_lsp.comparison.similarity import Features, similarity
+from onnx_lsp.comparison.untangling import untangle
 
 _LEAST_SIMILARITY = 0.36  # an equal label alone gives a third
 _TIE = 0.01
 _DOUBT = 0.4  # what a candidate loses if a rival is as good: it then waits for better evidence
+_TWINS = 0.9
 _ALL_PAIRS = 100  # the most candidates that are scored against each other
 _SKIPPED = 3  # how many inserted or removed nodes in a row a candidate may lie behind
 _Pair = tuple[int, int]
@@ -33,6 +35,8 @@ def align(features: Features, checkpoint: Checkpoint, seeds: Iterable[_Pair] = (
     with suppress(OutOfStepsError):  # the graphs have little in common; what is unpaired is reported in large pieces
         aligner.run(seeds)
     aligner.pairing.make_consistent()
+    with suppress(OutOfStepsError):
+        untangle(aligner.pairing, Budget(limits.ALIGNMENT_STEPS // 10, checkpoint))
     return aligner.pairing
 
 
@@ -70,7 +74,7 @@ class _Aligner:
         self._shore: dict[int, None] = {}  # paired, with unpaired neighbours on both sides
         self._new_shore: list[int] = []
         self._candidates: list[tuple[float, float, float, int, int]] = []
-        self._count = 0
+        self._count = self._offers = 0
 
     def run(self, seeds: Iterable[_Pair]) -> None:
         pairing, features = self.pairing, self._features
@@ -199,11 +203,17 @@ class _Aligner:
             rivals[ours].append(score)
             rivals[~theirs].append(score)
         is_crowd = len(scores) > _ALL_PAIRS  # zipped, so their rivals were never scored
+        self._offers += 1
         for (ours, theirs), score in scores.items():
-            if score >= _LEAST_SIMILARITY:
-                in_doubt = is_crowd or sum(rival > score - _TIE for rival in (*rivals[ours], *rivals[~theirs])) > 2
-                nearness = _distance(ours_flow, ours, theirs_flow, theirs)
-                heapq.heappush(self._candidates, (_DOUBT * in_doubt - score, nearness, score, ours, theirs))
+            if score < _LEAST_SIMILARITY:
+                continue
+            urgency, others = -score, (*rivals[ours], *rivals[~theirs])
+            if is_crowd or sum(rival > score - _TIE for rival in others) > 2:
+                # Among twins any choice is right, if each is followed through before the next is made: newest first.
+                is_twin = score >= _TWINS and max(others) < score + _TIE
+                urgency = _DOUBT - (1 + self._offers * 1e-9 if is_twin else score)
+            nearness = _distance(ours_flow, ours, theirs_flow, theirs)
+            heapq.heappush(self._candidates, (urgency, nearness, score, ours, theirs))
 
 
 def _alike(mine: list[Link], other: list[Link], our_colours: list[int], their_colours: list[int]) -> Iterable[_Pair]:

@@ -8,7 +8,8 @@ from functools import cached_property
 
 from onnx_lsp.comparison.alignment import align, namesakes
 from onnx_lsp.comparison.differences import Difference, differences_of
-from onnx_lsp.comparison.flow import ROOT, Flow, Reading, flatten, root_opsets
+from onnx_lsp.comparison.flattening import flatten, root_opsets
+from onnx_lsp.comparison.flow import ROOT, Flow, Reading
 from onnx_lsp.comparison.isomorphism import find_isomorphism
 from onnx_lsp.comparison.labels import Labels, contents_in
 from onnx_lsp.comparison.options import Checkpoint, Model, Options, OutOfStepsError, carry_on
@@ -23,6 +24,10 @@ class Outcome:
     pairing: Pairing
     signatures: Signatures
     differences: list[Difference]
+
+    def is_of(self, model: Model, reference: Model, options: Options) -> bool:
+        labels = self.pairing.labels
+        return (labels.ours.model, labels.theirs.model, labels.options) == (model, reference, options)
 
     @cached_property
     def values(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ import hashlib
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -37,6 +37,11 @@ class Gap(NamedTuple):
     reference_value: str
 
 
+class Sparse(Protocol):
+    def entries(self) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """Ascending places in the flat tensor, and the values there."""
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Contents:
     """Methods that read the values raise WeightsError if they cannot."""
@@ -44,6 +49,7 @@ class Contents:
     tensor: Tensor
     weights: Weights | None = None
     is_attribute: bool = False  # a float, or a list of them
+    sparse: Sparse | None = None  # the values, if the tensor only stands in for them
 
     @classmethod
     def of(cls, element: str, values: Sequence[Any], *, is_list: bool, is_attribute: bool = False) -> Contents:
@@ -84,11 +90,14 @@ class Contents:
         """Why the values cannot be read, if so. Of a weights file it reads one byte at most."""
         if self.tensor.external is None and self.tensor.data is None:
             return "the text leaves the values out"
-        if not tensor_faults.is_readable(self.tensor):
+        if not (self.sparse or tensor_faults.is_readable(self.tensor)):
             return "the literal is faulty"
         if self.tensor.external is None:
             return ""
         try:
+            if self.sparse:
+                self.sparse.entries()
+                return ""
             weights, (location, offset, length) = self._external()
             if offset + length > weights.size(location):
                 return f"`{location}` is too short"
@@ -111,6 +120,14 @@ class Contents:
             whole = tensors.tensor_to_array(self.tensor, None).reshape(-1)
             yield from (whole[start : start + size] for start in range(0, len(whole), size))
             return
+        if self.sparse:
+            places, values = self.sparse.entries()
+            for start in range(0, self.size, size):
+                piece = np.full(min(size, self.size - start), "" if self.element == "string" else 0, values.dtype)
+                inside = slice(*places.searchsorted((start, start + len(piece))))
+                piece[places[inside] - start] = values[inside]
+                yield piece
+            return
         weights, external = self._external()
         bits = tensors.bits_of(self.element) or 0
         for start in range(0, self.size, size):
@@ -121,7 +138,7 @@ class Contents:
 
     @property
     def _source(self) -> object:
-        return None if self.tensor.external is None else self.weights
+        return None if self.tensor.external is None else self.sparse or self.weights
 
     def digest(self, checkpoint: Checkpoint) -> bytes:
         known = _digests.get(self.tensor)

@@ -105,10 +105,11 @@ def _connections(
                         slot == RESULT or (0 <= slot < BODY and number(source) in replaced)
                     ):
                         yield number(vertex), number(source)
+                elif slot != CALLEE and flow.kind(source) not in _LEAVES:
+                    yield number(vertex), number(source)
                 elif source not in claimed:
                     # Edits far apart may share a new constant or function. It goes with the first of them.
-                    if slot == CALLEE or flow.kind(source) in _LEAVES:
-                        claimed.add(source)
+                    claimed.add(source)
                     yield number(vertex), number(source)
         for vertex in vertices:
             scope = flow.scopes[vertex]

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from onnx_lsp.comparison.contents import Contents, Gap
 from onnx_lsp.comparison.flow import ROOT, Flow
-from onnx_lsp.comparison.meanings import Meaning, Value
+from onnx_lsp.comparison.meanings import KERNEL_OPERANDS, Meaning, Value
 from onnx_lsp.comparison.options import Checkpoint, Options
 
 Sides = tuple[list[int], list[int]]
@@ -133,10 +133,23 @@ class Labels:
     def agree(self, ours: int, theirs: int) -> bool:
         if self.exact[0][ours] != self.exact[1][theirs]:
             return False
+        if not self.same_kernel_shape(ours, theirs):
+            return False
         if not self.is_open(ours):
             return True
         mine, other = self.ours.meanings[ours].attributes, self.theirs.meanings[theirs].attributes
         return all(self.same_value(value, other[name]) for name, value in mine.items())
+
+    def same_kernel_shape(self, ours: int, theirs: int) -> bool:
+        """Where one side leaves it out, its kernel has the say."""
+        mine, other = self.ours.meanings[ours].kernel_shape, self.theirs.meanings[theirs].kernel_shape
+        if mine == other:
+            return True
+        return (
+            _is_implied(self.theirs, theirs, mine)
+            if other is None
+            else mine is None and _is_implied(self.ours, ours, other)
+        )
 
     def same_value(self, ours: Value, theirs: Value) -> bool:
         if self._key(ours) != self._key(theirs):
@@ -150,6 +163,15 @@ class Labels:
         if ours in self.unreadable or theirs in self.unreadable:
             return None
         return ours.gap(theirs, self.options, self._checkpoint)
+
+
+def _is_implied(flow: Flow, convolution: int, kernel_shape: Value) -> bool:
+    node = flow.node(convolution)
+    slot = 1 + KERNEL_OPERANDS[node.operation.callee.name] if node else 0
+    kernel = next((source for at, source in flow.links[convolution] if at == slot), convolution)
+    contents, declaration = flow.meanings[kernel].contents, flow.declaration(kernel)
+    dims = contents.dims if contents else declaration and declaration.type and declaration.type.dims
+    return not dims or not all(isinstance(dim, int) for dim in dims[2:]) or dims[2:] == kernel_shape
 
 
 def contents_in(meaning: Meaning) -> Iterator[Contents]:

@@ -48,7 +48,6 @@ _SCAN_DEFAULTS = dict.fromkeys(
 _ACTIVATIONS = {"LSTM": ("Sigmoid", "Tanh", "Tanh"), "GRU": ("Sigmoid", "Tanh"), "RNN": ("Tanh",)}
 _GRID_MODES: dict[Value, str] = {"bilinear": "linear", "bicubic": "cubic"}
 _CONSTANT_ELEMENTS = {"value_float": "float", "value_int": "int64", "value_string": "string"}
-# The operand that holds the kernel, which `kernel_shape` only repeats.
 KERNEL_OPERANDS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "DeformConv": 1, "QLinearConv": 3}
 
 
@@ -68,6 +67,7 @@ class Meaning:
     opset: int | None = None
     commutative: bool = False
     broken: bool = False
+    kernel_shape: Value = None  # of a convolution, where it is optional and only repeats the shape of the kernel
 
     @property
     def contents(self) -> Contents | None:
@@ -94,7 +94,9 @@ def of_operator(operation: Operation, results: tuple[bool, ...], opset: int | No
         edition = False
     commutative = name in _COMMUTATIVE and not attributes.get("broadcast")
     results = results if name == "Split" else _trimmed(results)
-    return Meaning("node", (domain, name, overload), attributes, results, edition, opset, commutative)
+    kernel_shape = attributes.pop("kernel_shape", None) if name in KERNEL_OPERANDS else None
+    operator = (domain, name, overload)
+    return Meaning("node", operator, attributes, results, edition, opset, commutative, kernel_shape=kernel_shape)
 
 
 def of_call(operation: Operation, results: tuple[bool, ...], function: Graph, weights: Weights | None) -> Meaning:

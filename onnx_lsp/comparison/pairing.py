@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from onnx_lsp.comparison.flow import NONE, PARAMETER, ROOT, Link
+from onnx_lsp.comparison.flow import NONE, PARAMETER, Link
 from onnx_lsp.comparison.labels import Labels
 
 
@@ -87,9 +87,25 @@ class Pairing:
                 bodies = [body for body in ours.bodies(vertex) if self.forth[body] in theirs.bodies(partner)]
                 scopes += bodies
                 placed.update(bodies)
-        for vertex, _ in self:
-            if vertex not in placed and vertex != ROOT and ours.kind(vertex) != "constant":
+        strays = [vertex for vertex, _ in self if vertex not in placed]
+        for vertex in strays:
+            if ours.kind(vertex) != "constant":
                 self.part(vertex)
+        for vertex in strays:
+            if self.forth[vertex] != NONE and not self._serves_all_readers(vertex):
+                self.part(vertex)
+
+    def _serves_all_readers(self, constant: int) -> bool:
+        """A constant may stand in another scope than its partner, if all that read the partner could see it there."""
+        theirs, partner, home = self.theirs, self.forth[constant], self.forth[self.ours.scopes[constant]]
+        if home == NONE or self.back[theirs.scopes[partner]] == NONE:
+            return False
+        for _, reader in theirs.uses[partner]:
+            while reader not in (NONE, home):
+                reader = theirs.scopes[reader]
+            if reader == NONE:
+                return False
+        return True
 
 
 def _unplaced(links: list[Link]) -> list[Link]:

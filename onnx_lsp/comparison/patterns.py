@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from onnx_lsp import limits
-from onnx_lsp.comparison.flow import CALLEE, MEMBER, NONE, RESULT, ROOT, Flow, Link, Reading, flatten, root_opsets
+from onnx_lsp.comparison.flattening import flatten, root_opsets
+from onnx_lsp.comparison.flow import CALLEE, MEMBER, NONE, RESULT, ROOT, Flow, Link, Reading
 from onnx_lsp.comparison.labels import Labels
 from onnx_lsp.comparison.options import Budget, Checkpoint, Model, Options, OutOfStepsError, carry_on
 from onnx_lsp.errors import OnnxLspError

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from onnx_lsp import limits
 from onnx_lsp.comparison import meanings
 from onnx_lsp.comparison.comparing import Outcome
+from onnx_lsp.comparison.contents import Contents
 from onnx_lsp.comparison.differences import Difference
 from onnx_lsp.comparison.flow import NONE, ROOT
 from onnx_lsp.comparison.labels import contents_in
+from onnx_lsp.comparison.unsaid import CARRIED
 from onnx_lsp.graph import schemas
 from onnx_lsp.syntax.tree import Callee
 
@@ -170,9 +173,12 @@ class Plan:
         ours, theirs, pairing = self._ours, self._theirs, self.pairing
         copied = (*self.added, *(pairing.forth[vertex] for vertex in self.changed))
         for vertex in copied:
+            if any(name.startswith(CARRIED) for name in theirs.meanings[vertex].attributes):
+                return False
             for contents in contents_in(theirs.meanings[vertex]):
                 can_inline = contents.size <= limits.KNOWN_ELEMENTS and contents.is_readable
-                if contents.tensor.external is not None and not (shares_weights or can_inline):
+                is_shared = shares_weights and self.is_in_our_folder(contents)
+                if contents.tensor.external is not None and not (is_shared or can_inline):
                     return False
             if not self._means_the_same_here(vertex):
                 return False
@@ -185,6 +191,10 @@ class Plan:
             v != ROOT and v in ours.sites for v in self.changed
         )
         return not renames_function and not self._makes_a_cycle()
+
+    def is_in_our_folder(self, contents: Contents) -> bool:
+        """Not so for the weights that a binary reference holds inside itself."""
+        return not contents.sparse and replace(contents, weights=self._ours.model.weights).is_readable
 
     def _means_the_same_here(self, vertex: int) -> bool:
         meaning, node = self._theirs.meanings[vertex], self._theirs.node(vertex)

@@ -169,7 +169,8 @@ class Renderer:
         tensor = contents.tensor
         if tensor.external is None:
             return "..." if tensor.data is None else f"{{{tensor.data}}}"
-        if self._shares_weights or contents.size > limits.KNOWN_ELEMENTS or not contents.is_readable:
+        is_shared = self._shares_weights and self._plan.is_in_our_folder(contents)
+        if is_shared or contents.size > limits.KNOWN_ELEMENTS or not contents.is_readable:
             return f"[{', '.join(f'{quote(pair.key)}: {quote(str(pair.value))}' for pair in tensor.external)}]"
         return f"{{{', '.join(_literal_values(contents))}}}"
 

@@ -62,7 +62,9 @@ def similarity(features: Features, pairing: Pairing, ours: int, theirs: int) -> 
 
 
 def _label_likeness(labels: Labels, ours: int, theirs: int) -> float:
-    for (mine, other), likeness in ((labels.exact, 1.0), (labels.rough, 0.8), (labels.families, 0.6)):
+    if labels.agree(ours, theirs):
+        return 1.0
+    for (mine, other), likeness in ((labels.rough, 0.8), (labels.families, 0.6)):
         if mine[ours] == other[theirs]:
             return likeness
     return 0.0
@@ -91,7 +93,8 @@ def _side_likeness(
                 continue
             same_slot = slot == their_slot or max(slot, their_slot) <= PARAMETER
             offers.append((likeness if same_slot else likeness * (0.9 if 0 in (slot, their_slot) else 0.75), i, j))
-    total, taken = 0.0, set()
+    total = 0.0
+    taken: set[int] = set()
     for likeness, i, j in sorted(offers, reverse=True):
         if i not in taken and ~j not in taken:
             total += likeness

@@ -204,8 +204,11 @@ class _Change:
         else:
             if mine.results != other.results:
                 count, their_count = sum(mine.results), sum(other.results)
-                right = their_count if count != their_count else "other ones"
+                right = str(their_count) if count != their_count else "other ones"
                 yield f"{subject} gives {count} result{'s' * (count != 1)}, but {right} in the reference", None
+            if not self._labels.same_kernel_shape(self._vertex, self._partner):
+                message = self._of_value("kernel_shape", mine.kernel_shape, other.kernel_shape)
+                yield message, self._attribute_place("kernel_shape") or operator
             for name in sorted({*mine.attributes, *other.attributes}):
                 value, their_value = mine.attributes.get(name), other.attributes.get(name)
                 if (name in mine.attributes) != (name in other.attributes) or not self._labels.same_value(
@@ -239,6 +242,8 @@ class _Change:
         if isinstance(ours, Contents) and isinstance(theirs, Contents) and ours.type_text == theirs.type_text:
             gap = self._labels.gap(ours, theirs) if ours.is_inexact and not ours.is_attribute else None
             size = f" (they differ by {'at most ' * (ours.size > 1)}{gap.largest:.3g})" if gap else ""
+        if isinstance(ours, bytes) or isinstance(theirs, bytes):
+            return f"{subject} differs from the reference"
         opsets = self._mine.opset != self._other.opset and not self._attribute_place(name)
         where = f" at opset {self._mine.opset}" * opsets, f", at opset {self._other.opset}" * opsets
         return f"{subject} is {_shown(ours)}{where[0]}, but {_shown(theirs)} in the reference{where[1]}{size}"
@@ -275,8 +280,6 @@ def _shown(value: Value) -> str:
             return places.shortened(f"[{', '.join(map(_shown, value[:100]))}]")
         case str():
             return places.shortened(quote(value))
-        case bytes():
-            return "another type or graph"
     return str(value)
 
 

@@ -74,7 +74,7 @@ class Compared(NamedTuple):
         ours = self.outcome.pairing.ours
         if not ours.model.tree.has_errors:
             return self.outcome.differences
-        if any(meaning.broken for meaning in map(ours.meanings.__getitem__, ours.members[-1])):
+        if any(graph.broken for graph in ours.model.tree.graphs):
             return []
 
         def is_unread(vertex: int) -> bool:
@@ -106,12 +106,7 @@ def compared(context: Context) -> Compared:
     model, other = model_of(context.inference), model_of(reference.inference)
     options = options_of(context.settings)
     before: Outcome | None = context.memory.get(_MEMORY) or context.earlier.get(_MEMORY)
-    labels = before and before.pairing.labels
-    if (
-        before is None
-        or labels is None
-        or (labels.ours.model, labels.theirs.model, labels.options) != (model, other, options)
-    ):
+    if before is None or not before.is_of(model, other, options):
         before = compare_models(model, other, options, context.checkpoint, before)
     context.memory[_MEMORY] = before
     return Compared(reference, before)
@@ -150,9 +145,7 @@ def _finding(context: Context, result: Compared, difference: Difference, *, with
         Related(account.reference_span, account.reference_note, OtherFile(reference.path, reference.source)),
         *(Related(span, "this belongs to the same difference") for span in account.other_spans),
     )
-    shares_weights = (
-        folder is not None and reference.path.parent == folder and reference.path.suffix.startswith(".onnxt")
-    )
-    edits = adoption(result.outcome, context.source, difference, shares_weights=shares_weights) if with_fix else []
+    is_beside = reference.path.parent == folder
+    edits = adoption(result.outcome, context.source, difference, shares_weights=is_beside) if with_fix else []
     fixes = (Fix("Take the reference's version", tuple(edits)),) if edits else ()
     return Finding("reference-mismatch", account.span, account.message, related, fixes, account.kind)

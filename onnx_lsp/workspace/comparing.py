@@ -24,7 +24,8 @@ from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.workspace.diagnostics import Location, Note, locate
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
-from onnx_lsp.workspace.host import FileHost, overrides, require_no_syntax_errors
+from onnx_lsp.workspace.host import FileHost, overrides
+from onnx_lsp.workspace.models import require_no_syntax_errors
 from onnx_lsp.workspace.origins import Origin
 
 
