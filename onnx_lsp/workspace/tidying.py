@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,8 +15,11 @@ from onnx_lsp.syntax import literals
 from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
 from onnx_lsp.syntax.tree import Tree
 from onnx_lsp.workspace.documents import Document
-from onnx_lsp.workspace.formats.inline_weights import InlineWeights
+from onnx_lsp.workspace.formats.inline_weights import LOCATION, InlineWeights
 from onnx_lsp.workspace.models import tree_of
+
+# A comment that holds only while the literal before it is unchanged.
+_CARRIES = re.compile(r'[^\n]*?onnx-lsp: carry [^\n]*?"\$(?:sparse|shown)"')
 
 
 def tidied(document: Document) -> Document:
@@ -30,10 +34,15 @@ def tidied(document: Document) -> Document:
 
 
 def _large_literals(tree: Tree, weights: InlineWeights) -> Iterator[Edit]:
+    if LOCATION in tree.text:  # entries copied from the view of a binary model must not come to mean these weights
+        return
+    has_carried = "onnx-lsp: carry" in tree.text
     for start, tensor in literals_in(tree):
         element, elements = tensor.type.element, math.prod(tensors.dims_of(tensor))
         if tensor.data and "#" not in tensor.data and element != "string" and elements > tensor_data.INLINE_ELEMENTS:
             span = tensor.data_span.shifted(start)
+            if has_carried and _CARRIES.match(tree.text, span.end):
+                continue
             if raw := tensor_data.raw_of_numbers(literals.read_numbers(tensor.data, element), element, elements):
                 equals = "" if tree.text[start : span.start].rstrip().endswith("=") else "= "
                 yield Edit(span, equals + print_entries(tensor_data.entries_of(weights.keep(raw))))

@@ -106,9 +106,9 @@ def _is_left_out(path: Path, is_folder: bool, *kinds: list[_Rules]) -> bool:
 def _excludes(folder: Path, layers: tuple[Layer, ...], beneath: Path | None = None) -> list[_Rules]:
     """Patterns from the command line add to those of the settings file."""
     found = []
-    for layer in (*file_layers(folder, Stamps())[-1:], *layers):
-        if patterns := Configuration.of((layer,)).settings.exclude:
-            found.append(_Rules(layer.folder or folder, _spec(tuple(pattern.text for pattern in patterns))))
+    for group in (file_layers(folder, Stamps()), layers):
+        if patterns := Configuration.of(group).settings.exclude:
+            found.append(_Rules(patterns[0].folder or folder, _spec(tuple(pattern.text for pattern in patterns))))
     return [rules for rules in found if not (beneath and rules.verdict(beneath, True))]
 
 

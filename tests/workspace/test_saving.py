@@ -156,3 +156,19 @@ def test_tidying_onnx_printers_text(tmp_path):
     assert not any("unused" in line and " w " in line for line in written.splitlines())
     save_document(read_document(tmp_path / "a.onnxtxt"), tmp_path / "b.onnx")
     assert canonical(onnx.load(tmp_path / "b.onnx")) == canonical(onnx.parser.parse_model(text[15:]))
+
+
+def test_tidying_keeps_a_sparse_tensor_sparse(tmp_path):
+    model = weighty_model()
+    values, indices = numpy_helper.from_array(np.ones(1, np.float32), "s"), numpy_helper.from_array(np.array([7]))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [20, 20]))
+    save_document(as_document(model), tmp_path / "a.onnxtxt")
+    save_document(tidied(read_document(tmp_path / "a.onnxtxt")), tmp_path / "b.onnx")
+    assert canonical(onnx.load(tmp_path / "b.onnx")) == canonical(model)
+
+
+def test_the_view_of_a_binary_model_lacks_its_weights(tmp_path):
+    literal = f"<\n  float[200] more = {{{', '.join(['1'] * 200)}}},\n  float[100,90]"
+    text = as_document(weighty_model()).text.replace("<\n  float[100,90]", literal)
+    with pytest.raises(OnnxLspError, match="lacks its weights"):
+        save_document(tidied(Document(text, tmp_path / "a.onnxtxt")), tmp_path / "b.onnx")

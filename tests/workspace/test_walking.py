@@ -46,6 +46,7 @@ def test_the_exclude_setting(tmp_path):
         dict.fromkeys(("a/faulty/m.onnx", "a/m_old.onnx", "a/x.onnx", "b/x.onnx", "b/m_old.onnx"), "") | settings,
     )
     assert found(tmp_path) == ["a/x.onnx", "b/m_old.onnx"]
+    make(tmp_path, {"onnx-lsp.toml": "strict-names = true"})
     assert found(tmp_path, "a") == ["a/x.onnx"]
     assert found(tmp_path, "a/faulty") == ["a/faulty/m.onnx"]
     assert is_excluded(tmp_path / "a/faulty/m.onnx")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections import Counter
 
 import onnx
 from google.protobuf import json_format, text_format
@@ -16,6 +17,8 @@ from onnx_lsp.workspace.formats.kinds import Format
 
 # Neither format lets a string run over lines, so these are always comments.
 _COMMENT_LINE = re.compile(r"^[ \t]*//[^\n]*", re.MULTILINE)
+
+_FAILED_FIELD = re.compile(r"Failed to parse (\w+) field: ")
 
 
 class TextualError(ValueError):
@@ -30,12 +33,21 @@ def without_comments(text: str) -> str:
     return _COMMENT_LINE.sub(lambda comment: " " * len(comment[0]), text)
 
 
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(values := dict(pairs)) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise TextualError(f'this JSON has the key "{key[:60]}" twice in one object')
+    return values
+
+
 def read_textual(text: str, format_: Format) -> onnx.ModelProto:
     model, text = onnx.ModelProto(), without_comments(text)
+    if not text.strip():
+        raise TextualError("the file is empty")
     try:
         if format_ == "textproto":
             return text_format.Parse(text, model)
-        values = json.loads(text)
+        values = json.loads(text, object_pairs_hook=_object)
         if not isinstance(values, dict) or "graph" not in values:
             raise TextualError('this JSON is not an ONNX model: it has no "graph"')
         return json_format.ParseDict(values, model)
@@ -44,7 +56,10 @@ def read_textual(text: str, format_: Format) -> onnx.ModelProto:
         cause = "the file is truncated: its JSON ends too early" if is_cut else f"this is not valid JSON: {error.msg}"
         raise TextualError(cause, error.lineno, error.colno) from None
     except json_format.ParseError as error:
-        raise TextualError(f"this JSON is not an ONNX model: {str(error).splitlines()[0][:300]}") from None
+        message = str(error).splitlines()[0]
+        place = ".".join(_FAILED_FIELD.findall(message))
+        cause = _FAILED_FIELD.sub("", message)[:300].rstrip(".")
+        raise TextualError(f"this JSON is not an ONNX model: {f'in `{place}`: ' * bool(place)}{cause}") from None
     except text_format.ParseError as error:
         # protobuf's message repeats the place, and the whole line.
         message = re.sub(r"(?s)^\d+:\d+ : (?:'.*': )?", "", str(error))[:300]
@@ -53,6 +68,10 @@ def read_textual(text: str, format_: Format) -> onnx.ModelProto:
             "the file is truncated: a `{` is not closed" if is_cut else f"this is not valid protobuf text: {message}"
         )
         raise TextualError(cause, error.GetLine(), error.GetColumn()) from None
+    except TextualError:
+        raise
+    except ValueError as error:  # a number with thousands of digits
+        raise TextualError(f"this cannot be read: {str(error)[:200]}") from None
     except RecursionError:
         raise TextualError("the model is nested too deeply to be read") from None
 
