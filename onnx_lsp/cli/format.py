@@ -48,13 +48,14 @@ def _format(path: Path, check: bool, named: frozenset[Path]) -> _Outcome:
     from onnx_lsp.syntax.formatter import format_edits
     from onnx_lsp.syntax.parser import parse
     from onnx_lsp.syntax.text import Source, apply_edits
+    from onnx_lsp.workspace.formats.kinds import host_language
     from onnx_lsp.workspace.models import require_no_syntax_errors
     from onnx_lsp.workspace.overwriting import overwrite
 
     try:
         document = files.read(path)
-        if document.format != "text":  # in a folder, it is another tool's file with our suffix
-            return _Outcome(failure=f"{path} is not ONNX text; `onnx-lsp convert` writes it as text" * (path in named))
+        if document.format != "text" or host_language(path):  # in a folder, it is another tool's file with our suffix
+            return _Outcome(failure=f"{path} is not ONNX text, so it is left as it is" * (path in named))
         tree = parse(document.text)
         edits = format_edits(Source(document.text), tree)
         if path == files.STANDARD_INPUT and not check:

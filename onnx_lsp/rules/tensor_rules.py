@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple, cast
 
 from onnx_lsp.editing import numbers
 from onnx_lsp.graph import tensor_data, tensor_faults, tensors
@@ -166,7 +166,7 @@ def tensor_problems(context: Context) -> Iterator[Finding]:
 
 def _faults_in(context: Context, site: Site) -> Iterator[tuple[int, _Fault]]:
     weights, graph = context.inference.environment.weights, site.graph
-    key = (key_of(site), weights)
+    key = (key_of(site), cast("Hashable", weights))
 
     def of_declaration(declaration: Declaration) -> tuple[_Fault, ...]:
         return _faults(declaration.tensor, weights) if declaration.tensor else ()

@@ -181,6 +181,13 @@ def _clip(node: NodeDraft, is_up: bool) -> None:
         raise OnnxLspError("before opset 11, `min` may not be greater than `max`")
 
 
+@_change("MeanVarianceNormalization", 29)
+def _normalized_axes(node: NodeDraft, is_up: bool) -> None:
+    """Before 29, onnx's checker fails unless the default is written out."""
+    if not is_up:
+        node.attributes.setdefault("axes", (0, 2, 3))
+
+
 @_change("Slice", 10)
 def _slice(node: NodeDraft, is_up: bool) -> None:
     if not is_up and node.operand(4):

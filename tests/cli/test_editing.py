@@ -80,6 +80,14 @@ def test_fix_reports_what_is_left_and_leaves_other_formats_alone(tmp_path):
     assert (tmp_path / "b.onnx").read_bytes() == binary
 
 
+@pytest.mark.parametrize("words", [["format"], ["check", "--fix"]])
+def test_python_that_reads_as_nodes_is_left_alone(tmp_path, words):
+    script = tmp_path / "script.py"
+    script.write_text("y=f(t)\nt=g(x)\n")
+    invoke(*words, script)
+    assert script.read_text() == "y=f(t)\nt=g(x)\n"
+
+
 MODEL = HEADER + "g (float[N,3] x) => (y) <float[9] t> { t = Transpose (x) u = Abs (t) y = Neg (u) }"
 
 

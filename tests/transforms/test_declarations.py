@@ -10,6 +10,7 @@ from onnx_lsp.transforms.draft import Draft
 from onnx_lsp.workspace.documents import as_document
 from tests.edits import act, actions, check_action, snapshot_of
 from tests.random_models import feeds, random_model, run
+from tests.support import HEADER
 
 
 def test_refresh_keeps_what_is_right_or_cannot_be_inferred():
@@ -88,6 +89,13 @@ def test_making_a_dimension_dynamic():
 def test_a_size_that_the_nodes_hold_is_refused(size, title, reason):
     with pytest.raises(OnnxLspError, match=reason):
         act(f"g (float[$0{size},3] x) => (y) <int64[1] s = {{6}}> {{ y = Reshape (x, s) }}", title)
+
+
+def test_a_size_that_onnx_would_refuse_is_left_open():
+    graph = 'g (float[2,10] x) => (y) <float[2] s = {1, 0.7}> { t = Resize (x, "", s) y = Abs (t) }'
+    typed = fully_typed(Draft.of(snapshot_of(HEADER + graph)), {})
+    assert "float[2,?] t" in typed
+    onnx.checker.check_model(onnx.parser.parse_model(typed), full_check=True)
 
 
 def test_nothing_is_offered_beside_a_syntax_error():

@@ -115,6 +115,11 @@ def test_refusals(text, opset, reason):
         changed(text, opset)
 
 
+def test_from_the_newest_opset():
+    text = changed(model(29, "y = MeanVarianceNormalization (x)"), 21)
+    onnx.checker.check_model(onnx.parser.parse_model(text), full_check=True)
+
+
 def test_every_changed_default_has_a_change_of_its_own():
     changed_defaults = {
         (name, new.since)
