@@ -29,6 +29,9 @@ _NAME_FOLLOWS = re.compile(rf"\s++(?={tokens.NAME}\s*+[,)>=])")
 _SIGNATURE_FOLLOWS = re.compile(r"\s*+\([^=]*=>")
 _CONTINUES_A_NODE = re.compile(r"[ \t]*+[,=]")
 _ENDS_A_VALUE = re.compile(r"\s*+[,\]>]")
+_BLANKS = re.compile(r"[ \t]*+")
+_ENDS_LINE = re.compile(r"[ \t\r]*+\n")
+_BARE_NODES = re.compile(r"[^=(<{]*+=")
 _CLOSERS = {"(": ")", "[": "]", "<": ">", "{": "}", "data": "}"}
 
 
@@ -37,7 +40,7 @@ def with_stand_ins(snippet: Snippet) -> Snippet:
         return snippet
     reader = _Reader(snippet.text)
     filled = snippet.rewritten(reader.stand_ins(), as_holes=True)
-    return replace(filled, reach=Reach.ANYTHING if reader.brackets else reader.reach)
+    return replace(filled, reach=Reach.ANYTHING if reader.brackets != reader.outermost else reader.reach)
 
 
 class _Reader:
@@ -45,7 +48,8 @@ class _Reader:
         self._text = text
         self._before, self._last = "", ""  # the two tokens before this one
         self._last_end = 0
-        self.brackets: list[str] = []
+        self.outermost = ["{"] if _BARE_NODES.match(text) else []
+        self.brackets = self.outermost.copy()
         self.reach = Reach.ITEM
 
     def stand_ins(self) -> Iterator[tuple[Span, str]]:
@@ -54,16 +58,23 @@ class _Reader:
             yield from found
             if token["comment"] or (token["blot"] and found and not found[0][1]):
                 continue
-            if token[0] in ("(", "[", "<", "{"):
-                is_data = token[0] == "{" and (self._last in ("=", *tokens.ELEMENT_TYPES) or self._last.endswith("]"))
-                self.brackets.append("data" if is_data else token[0])
-            elif token[0] in (")", "]", ">", "}") and not (self.brackets and _CLOSERS[self.brackets.pop()] == token[0]):
-                self.reach = Reach.ANYTHING
+            self._follow_brackets(token[0])
             self._before, self._last, self._last_end = self._last, token[0], token.end()
+
+    def _follow_brackets(self, mark: str) -> None:
+        if mark in ("(", "[", "<", "{"):
+            is_data = mark == "{" and (self._last in ("=", *tokens.ELEMENT_TYPES) or self._last.endswith("]"))
+            self.brackets.append("data" if is_data else mark)
+        elif mark in (")", "]", ">", "}"):
+            if not self.brackets or _CLOSERS[self.brackets.pop()] != mark:
+                self.reach = Reach.ANYTHING
+        elif mark == "=" and self.brackets[-2:] == ["{", "("]:  # a hole has closed these operands
+            self.reach = Reach.ANYTHING
 
     def _for_token(self, token: re.Match[str]) -> Iterator[tuple[Span, str]]:
         span, inside = Span(*token.span()), self.brackets[-1] if self.brackets else ""
-        starts_item = inside in ("(", "<") and self._last in ("(", "<", ",")
+        in_node = self.brackets[-2:] in (["{", "("], ["{", "<"])
+        starts_item = inside in ("(", "<") and not in_node and self._last in ("(", "<", ",")
         is_contained = True
         if token["comment"]:
             yield from ((Span(at, at + 1), "") for at in range(*span) if self._text[at] == HOLE)
@@ -84,8 +95,13 @@ class _Reader:
             yield span, "graph"
         else:
             is_value = self._last in (":", "=") and _ENDS_A_VALUE.match(self._text, span.end) is not None
-            is_contained = is_value or inside == "data" or self.brackets[-2:] in (["{", "("], ["{", "<"], ["<", "["])
-            yield span, self._between_nodes(token) if inside in ("", "{") else HOLE
+            is_contained = (
+                is_value or inside in ("data", "[") or (in_node and not _ENDS_LINE.match(self._text, span.end))
+            )
+            stand_in = self._between_nodes(token) if inside in ("", "{") else HOLE
+            # On the line of the next node it may be more results of that node, so it must touch it.
+            gap = None if stand_in else _BLANKS.match(self._text, span.end)
+            yield Span(span.start, gap.end()) if gap else span, stand_in
         self.reach = max(self.reach, Reach.ITEM if is_contained else Reach.NAMES)
 
     def _between_nodes(self, token: re.Match[str]) -> str:

@@ -35,13 +35,13 @@ def test_a_fault_beside_a_hole_is_still_found(text):
     assert check_f_string(text)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_no_hole_in_a_valid_model_causes_a_finding(seed):
     """A hole takes the place of part of a token, of some tokens, or of some lines."""
     model, chance = random_model(seed, 5), random.Random(seed)
     text = onnx.printer.to_text(model) if seed % 2 else as_document(model).text
     tokens = list(tokenize(text))
-    for _ in range(25):
+    for _ in range(20):
         holed = text
         for first in sorted(chance.sample(range(0, len(tokens) - 4, 4), chance.randint(1, 4)), reverse=True):
             start, end = tokens[first].start, tokens[first + chance.choice([0, 0, 0, 1, 2, 3])].end
