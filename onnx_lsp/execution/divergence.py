@@ -67,7 +67,10 @@ class Pairs:
         aligned = self._aligned.get(name)
         if name == other and (aligned == other or (aligned is None and other not in self._taken)):
             return True
-        if aligned == other and _operator(self._ours, name) == _operator(self._theirs, other):
+        made, made_there = _producer(self._ours, name), _producer(self._theirs, other)
+        if name == other and made.inputs == made_there.inputs:
+            return True
+        if aligned == other and made.operation.callee == made_there.operation.callee:
             return True
         return any(
             ours.operation.callee == theirs.operation.callee
@@ -90,5 +93,5 @@ def _names(graph: Graph) -> list[str]:
     return [output.name for output in graph.outputs]
 
 
-def _operator(graph: Graph, name: str) -> object:
-    return graph.nodes[graph.producers[name]].operation.callee
+def _producer(graph: Graph, name: str) -> Node:
+    return graph.nodes[graph.producers[name]]

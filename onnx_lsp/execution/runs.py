@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onnx_lsp.analysis.snapshot import Snapshot
@@ -27,6 +27,7 @@ from onnx_lsp.syntax.tree import Graph
 
 RUNTIMES = ("onnxruntime", "reference")
 _SHOWN_MISFITS = 5
+_SEEDED = "a seeded sample"
 
 
 @dataclass
@@ -78,7 +79,7 @@ def run_model(
         run = Run(runtime, "the module's sample", module_feeds)
     else:
         assert snapshot.inference.main
-        run = Run(runtime, "a seeded sample", seeded(inputs, snapshot.inference.main, seed))
+        run = Run(runtime, _SEEDED, seeded(inputs, snapshot.inference.main, seed))
 
     job = Job(runtime, program_of(snapshot.inference, run.feeds), Tolerance(settings.rtol, settings.atol), keep_outputs)
     pairs = _add_reference(job, snapshot, reference, export, monitor) if reference else None
@@ -154,6 +155,10 @@ def _measure(job: Job, snapshot: Snapshot, reference: OtherModel | None, run: Ru
         raise OnnxLspError(f"the reference does not run: {reference.path}:{line}: {finding.message}")
     if failure:
         run.failure = findings.failure_finding(snapshot.tree, failure, job.runtime, measured.values)
+        if run.sample == _SEEDED:
+            sizes = ", ".join(f"{name} = {size}" for name, size in run.feeds.dims.items())
+            note = f"; the sample was made up{f' with {sizes}' * bool(sizes)}, and `dims` or `sample` gives another"
+            run.failure = replace(run.failure, message=run.failure.message + note)
         run.findings.append(run.failure)
     return measured
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import warnings
 from typing import Any, Protocol
 
 import numpy as np
 import onnx
 
+from onnx_lsp import limits
 from onnx_lsp.execution import arrays
 from onnx_lsp.graph.protos import type_to_proto
 from onnx_lsp.shapes.facts import Fact, from_schema_type
@@ -18,6 +20,8 @@ from onnx_lsp.syntax.tree import TypeExpr
 _NUMPY_TYPES = frozenset(
     ("float", "double", "float16", "bool", "string", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
 )
+# How a Scan fails without the shapes of its operands, and an operator that is a function of them.
+_NEEDS_SHAPES = re.compile("must have the shape set|Could not find an implementation|Failed to find kernel")
 
 
 class Runtime(Protocol):
@@ -47,6 +51,22 @@ class OnnxRuntime:
                 type_ = type_to_proto(TypeExpr("tensor", element)) if element else types[name]
                 model.graph.input.add(name=name, type=type_)
                 given[name] = value
+        # Without shapes if it can: with them, a branch that is not taken may fail to load.
+        try:
+            return self._outputs(model, given, types)
+        except Exception as error:
+            if len(model.graph.node) > 1 or not _NEEDS_SHAPES.search(str(error)):
+                raise
+        for index, entry in reversed(list(enumerate(model.graph.input))):
+            element_type = entry.type.tensor_type.elem_type
+            if element_type == onnx.TensorProto.INT64 and given[entry.name].size <= limits.RANK:  # axes, or a shape
+                model.graph.initializer.append(onnx.numpy_helper.from_array(given.pop(entry.name), entry.name))
+                del model.graph.input[index]
+            elif element_type:
+                entry.type.CopyFrom(onnx.helper.make_tensor_type_proto(element_type, given[entry.name].shape))
+        return self._outputs(model, given, types)
+
+    def _outputs(self, model: onnx.ModelProto, given: dict[str, Any], types: dict[str, onnx.TypeProto]) -> list[Any]:
         session = self._library.InferenceSession(
             model.SerializeToString(), self._options, providers=["CPUExecutionProvider"], enable_fallback=False
         )

@@ -14,7 +14,8 @@ from onnx_lsp.execution import arrays
 from onnx_lsp.execution.feeding import Feeds, Input
 from onnx_lsp.execution.size_search import choose_sizes
 from onnx_lsp.shapes import dims
-from onnx_lsp.shapes.expressions import Dim, Symbol
+from onnx_lsp.shapes.conditions import Condition
+from onnx_lsp.shapes.expressions import Dim, Symbol, lone_atom, symbols_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.tree import Node
@@ -44,7 +45,9 @@ _ANY = _Range()
 
 def seeded(inputs: tuple[Input, ...], scope: Scope, seed: int) -> Feeds:
     wanted = [given for given in inputs if not given.has_default]
-    sizes = choose_sizes([size for given in wanted for size in _innermost(given.fact).shape or ()], scope.conditions)
+    masks_last = sorted(wanted, key=lambda given: _is_mask(given.name))
+    written = [size for given in masks_last for size in _innermost(given.fact).shape or ()]
+    sizes = choose_sizes(written, scope.conditions, list(_mask_lengths(wanted)))
     ranges = _ranges(scope, sizes, {})
     random, feeds, room = np.random.default_rng(seed), Feeds(sizes=sizes), limits.SAMPLE_BYTES
     for name, whole, _ in wanted:
@@ -57,10 +60,24 @@ def seeded(inputs: tuple[Input, ...], scope: Scope, seed: int) -> Feeds:
                 f"a sample of `{name}`, {whole}, would pass the limit of {limits.SAMPLE_BYTES >> 20:,} MB"
             )
         is_sequence = "seq" in (whole.kind, (whole.inner or ANYTHING).kind)
-        span = _Range(1, 2) if "mask" in name.lower() else ranges.get(name, _ANY)
+        span = _Range(1, 2) if _is_mask(name) else ranges.get(name, _ANY)
         members = [_tensor(random, fact.element, shape, span) for _ in range(_MEMBERS if is_sequence else 1)]
         feeds.values[name] = members if is_sequence else members[0]
     return feeds
+
+
+def _is_mask(name: str) -> bool:
+    return "mask" in name.lower()
+
+
+def _mask_lengths(inputs: list[Input]) -> Iterator[Condition]:
+    """A decoder's mask spans its cache and its new tokens. Exports index into it, so no shape says so."""
+    shapes = [given.fact.shape or () for given in inputs if not _is_mask(given.name)]
+    lengths = dict.fromkeys(size for shape in shapes for size in shape[1:] if isinstance(lone_atom(size), Symbol))
+    taken = {symbol for shape in shapes for size in shape for symbol in symbols_of(size)}
+    for name, fact, _ in inputs:
+        if _is_mask(name) and lengths and fact.shape and not symbols_of(fact.shape[-1]) <= taken:
+            yield Condition("equal", fact.shape[-1], dims.total(lengths))
 
 
 def _innermost(fact: Fact) -> Fact:
@@ -134,6 +151,8 @@ def _demands(
         yield 4, _Range(1, below(0, 0).high + 1)
     elif operator in ("Div", "Mod", "Tile"):
         yield 1, _Range(1)
+    elif operator.startswith("Reduce") or operator in ("Unsqueeze", "Slice"):  # an axis
+        yield 3 if operator == "Slice" else 1, _Range(0, 1)
     elif operator == "Expand":
         yield 1, _Range(1, 2)
     elif operator in ("Range", "Loop"):

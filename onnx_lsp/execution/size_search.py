@@ -12,22 +12,27 @@ from onnx_lsp.shapes.expressions import Dim, Symbol, symbols_of
 
 # Different sizes, so that a swapped axis shows.
 _PREFERRED = (2, 5, 3, 7, 4, 6)
-_LARGEST_GUESS = 1024
-_TRIALS = 60_000
+_SMALL, _LARGE = 16, 1024  # the largest sizes that are guessed; one that is solved for may be any
+_TRIALS = 20_000
 
 
-def choose_sizes(sizes: Sequence[Dim], conditions: Iterable[Condition]) -> dict[Symbol, int]:
-    """For the symbols in the inputs' `sizes`. Nothing is empty, and nothing is 1 to broadcast, unless it must be."""
+def choose_sizes(sizes: Sequence[Dim], conditions: Iterable[Condition], wishes: list[Condition]) -> dict[Symbol, int]:
+    """For the symbols in the inputs' `sizes`. Nothing is empty, and nothing is 1 to broadcast, unless it must be.
+
+    `wishes` are given up first.
+    """
     symbols = list(dict.fromkeys(s for size in sizes for s in sorted(symbols_of(size), key=repr)))
     known = set(symbols)
     needed = [c for c in dict.fromkeys(conditions) if c.symbols and c.symbols <= known]
     exact = [Condition("equal", *c[1:]) if c.relation in ("broadcast", "one-or-equal") else c for c in needed]
+    attempts = [([*wishes, *exact], 1, _SMALL)]
+    attempts += [(*tier, most) for tier in ((exact, 1), (needed, 1), (needed, 0)) for most in (_SMALL, _LARGE)]
     chosen: dict[Symbol, int] = {}
-    for group in _independent(symbols, [*(c.symbols for c in needed), *map(symbols_of, sizes)]):
-        for wanted, least in ((exact, 1), (needed, 1), (needed, 0)):
+    for group in _independent(symbols, [*(c.symbols for c in (*needed, *wishes)), *map(symbols_of, sizes)]):
+        for wanted, least, most in attempts:
             bounds = (Condition("at-most", least, size) for size in dict.fromkeys(sizes))
             own = [c for c in chain(wanted, bounds) if not c.symbols.isdisjoint(group)]
-            if (found := _search(group, own, least, len(chosen))) is not None:
+            if (found := _search(group, own, range(least, most + 1), len(chosen))) is not None:
                 chosen |= found
                 break
         else:
@@ -48,7 +53,7 @@ def _independent(symbols: list[Symbol], links: list[frozenset[Symbol]]) -> list[
     return list(members.values())
 
 
-def _search(symbols: list[Symbol], conditions: list[Condition], least: int, turn: int) -> dict[Symbol, int] | None:
+def _search(symbols: list[Symbol], conditions: list[Condition], guesses: range, turn: int) -> dict[Symbol, int] | None:
     """Backtracking. A condition is tested when the last of its symbols gets a size."""
     position = {symbol: index for index, symbol in enumerate(symbols)}
     due: list[list[Condition]] = [[] for _ in symbols]
@@ -60,7 +65,7 @@ def _search(symbols: list[Symbol], conditions: list[Condition], least: int, turn
     def sizes_for(index: int) -> Iterator[int]:
         nonlocal trials
         tests = [condition.substitute(chosen.get) for condition in due[index]]
-        for size in _candidates(tests, _PREFERRED[(turn + index) % len(_PREFERRED)], least):
+        for size in _candidates(tests, _PREFERRED[(turn + index) % len(_PREFERRED)], guesses):
             trials += 1
             if all(test.substitute({symbols[index]: size}.get).verdict() is not False for test in tests):
                 yield size
@@ -79,13 +84,13 @@ def _search(symbols: list[Symbol], conditions: list[Condition], least: int, turn
     return None
 
 
-def _candidates(tests: list[Condition], preferred: int, least: int) -> Iterable[int]:
+def _candidates(tests: list[Condition], preferred: int, guesses: range) -> Iterable[int]:
     solved = []
     for test in tests:
         pairs = [test[1:]] if test.relation in ("at-most", "multiple") else test.alternatives
         solutions = [solution[1] for pair in pairs if (solution := dims.solve(*pair))]
         if test.relation == "equal" and test.verdict() is not True and (solutions or not pairs):
-            return [size for size in solutions if size >= least]
+            return [size for size in solutions if size >= guesses.start]
         solved += solutions
-    guesses = chain(range(preferred, 17), range(preferred - 1, 0, -1), sorted(solved), range(17, _LARGEST_GUESS + 1))
-    return (size for size in dict.fromkeys((*guesses, 0)) if size >= least)
+    order = (*range(preferred, _SMALL + 1), *range(preferred - 1, 0, -1), *sorted(filter(None, solved)), *guesses)
+    return dict.fromkeys(order)

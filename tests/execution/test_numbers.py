@@ -70,6 +70,11 @@ def test_a_step_of_what_the_reference_fuses_is_not_blamed(against):
     assert where(against(ours, "f = Gelu (x) b = Add (f, two) y = Tanh (b)")) == ("m", 2, "f")
 
 
+def test_an_edit_before_a_node_that_the_reference_dropped(against):
+    ours = "a = Abs (x); s = LogSoftmax (a); c = Cast <to = 1> (s); y = Mul (c, x)"
+    assert where(against(ours, "a = Abs (x) s = Softmax (a) y = Mul (s, x)")) == ("s", 2, "s")
+
+
 def test_another_shape_has_no_error_to_give(against):
     result = against("y = Concat <axis = 0> (x, x)", "y = Relu (x)")
     assert result.first_difference.max_error is None

@@ -69,6 +69,23 @@ def test_every_kind_of_value_passes_between_stages(runtime, in_process, monkeypa
     ]
 
 
+def test_a_node_that_loads_only_with_shapes_and_one_that_loads_only_without(in_process):
+    result = onnx_lsp.run(
+        HEADER
+        + """g (float[N,2] x, float[2] start) => (float[2] sum, float[] y) <bool no = {0}, int64[1] zero = {0}> {
+          axes = Constant <value_ints = [0]> ()
+          sum = Scan (start, x) <num_scan_inputs = 1, body = b (a, row) => (c) {
+            wide = Unsqueeze (row, axes)
+            same = Squeeze (wide, axes)
+            c = Add (a, same)
+          }>
+          y = If (no) <then_branch = t () => (p) { p = Squeeze (x, zero) }, else_branch = e () => (q) { q = Neg (x) }>
+        }""",
+        {"x": [[1, 2], [3, 4]], "start": [0, 0]},
+    )
+    assert [value.tolist() for value in result.outputs.values()] == [[4, 6], [[-1, -2], [-3, -4]]]
+
+
 def test_without_onnxruntime_the_reference_evaluator_runs(in_process, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     text = "g (float[2] x) => (float[2] y) { y = Neg (x) }"

@@ -58,6 +58,14 @@ def test_indices_stay_in_range_through_reshapes_functions_and_bodies():
     assert (set(values["kinds"]), set(values["inner"]), values["n"].min()) == ({0, 1, 2}, {0, 1}, 1)
 
 
+def test_a_mask_spans_the_cache_and_the_new_tokens_if_it_can():
+    inputs = "int64[batch,seq] ids, float[batch,total] mask, float[batch,2,past,8] key"
+    sizes = made(f"g ({inputs}) => (int64[?,?] ids) {{}}").dims
+    assert sizes["total"] == sizes["past"] + sizes["seq"]
+    sizes = made(f"g ({inputs}, float[1] w) => (float[?] y) {{ y = MatMul (mask, w) }}").dims
+    assert sizes["total"] == 1
+
+
 def test_the_seed_decides():
     text = "g (float[N] x, bool[N] attention_mask, int4[3] q, string[1] s, seq(float[2]) l) => (float[N] x) {}"
     first, again, other = (made(text, seed).values for seed in (1, 1, 2))
