@@ -71,6 +71,7 @@ class _Aligner:
         self._directions = ((pairing.ours.links, pairing.theirs.links), (pairing.ours.uses, pairing.theirs.uses))
         self._budget = Budget(limits.ALIGNMENT_STEPS + len(pairing.ours) + len(pairing.theirs), checkpoint)
         self._fresh: list[int] = []  # paired, and not yet flooded from
+        self._twins: list[_Pair] = []  # any of them will do; the next is paired once the flood from the last has ended
         self._shore: dict[int, None] = {}  # paired, with unpaired neighbours on both sides
         self._new_shore: list[int] = []
         self._candidates: list[tuple[float, float, float, int, int]] = []
@@ -120,25 +121,33 @@ class _Aligner:
         return (mine == other or sorted(mine) == sorted(other)) and self.pairing.can_pair(ours, theirs)
 
     def _flood(self) -> None:
-        forth, back, (our_colours, their_colours) = self.pairing.forth, self.pairing.back, self._features.around
-        for done, vertex in enumerate(self._fresh):
-            if not done & 1023:
-                self._checkpoint()
-            is_shore = False
-            for our_neighbours, their_neighbours in self._directions:
-                if not (mine := [link for link in our_neighbours[vertex] if forth[link[1]] == NONE]):
-                    continue
-                if not (other := [link for link in their_neighbours[forth[vertex]] if back[link[1]] == NONE]):
-                    continue
-                left = len(mine)
-                for ours, theirs in _alike(mine, other, our_colours, their_colours):
-                    if forth[ours] == NONE and back[theirs] == NONE and self._fits(ours, theirs):
-                        self._pair(ours, theirs)
+        while self._fresh or self._twins:
+            if self._fresh:
+                self._flood_from(self._fresh.pop())
+            elif self.pairing.are_free(*(pair := self._twins.pop())) and self._fits(*pair):
+                self._pair(*pair)
+
+    def _flood_from(self, vertex: int) -> None:
+        forth, back, features = self.pairing.forth, self.pairing.back, self._features
+        if not vertex & 1023:
+            self._checkpoint()
+        is_shore = False
+        for our_neighbours, their_neighbours in self._directions:
+            if not (mine := [link for link in our_neighbours[vertex] if forth[link[1]] == NONE]):
+                continue
+            if not (other := [link for link in their_neighbours[forth[vertex]] if back[link[1]] == NONE]):
+                continue
+            left = len(mine)
+            for ours, theirs in _alike(mine, other, *features.around):
+                if len(ours) == len(theirs) == 1:
+                    if forth[ours[0]] == NONE and back[theirs[0]] == NONE and self._fits(ours[0], theirs[0]):
+                        self._pair(ours[0], theirs[0])
                         left -= 1
-                is_shore |= left > 0
-            if is_shore:
-                self._new_shore.append(vertex)
-        self._fresh.clear()
+                elif ours and theirs and features.are_twins(ours, theirs):
+                    self._twins += zip(ours, theirs, strict=False)
+            is_shore |= left > 0
+        if is_shore:
+            self._new_shore.append(vertex)
 
     def _pair_candidates(self) -> None:
         pairing = self.pairing
@@ -216,16 +225,18 @@ class _Aligner:
             heapq.heappush(self._candidates, (urgency, nearness, score, ours, theirs))
 
 
-def _alike(mine: list[Link], other: list[Link], our_colours: list[int], their_colours: list[int]) -> Iterable[_Pair]:
-    """The neighbours that their slot and their surroundings single out."""
+def _alike(
+    mine: list[Link], other: list[Link], our_colours: list[int], their_colours: list[int]
+) -> Iterable[tuple[list[int], list[int]]]:
+    """The neighbours, grouped by their slot and their surroundings."""
     if len(mine) == len(other) == 1:
         (slot, ours), (their_slot, theirs) = mine[0], other[0]
-        return ((ours, theirs),) if slot == their_slot and our_colours[ours] == their_colours[theirs] else ()
+        return (([ours], [theirs]),) if slot == their_slot and our_colours[ours] == their_colours[theirs] else ()
     groups: dict[Link, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for side, (links, side_colours) in enumerate(((mine, our_colours), (other, their_colours))):
         for slot, vertex in dict.fromkeys(links):
             groups[slot, side_colours[vertex]][side].append(vertex)
-    return _unique(groups.values())
+    return groups.values()
 
 
 def _zipped(

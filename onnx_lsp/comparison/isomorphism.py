@@ -36,6 +36,8 @@ def find_isomorphism(labels: Labels, checkpoint: Checkpoint) -> list[int] | None
     if len(counts) < len(mine):
         if not all(labels.agree(vertex, partner) for vertex, partner in enumerate(partners) if partner != NONE):
             return None
+        if verify(labels, guess := _followed_through(labels, partners, (mine, other))):
+            return guess
         links = sum(map(len, ours.links))
         budget = Budget(limits.SEARCH_STEPS + limits.SEARCH_STEPS_PER_LINK * links, checkpoint)
         if not _Search(labels, partners, (mine, other), budget).complete():
@@ -54,6 +56,35 @@ def verify(labels: Labels, partners: list[int]) -> bool:
         if mapped != their_links[partner] and sorted(mapped) != sorted(their_links[partner]):
             return False
     return all(map(labels.agree, range(len(partners)), partners))
+
+
+def _followed_through(labels: Labels, settled: list[int], hashes: tuple[list[int], list[int]]) -> list[int]:
+    """A guess with no second thoughts, which is right for most symmetry: pair any two twins, then all they lead to."""
+    ours, theirs, partners, taken = labels.ours, labels.theirs, settled.copy(), set(settled)
+
+    def twins_around(vertex: int) -> Iterator[int]:
+        partner = partners[vertex]
+        for mine, other in ((ours.links[vertex], theirs.links[partner]), (ours.uses[vertex], theirs.uses[partner])):
+            waiting: dict[tuple[int, int], list[int]] = {}
+            for slot, twin in reversed(other):
+                if twin not in taken:
+                    waiting.setdefault((slot, hashes[1][twin]), []).append(twin)
+            for slot, neighbour in mine if waiting else ():
+                twins = waiting.get((slot, hashes[0][neighbour]))
+                while twins and partners[neighbour] == NONE:
+                    if (twin := twins.pop()) not in taken:
+                        partners[neighbour] = twin
+                        taken.add(twin)
+                        yield neighbour
+
+    for start, partner in enumerate(settled):
+        stack = [twins_around(start)] if partner != NONE else []
+        while stack:
+            if (found := next(stack[-1], NONE)) == NONE:
+                stack.pop()
+            else:
+                stack.append(twins_around(found))
+    return partners
 
 
 class _Search:

@@ -133,9 +133,12 @@ class Labels:
     def agree(self, ours: int, theirs: int) -> bool:
         if self.exact[0][ours] != self.exact[1][theirs]:
             return False
-        if not self.same_kernel_shape(ours, theirs):
+        meaning = self.ours.meanings[ours]
+        if meaning.kernel_shape != self.theirs.meanings[theirs].kernel_shape and not self.same_kernel_shape(
+            ours, theirs
+        ):
             return False
-        if not self.is_open(ours):
+        if meaning not in self._open:
             return True
         mine, other = self.ours.meanings[ours].attributes, self.theirs.meanings[theirs].attributes
         return all(self.same_value(value, other[name]) for name, value in mine.items())

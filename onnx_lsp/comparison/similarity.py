@@ -46,6 +46,13 @@ class Features:
         whole = colours.downstream(ours, mine), colours.downstream(theirs, other)
         return Outlook((ours.uses, theirs.uses), near, far, whole)
 
+    def are_twins(self, ours: list[int], theirs: list[int]) -> bool:
+        """Whether all of them are computed alike and used alike, however far one looks."""
+        for mine, other in (self.above.whole, self.below.whole):
+            if len({*map(mine.__getitem__, ours), *map(other.__getitem__, theirs)}) > 1:
+                return False
+        return not self.labels.options.is_tolerant
+
 
 def similarity(features: Features, pairing: Pairing, ours: int, theirs: int) -> float:
     """From 0 to 1. The label, the operands and the uses each count a third, and one edit spoils one of them."""
