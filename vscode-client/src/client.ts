@@ -27,10 +27,11 @@ export class Client extends LanguageClient {
           workspace: {
             // By the file's own URI, so that a binary model gets the settings of its folder.
             configuration: ({ items }) =>
-              items.map(({ scopeUri, section }) =>
-                vscode.workspace
-                  .getConfiguration(undefined, scopeUri ? vscode.Uri.parse(scopeUri) : null)
-                  .get<object>(section ?? SECTION) ?? null,
+              items.map(
+                ({ scopeUri, section }) =>
+                  vscode.workspace
+                    .getConfiguration(undefined, scopeUri ? vscode.Uri.parse(scopeUri) : null)
+                    .get<object>(section ?? SECTION) ?? null,
               ),
           },
         },

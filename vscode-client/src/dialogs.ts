@@ -14,7 +14,7 @@ function folderOf(model: Uri): Uri {
 
 export async function askWhereToSave(model: Uri, ending: string, filters: Filters): Promise<Uri | undefined> {
   const defaultUri = Uri.joinPath(folderOf(model), path.posix.parse(model.path).name + ending);
-  return window.showSaveDialog({ defaultUri, filters });
+  return window.showSaveDialog({ defaultUri, filters, title: "Save as" });
 }
 
 export async function askForFile(model: Uri, title: string, filters: Filters): Promise<Uri | undefined> {

@@ -7,10 +7,10 @@ export const LANGUAGE = "onnxtxt";
 /** A binary model shown as text. The server sees the `file:` URI with the same path. */
 export const BINARY_SCHEME = "onnx-model";
 
-const HOST_LANGUAGES = ["python", "cpp", "markdown"];
+const HOST_LANGUAGES = ["python", "c", "cpp", "markdown"];
 // Only decides when to start the server, which then finds the text itself.
 const SIGN_OF_ONNX =
-  /parse_(?:model|graph|function|node)|from_onnx_text|ir_version\s*:|opset_import\s*:|R"ONNX\(|(?:```|~~~)\s*onnx/i;
+  /parse_(?:model|graph|function|node)|from_onnx_text|ir_version\s*:|opset_import\s*:|R"ONNX\(|(?:```|~~~)[ \t{.]*onnx/i;
 
 export const MODELS = ["file", "untitled", BINARY_SCHEME].map((scheme) => ({ scheme, language: LANGUAGE }));
 

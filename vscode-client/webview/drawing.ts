@@ -91,11 +91,7 @@ function drawLabel({ edge, label }: PlacedEdge): SVGElement[] {
 function drawBox({ box, title, lines, x, y, width, height }: PlacedBox, reveal: Reveal): SVGElement {
   const isNode = box.kind === "node";
   const outline = { width, height, rx: isNode ? 5 : TITLE_HEIGHT / 2 };
-  const summary = [
-    isNode ? box.title : "",
-    `${box.name}: ${box.type}`,
-    ...box.rows.map((row) => row.text),
-  ];
+  const summary = [isNode ? box.title : "", `${box.name}: ${box.type}`, ...box.rows.map((row) => row.text)];
   const group = element(
     "g",
     {
@@ -109,7 +105,11 @@ function drawBox({ box, title, lines, x, y, width, height }: PlacedBox, reveal: 
     element("rect", { class: "halo", x: -3, y: -3, width: width + 6, height: height + 6, rx: outline.rx + 3 }),
     element("rect", { class: "ground", ...outline }),
     element("rect", { class: "outline", ...outline }),
-    element("text", { class: "title", y: 16.5, ...(isNode ? { x: PADDING } : { x: width / 2, "text-anchor": "middle" }) }, title),
+    element(
+      "text",
+      { class: "title", y: 16.5, ...(isNode ? { x: PADDING } : { x: width / 2, "text-anchor": "middle" }) },
+      title,
+    ),
   );
   lines.forEach(({ text, style, row }, index) => {
     const place = { x: PADDING, y: TITLE_HEIGHT + index * ROW_HEIGHT + 10 };

@@ -67,6 +67,13 @@ export function layOut({ boxes, edges }: Picture, measure: Measure): Layout {
 
   if (boxes.length) dagre.layout(graph);
   const { width = 0, height = 0 } = graph.graph() as { width?: number; height?: number };
+  // Where two orders are equally good, dagre takes the reverse of the text's. Mirrored, first operands are on the left.
+  for (const place of [
+    ...sized.map(({ size }) => size),
+    ...routes.flatMap(({ route }) => [route, ...(route.points ?? [])]),
+  ]) {
+    place.x = width - (place.x ?? 0);
+  }
   return {
     width,
     height,

@@ -1,7 +1,7 @@
 --- Languages whose strings and fences may hold ONNX text.
 local server = require("onnx_lsp.server")
 
-local M = { filetypes = { "python", "cpp", "markdown" } }
+local M = { filetypes = { "python", "c", "cpp", "markdown" } }
 
 -- These only decide whether to attach. The server finds the text itself.
 local SIGNS = {
@@ -13,7 +13,7 @@ local SIGNS = {
   "ir_version%s*:",
   "opset_import%s*:",
   'R"ONNX%(',
-  "[`~][`~][`~]%s*onnx",
+  "[`~][`~][`~][ \t{.]*[oO][nN][nN][xX]",
 }
 local WHOLE_FILE = { "[fF]ormatting", "semanticTokens", "foldingRange", "selectionRange", "documentSymbol" }
 

@@ -1,0 +1,233 @@
+"""The plugin in real Neovim, with a real server. neovim.lua has the helpers that the Lua here calls."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import onnx
+import pytest
+
+from onnx_lsp.syntax.tokens import TYPE_WORDS
+from tests.editors import models, tools
+
+PLUGIN = tools.ROOT / "nvim-client"
+
+
+@pytest.fixture(scope="module", params=["0.11", "0.12"])
+def program(request):
+    return tools.from_conda("nvim", request.param, f"ONNX_LSP_TEST_NVIM_{request.param.replace('.', '_')}")
+
+
+@pytest.fixture
+def nvim(program, tmp_path, tmp_path_factory):
+    (tmp_path / "model.onnxtxt").write_text(models.MODEL)
+    (tmp_path / "other model.onnxtxt").write_text(models.REFERENCE)
+    models.write_binary(tmp_path / "binary.onnx")
+    home = tmp_path_factory.mktemp("nvim")
+    folders = {f"XDG_{kind}_HOME": str(home) for kind in ("CONFIG", "DATA", "STATE", "CACHE")}
+    environment = {**os.environ, **folders, "PYTHONPATH": str(tools.ROOT), "PLUGIN": str(PLUGIN)}
+
+    def run(lua, server=(*tools.SERVER, "server")):
+        (home / "test.lua").write_text(lua, "utf-8")
+        options = ("--clean", "--headless", "-n", "--cmd", "lua vim.opt.rtp:prepend(vim.env.PLUGIN)")
+        script = ("-l", Path(__file__).with_name("neovim.lua"), home / "test.lua", json.dumps(server))
+        tools.run(program, *options, *script, cwd=tmp_path, env=environment, timeout=300)
+
+    return run
+
+
+def test_a_fault_appears_and_clears_and_hover_shows_a_shape(nvim):
+    nvim("""
+        open("model.onnxtxt")
+        go_to("x, w)")
+        type_keys("rw")
+        wait_for_errors({ "3 shape-mismatch" })
+        type_keys("rx")
+        wait_for_errors({})
+        go_to("hidden")
+        assert(hover():find("float[batch,3]", 1, true))
+    """)
+
+
+def test_rename_works_after_an_emoji(nvim, tmp_path):
+    (tmp_path / "emoji.onnxtxt").write_text(models.EMOJI, "utf-8")
+    nvim("""
+        open("emoji.onnxtxt")
+        go_to("hidden)")
+        vim.lsp.buf.rename("product")
+        wait_for_text("product")
+        vim.cmd.write()
+    """)
+    assert (tmp_path / "emoji.onnxtxt").read_text("utf-8") == models.EMOJI.replace("hidden", "product")
+
+
+def test_extraction_creates_valid_files(nvim, tmp_path):
+    nvim("""
+        open("model.onnxtxt")
+        vim.cmd("3,4OnnxExtract")
+        wait(function() return vim.fn.expand("%:t") == "model_part.onnxtxt" end)
+        open("model.onnxtxt")
+        vim.cmd("4,5OnnxExtractFunction")
+        wait_for_text("domain")
+        vim.cmd.write()
+    """)
+    assert models.operators_of(tmp_path / "model_part.onnxtxt") == ["MatMul", "Relu"]
+    assert len(models.operators_of(tmp_path / "model.onnxtxt")) == 2
+
+
+def test_comparison_marks_the_changed_node_and_opens_a_diff(nvim):
+    nvim(r"""
+        open("model.onnxtxt")
+        vim.cmd("OnnxCompare")
+        wait_for_message("no reference")
+        vim.cmd([[OnnxCompare other\ model.onnxtxt]])
+        wait_for_errors({ "5 reference-mismatch" })
+        wait(function() return vim.wo.diff end)
+        local reference = vim.fn.winbufnr(1)
+        wait_for_text("active = Tanh (hidden)", reference)
+        local changed = vim.tbl_filter(function(line) return vim.fn.diff_hlID(line, 4) ~= 0 end, { 4, 5, 6 })
+        equal(changed, { 5 })
+        vim.cmd("%s/hidden/product/ | doautocmd TextChanged")
+        wait_for_text("active = Tanh (product)", reference)
+        vim.cmd("OnnxCompare!")
+        wait_for_errors({})
+    """)
+
+
+def test_dimensions_are_bound_and_freed(nvim):
+    nvim("""
+        open("model.onnxtxt")
+        equal(vim.fn.getcompletion("OnnxBind b", "cmdline"), { "batch=" })
+        vim.cmd("OnnxBind batch=7")
+        wait_for_text("dims = { batch = 7 }")
+        vim.cmd("OnnxBind")
+        wait_for_message("batch = 7")
+        vim.cmd("OnnxBind batch=seven")
+        wait_for_message("expected NAME=SIZE")
+        vim.cmd("OnnxBind batch=")
+        wait(function() return not text():find("dims") end)
+    """)
+
+
+def test_a_binary_model_opens_as_text_and_is_never_written_over(nvim, tmp_path):
+    before = (tmp_path / "binary.onnx").read_bytes()
+    nvim("""
+        open("binary.onnx")
+        assert(#text() < 2000)
+        go_to("hidden")
+        assert(hover():find("float[batch,48]", 1, true))
+        vim.cmd("set modifiable noreadonly | 2delete")
+        for _, write in ipairs({ "write!", "write! binary.onnx", "write! ./binary.onnx", "1write! binary.onnx", "write! >> binary.onnx", "wall" }) do
+          pcall(vim.cmd, write)
+          vim.cmd("set buftype=")
+          pcall(vim.cmd, write)
+        end
+        wait_for_message(":OnnxEdit")
+        vim.v.errmsg = ""
+        vim.cmd("edit!")
+        attached()
+        vim.cmd("OnnxEdit")
+        wait(function() return vim.fn.expand("%:t") == "binary.onnxtxt" end)
+        attached()
+        vim.cmd("%s/Relu/Tanh/ | write edited.onnx")
+        vim.cmd("OnnxSave binary.onnx")
+        wait_for_message("add ! to replace")
+    """)
+    assert (tmp_path / "binary.onnx").read_bytes() == before
+    assert models.operators_of(tmp_path / "edited.onnx") == ["MatMul", "Tanh", "Softmax"]
+    assert (onnx.numpy_helper.to_array(onnx.load(tmp_path / "edited.onnx").graph.initializer[0]) == models.WEIGHT).all()
+
+
+def test_a_damaged_binary_model_gives_a_message(nvim, tmp_path):
+    (tmp_path / "cut.onnx").write_bytes((tmp_path / "binary.onnx").read_bytes()[:5000])
+    nvim("""
+        vim.cmd.edit("cut.onnx")
+        wait_for_message("truncated")
+        equal({ text(), vim.bo.modifiable }, { "", false })
+    """)
+
+
+def test_a_run_shows_values_and_finds_where_numbers_part(nvim, tmp_path):
+    nvim(r"""
+        open("model.onnxtxt")
+        vim.cmd("OnnxSaveSample sample.json")
+        wait(function() return vim.uv.fs_stat("sample.json") end)
+        vim.cmd([[OnnxCompareNumbers other\ model.onnxtxt]])
+        wait(function() return vim.diagnostic.get(0, { lnum = 3, severity = 1 })[1] end)
+        vim.cmd("OnnxStop")
+        wait_for_errors({})
+        for index in ipairs(messages) do messages[index] = nil end
+        vim.cmd("OnnxRun sample.json")
+        wait_for_message("Ran ")
+        go_to("hidden")
+        assert(hover():find("mean"))
+    """)
+    assert set(json.loads((tmp_path / "sample.json").read_text())) >= {"x", "w"}
+
+
+def test_python_gets_the_server_only_if_it_holds_onnx_text(nvim, tmp_path):
+    (tmp_path / "plain.py").write_text("print(1)\n")
+    (tmp_path / "holder.py").write_text(models.PYTHON)
+    nvim("""
+        vim.cmd.edit("plain.py")
+        local client = open("holder.py")
+        wait_for_errors({ "6 shape-mismatch" })
+        equal(vim.lsp.get_clients({ bufnr = vim.fn.bufnr("plain.py") }), {})
+        equal({ vim.bo.formatexpr, client:supports_method("textDocument/formatting", 0) }, { "", false })
+        vim.cmd("edit plain.py | 0read holder.py | write")
+        wait_for_errors({ "6 shape-mismatch" })
+        assert(open("model.onnxtxt"):supports_method("textDocument/formatting", 0))
+
+        vim.lsp.config("onnx_lsp", { settings = { ["onnx-lsp"] = { embedded = false } } })
+        assert(not require("onnx_lsp.hosts").may_hold_models(vim.fn.bufnr("holder.py")))
+    """)
+
+
+def test_a_missing_server_gives_the_way_to_install_it(nvim, tmp_path):
+    (tmp_path / "holder.py").write_text(models.PYTHON)
+    lua = """
+        vim.cmd("edit holder.py | write | sleep 100m")
+        equal(messages, {})
+        vim.cmd.edit("model.onnxtxt")
+        local command = wait_for_message("was not found"):match("pip install .(.*)%[runtime%]")
+        assert(vim.uv.fs_stat(command .. "/pyproject.toml"))
+        vim.cmd("checkhealth onnx_lsp")
+        wait_for_text("pip install")
+    """
+    nvim(lua, server=["no-such-onnx-lsp", "server"])
+
+
+def test_filetype_syntax_indentation_and_health(nvim, tmp_path):
+    (tmp_path / "words.onnxtext").write_text("\n".join(sorted(TYPE_WORDS)))
+    nvim(r"""
+        local function group() return vim.fn.synIDattr(vim.fn.synID(vim.fn.line("."), vim.fn.col("."), 1), "name") end
+        vim.cmd.edit("words.onnxtext")
+        for line = 1, vim.fn.line("$") do
+          vim.fn.cursor(line, 1)
+          equal(group(), "onnxtxtType")
+        end
+        vim.cmd("new | setfiletype onnxtxt")
+        vim.fn.setline(1, [[ ["a # b"] y = Abs ("c\"d") # Neg (x)]])
+        for part, expected in pairs({ b = "Label", Abs = "Operator", d = "String", Neg = "Comment" }) do
+          go_to(part)
+          equal(group(), "onnxtxt" .. expected)
+        end
+        vim.cmd("bwipeout!")
+        open("model.onnxtxt")
+        local original = text()
+        vim.cmd("set shiftwidth=3 expandtab | %left")
+        type_keys("gg=G")
+        equal(text(), original)
+        go_to("Relu")
+        type_keys("gcc")
+        equal(vim.fn.getline("."), "   # active = Relu (hidden)")
+        vim.cmd("checkhealth onnx_lsp")
+        local report = wait_for_text("is enabled")
+        assert(report:find("OK onnx%-lsp %d") and not report:find("ERROR"), report)
+    """)
+
+
+def test_the_help_file_describes_every_command():
+    commands = re.findall(r'^command\("(\w+)"', (PLUGIN / "plugin" / "onnx_lsp.lua").read_text(), re.MULTILINE)
+    assert commands == re.findall(r"\*:(\w+)\*", (PLUGIN / "doc" / "onnx_lsp.txt").read_text()) != []

@@ -1,0 +1,224 @@
+"""The packaged extension in the real workbench, with a real server. The tests share one window where they can."""
+
+import json
+import re
+import sys
+import zipfile
+from xml.etree import ElementTree
+
+import onnx
+import pytest
+from playwright.sync_api import expect
+
+from tests.editors import models, tools
+from tests.editors.workbench import wait_until, workbench
+
+FOCUS = ".box.focus > .title"
+
+
+@pytest.fixture(scope="module")
+def package():
+    tools.run(tools.npm(), "run", "package", cwd=tools.EXTENSION)
+    return tools.EXTENSION / "onnx-lsp.vsix"
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("workbench")
+
+
+@pytest.fixture(scope="module")
+def open_window(home, package):
+    with workbench(home, package) as opener:
+        yield opener
+
+
+@pytest.fixture(scope="module")
+def shared_window(open_window, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    (folder / "reference.onnxtxt").write_text(models.REFERENCE)
+    window = open_window(folder)
+    window.trust()
+    return window
+
+
+@pytest.fixture
+def window(shared_window, tmp_path):
+    yield shared_window
+    shared_window.page.screenshot(path=tmp_path / "end.png")
+    shared_window.reset()
+
+
+def test_a_fault_appears_and_clears_and_hover_shows_a_shape(window):
+    window.open("typing.onnxtxt", models.MODEL)
+    expect(window.status.locator(".codicon-check")).to_be_visible()
+    window.go_to(4, 17)
+    window.keyboard.type("u")
+    expect(window.errors).to_have_count(1)
+    window.keyboard.press("Backspace")
+    expect(window.errors).to_have_count(0)
+    window.go_to(4, 20)
+    expect(window.hover()).to_contain_text("float[batch,3]")
+
+
+def test_rename_works_after_an_emoji(window):
+    window.open("emoji.onnxtxt", models.EMOJI)
+    expect(window.text).to_contain_text("float[batch,3] = Relu")
+    window.go_to(4, 28)
+    window.keyboard.press("F2")
+    expect(window.find(".rename-input")).to_have_value("hidden")
+    window.find(".rename-input").fill("product")
+    window.keyboard.press("Enter")
+    expect(window.text).not_to_contain_text("hidden")
+    window.keyboard.press("Control+s")
+    renamed = models.EMOJI.replace("hidden", "product")
+    wait_until(lambda: (window.folder / "emoji.onnxtxt").read_text("utf-8") == renamed)
+
+
+def test_extraction_creates_a_valid_file(window):
+    window.open("whole.onnxtxt", models.MODEL)
+    window.go_to(3, 1)
+    window.keyboard.press("Shift+ArrowDown")
+    window.keyboard.press("Shift+End")
+    window.command("ONNX: Extract into a New Model")
+    expect(window.notifications).to_contain_text(["Extracted whole_part.onnxtxt"])
+    assert models.operators_of(window.folder / "whole_part.onnxtxt") == ["MatMul", "Relu"]
+
+
+def test_comparison_marks_the_changed_node_in_text_diff_and_graph(window):
+    window.open("compared.onnxtxt", models.MODEL)
+    window.command("ONNX: Compare with Reference")
+    window.choose_file("Choose the reference", "reference.onnxtxt")
+    reference = window.find(".monaco-diff-editor .editor.original")
+    expect(reference).to_contain_text("active = Tanh (hidden)")
+    expect(reference.locator(".line-delete")).to_have_count(1)
+    expect(window.errors).to_have_count(1)
+    window.command("ONNX: Show Graph")
+    expect(window.graph.locator(".box.difference > .title")).to_have_text(["Relu"])
+
+
+def test_dimensions_are_bound_and_the_model_runs(window):
+    window.open("bound.onnxtxt", models.MODEL)
+    window.command("ONNX: Bind Dimensions…")
+    window.pick("batch", "batch", within="Bind dimensions")
+    window.answer("The size of batch", "7")
+    expect(window.find(".quick-input-list")).to_contain_text("= 7")
+    window.keyboard.press("Escape")
+    expect(window.text).to_contain_text("float[7,3] = MatMul")
+    window.command("ONNX: Run Model")
+    expect(window.notifications).to_contain_text(["Ran "])
+    window.go_to(4, 5)
+    expect(window.hover()).to_contain_text("mean")
+
+
+def test_a_binary_model_opens_as_text(window):
+    path = window.folder / "binary.onnx"
+    models.write_binary(path)
+    window.open("binary.onnx")
+    expect(window.text).to_contain_text("float[batch,48] = Relu")
+    expect(window.find(".tab")).to_have_count(1)
+    models.write_binary(path, "Tanh")
+    expect(window.text).to_contain_text("float[batch,48] = Tanh")
+
+    window.find(".view-line span span", has_text="Tanh").click()
+    expect(window.hover()).to_contain_text("hyperbolic")
+    window.keyboard.press("Escape")
+    window.command("ONNX: Extract into a New Model")
+    window.pick("everything", "Extract everything that `active` needs into a new model", within="Extract")
+    expect(window.notifications).to_contain_text(["Extracted binary_part.onnxtxt"])
+    assert models.operators_of(window.folder / "binary_part.onnxtxt") == ["MatMul", "Tanh"]
+    expect(window.find(".tab.active")).to_contain_text("binary_part.onnxtxt")
+
+    window.open("binary.onnx")
+    window.command("ONNX: Make an Editable Copy")
+    expect(window.find(".tab.active")).to_contain_text("binary.onnxtxt")
+    window.command("ONNX: Save as .onnx…")
+    window.choose_file("Save as", "saved.onnx")
+    wait_until((window.folder / "saved.onnx").exists)
+    weight = onnx.load(window.folder / "saved.onnx").graph.initializer[0]
+    assert (onnx.numpy_helper.to_array(weight) == models.WEIGHT).all()
+
+
+def test_the_graph_view_and_the_cursor_follow_each_other(window):
+    markup = "<img src=x onerror=f()>"
+    window.open("drawn.onnxtxt", models.MODEL.replace("active", f'"{markup}"'))
+    window.command("ONNX: Show Graph")
+    graph = window.graph
+    expect(graph.locator(".box.node > .title")).to_have_text(["MatMul", "Relu", "Softmax"])
+    expect(graph.locator(".edge-label > text")).to_contain_text(["float[batch,4]", "float[4,3]", "float[batch,3]"])
+    expect(graph.locator(".box.node > .name")).to_have_text(["hidden", markup, "y"])
+
+    window.go_to(3, 5)
+    expect(graph.locator(FOCUS)).to_have_text("MatMul")
+    graph.locator(".box.node", has_text="Softmax").dblclick()
+    expect(window.position).to_have_text("Ln 5, Col 8")
+    expect(graph.locator(FOCUS)).to_have_text("Softmax")
+    window.keyboard.type("X")
+    expect(graph.locator(".box.error > .title")).to_have_text(["XSoftmax"])
+
+    before = graph.locator("#viewport").get_attribute("transform")
+    graph.locator("#zoom-in").click()
+    expect(graph.locator("#viewport")).not_to_have_attribute("transform", before)
+    graph.locator("#export").click()
+    window.choose_file("Save as", "picture.svg")
+    path = window.folder / "picture.svg"
+    texts = ElementTree.fromstring(wait_until(lambda: path.exists() and path.read_bytes())).findall(".//{*}text")
+    assert {"MatMul", markup} <= {text.text for text in texts}
+    assert all(text.get("fill").startswith("rgb") for text in texts)
+
+
+def test_the_graph_view_of_a_long_model_moves_with_the_cursor(window):
+    nodes = "".join(f"v{index + 1} = Relu (v{index})\n" for index in range(2_000))
+    window.open("long.onnxtxt", f"long (float[N] v0) => (float[N] v2000) {{\n{nodes}}}\n")
+    window.command("ONNX: Show Graph")
+    expect(window.graph.locator("#count")).to_have_text("60 of 2,000 nodes, near the cursor")
+    window.go_to(1501, 1)
+    expect(window.graph.locator(".box.focus > .name")).to_have_text("v1500")
+    expect(window.graph.locator(".box.focus")).to_be_in_viewport()
+
+
+def test_onnx_text_in_python_is_checked(window):
+    window.open("holder.py", models.PYTHON)
+    expect(window.errors).to_have_count(1)
+    window.go_to(6, 15)
+    expect(window.hover()).to_contain_text("(float[4,3], float[4,3])")
+
+
+def test_settings_reach_the_server(window):
+    window.open("hinted.onnxtxt", models.MODEL.replace("Relu", "Reloo"))
+    expect(window.errors).to_have_count(1)
+    (window.folder / ".vscode").mkdir()
+    settings = window.folder / ".vscode" / "settings.json"
+    settings.write_text(json.dumps({"onnx-lsp.ignore": ["unknown-operator"], "onnx-lsp.dims": {"batch": 5}}))
+    expect(window.text).to_contain_text("float[5,3] = MatMul")
+    expect(window.errors).to_have_count(0)
+    settings.unlink()
+    expect(window.errors).to_have_count(1)
+
+
+def test_a_missing_server_is_explained_and_an_untrusted_workspace_names_none(open_window, home, tmp_path):
+    tools.write_server_script(tmp_path / "env" / "onnx-lsp")
+    (tmp_path / ".vscode").mkdir()
+    (tmp_path / ".vscode" / "settings.json").write_text('{"onnx-lsp.server.path": "${workspaceFolder}/env/onnx-lsp"}')
+    (home / "bin" / "onnx-lsp").unlink()
+    window = open_window(tmp_path)
+    try:
+        window.open("holder.py", models.PYTHON)
+        expect(window.status.locator(".codicon-warning")).to_be_visible()
+        expect(window.notifications).to_have_count(0)
+        window.open("model.onnxtxt", models.MODEL.replace("Relu", "Reloo"))
+        expect(window.notifications).to_contain_text([re.compile(r'not found.*pip install ".*server\[runtime\]"')])
+        window.trust()
+        window.open("model.onnxtxt")
+        expect(window.errors).to_have_count(1)
+    finally:
+        window.page.close()
+        tools.write_server_script(home / "bin" / "onnx-lsp")
+
+
+def test_the_source_in_the_package_installs(package, tmp_path):
+    with zipfile.ZipFile(package) as archive:
+        archive.extractall(tmp_path)
+    source, target = tmp_path / "extension" / "dist" / "server", tmp_path / "site"
+    tools.run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", target, source)
+    assert (target / "onnx_lsp" / "server" / "main.py").exists()
