@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from onnx_lsp.graph import schemas
@@ -91,11 +91,11 @@ def cut_of_nodes(site: Site, indexes: Collection[int]) -> Cut:
     """These nodes, and a copy of every constant that they read."""
     selected = [Place(site, index) for index in sorted(indexes)]
     free = free_values(selected)
-    constants = _Constants()
-    inputs = [value for value in free if not value.initializer and not constants.includes(value)]
+    constants = _constants(site, selected[-1].at + 1)
+    inputs = [value for value in free if not value.initializer and value.name not in constants]
     nodes, ends = _upstream(free, set(inputs))
     outputs = exposed_values(selected)
-    outputs = [value for value in outputs if not constants.includes(value)] or outputs
+    outputs = [value for value in outputs if value.name not in constants] or outputs
     return Cut(site, inputs, outputs, _in_order({*nodes, *selected}), sorted(ends, key=_text_order))
 
 
@@ -166,37 +166,18 @@ def _text_order(value: Value) -> tuple[int, str]:
     return value.definition.span.start if value.definition else -1, value.name
 
 
-class _Constants:
-    """Values that are the same on every run: initializers, and what standard operators make of those alone."""
-
-    def __init__(self) -> None:
-        self._verdicts: dict[Place, bool] = {}
-
-    def includes(self, value: Value) -> bool:
-        start = value.producer
-        if start is None:
-            return value.initializer is not None and _is_fixed(value)
-        pending = [start]
-        while pending:
-            place = pending[-1]
-            if place not in self._verdicts:
-                reads = list(place.reads())
-                unjudged = [source for read in reads if (source := read.producer) and source not in self._verdicts]
-                possible = _is_pure(place.node) and all(
-                    self.includes(read) for read in reads if read.producer not in unjudged
-                )
-                if possible and unjudged:
-                    pending.append(unjudged[0])
-                    continue
-                self._verdicts[place] = possible
-            pending.pop()
-        return self._verdicts[start]
-
-
-def _is_fixed(value: Value) -> bool:
-    """From IR version 4 on, a caller may override an initializer that is an input too."""
-    made = value.definition
-    return made is not None and (made.role == "values" or (ir_version(made.site) or 4) < 4)
+def _constants(site: Site, before: int) -> set[str]:
+    """The names that mean the same on every run: initializers, and what standard operators make of those alone."""
+    graph = site.graph
+    constants = _constants(site.parent, site.holder[0]) if site.parent else {""}
+    constants -= graph.inputs.by_name.keys()
+    initializers = {given.name for given in chain(graph.inputs, graph.values) if given.tensor}
+    # From IR version 4 on, a caller may override an initializer that is an input too.
+    constants |= initializers if (ir_version(site) or 4) < 4 else initializers - graph.inputs.by_name.keys()
+    for node in islice(graph.nodes, before):
+        if constants.issuperset(node.inputs) and _is_pure(node):
+            constants.update(node.outputs)
+    return constants
 
 
 def _is_pure(node: Node) -> bool:

@@ -17,7 +17,7 @@ from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.shapes.inference import Inference
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tokens import spell
-from onnx_lsp.syntax.tree import Callee, Tree
+from onnx_lsp.syntax.tree import Callee, Graph, Tree
 
 
 def function_called(tree: Tree, callee: Callee) -> Site | None:
@@ -44,9 +44,7 @@ def inline(source: Source, inference: Inference, function: Site, calls: Sequence
         by_root[call.site.root].append(call)
     domain = graph.callee.domain
     others = (other for other in tree.graphs if other is not graph)
-    unused = is_last and not any(
-        domain in _domains_but({*other.mentions, other.callee}, graph.callee) for other in others
-    )
+    unused = is_last and not any(domain in _domains_but(other, graph.callee) for other in others)
     unused = unused and domain not in domains_of(callees_of(graph.nodes))
     for root in top_level_sites(tree):
         if root.graph is not graph:
@@ -58,8 +56,10 @@ def inline(source: Source, inference: Inference, function: Site, calls: Sequence
     return edits
 
 
-def _domains_but(mentions: set[str | Callee], callee: Callee) -> set[str]:
-    return domains_of(mention for mention in mentions if isinstance(mention, Callee) and mention != callee)
+def _domains_but(graph: Graph, callee: Callee) -> set[str]:
+    """Those that a graph is in or calls, other than for this callee."""
+    called = (mention for mention in graph.mentions if isinstance(mention, Callee) and mention != callee)
+    return domains_of([graph.callee, *called])
 
 
 def _require_sound(function: Site, calls: Sequence[Place]) -> None:

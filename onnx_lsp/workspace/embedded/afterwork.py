@@ -10,6 +10,7 @@ _EXCUSES = {
     r"|(?:_branch|\bbody)(?:\s*=|\",)\s*[\w.]+\s*[,)]": ("undefined-name", "unused-value"),
     rf"attribute{_ADDS}|add_attribute": ("missing-attribute",),
     rf"function{_ADDS}|functions\s*=|add_functions": ("unknown-function", "unknown-operator"),
+    r"[Rr]egister_?[Ss]chema": ("unknown-operator",),
     rf"opset_import{_ADDS}|add_opset_import": ("missing-import",),
     r"[Ii]nfer(?!ence)|[Ss]hape_?[Ii]nference": ("missing-type", "unknown-rank"),
 }

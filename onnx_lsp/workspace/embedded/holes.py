@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.graph.sites import DECLARATION_ROLES, Site, site_at
 from onnx_lsp.rules.finding import Finding
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import unquote
-from onnx_lsp.syntax.tree import Tree
+from onnx_lsp.syntax.tree import Items, Tree
 from onnx_lsp.workspace.embedded.snippets import HOLE, Reach, Snippet
 
 # A hole that may hold whole items may define what these miss.
@@ -62,7 +64,10 @@ def _place_in(site: Site, offset: int) -> tuple[str, int] | None:
     graph, offset = site.graph, offset - site.origin
     if graph.header and offset < graph.header.span.end:
         return "header", 0
-    lists = {"nodes": graph.nodes, **{role: site.declarations(role) for role in DECLARATION_ROLES}}
+    lists: dict[str, Items[Any]] = {
+        "nodes": graph.nodes,
+        **{role: site.declarations(role) for role in DECLARATION_ROLES},
+    }
     for role, items in lists.items():
         if (index := items.index_at(offset)) is not None:
             return role, index

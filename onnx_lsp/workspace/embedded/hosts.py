@@ -83,7 +83,9 @@ def analyze_host(
         if should_stop():
             raise Cancelled
         inner = EmbeddedSource(snippet, source)
-        snapshot = analyze(inner, host, earlier.pop(inner.text, None), should_stop=should_stop, kind=snippet.kind)
+        if before := earlier.pop(inner.text, None):
+            inner.text = before.text  # the very same string is not parsed again
+        snapshot = analyze(inner, host, before, should_stop=should_stop, kind=snippet.kind)
         yield replace(snapshot, findings=certain_findings(snapshot, snippet) if snapshot.tree.graphs else [])
 
 

@@ -70,8 +70,9 @@ class _Module:
                 package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 self._imports |= {alias.asname or alias.name: package + alias.name for alias in node.names}
             for child in ast.iter_child_nodes(node):
-                self._parents[child] = node
-                pending.append(child)
+                if child._fields:  # else it is an operator, or says load or store
+                    self._parents[child] = node
+                    pending.append(child)
         self._joined: set[ast.expr] = set()
 
     def snippets(self) -> Iterator[Snippet]:

@@ -70,6 +70,7 @@ def test_text_is_found_and_findings_land_on_the_hosts_own_characters(code, newli
         'g = parse_graph("g () => (float y) { y = Neg (outer) }")\nmake_node("If", ["c"], ["y"], then_branch=g)',
         'g = parse_graph("g (bool c) => (float y) { y = If (c) }")\ng.node[0].attribute.extend(branches)',
         "infer_shapes(parse_model('HEADER g (float x) => (y) { y = Neg (x) }'))",
+        'g = parse_graph("g (float x) => (float y) { y = Mine (x) }")\nonnx.defs.register_schema(mine)',
         "x = 1" + " + 1" * 5000 + "  # parse_model",
     ],
 )
