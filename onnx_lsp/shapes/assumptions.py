@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import permutations
 
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.conditions import Condition
-from onnx_lsp.shapes.expressions import Dim, Expr, Symbol, lone_atom
+from onnx_lsp.shapes.expressions import Atom, Dim, Expr, Symbol, from_atom, lone_atom, multiply, size_of
 from onnx_lsp.shapes.facts import Fact, doubtful
 
 _MOST = 8
@@ -44,7 +45,7 @@ class Assumptions:
     def at_most(self, small: Dim, large: Dim) -> bool:
         if dims.at_most(small, large):
             return True
-        if self._floors and dims.at_most(*(dims.shifted(side, self._floors) for side in (small, large))):
+        if self._floors and dims.at_most(*(_shifted(side, self._floors) for side in (small, large))):
             return True
         return any(dims.at_most(small + size, large) for size in self.sizes)
 
@@ -58,4 +59,41 @@ class Assumptions:
         return 1 if self.at_most(left + 1, right) else 0 if self.at_most(right, left) else dims.less(left, right)
 
     def settled(self, size: Dim) -> Dim:
-        return dims.settle(size, self.at_most) if self._floors or self.sizes else size
+        return _settle(size, self.at_most) if self._floors or self.sizes else size
+
+
+def _shifted(dim: Dim, floors: Mapping[Symbol, int]) -> Dim:
+    """The dim with each name counted from its least value, so that proofs about it hold from there on."""
+    return dims.substitute(dim, lambda name: from_atom(name) + floors[name] if name in floors else None)
+
+
+def _settle(dim: Dim, is_at_most: Callable[[Dim, Dim], bool]) -> Dim:
+    """The dim without the `min` and `max` terms that further knowledge decides."""
+    if not isinstance(dim, Expr) or not dim.bends:
+        return dim
+
+    def decided(atom: Atom) -> Dim:
+        if isinstance(atom, Symbol):
+            return from_atom(atom)
+        arguments = tuple(_settle(argument, is_at_most) for argument in atom.arguments)
+        if atom.function == "//":
+            return dims.floor_divide(*arguments)
+        for small, large in permutations(arguments) if len(arguments) == 2 else ():
+            if is_at_most(small, large):
+                return small if atom.function == "min" else large
+        return (dims.minimum if atom.function == "min" else dims.maximum)(*arguments)
+
+    return dims.total(multiply(dims.product(map(decided, monomial)), factor) for monomial, factor in dim.terms.items())
+
+
+@lru_cache(1 << 12)
+def straightened(dim: Dim) -> Dim:
+    """The form that the dim has for sizes of 1 or more, if that form is right at 0 too."""
+    if not isinstance(dim, Expr) or not dim.bends:
+        return dim
+    ones = dict.fromkeys(dim.symbols, 1)
+    usual = _settle(dim, lambda small, large: dims.at_most(_shifted(small, ones), _shifted(large, ones)))
+    holds = size_of(usual) < dim.size and all(
+        dims.same(*(dims.substitute(d, {name: 0}.get) for d in (dim, usual))) for name in ones
+    )
+    return usual if holds else dim

@@ -83,6 +83,8 @@ def runs_anyway(schema: Schema, attribute: str, value: object) -> bool:
     """Whether runtimes pass over this wrong value, or take it from another version of the operator."""
     if attribute in _PRECISIONS or (attribute == "reduction" and schema.since < 29):
         return True
+    if (schema.name, attribute) == ("RoiAlign", "coordinate_transformation_mode"):
+        return True
     return schema.name in ("Pad", "Resize") and any(value in options for _, options in _versions(schema, attribute))
 
 

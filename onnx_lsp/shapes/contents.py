@@ -18,6 +18,7 @@ from onnx_lsp.shapes.facts import Fact, Shape
 
 Array: TypeAlias = NDArray[Any]
 _DEEPEST = 16  # well within what every numpy function takes
+_MOST_SYMBOLIC = 2 * limits.RANK  # enough for the pads of any tensor
 
 
 def small(shape: Sequence[Dim] | None) -> tuple[int, ...] | None:
@@ -39,10 +40,15 @@ def array_of(fact: Fact) -> Array | None:
     return np.fromiter(fact.contents, object, len(fact.contents)).reshape(shape)
 
 
+def is_affordable(values: Iterable[Element]) -> bool:
+    """Arithmetic on expressions is slow, and shapes need few of them."""
+    return sum(isinstance(value, Expr | elements.Ratio) and value is not UNKNOWN for value in values) <= _MOST_SYMBOLIC
+
+
 def holding(node: Call, shape: Iterable[Dim] | None, values: Iterable[Element], element: str) -> Fact:
     """A tensor with contents that come from the node's operands."""
     contents = tuple(values)
-    if not element or (contents and all(value is UNKNOWN for value in contents)):
+    if not element or not is_affordable(contents) or (contents and all(value is UNKNOWN for value in contents)):
         return Fact("tensor", element, shape)
     symbolic = any(isinstance(value, Expr | elements.Ratio) for value in contents)
     return Fact("tensor", element, shape, contents, sizes=node.sizes if symbolic else frozenset())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce
 from itertools import combinations, permutations
 from typing import Literal
@@ -110,6 +110,9 @@ def floor_divide(dividend: Dim, divisor: Dim) -> Dim:
         return _divide_by_number(dividend, divisor) if divisor > 0 else _divide_by_number(-dividend, -divisor)
     if (exact := divide_exactly(dividend, divisor)) is not None:
         return exact
+    for quotient in (0, -1):  # as in a shift by a few places, modulo a size
+        if at_most(0, rest := plain_sum(dividend, divisor, -quotient)) and at_most(plain_sum(rest, 1), divisor):
+            return quotient
     common = _common_factor([*terms_of(dividend).items(), *divisor.terms.items()])
     if common != 1:
         return floor_divide(floor_divide(dividend, common), floor_divide(divisor, common))
@@ -292,43 +295,6 @@ def substitute(dim: Dim, value_of: Callable[[Symbol], Dim | None]) -> Dim:
         return floor_divide(*arguments) if atom.function == "//" else _extremum(atom.function, arguments)
 
     return total(multiply(product(map(replace, monomial)), factor) for monomial, factor in dim.terms.items())
-
-
-def shifted(dim: Dim, floors: Mapping[Symbol, int]) -> Dim:
-    """The dim with each name counted from its least value, so that proofs about it hold from there on."""
-    return substitute(dim, lambda name: from_atom(name) + floors[name] if name in floors else None)
-
-
-def settle(dim: Dim, is_at_most: Callable[[Dim, Dim], bool]) -> Dim:
-    """The dim without the `min` and `max` terms that further knowledge decides."""
-    if not isinstance(dim, Expr) or not dim.bends:
-        return dim
-
-    def decided(atom: Atom) -> Dim:
-        if isinstance(atom, Symbol):
-            return from_atom(atom)
-        arguments = tuple(settle(argument, is_at_most) for argument in atom.arguments)
-        if atom.function == "//":
-            return floor_divide(*arguments)
-        for small, large in permutations(arguments) if len(arguments) == 2 else ():
-            if is_at_most(small, large):
-                return small if atom.function == "min" else large
-        return _extremum(atom.function, arguments)
-
-    return total(multiply(product(map(decided, monomial)), factor) for monomial, factor in dim.terms.items())
-
-
-@lru_cache(_CACHED)
-def straightened(dim: Dim) -> Dim:
-    """The form that the dim has for sizes of 1 or more, if that form is right at 0 too."""
-    if not isinstance(dim, Expr) or not dim.bends:
-        return dim
-    ones = dict.fromkeys(dim.symbols, 1)
-    usual = settle(dim, lambda small, large: at_most(shifted(small, ones), shifted(large, ones)))
-    holds = size_of(usual) < dim.size and all(
-        same(*(substitute(d, {name: 0}.get) for d in (dim, usual))) for name in ones
-    )
-    return usual if holds else dim
 
 
 def solve(left: Dim, right: Dim) -> tuple[Symbol, int] | None:

@@ -90,14 +90,14 @@ def exact_ratio(value: Element) -> Ratio | None:
     return Ratio(numerator, denominator) if denominator <= _LARGEST_DENOMINATOR else None
 
 
-def scaled(size: Dim, factor: float, element: str) -> Element:
+def scaled(size: Dim, factor: float, element: str, *, for_floor: bool = False) -> Element:
     """A symbolic size times a float such as 0.7, if rounding never takes the product past a whole number."""
-    fraction = _as_fraction(factor, element)
+    fraction = _as_fraction(factor, element, for_floor)
     return UNKNOWN if fraction is None else ratio(size * fraction.numerator, fraction.denominator)
 
 
 @lru_cache(256)
-def _as_fraction(factor: float, element: str) -> Fraction | None:
+def _as_fraction(factor: float, element: str, for_floor: bool) -> Fraction | None:
     if element not in ("float", "double") or not abs(factor) < _LARGEST_DENOMINATOR:
         return None
     fraction = Fraction(factor).limit_denominator(_LARGEST_DENOMINATOR)
@@ -105,7 +105,8 @@ def _as_fraction(factor: float, element: str) -> Fraction | None:
     products = sizes.astype(_FLOATS[element]) * _FLOATS[element](factor)
     exact = sizes * fraction.numerator
     floors, ceilings = exact // fraction.denominator, -(-exact // fraction.denominator)
-    return fraction if (np.floor(products) == floors).all() and (np.ceil(products) == ceilings).all() else None
+    agrees = (np.floor(products) == floors).all() and (for_floor or (np.ceil(products) == ceilings).all())
+    return fraction if agrees else None
 
 
 def floor(value: Element) -> Element:

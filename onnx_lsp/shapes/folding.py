@@ -13,6 +13,7 @@ from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Expr
 
 Binary = Callable[[Call, Element, Element], Element]
 _HIGHEST_POWER = 64
+_NO_LIMIT = (1 << 63) - 1
 
 
 def _is_integer(node: Call) -> bool:
@@ -96,6 +97,9 @@ def _square_root(node: Call, a: Element) -> Element:
 def minimum(node: Call, a: Element, b: Element) -> Element:
     if isinstance(a, int | float) and isinstance(b, int | float):
         return min(a, b)
+    for size, limit in ((a, b), (b, a)):
+        if limit == _NO_LIMIT:
+            return size
     return node.minimum(whole(a), whole(b))
 
 

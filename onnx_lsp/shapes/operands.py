@@ -187,14 +187,20 @@ def element_type(node: Call, name: str, otherwise: str = "") -> str:
 def require_indices(node: Call, operand: int, size: Dim, target: str, *, negative: bool = True) -> None:
     """Every known element of the operand must point into an axis of this size."""
     fact = node.fact(operand)
-    for index in contents.extent_of(fact) or dict.fromkeys(map(elements.whole, fact.contents or ())):
-        require_index(node, index, size, target, operand, negative=negative)
+    extent = contents.extent_of(fact)
+    for ends in [extent] if extent else [(i, i) for i in dict.fromkeys(map(elements.whole, fact.contents or ()))]:
+        _require_inside(node, ends, (-size if negative else 0, size), target, operand)
 
 
-def require_index(node: Call, index: Dim, size: Dim, target: str, operand: int, *, negative: bool = True) -> None:
-    message = f"{node.name(operand)} holds the index {show(index)}, but {target} has size {show(size)}"
-    node.require_at_most(index + 1, size, message, operand, code="index-out-of-range")
-    node.require_at_most(-size if negative else 0, index, message, operand, code="index-out-of-range")
+def require_index(node: Call, index: Dim, size: Dim, target: str, operand: int) -> None:
+    _require_inside(node, (index, index), (-size, size), target, operand)
+
+
+def _require_inside(node: Call, ends: tuple[Dim, Dim], allowed: tuple[Dim, Dim], target: str, operand: int) -> None:
+    (low, high), (least, size) = ends, allowed
+    for index, condition in ((high, Condition("at-most", high + 1, size)), (low, Condition("at-most", least, low))):
+        message = f"{node.name(operand)} holds the index {show(index)}, but {target} has size {show(size)}"
+        node.require(condition, message, operand, code="index-out-of-range")
 
 
 def replaced(shape: Shape, axis: int, *sizes: Dim) -> Shape:

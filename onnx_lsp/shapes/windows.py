@@ -7,7 +7,7 @@ from typing import NamedTuple
 from onnx_lsp.shapes import dims, operands
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.dim_text import show
-from onnx_lsp.shapes.expressions import Dim
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Shape
 
 
@@ -35,13 +35,14 @@ def windows(node: Call, kernel: Shape) -> list[Window]:
     return [Window((kernel[i] - 1) * dilations[i] + 1, strides[i], pads[i], pads[axes + i]) for i in range(axes)]
 
 
-def positions(node: Call, area: Shape, kernel: Shape, *, may_overhang: bool = False) -> Shape:
+def positions(node: Call, area: Shape, kernel: Shape, *, is_pool: bool = False) -> Shape:
     """How many places the window has along each axis. Pools still run when it is a little larger than the input."""
     padding, rounds_up = node.attribute("auto_pad", "NOTSET"), operands.flag(node, "ceil_mode")
     result = []
     for axis, (size, (reach, stride, before, after)) in enumerate(zip(area, windows(node, kernel), strict=True)):
         if padding.startswith("SAME"):
-            result.append(dims.ceil_divide(size, stride))
+            is_disputed = is_pool and reach != kernel[axis]  # onnxruntime pads a pool as if it had no dilation
+            result.append(UNKNOWN if is_disputed else dims.ceil_divide(size, stride))
             continue
         if padding == "VALID":
             before = after = 0
@@ -51,9 +52,7 @@ def positions(node: Call, area: Shape, kernel: Shape, *, may_overhang: bool = Fa
         if not dims.at_most(0, room):
             padded = f", padded to {show(size + before + after)}" * bool(before + after)
             message = f"the window of {node.operator} spans {show(reach)} on axis {axis + 2}, but {node.describe(0)}"
-            if isinstance(room, int) and room > (
-                -stride - 1 if rounds_up else -2 * stride if may_overhang else -stride
-            ):
+            if isinstance(room, int) and room > (-stride - 1 if rounds_up else -2 * stride if is_pool else -stride):
                 node.warn(message + padded, 0)
                 room = room if rounds_up else -(-room // stride) * stride  # runtimes divide towards zero
             else:

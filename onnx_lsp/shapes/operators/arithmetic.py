@@ -26,7 +26,7 @@ def binary(node: Call) -> Fact:
     shape: Shape | None
     if "broadcast" in node.schema.attributes:
         shape = _legacy_broadcast(node)
-        if node.has_attribute("axis"):
+        if node.attribute("broadcast"):  # its alignment is not numpy's
             return tensor(shape, element=element)
     else:
         shape = broadcast_all(node)
@@ -97,6 +97,8 @@ def _folded(node: Call, shape: Shape | None, element: str, fold: Callable[..., E
     if len(arrays) < len(facts):
         return tensor(shape, element=element)
     rows = list(zip(*(np.broadcast_to(array, sizes).flat for array in arrays), strict=True))
+    if not contents.is_affordable(value for row in set(rows) for value in row):
+        return tensor(shape, element=element)
     results = {row: elements.convert(fold(node, *row), element) for row in set(rows)}
     return contents.holding(node, shape, map(results.__getitem__, rows), element)
 

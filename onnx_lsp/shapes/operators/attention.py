@@ -50,6 +50,8 @@ def attention(node: Call) -> list[Shape]:
         operands.at_least(node, name, -1, default=-1)
     is_packed = len(operands.shape_of_rank(node, 0, 3, 4)) == 3
     counts = ("q_num_heads", "kv_num_heads", "kv_num_heads")
+    for name in filter(node.has_attribute, counts if node.version >= 25 and not is_packed else ()):
+        node.fail(f"`{name}` is only for operands of rank 3, but {node.describe(0)}", 0, name, code="attribute-value")
     query, key, value = (split_heads(node, i, name) if is_packed else node.shape(i, 4) for i, name in enumerate(counts))
     if node.version >= 25 and not node.has(4) and _stretches(node, query, key, value):
         node.warn("the operands of Attention fit only by broadcasting, which the specification does not promise")

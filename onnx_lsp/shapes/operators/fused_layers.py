@@ -143,7 +143,7 @@ def quantized_pool(node: Call) -> Shape:
     shape, channels_last = operands.shape_of_rank(node, 0, 3), node.attribute("channels_last")
     area = shape[1:-1] if channels_last else shape[2:]
     if node.operator == "QLinearAveragePool":
-        area = windows.positions(node, area, windows.per_axis(node, "kernel_shape", len(area), 1), may_overhang=True)
+        area = windows.positions(node, area, windows.per_axis(node, "kernel_shape", len(area), 1), is_pool=True)
     else:
         area = (1,) * len(area)
     return (shape[0], *area, shape[-1]) if channels_last else (*shape[:2], *area)

@@ -75,8 +75,9 @@ def range_(node: Call) -> Fact:
         return tensor((node.fresh(),))
     if start is UNKNOWN or step is UNKNOWN:
         return tensor((length,))
+    most = limits.KNOWN_ELEMENTS if isinstance(start, int) and isinstance(step, int) else limits.RANK
     is_exact = elements.is_integer_type(element) or (element != "float16" and _is_modest(start, step))
-    if isinstance(length, int) and length <= limits.KNOWN_ELEMENTS and is_exact:
+    if isinstance(length, int) and length <= most and is_exact:
         entries = (elements.convert(start + index * step, element) for index in range(length))
         return contents.holding(node, (length,), entries, element)
     if not isinstance(step, int) or not elements.is_integer_type(element):

@@ -51,6 +51,8 @@ def group_normalization(node: Call) -> Shape:
 def layer_normalization(node: Call) -> list[Fact]:
     shape = node.maybe_shape(0)
     statistics = None
+    if node.operator == "LayerNormalization" and (node.has_result(1) or node.has_result(2)):
+        operands.one_of(node, "stash_type", (1, 16))
     if shape is not None:
         axis = operands.axis_of(node, len(shape))
         node.require_broadcast(1, shape, 0)

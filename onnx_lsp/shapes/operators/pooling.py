@@ -25,7 +25,7 @@ def pool(node: Call) -> list[Shape]:
     pads = windows.per_axis(node, "pads", len(kernel), 0, each=2)
     if any(dims.at_most(size, pad) for size, pad in zip(kernel * 2, pads, strict=True)):
         node.warn("onnxruntime refuses `pads` that are as large as the kernel", "kernel_shape", "pads")
-    return [(*shape[:2], *windows.positions(node, shape[2:], kernel, may_overhang=True))] * 2
+    return [(*shape[:2], *windows.positions(node, shape[2:], kernel, is_pool=True))] * 2
 
 
 @operator("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
@@ -41,6 +41,8 @@ def max_unpool(node: Call) -> Shape:
     operands.require_shape(node, 1, shape, "that of the values")
     if node.has(2):
         windows.per_axis(node, "strides", len(kernel), 1)
+        if node.has_attribute("pads"):
+            operands.require_length(node, node.attribute("pads"), 2 * len(kernel), "pads", "two for each spatial axis")
         operands.require_shape(node, 2, (len(shape),), "a size for each axis")
         result = operands.vector(node, 2) or (UNKNOWN,) * len(shape)
         operands.require_least(node, result, 0, 2)

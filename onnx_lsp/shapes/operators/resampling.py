@@ -74,11 +74,9 @@ def _scaled(node: Call, size: Dim, scale: Element, source: Blame) -> Dim:
         )
     if elements.whole(scale) is not UNKNOWN:
         return dims.product((size, elements.whole(scale)))
-    # Runtimes multiply in single precision: 10 * 0.7 is 7.
-    product = (
-        elements.convert(size * scale, "float") if isinstance(size, int) else elements.scaled(size, scale, "float")
-    )
-    return elements.whole(elements.floor(product))
+    if isinstance(size, int):  # runtimes multiply in single precision: 10 * 0.7 is 7
+        return elements.whole(elements.floor(elements.convert(size * scale, "float")))
+    return elements.whole(elements.floor(elements.scaled(size, scale, "float", for_floor=True)))
 
 
 def _fitted(node: Call, before: Sequence[Dim], sizes: Sequence[Dim]) -> Sequence[Dim]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnx_lsp.shapes import contents, dims, operands
+from onnx_lsp.shapes.assumptions import straightened
 from onnx_lsp.shapes.call import Call, Undecided, plainer
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.dim_text import show
@@ -60,7 +61,7 @@ def _cut(node: Call, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim, D
             return UNKNOWN, UNKNOWN
         first, stop = _position(node, size, start, 0, size - 1), _position(node, size, end, -1, size - 1)
         span = first - stop
-    span = dims.straightened(node.maximum(span, 0))
+    span = straightened(node.maximum(span, 0))
     return first, node.minimum(span, 1) if abs(step) >= _ENDLESS else dims.ceil_divide(span, abs(step))
 
 
