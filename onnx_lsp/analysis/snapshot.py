@@ -125,6 +125,9 @@ def _refusal(text: str) -> Finding | None:
     if "\0" in text[:4096].partition('"')[0] or text.startswith("\x08"):
         message = "this is binary data or UTF-16, not UTF-8 text; a binary model's name must end in `.onnx`"
         return Finding("unreadable-file", Span(0, 0), message)
+    if "\n" not in text and (comment := text.find("#")) >= 0 and "\r" in text[comment:].rstrip():
+        message = "lines end in CR alone, so for onnx a comment runs to the end of the file; save it with LF or CRLF"
+        return Finding("unreadable-file", Span(comment, comment + 1), message)
     return None
 
 

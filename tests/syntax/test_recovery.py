@@ -96,3 +96,10 @@ def test_deleting_any_one_mark_gives_one_finding(text):
         snapshot = analysis(text[:at] + text[at + 1 :])
         errors = [finding for finding in snapshot.findings if finding.severity == "error"]
         assert len(errors) == 1 or not snapshot.tree.has_errors, snapshot.text
+
+
+def test_old_mac_line_ends_are_named_where_they_matter():
+    lines = ["g (float x) => (float y) {", "y = Neg (x)", "}"]
+    assert not analysis("\r".join(lines)).findings
+    (finding,) = analysis("\r# a note\r".join(lines)).findings
+    assert "CR alone" in finding.message
