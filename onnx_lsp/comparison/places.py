@@ -63,7 +63,7 @@ def quoted(flow: Flow, vertex: int) -> str:
         middle = f" <{'…' if node.operation.bodies else shortened(inside.of(text))}>" if inside else ""
         return f"`{listed(node.outputs)} = {node.operation.callee}{middle} ({listed(node.inputs)})`"
     if declaration := flow.declaration(vertex):
-        noun = "initializer" if kind == "constant" else kind
+        noun: str = "initializer" if kind == "constant" else kind
         return f"the {noun} `{type_text(flow, vertex)}{' ' * bool(declaration.type)}{spell(declaration.name)}`"
     if kind == "scope":
         site = flow.sites[vertex]
