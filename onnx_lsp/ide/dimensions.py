@@ -10,6 +10,7 @@ from onnx_lsp.editing.types import unbound
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.view import View
 from onnx_lsp.rules.settings import Layer, read_layer
+from onnx_lsp.shapes.conditions import essential
 from onnx_lsp.shapes.expressions import Symbol, lone_atom
 
 
@@ -24,7 +25,7 @@ def dimensions(view: View) -> list[dict[str, Any]]:
         while type_:
             names.update((dim, None) for dim in type_.dims or () if isinstance(dim, str))
             type_ = type_.inner
-    conditions = [condition for condition in inference.main.conditions if condition.is_nameable]
+    conditions = [condition for condition in essential(inference.main.conditions) if condition.is_nameable]
     return [
         {
             "name": name,

@@ -18,6 +18,7 @@ from onnx_lsp.ide.tensor_summary import describe_values, size_text
 from onnx_lsp.ide.view import View
 from onnx_lsp.rules.catalog import catalog
 from onnx_lsp.rules.settings import KEYS
+from onnx_lsp.shapes.conditions import essential
 from onnx_lsp.shapes.declared import DimNames, fact_of_type
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES, quote, spell
 
@@ -129,7 +130,7 @@ def _dimension(view: View, target: Target, markup: Markup) -> Iterator[str]:
 
 def _conditions(view: View, target: Target, markup: Markup, dimension: str | None) -> str:
     scope, first = view.snapshot.inference.scope_of(target.site), dict[str, int]()
-    for condition, index in scope.conditions.items() if scope else ():
+    for condition, index in ((c, scope.conditions[c]) for c in essential(scope.conditions)) if scope else ():
         if condition.is_nameable and (dimension is None or any(s.name == dimension for s in condition.symbols)):
             first.setdefault(str(condition), index)
     items = [

@@ -138,9 +138,10 @@ rule(
     "beyond-spec",
     "warning",
     """
-    The node breaks the letter of the specification, although runtimes accept it.
+    The specification and the runtimes disagree about this node.
 
-    An example is a one-element vector where a scalar is asked for. Another runtime, or a later version, may refuse it.
+    Runtimes accept a one-element vector where a scalar is asked for, but another or a later one may not. The reverse
+    also happens: onnxruntime refuses pool pads as large as the kernel, which the specification allows.
     """,
     bad="g (float[1] n) => (float[?] y) <float zero = {0}, float one = {1}> { y = Range (zero, n, one) }",
     good="g (float n) => (float[?] y) <float zero = {0}, float one = {1}> { y = Range (zero, n, one) }",
