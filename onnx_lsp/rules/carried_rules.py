@@ -13,7 +13,7 @@ from onnx_lsp.graph.printer import VALUE_FIELDS
 from onnx_lsp.rules.catalog import rule, slow_check
 from onnx_lsp.rules.context import Context
 from onnx_lsp.rules.finding import Finding
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.text import Span, find_word
 
 _NODE = "g (float[2] x) => (float[2] y) {\n  y = Relu (x)  # onnx-lsp: carry v1 node %s\n}"
 rule(
@@ -38,7 +38,7 @@ _MESSAGES = {
 }
 
 
-@slow_check(lambda context: "onnx-lsp: carry" in context.tree.text and not context.tree.has_errors)
+@slow_check(lambda context: find_word(context.tree.text, "onnx-lsp: carry") >= 0 and not context.tree.has_errors)
 def carry_comments(context: Context) -> Iterator[Finding]:
     for found in carried_in(context.tree):
         context.checkpoint()

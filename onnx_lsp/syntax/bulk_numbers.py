@@ -7,6 +7,8 @@ through the grammar together: adding a run of ones to a cursor at its start carr
 from __future__ import annotations
 
 import re
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -19,22 +21,23 @@ _LARGE_EXPONENT = re.compile(rb"[eE]\+?(?:[3-9][0-9]|[0-9]{3})")
 
 def count_if_plain(numbers: str, storage: np.dtype[Any]) -> int | None:
     """How many numbers there are, if all are as printers write them. None says only that a closer look is needed."""
-    raw = b",%b," % numbers.rstrip(" \t\r\n").encode("ascii", "replace")
-    characters = np.frombuffer(raw + bytes(64 - len(raw) % 64), np.uint8)
+    encoded = numbers.rstrip(" \t\r\n").encode("ascii", "replace")
+    end = len(encoded) + 2
+    raw = b"".join((b",", encoded, b",", bytes(64 - end % 64)))
+    characters = np.frombuffer(raw, np.uint8)
 
     def mask(flags: NDArray[np.bool_]) -> _Bits:
         return np.packbits(flags, bitorder="little").view("<u8")
 
     def of(wanted: bytes) -> _Bits:
         present = [mask(characters == byte) for byte in wanted if byte in raw]
-        found: _Bits = np.bitwise_or.reduce(present) if present else np.zeros(len(characters) // 64, np.uint64)
-        return found
+        return reduce(or_, present) if present else np.zeros(len(characters) // 64, np.uint64)
 
     digit, comma, minus, space = mask(characters - np.uint8(ord("0")) < 10), of(b","), of(b"-"), of(b" \t\r\n")
     if (digit == _FULL).any() or (space == _FULL).any():  # a carry moves on by one word only
         return None
-    cursors = _through(_later(comma), space)
-    cursors[len(raw) // 64] &= ~np.uint64(1 << len(raw) % 64)  # nothing follows the last comma
+    cursors = _through(_later(comma), space) if space.any() else _later(comma)
+    cursors[end // 64] &= ~np.uint64(1 << end % 64)  # nothing follows the last comma
     cursors = cursors if storage.kind == "u" else _past(cursors, minus)
     missing = cursors & ~digit
     cursors = _through(cursors, digit)

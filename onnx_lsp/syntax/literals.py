@@ -20,7 +20,7 @@ from onnx_lsp.syntax.text import Span
 _COMMENT = re.compile(r"#[^\n]*")
 _NUMBER = re.compile(tokens.NUMBER)
 _ENTRY = re.compile(r"[^,\s]+|,", re.ASCII)
-_CHUNK = 1 << 19
+_CHUNK = 1 << 18
 _BULK = 512
 _FLOAT32_OVERFLOW = float(2**128 - 2**103)
 
