@@ -5,9 +5,11 @@ from __future__ import annotations
 import ast
 import re
 import warnings
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from typing import NamedTuple
 
 from onnx_lsp.syntax.text import Source, Span
@@ -56,6 +58,7 @@ class _Module:
         self._source = source
         self._parents: dict[ast.AST, ast.AST] = {}
         self._variables: dict[str, list[_Variable]] = defaultdict(list)
+        self._parameters: dict[str, list[ast.arg]] = defaultdict(list)
         self._imports: dict[str, str] = {}
         self._literals: list[ast.expr] = []
         pending: list[ast.AST] = [tree]
@@ -66,6 +69,8 @@ class _Module:
                 continue
             if isinstance(node, _Variable):
                 self._variables[_last_name(node)].append(node)
+            elif isinstance(node, ast.arg):
+                self._parameters[node.arg].append(node)
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 self._imports |= {alias.asname or alias.name: package + alias.name for alias in node.names}
@@ -74,6 +79,7 @@ class _Module:
                     self._parents[child] = node
                     pending.append(child)
         self._joined: set[ast.expr] = set()
+        self._mentions: dict[tuple[str, ast.AST, bool], tuple[list[_Variable], list[_Variable]]] = {}
 
     def snippets(self) -> Iterator[Snippet]:
         for literal in sorted(self._literals, key=_place):
@@ -154,27 +160,26 @@ class _Module:
                 elif self._is_beside(parent, statement) or _reads(parent, _last_name(target)):
                     break  # what follows sees another value
 
-    def _later_mentions(self, target: _Variable, statement: ast.AST) -> list[_Variable]:
-        """A function's own variable is seen only there; any other anywhere, unless a function has its own."""
-        scope, named = self._scope(target), self._variables[_last_name(target)]
-        if isinstance(target, ast.Name) and not isinstance(scope, ast.Module):
-            named = [m for m in named if isinstance(m, ast.Name) and _holds(scope, m) and _place(m) > _end(statement)]
-        else:
-            own = {self._scope(m) for m in named if isinstance(m, ast.Name) and not isinstance(m.ctx, ast.Load)}
-            named = [
-                mention
-                for mention in named
-                if (
-                    _place(mention) > _end(statement)
-                    if self._scope(mention) is scope
-                    else self._scope(mention) not in own
-                )
-            ]
+    def _later_mentions(self, target: _Variable, statement: ast.AST) -> Iterator[_Variable]:
+        """Those in its own scope from there on, and then those in other scopes, which may run at any time."""
+        scope = self._scope(target)
+        key = _last_name(target), scope, isinstance(target, ast.Name) and not isinstance(scope, ast.Module)
+        if key not in self._mentions:
+            self._mentions[key] = self._find_mentions(*key)
+        here, elsewhere = self._mentions[key]
+        return chain(islice(here, bisect_right(here, _end(statement), key=self._moment), None), elsewhere)
 
-        def moment(mention: _Variable) -> tuple[int, int]:
-            return _place(mention) if isinstance(mention.ctx, ast.Load) else _end(self._parents[mention])
+    def _find_mentions(self, name: str, scope: ast.AST, is_local: bool) -> tuple[list[_Variable], list[_Variable]]:
+        """A function's own variable is seen only inside it; any other anywhere, unless a function has its own."""
+        named = [m for m in self._variables[name] if not is_local or (isinstance(m, ast.Name) and _holds(scope, m))]
+        named.sort(key=self._moment)
+        own = {scope, *(self._scope(m) for m in named if isinstance(m, ast.Name) and not isinstance(m.ctx, ast.Load))}
+        own.update(map(self._scope, self._parameters[name]))
+        return [m for m in named if self._scope(m) is scope], [m for m in named if self._scope(m) not in own]
 
-        return sorted(named, key=moment)
+    def _moment(self, mention: _Variable) -> tuple[int, int]:
+        """An assignment takes effect after all that it reads."""
+        return _place(mention) if isinstance(mention.ctx, ast.Load) else _end(self._parents[mention])
 
     def _is_beside(self, first: ast.AST, second: ast.AST) -> bool:
         """Whether two statements are in one block, and not in two branches."""

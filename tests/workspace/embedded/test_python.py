@@ -56,6 +56,7 @@ def test_text_is_found_and_findings_land_on_the_hosts_own_characters(code, newli
         'yolo.parse_model("backbone = (1, 2)")',
         f'def a():\n    text = "{QUIET}"\ndef b(text):\n    parse_graph(text)',
         f'text = "{QUIET}"\ndef b():\n    text = make()\n    parse_graph(text)',
+        f'text = "{QUIET}"\ndef b(text):\n    parse_graph(text)',
         f'text = "{QUIET}"\ntext = make()\nparse_graph(text)',
         f'parse_graph("{QUIET}")\ndef broken(:',
         "H = 'HEADER'\nparse_model(H + 'g (float x) => (float y) { y = Neg (x) }')",
