@@ -18,6 +18,7 @@ from onnx_lsp.syntax.tree import Tree
 
 _CONSTANTS = ("Constant", "ConstantOfShape")
 _NEWEST_OPSET = re.compile(r"official support for domain (\S+) is till opset (\d+)")
+_LACKING = re.compile("NOT_IMPLEMENTED|is not a registered|IR version")
 # What onnxruntime puts around a cause: status codes, our names for nodes, and places in its C++.
 _NOISE = re.compile(
     r"^.*(?:Status Message:|was false\.(?= \S))|\[ONNXRuntimeError\] : \d+ : \w+ :|\[\w+Error\]"
@@ -57,6 +58,11 @@ def failure_finding(tree: Tree, failure: Failure, runtime: str, values: Mapping[
             node, span = inner.graph.nodes[index], inner.operator_span(index)
     named = "onnx's reference evaluator" if runtime == "reference" else runtime
     return Finding("run-failure", span, f"{node.operation.callee} failed on {named}: {cause}", related)
+
+
+def is_about_loading(failure: Failure) -> bool:
+    """No other sample would help."""
+    return bool(_NEWEST_OPSET.search(failure.message) or _LACKING.search(failure.message))
 
 
 def non_finite_findings(site: Site, values: Mapping[str, Summary], sample: str) -> Iterator[Finding]:

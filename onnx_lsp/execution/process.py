@@ -20,6 +20,7 @@ import psutil
 from onnx_lsp.errors import OnnxLspError
 
 _POLL_SECONDS = 0.05
+_START_SECONDS = 300
 _LOG_TAIL = 2000
 
 
@@ -42,9 +43,9 @@ class CrashError(OnnxLspError):
 
 
 def call(module: str, request: object, seconds: float, monitor: Monitor, on_note: Callable[[Any], object]) -> Any:
-    """The answer of a module that calls `serve`. A limit of 0 seconds is none."""
+    """The answer of a module that calls `serve`. The `seconds` count from its first note; 0 is no limit."""
     messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
-    deadline = time.monotonic() + seconds
+    started, has_begun = time.monotonic(), False
     with tempfile.TemporaryFile() as log:
         # -P keeps the working directory, which is the user's, off the import path.
         command, pipe = [sys.executable, "-P", "-m", module], subprocess.PIPE
@@ -52,13 +53,16 @@ def call(module: str, request: object, seconds: float, monitor: Monitor, on_note
         threading.Thread(target=_exchange, args=(process, request, messages), daemon=True).start()
         try:
             while not monitor.is_cancelled():
-                if seconds and time.monotonic() > deadline:
+                if not has_begun and time.monotonic() - started > _START_SECONDS:
+                    raise OutOfTimeError(f"its process was not ready after {_START_SECONDS} s")
+                if has_begun and seconds and time.monotonic() - started > seconds:
                     raise OutOfTimeError(f"it took longer than the `timeout` of {seconds:g} s")
                 try:
                     kind, content = messages.get(timeout=_POLL_SECONDS)
                 except queue.Empty:
                     continue
                 if kind == "note":
+                    started, has_begun = started if has_begun else time.monotonic(), True
                     on_note(content)
                 elif kind == "answer":
                     return content

@@ -155,7 +155,7 @@ def _measure(job: Job, snapshot: Snapshot, reference: OtherModel | None, run: Ru
         raise OnnxLspError(f"the reference does not run: {reference.path}:{line}: {finding.message}")
     if failure:
         run.failure = findings.failure_finding(snapshot.tree, failure, job.runtime, measured.values)
-        if run.sample == _SEEDED:
+        if run.sample == _SEEDED and not findings.is_about_loading(failure):
             sizes = ", ".join(f"{name} = {size}" for name, size in run.feeds.dims.items())
             note = f"; the sample was made up{f' with {sizes}' * bool(sizes)}, and `dims` or `sample` gives another"
             run.failure = replace(run.failure, message=run.failure.message + note)

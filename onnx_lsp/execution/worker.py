@@ -59,6 +59,8 @@ def work(job: Job, note: Callable[[Stage], None]) -> Measured:
     reference = job.reference and Stepper(job.reference, runtime, lambda nodes: note(Stage(True, nodes)))
     counterparts = reference and _Counterparts(reference, [name for names in job.pairs.values() for name in names])
     measured = Measured({name: summary_of(value) for name, value in job.model.feeds.items()})
+    for program in filter(None, (job.model, job.reference)):
+        program.feeds.clear()  # so that an input, too, is dropped after its last use
     try:
         for name, value in model.values():
             measured.values[name] = summary_of(value)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from lsprotocol import types as lsp
@@ -25,25 +26,33 @@ def stop_job(server: Server, uri: str) -> None:
         stop.set()
 
 
-async def in_background(server: Server, uri: str, title: str, work: Callable[[Monitor], R]) -> R | None:
-    """None if it was stopped. It takes the place of the document's earlier job."""
-    from onnx_lsp.execution.process import Monitor, StoppedError
-
+@contextmanager
+def job(server: Server, uri: str) -> Iterator[threading.Event]:
+    """It takes the place of the document's earlier job. The event is set to stop it."""
     stop_job(server, uri)
     stop = server.jobs[uri] = threading.Event()
     try:
-        async with server.working_on(title, cancellable=True) as progress:
-            monitor = Monitor(progress.report, lambda: stop.is_set() or progress.is_cancelled())
-            return await asyncio.to_thread(work, monitor)
-    except StoppedError:
-        return None
+        yield stop
     finally:
-        stop.set()  # the thread goes on when the request is cancelled
+        stop.set()  # a thread goes on when its request is cancelled
         if server.jobs.get(uri) is stop:
             del server.jobs[uri]
 
 
-async def export_if_needed(server: Server, uri: str, snapshot: Snapshot, *, afresh: bool = False) -> bool:
+async def in_background(server: Server, stop: threading.Event, title: str, work: Callable[[Monitor], R]) -> R | None:
+    """None if it was stopped."""
+    from onnx_lsp.execution.process import Monitor, StoppedError
+
+    with suppress(StoppedError):
+        async with server.working_on(title, cancellable=True) as progress:
+            monitor = Monitor(progress.report, lambda: stop.is_set() or progress.is_cancelled())
+            return await asyncio.to_thread(work, monitor)
+    return None
+
+
+async def export_if_needed(
+    server: Server, uri: str, snapshot: Snapshot, stop: threading.Event | None = None, *, afresh: bool = False
+) -> bool:
     """For a command that needs the reference. False if the user declined or stopped the export of a module."""
     from onnx_lsp.workspace import executing
 
@@ -60,8 +69,9 @@ async def export_if_needed(server: Server, uri: str, snapshot: Snapshot, *, afre
         params = lsp.ShowMessageRequestParams(lsp.MessageType.Warning, question, choices)
         if (answer := await server.window_show_message_request_async(params)) is None or answer.title != _CONSENT:
             return False
-    if not await in_background(server, uri, "Exporting the reference", export):
-        return False
+    with nullcontext(stop) if stop else job(server, uri) as event:
+        if not await in_background(server, event, "Exporting the reference", export):
+            return False
     if document := server.documents.get(uri):
         document.refresh()
     return True

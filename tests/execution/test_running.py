@@ -156,14 +156,21 @@ def test_a_failure_in_a_function_stands_there(in_process):
     assert [span.of(snapshot.text) for span in (failure.span, failure.related[0].span)] == ["Reshape", "lib.F"]
 
 
+def test_only_a_failure_that_another_sample_could_mend_speaks_of_the_sample(in_process):
+    with pytest.raises(OnnxLspError, match=r"the sample was made up with N = 2, and"):
+        onnx_lsp.run("g (int64[N] x) => (int64[N] y) { zero = Sub (x, x) y = Div (x, zero) }")
+    with pytest.raises(OnnxLspError, match=r"Could not find an implementation for Conv\(\d+\)$"):
+        onnx_lsp.run("g (double[1,1,1] x) => (double[1,1,1] y) { y = Conv (x, x) }")
+
+
 def test_a_model_with_an_error_is_not_run():
     with pytest.raises(OnnxLspError, match="cannot run, for an error on line 2"):
         onnx_lsp.run("g (float x) => (float y) {\n y = Relu (z)\n}")
 
 
 def test_the_time_limit_points_at_the_loop():
-    with pytest.raises(OnnxLspError, match=r":3:7: .* longer than the `timeout` of 5 s"):
-        onnx_lsp.run(ENDLESS, timeout=5)
+    with pytest.raises(OnnxLspError, match=r":3:7: .* longer than the `timeout` of 2 s"):
+        onnx_lsp.run(ENDLESS, timeout=2)
 
 
 def workers():

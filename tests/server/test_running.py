@@ -60,10 +60,11 @@ async def test_a_numeric_difference_holds_until_the_reference_changes(editor):
     await editor.diagnostics(uri, codes())
 
 
-async def test_a_run_can_be_stopped_and_the_server_answers_meanwhile(editor):
+@pytest.mark.parametrize("seconds", [0, 2])
+async def test_a_run_can_be_stopped_and_the_server_answers_meanwhile(editor, seconds):
     uri = editor.open("m.onnxtxt", ENDLESS)
     run = asyncio.ensure_future(execute(editor, "run", uri=uri))
-    await asyncio.sleep(1)
+    await asyncio.sleep(seconds)
     assert await hints(editor, uri)
     assert not run.done()
     await execute(editor, "stopRun", uri=uri)

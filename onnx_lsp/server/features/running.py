@@ -15,7 +15,7 @@ from onnx_lsp.rules.evidence import LastRun
 from onnx_lsp.rules.running import EXPORTED
 from onnx_lsp.rules.settings import Layer, read_layer
 from onnx_lsp.server.core import Server, path_of
-from onnx_lsp.server.jobs import export_if_needed, in_background, stop_job
+from onnx_lsp.server.jobs import export_if_needed, in_background, job, stop_job
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.host import FileHost
 
@@ -36,12 +36,13 @@ def register(server: Server) -> None:
     async def run(arguments: dict[str, Any], *, compares: bool = False) -> dict[str, Any] | None:
         from onnx_lsp.workspace import executing, running
 
-        view, snapshot = await prepared(arguments, compares=compares)
-        if compares and snapshot.settings.reference is None:
-            raise OnnxLspError('no reference is set; add a line such as `# onnx-lsp: reference = "reference.onnx"`')
-        if not await export_if_needed(server, view.uri, snapshot):
-            return None
-        done = await in_background(server, view.uri, "Running the model", lambda m: executing.run_snapshot(snapshot, m))
+        with job(server, arguments["uri"]) as stop:
+            view, snapshot = await prepared(arguments, compares=compares)
+            if compares and snapshot.settings.reference is None:
+                raise OnnxLspError('no reference is set; add a line such as `# onnx-lsp: reference = "reference.onnx"`')
+            if not await export_if_needed(server, view.uri, snapshot, stop):
+                return None
+            done = await in_background(server, stop, "Running the model", lambda m: executing.run_snapshot(snapshot, m))
         if done is None:
             return None
         if (document := server.documents.get(view.uri)) and document.revision.source is snapshot.source:
@@ -60,7 +61,7 @@ def register(server: Server) -> None:
     async def compare_numbers(arguments: dict[str, Any]) -> dict[str, Any] | None:
         return await run(arguments, compares=True)
 
-    async def stop(arguments: dict[str, Any]) -> None:
+    async def stop_run(arguments: dict[str, Any]) -> None:
         stop_job(server, arguments["uri"])
         if (document := server.documents.get(arguments["uri"])) and document.host.last_run():
             document.refresh()
@@ -84,7 +85,7 @@ def register(server: Server) -> None:
     server.commands |= {
         "onnx-lsp.run": run,
         "onnx-lsp.compareNumbers": compare_numbers,
-        "onnx-lsp.stopRun": stop,
+        "onnx-lsp.stopRun": stop_run,
         "onnx-lsp.saveSample": save_sample,
         "onnx-lsp.exportReference": export_reference,
     }
