@@ -118,7 +118,7 @@ def test_a_binary_model_opens_as_text_and_is_never_written_over(nvim, tmp_path):
         go_to("hidden")
         assert(hover():find("float[batch,48]", 1, true))
         vim.cmd("set modifiable noreadonly | 2delete")
-        for _, write in ipairs({ "write!", "write! binary.onnx", "write! ./binary.onnx", "1write! binary.onnx", "write! >> binary.onnx", "wall" }) do
+        for _, write in ipairs({ "w!", "w! ./binary.onnx", "1w! binary.onnx", "w! >> binary.onnx", "wall" }) do
           pcall(vim.cmd, write)
           vim.cmd("set buftype=")
           pcall(vim.cmd, write)

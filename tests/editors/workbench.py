@@ -157,7 +157,15 @@ class Window:
         return self.find(".monaco-hover:visible").first
 
     def reset(self):
-        self.keyboard.press("Escape")
-        self.command("File: Save All Files")
-        self.command("View: Close All Editor Groups")
+        def attempt():
+            self.keyboard.press("Escape")
+            self.command("File: Save All Files")
+            with contextlib.suppress(AssertionError):
+                expect(self.find(".tab.dirty")).to_have_count(0, timeout=ATTEMPT_MILLISECONDS)
+                self.command("View: Close All Editor Groups")
+                expect(self.find(".tab")).to_have_count(0, timeout=ATTEMPT_MILLISECONDS)
+                return True
+            return False
+
+        wait_until(attempt)
         self.command("Notifications: Clear All Notifications")

@@ -132,6 +132,19 @@ def test_a_value_that_every_layer_reads_does_not_pull_in_far_layers():
     assert all(abs(int(name[1:]) - 1_001) <= 10 for name in names)
 
 
+def test_a_far_operand_is_shown_but_leads_no_further():
+    lines = [f"v{i + 1} = " + (f"Relu (v{i})" if i % 100 else f"Add (v{i}, mask)") for i in range(600)]
+    lines[301] = "$0" + lines[301]
+    text = "g (float[N] v0) => (float[N] v600) {\nmask = Abs (v0)\n" + "\n".join(lines) + "\n}"
+    names = set(boxes(drawn(text, size=30)))
+    assert "mask" in names
+    assert all(abs(int(name[1:]) - 302) <= 15 for name in names - {"mask", "v0"})
+
+
+def test_before_the_first_node_a_large_graph_shows_its_start():
+    assert list(boxes(drawn("$0" + chain(100, at=0).replace("$0", ""), size=3))) == ["v0", "v1", "v2", "v3"]
+
+
 def test_the_picture_is_bounded():
     names = [f"x{index}" for index in range(2_000)]
     inputs = ", ".join(f"float[1] {name}" for name in names)

@@ -6,7 +6,7 @@ import { type D3ZoomEvent, zoom, zoomIdentity, zoomTransform } from "d3-zoom";
 import type { Layout, PlacedBox } from "./layout";
 
 const READABLE_SCALE = 0.8;
-const EDGE = 30;
+const EDGE = 80;
 
 export class Camera {
   private readonly behaviour = zoom<SVGSVGElement, unknown>().scaleExtent([0.03, 3]).clickDistance(4);
@@ -25,6 +25,13 @@ export class Camera {
         viewport.setAttribute("transform", transform.toString());
       });
     this.selection.call(this.behaviour).on("dblclick.zoom", null);
+    // When the panel is resized, what was in the middle stays there.
+    let { clientWidth: width, clientHeight: height } = canvas;
+    window.addEventListener("resize", () => {
+      const { k } = zoomTransform(canvas);
+      this.pan((canvas.clientWidth - width) / 2 / k, (canvas.clientHeight - height) / 2 / k);
+      ({ clientWidth: width, clientHeight: height } = canvas);
+    });
     canvas.addEventListener("wheel", ({ ctrlKey, metaKey, deltaX, deltaY }) => {
       const { k } = zoomTransform(canvas);
       if (!ctrlKey && !metaKey) this.pan(-deltaX / k, -deltaY / k);

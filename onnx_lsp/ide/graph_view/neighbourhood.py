@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from heapq import heappop, heappush
+from itertools import islice
 from weakref import WeakKeyDictionary
 
 from onnx_lsp.graph.sites import Site
 from onnx_lsp.syntax.tree import Callee, Graph, Node
 
 _CONSTANT = Callee("", "Constant")
+_LINES_PER_STEP = 8
 _readers: WeakKeyDictionary[Graph, Mapping[str, Sequence[int]]] = WeakKeyDictionary()
 
 
@@ -37,36 +39,37 @@ def is_folded(graph: Graph, node: Node) -> bool:
     )
 
 
-def neighbourhood(site: Site, centre: int, size: int) -> list[int]:
-    """Up to `size` nodes, in the order of the text. A graph that fits is given whole."""
+def neighbourhood(site: Site, centre: int | None, size: int) -> list[int]:
+    """Up to `size` nodes, in the order of the text: all of a graph that fits, and with no centre its first ones."""
     graph = site.graph
-    if len(graph.nodes) <= 3 * size:
-        whole = [index for index, node in enumerate(graph.nodes) if not is_folded(graph, node)]
-        if len(whole) <= size:
-            return whole
+    first = list(islice((index for index, node in enumerate(graph.nodes) if not is_folded(graph, node)), size + 1))
+    if centre is None or len(first) <= size:
+        return first[:size]
     chosen: set[int] = set()
-    queue = [(0.0, 0, centre)]
+    queue = [(0.0, 0.0, centre)]  # what a node costs to show, and to go on from
     while queue and len(chosen) < size:
-        cost, _, index = heappop(queue)
+        _, cost, index = heappop(queue)
         if index in chosen:
             continue
         chosen.add(index)
-        # Each further reader of a value costs more, or a mask that every layer reads would fill the picture.
-        for group in _neighbours(site, index, centre, size):
-            for rank, other in enumerate(sorted(group, key=lambda other: abs(other - centre))[:size]):
-                if other not in chosen:
-                    distance = abs(other - centre)
-                    heappush(queue, (cost + 1 + rank / 2 + abs(other - index) / size, distance, other))
+        # A long jump in the text costs more, or a mask that every layer reads would lead into all of them.
+        # Where an operand comes from is still worth showing, and so is whatever touches the centre.
+        for group, is_wanted in ((_producers(site, index), True), (_readers_near(graph, index, centre, size), False)):
+            for rank, other in enumerate(sorted(group - chosen, key=lambda other: abs(other - centre))[:size]):
+                step, jump = cost + 1 + rank / 2, abs(other - index) / _LINES_PER_STEP
+                heappush(queue, (step + (min(jump, 1) if is_wanted or index == centre else jump), step + jump, other))
     return sorted(chosen)
 
 
-def _neighbours(site: Site, index: int, centre: int, size: int) -> Iterable[set[int]]:
-    graph = site.graph
-    producers = {site.producer(name, index) for name in graph.nodes[index].reads if name}
-    yield {other for other in producers if other is not None and not is_folded(graph, graph.nodes[other])}
+def _producers(site: Site, index: int) -> set[int]:
+    found = {site.producer(name, index) for name in site.graph.nodes[index].reads if name}
+    return {other for other in found if other is not None and not is_folded(site.graph, site.graph.nodes[other])}
+
+
+def _readers_near(graph: Graph, index: int, centre: int, size: int) -> set[int]:
+    found: set[int] = set()
     for name in graph.nodes[index].outputs:
         others = readers(graph).get(name, ())
         middle = bisect_left(others, centre)
-        yield {
-            other for other in others[max(middle - size, 0) : middle + size] if not is_folded(graph, graph.nodes[other])
-        }
+        found.update(others[max(middle - size, 0) : middle + size])
+    return {other for other in found if not is_folded(graph, graph.nodes[other])}

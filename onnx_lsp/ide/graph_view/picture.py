@@ -38,7 +38,7 @@ def picture(view: View, position: lsp.Position, size: int = DEFAULT_SIZE) -> Jso
 
 class _Picture:
     def __init__(self, view: View, site: Site, offset: int, size: int) -> None:
-        self.view, self.site, self.graph, self.size = view, site, site.graph, size
+        self.view, self.site, self.graph = view, site, site.graph
         self.findings = [(finding.span.start, finding) for finding in view.snapshot.findings if _status(finding)]
         self.boxes: dict[str, Json] = {}
         self.edges: dict[tuple[str, str, str], Json] = {}
@@ -60,7 +60,7 @@ class _Picture:
             "edges": list(self.edges.values()),
         }
 
-    def _at(self, offset: int) -> tuple[str | None, int]:
+    def _at(self, offset: int) -> tuple[str | None, int | None]:
         """The box that the cursor is on, and the node to centre on."""
         graph, last = self.graph, max(len(self.graph.nodes) - 1, 0)
         if (index := graph.inputs.index_at(offset)) is not None:
@@ -78,11 +78,12 @@ class _Picture:
         is_on_line = index >= 0 and graph.nodes.span_of(index).end >= line.start
         if not is_on_line and index + 1 < len(graph.nodes) and graph.nodes.start(index + 1) <= line.end:
             index, is_on_line = index + 1, True
-        centre = self._unfolded(max(index, 0)) if graph.nodes else 0
-        return f"node:{centre}" if is_on_line else None, centre
+        if index < 0:
+            return None, None
+        return f"node:{self._unfolded(index)}" if is_on_line else None, self._unfolded(index)
 
-    def _first_reader(self, name: str) -> int:
-        return readers(self.graph)[name][0] if name in readers(self.graph) else self._unfolded(0)
+    def _first_reader(self, name: str) -> int | None:
+        return readers(self.graph)[name][0] if name in readers(self.graph) else None
 
     def _unfolded(self, index: int) -> int:
         if self.graph.nodes and is_folded(self.graph, node := self.graph.nodes[index]):
