@@ -11,7 +11,7 @@ from onnx_lsp.graph.carried import is_sparse_stand_in
 from onnx_lsp.graph.sites import DeclarationRole, Site
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, Fix, Related
+from onnx_lsp.rules.finding import Finding, Fix, Related, Severity
 from onnx_lsp.rules.node_problems import Occurrence, words
 from onnx_lsp.rules.stale_causes import Stale, by_cause
 from onnx_lsp.shapes import dim_text, dims
@@ -29,7 +29,7 @@ rule(
     A declared type contradicts the type that the value has.
 
     The inferred type is used from there on. When one change, such as another input size, leaves many declarations
-    stale, they are one finding with one fix.
+    stale, they are one finding with one fix. In a function it is a warning, since the model still runs.
     """,
     bad="g (float[2,3] x) => (float[2,3] y) { y = Transpose (x) }",
     good="g (float[2,3] x) => (float[3,2] y) { y = Transpose (x) }",
@@ -77,19 +77,23 @@ def stale_parameters(context: Context) -> Iterator[Finding]:
 
 def _stale_parameters(context: Context, site: Site, scope: Scope) -> list[Stale]:
     declarations = scope.declarations
+    holder = site.parent.graph.nodes[site.holder[0]].operation.callee.name if site.parent else ""
+    # The shapes on the inputs of a Loop's body bind nothing, since carried values may change theirs.
+    is_held_to_operands = holder in ("Scan", "SequenceMap")
 
     def compute() -> list[tuple[DeclarationRole, int, Fact, Fact]]:
         found: list[tuple[DeclarationRole, int, Fact, Fact]] = []
         for index, (name, declared, _) in enumerate(declarations.inputs.values):
-            if (default := declarations.initializers.get(name)) and contradicts(declared, default):
-                found.append(("inputs", index, declared, default))
+            passed = (scope.initial if is_held_to_operands else declarations.initializers).get(name)
+            if passed and contradicts(declared, passed):
+                found.append(("inputs", index, declared, passed))
         for name, claims in declarations.types.items():
             if (fact := scope.initial.get(name)) and any(contradicts(claim, fact) for claim in claims):
                 found += ((*misfit, fact) for misfit in _misfits(scope, name, fact))
         return found[: limits.FINDINGS + 1]
 
     given = scope.initial.values() if site.parent or site.is_function else ()
-    inputs = (declarations.inputs, declarations.outputs, declarations.values, *given)
+    inputs = (declarations.inputs, declarations.outputs, declarations.values, is_held_to_operands, *given)
     stale = (Stale(site, *found) for found in context.remember(("stale", key_of(site)), inputs, compute))
     return [one for one in stale if not _is_sparse_stand_in(context, one)]
 
@@ -145,7 +149,10 @@ def _finding(context: Context, group: list[Stale], untraced: Sequence[Occurrence
     if untraced:
         message += f"; {len(untraced):,} more are stale further on"
     code = "declared-type" if error else "declared-dimension"
-    return Finding(code, _type_span(shown), message, tuple(related), _fixes(group, untraced), f"it is {inferred}")
+    fixes = _fixes(group, untraced)
+    # Neither onnx nor a runtime holds a function to its declared types.
+    severity: Severity | None = "warning" if all(one.site.is_function for one in group) else None
+    return Finding(code, _type_span(shown), message, tuple(related), fixes, f"it is {inferred}", severity)
 
 
 def _agreement(stale: Stale) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from onnx_lsp.shapes import dims, elements
 from onnx_lsp.shapes.call import Call, Undecided, plainer
@@ -34,7 +34,7 @@ def if_(node: Call) -> list[Fact]:
             node.fail(message, AttributeName("then_branch"), AttributeName("else_branch"), code="type-mismatch")
     if taken is not None:
         scope = branches[not taken]
-        node.conditions += [condition for condition in scope.conditions if condition.symbols <= _outer_symbols(scope)]
+        _inherit_conditions(node, scope)
         return localize(scope.results, _outer_symbols(scope), node.fresh)
     pairs = zip(*(_forget_local_sizes(scope.results, scope) for scope in branches), strict=True)
     return [refine(refine(join(a, b), a.type_only), b.type_only) for a, b in pairs]
@@ -49,19 +49,41 @@ def loop(node: Call) -> list[Fact]:
     _require_one_element(node, 0)
     _require_one_element(node, 1)
     counters = _declared_inputs(node, 2, ("int64", "bool"))
-    scope, carried = _fixpoint(node, [node.fact(2 + i) for i in range(count)], lambda state: [*counters, *state], 1)
+    start = [node.fact(2 + i).without_contents for i in range(count)]
+    limit = elements.whole((node.maybe_contents(0) or (UNKNOWN,))[0])
+    starts = not node.has(1) or node.maybe_contents(1) == (1,)
+    never_runs = (isinstance(limit, int) and limit <= 0) or node.maybe_contents(1) == (0,)
+    is_followed = not never_runs and not _nests_deeper(node.body("body"), _DEEPEST_FIXPOINT)
+    if is_followed:
+        scope, carried = _fixpoint(node, counters, start)
+    else:
+        carried = [fact.type_only for fact in start]
+        scope = _infer_checked(node, [*counters, *carried], can_run=not never_runs)
+        _require_same_types(node, carried, scope.results[1:])
     keep_going, *results = _forget_local_sizes(scope.results, scope)
     if types_conflict(keep_going, tensor(None, element="bool")):
         message = f"the first output of a Loop's body is its condition, a bool, but this one is {keep_going}"
         node.fail(message, AttributeName("body"), code="type-mismatch")
-    limit = elements.whole((node.maybe_contents(0) or (UNKNOWN,))[0])
-    starts = not node.has(1) or node.maybe_contents(1) == (1,)
     runs_to_limit = starts and limit is not UNKNOWN and _never_breaks(scope)
-    turns = dims.maximum(limit, 0) if runs_to_limit else node.fresh()
-    if starts and (not node.has(0) or dims.at_most(1, limit)):
-        # It runs at least once.
-        carried = [refine(result, state) for result, state in zip(results, carried, strict=False)]
+    turns = 0 if never_runs else dims.maximum(limit, 0) if runs_to_limit else node.fresh()
+    if never_runs:
+        carried = [_either(fact, result) for fact, result in zip(start, results, strict=False)]
+    elif is_followed and starts and (not node.has(0) or dims.at_most(1, limit)):
+        _inherit_conditions(node, scope)
+        carried = _after_a_turn(node, scope, carried, results)
     return [*carried, *(_stacked(node, result, turns, 0) for result in results[count:])]
+
+
+def _after_a_turn(node: Call, scope: Scope, carried: list[Fact], results: Sequence[Fact]) -> list[Fact]:
+    """The body's results, as far as another turn confirms them: tracing exporters declare one turn's shapes."""
+    narrow = [refine(result, state) for result, state in zip(results, carried, strict=False)]
+    if narrow == carried or _fails_outright(scope):
+        return carried
+    inputs = _inputs_of(scope, 2 + len(carried))
+    trial = node.infer_body("body", [*inputs[:2], *narrow])
+    again = _forget_local_sizes(trial.results, trial)[1:]
+    node.infer_body("body", inputs)  # the last inference is the one that is reported
+    return [refine(join(a, b), state) for a, b, state in zip(narrow, again, carried, strict=False)]
 
 
 def _declared_inputs(node: Call, count: int, types: Sequence[str]) -> list[Fact]:
@@ -72,6 +94,10 @@ def _declared_inputs(node: Call, count: int, types: Sequence[str]) -> list[Fact]
         if type_ and (type_.kind, type_.element) not in (("tensor", element), ("tensor", "undefined")):
             message = f"Loop passes a {element} tensor as its body's input `{declaration.name}`"
             node.fail(message, AttributeName("body"), code="type-mismatch")
+        has_shape = (type_ and type_.dims is not None) or (element == "bool" and node.has(1))
+        if not has_shape and not node.problems:
+            message = f"onnxruntime runs a Loop only if its body declares a shape, as in `{element} {declaration.name}`"
+            node.warn(message, AttributeName("body"))
         facts.append(tensor((1,) * len(type_.dims) if type_ and type_.dims is not None else None, element=element))
     return facts
 
@@ -99,8 +125,8 @@ def scan(node: Call) -> list[Fact]:
     _require_counts(node, "body", inputs=len(operands), outputs=node.output_count)
     input_axes = _per_value(node, "scan_input_axes", scanned)
     output_axes = _per_value(node, "scan_output_axes", node.output_count - count)
-    _per_value(node, "directions" if batched else "scan_input_directions", scanned)
-    _per_value(node, "scan_output_directions", node.output_count - count)
+    _require_directions(node, "directions" if batched else "scan_input_directions", scanned)
+    _require_directions(node, "scan_output_directions", node.output_count - count)
     batch: Dim = UNKNOWN
     facts = [node.fact(operand).without_contents for operand in operands]
     if batched:
@@ -113,10 +139,30 @@ def scan(node: Call) -> list[Fact]:
         piece, size = _without_axis(node, fact, axis, operand)
         length = node.require_equal(length, size, "lengths along the scanned axes", operand)
         slices.append(piece)
-    scope, state = _fixpoint(node, facts[:count], lambda state: [*state, *slices], 0)
-    pieces = _forget_local_sizes(scope.results, scope)[count:]
+    scope = _infer_checked(node, [*facts[:count], *slices])
+    _inherit_conditions(node, scope)
+    outputs = _forget_local_sizes(scope.results, scope)
+    _require_same_types(node, facts[:count], outputs)
+    state = [_steady(node, number, *pair) for number, pair in enumerate(zip(facts[:count], outputs, strict=False), 1)]
+    pieces = outputs[count:]
     results = [*state, *(_stacked(node, piece, length, axis) for piece, axis in zip(pieces, output_axes, strict=True))]
     return [_stacked(node, result, batch, 0) for result in results] if batched else results
+
+
+def _steady(node: Call, number: int, before: Fact, after: Fact) -> Fact:
+    """Unlike Loop's, the state of a Scan keeps its shape."""
+    if before.shape is not None and after.shape is not None:
+        message = f"state value {number} of Scan must keep its shape, but enters as {before} and leaves as {after}"
+        if before.rank != after.rank:
+            node.fail(message, AttributeName("body"))
+        for a, b in zip(before.shape, after.shape, strict=True):
+            node.require(Condition("equal", a, b), message, AttributeName("body"))
+    return refine(before, after)
+
+
+def _require_directions(node: Call, name: str, count: int) -> None:
+    if not {*_per_value(node, name, count)} <= {0, 1}:
+        node.fail(f"`{name}` takes 0 for forward and 1 for reverse", name, code="attribute-value")
 
 
 def _per_value(node: Call, name: str, count: int) -> Sequence[int]:
@@ -176,41 +222,61 @@ def _require_counts(node: Call, name: str, *, inputs: int, outputs: int) -> None
         node.fail(message, AttributeName(name), code="wrong-arity")
 
 
-def _infer_checked(node: Call, inputs: Sequence[Fact]) -> Scope:
-    """Declared shapes fill in only what the operands leave open."""
+def _infer_checked(node: Call, inputs: Sequence[Fact], *, can_run: bool = True) -> Scope:
+    """Declared numbers fill in what the operands leave open. A declared name may be another size on each run."""
     declared = node.declared_inputs("body")
+    refined = []
     for (name, claim), fact in zip(declared, inputs, strict=False):
         if types_conflict(claim, fact):
             message = f"the body declares `{name}` as {claim}, but {node.operator} passes {fact}"
             node.fail(message, AttributeName("body"), code="type-mismatch")
-    return node.infer_body("body", [refine(fact, claim) for fact, (_, claim) in zip(inputs, declared, strict=False)])
+        refined.append(refine(fact, claim.substitute(lambda _: UNKNOWN)))
+    return node.infer_body("body", refined, can_run=can_run)
 
 
-def _fixpoint(
-    node: Call, start: list[Fact], inputs_for: Callable[[list[Fact]], list[Fact]], first_output: int
-) -> tuple[Scope, list[Fact]]:
-    """The body's scope and the carried facts, widened until they hold in every iteration."""
-    if _nests_deeper(node.body("body"), _DEEPEST_FIXPOINT):
-        state = [fact.type_only for fact in start]
-        return node.infer_body("body", inputs_for(state)), state
-    state = [fact.without_contents for fact in start]
-    scope = _infer_checked(node, inputs_for(state))
-    first_input = len(inputs_for([])) if first_output else 0
-    state = [scope.initial[given.name] or ANYTHING for given in scope.graph.inputs.items[first_input:][: len(start)]]
+def _fixpoint(node: Call, counters: list[Fact], start: list[Fact]) -> tuple[Scope, list[Fact]]:
+    """A Loop's body and the carried facts, widened until they hold in every iteration."""
+    scope = _infer_checked(node, [*counters, *start])
+    state = _inputs_of(scope, 2 + len(start))[2:]
     rounds = _ROUNDS
     while True:
-        results = _forget_local_sizes(scope.results, scope)[first_output:]
-        for position, (before, after) in enumerate(zip(state, results, strict=False)):
-            if types_conflict(before, after) and "optional" not in (before.kind, after.kind):
-                message = f"carried value {position + 1} enters the body as {before}, but leaves it as {after}"
-                node.fail(message, AttributeName("body"), code="type-mismatch")
+        results = _forget_local_sizes(scope.results, scope)[1:]
+        _require_same_types(node, state, results)
         wider = [refine(join(before, after), before.type_only) for before, after in zip(state, results, strict=False)]
+        is_steady = wider == state
         # An error under these facts is real, and wider ones would hide it.
-        if wider == state or scope.has_errors:
-            return scope, [_either(a, b) for a, b in zip(wider, results, strict=False)]
-        state = wider if rounds else [fact.type_only for fact in wider]
+        is_last = is_steady or _fails_outright(scope)
+        state = wider if is_steady or (rounds and not is_last) else [fact.type_only for fact in wider]
+        if is_last:
+            return scope, [_either(a, b) for a, b in zip(state, results, strict=False)]
         rounds = max(rounds - 1, 0)
-        scope = node.infer_body("body", inputs_for(state))
+        scope = node.infer_body("body", [*counters, *state])
+
+
+def _inputs_of(scope: Scope, count: int) -> list[Fact]:
+    return [scope.initial[given.name] or ANYTHING for given in scope.graph.inputs.items[:count]]
+
+
+def _fails_outright(scope: Scope) -> bool:
+    """An error in a nested body does not count: that body may be meant for other iterations."""
+    outcomes = (scope.outcomes[index] for index in scope.reportable)
+    return any(
+        any(problem.is_error for problem in outcome.problems) or (outcome.callee and _fails_outright(outcome.callee))
+        for outcome in outcomes
+    )
+
+
+def _require_same_types(node: Call, state: Sequence[Fact], results: Sequence[Fact]) -> None:
+    for number, (before, after) in enumerate(zip(state, results, strict=False), 1):
+        if types_conflict(before, after) and "optional" not in (before.kind, after.kind):
+            message = f"carried value {number} enters the body as {before}, but leaves it as {after}"
+            node.fail(message, AttributeName("body"), code="type-mismatch")
+
+
+def _inherit_conditions(node: Call, scope: Scope) -> None:
+    """Of a body that is sure to run."""
+    outer = _outer_symbols(scope)
+    node.conditions += [condition for condition in scope.conditions if condition.symbols <= outer]
 
 
 def _either(state: Fact, result: Fact) -> Fact:
