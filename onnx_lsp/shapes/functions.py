@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, reduce
 from typing import Any
 
 from onnx_lsp import limits
@@ -80,11 +81,15 @@ class Functions:
             previous = None
         declarations = (previous.declarations if previous else Declarations()).updated(function, names, self._weights)
         initial: Facts = dict(declarations.initializers)
-        for index, (name, declared, _) in enumerate(declarations.inputs.values):
-            for claim in declarations.types.get(name, ()):
-                declared = refine(declared, claim)
-            given = declared if inputs is None else inputs[index] if index < len(inputs) else None
-            initial[name] = given and refine(given, declared)
+        declared = [
+            reduce(refine, declarations.types.get(name, ()), fact) for name, fact, _ in declarations.inputs.values
+        ]
+        given = declared if inputs is None else [*inputs, *(None,) * (len(declared) - len(inputs))]
+        if any(fact and contradicts(claim, fact) for claim, fact in zip(declared, given, strict=True)):
+            # The function's types were written for another call. onnx and the runtimes do not hold this one to them.
+            declarations, declared = replace(declarations, types={}), [ANYTHING] * len(declared)
+        for parameter, claim, fact in zip(function.inputs, declared, given, strict=True):
+            initial[parameter.name] = fact and refine(fact, claim)
         return infer_scope(function, declarations, initial, evaluator, previous, Pace())
 
     def _call(
@@ -94,6 +99,9 @@ class Functions:
         if function.broken or any(item.broken for item in (*function.inputs, *function.outputs)):
             return Outcome(unknown, inputs)
         problems = tuple(_call_problems(function, operation, inputs, results))
+        if len(results) < (count := len(function.outputs)) and function not in self._library:
+            message = f'`{operation.callee}` gives {count} results, not {len(results)}; write "" to leave one out'
+            problems += (Problem("wrong-arity", message),)
         if any(problem.is_error for problem in problems):
             return Outcome(unknown, inputs, problems)
         if not function.nodes and function in self._library:
@@ -108,12 +116,10 @@ class Functions:
                 problems += (Problem("not-checked", message, is_error=False),)
             return Outcome(unknown, inputs, problems)
         scope = self._scope_of_call(function, operation, inputs)
-        if wrong := tuple(_operand_problems(function, scope, inputs)):
-            return Outcome(unknown, inputs, problems + wrong)
+        problems += () if scope.has_errors else tuple(_operand_problems(function, scope, inputs))
         known = frozenset().union(*(fact.symbols for fact in inputs if fact))
-        outputs = localize(
-            [*scope.results, *unknown][: len(results)], known, lambda n: fresh_size(results, n, "fresh", owner)
-        )
+        inside = [scope.fact(output.name) for output in function.outputs.items[: len(results)]]
+        outputs = localize(inside, known, lambda n: fresh_size(results, n, "fresh", owner))
         conditions = tuple(condition for condition in scope.conditions if condition.symbols <= known)
         return Outcome(tuple(outputs), inputs, problems, conditions, callee=scope)
 
@@ -158,4 +164,4 @@ def _operand_problems(function: Graph, scope: Scope, inputs: Iterable[Fact | Non
     for index, (fact, (name, declared, _)) in enumerate(zip(inputs, scope.declarations.inputs.values, strict=False)):
         if fact and contradicts(declared, fact):
             message = f"`{function.callee}` declares `{name}` as {declared}, but {operand_name(index)} is {fact}"
-            yield Problem("type-mismatch", message, (index,))
+            yield Problem("beyond-spec", message, (index,), is_error=False)

@@ -37,7 +37,7 @@ def test_sizes_that_hang_on_data_differ_between_calls():
         {HEADER}
         g (float[4] a, float[4] b) => (int64[?,?] p, int64[?,?] q, int64[?,?] r) {{
           p, r = lib.Find (a)
-          q = lib.Find (b)
+          q, "" = lib.Find (b)
         }}
         {LIBRARY}
         Find (x) => (found, same) {{ found = NonZero (x) same = Neg (found) }}
@@ -119,3 +119,37 @@ def test_binding_from_python():
     assert [found.code for found in onnx_lsp.infer_shapes(text, dims={"seq": 5}).diagnostics] == ["shape-mismatch"]
     with pytest.raises(onnx_lsp.OnnxLspError, match="did you mean `batch`"):
         onnx_lsp.infer_shapes(text, dims={"bach": 3})
+
+
+def test_types_that_a_function_declares_for_another_call_stop_nothing():
+    snapshot = check(f"""
+        {HEADER}
+        g (double[2] x) => (double[2] y, double[2] z) {{
+          y = lib.Typed (x)
+        #                ^ beyond-spec: declares `a`
+          z = lib.Traced (x)
+        }}
+        {LIBRARY}
+        Typed (float[K,3] a) => (float[K,3] b) {{ b = Relu (a) }}
+        {LIBRARY}
+        Traced (a) => (b) <double[5] t> {{
+        #                  ^^^^^^^^^ declared-type
+          t = Relu (a)
+          b = Neg (t)
+        }}
+    """)
+    assert {finding.severity for finding in snapshot.findings} == {"warning"}
+    assert str(snapshot.inference.main.fact("y")) == "double[2]"
+
+
+def test_a_call_names_every_result():
+    check(f"""
+        {HEADER}
+        g (float[2] x) => (float[2] y, float[2] z) {{
+          y = lib.Two (x)
+        #     ^^^^^^^ wrong-arity: gives 2 results, not 1
+          z, "" = lib.Two (x)
+        }}
+        {LIBRARY}
+        Two (a) => (b, c) {{ b = Relu (a) c = Neg (a) }}
+    """)
