@@ -189,9 +189,10 @@ def _extremum(function: Literal["min", "max"], choices: tuple[Dim, ...]) -> Dim:
     kept: list[Dim] = []
     for choice in sorted(choices, key=lambda choice: (size_of(choice), repr(choice))):
         atom = lone_atom(choice)
-        for candidate in atom.arguments if isinstance(atom, Opaque) and atom.function == function else (choice,):
-            if not any(beats(other, candidate) for other in kept):
-                kept = [*(other for other in kept if not beats(candidate, other)), candidate]
+        # The arguments of one extremum have already been held against each other.
+        candidates = atom.arguments if isinstance(atom, Opaque) and atom.function == function else (choice,)
+        new = [candidate for candidate in candidates if not any(beats(other, candidate) for other in kept)]
+        kept = [*(other for other in kept if not any(beats(candidate, other) for candidate in new)), *new]
     if len(kept) == 1:
         return kept[0]
     return from_atom(Opaque(function, tuple(sorted(kept, key=lambda choice: (isinstance(choice, int), repr(choice))))))

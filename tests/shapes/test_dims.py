@@ -99,3 +99,11 @@ def test_a_size_past_the_limit_is_unknown():
 def test_only_the_tightest_bound_is_essential():
     bounds = [Condition("at-most", 1, read(size)).simplified() for size in ("a", "a // 8", "b", "a // 2")]
     assert list(map(str, essential(bounds))) == ["a >= 8", "b >= 1"]
+
+
+def test_a_growing_maximum_compares_only_what_is_new(monkeypatch):
+    many = dims.maximum(*(dims.symbol(f"grown{n}") for n in range(30)))
+    at_most, pairs = dims.at_most, []
+    monkeypatch.setattr(dims, "at_most", lambda *pair: pairs.append(pair) or at_most(*pair))
+    assert "another" in dim_text.show(dims.maximum(many, dims.symbol("another")))
+    assert 0 < len(pairs) <= 2 * 30
