@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from onnx_lsp import limits
 from onnx_lsp.editing.comments import covered_line, ignored_codes, unignore
 from onnx_lsp.rules.catalog import catalog
 from onnx_lsp.rules.finding import Finding, Fix, guessed
@@ -27,10 +29,12 @@ def without_ignored(
             used.add(key)
         else:
             yield finding
+    # A check stops just past the limit, so what it would have found further on is not known.
+    cut_short = {code for code, count in Counter(f.code for f in findings).items() if count > limits.FINDINGS}
     for (line, code), (directive, span) in ignores.items():
         if code not in catalog().rules:
             message = f"`{code}` is no rule{did_you_mean(code, catalog().rules)}"
             yield Finding("bad-setting", span, message, fixes=guessed(span, message))
-        elif complete and (line, code) not in used and settings.reports(code):
+        elif complete and (line, code) not in used and code not in cut_short and settings.reports(code):
             fix = Fix("Remove the unused ignore", (unignore(source, directive, span),), safe=True)
             yield Finding("unused-ignore", span, f"there is no `{code}` here to ignore", fixes=(fix,))

@@ -30,7 +30,10 @@ def arity_problems(schema: Schema, inputs: Sequence[Fact | None], outputs: Seque
     if len(outputs) not in schema.output_counts:
         message = f"{schema.name} gives {_counted(schema.output_counts, 'result')}, not {len(outputs)}"
         surplus = len(outputs) >= schema.output_counts.stop
-        yield Problem("wrong-arity", message, (Result(schema.output_counts.stop - 1),) if surplus else ())
+        if surplus and not outputs[0]:
+            yield Problem("wrong-arity", f"{message}; a comma between nodes counts as a result", (Result(0),))
+        else:
+            yield Problem("wrong-arity", message, (Result(schema.output_counts.stop - 1),) if surplus else ())
     else:
         for index, name in enumerate(outputs):
             if not name and (parameter := schema.output(index)) and not (parameter.optional or parameter.variadic):

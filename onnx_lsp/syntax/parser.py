@@ -37,6 +37,11 @@ from onnx_lsp.syntax.tree import (
 )
 
 _NODES_FIRST = re.compile(rf"[{{\[]|(?:(?:{tokens.IDENTIFIER}|\"(?:[^\"\\]|\\[\s\S])*+\"|,){tokens.TRIVIA})*+=(?!>)")
+# A first node that lost its `=` or its results, above a sound one.
+_NODES_SECOND = re.compile(
+    rf"(?![^\n]{{0,200}}?(?:=>|\b(?:{'|'.join(sorted(tokens.TYPE_WORDS))})\b)){tokens.NAME}"
+    rf"[^\n{{]{{0,200}}+\n{tokens.TRIVIA}(?:{recovery.NODE_START.pattern})"
+)
 _MISTYPED = re.compile(rf"({tokens.IDENTIFIER})(?:\[|[ \t]+{tokens.NAME})")
 _ELEMENT = "|".join(sorted(tokens.ELEMENT_TYPES, key=len, reverse=True))
 _UNOPENED_DIMS = re.compile(rf"({_ELEMENT})\w*+(?:, ?(?:\w++|\?|{tokens.LINE_STRING})){{0,{LOOK_AHEAD}}}\]")
@@ -87,7 +92,7 @@ class _Parser(Scanner):
             self.problems.append(SyntaxProblem(Span(0, 1), message, "byte-order-mark"))
         self.move_to(len(self.problems))
         graphs = ItemsBuilder[Graph](0)
-        if self.sees(_NODES_FIRST):
+        if self.sees(_NODES_FIRST) or self.sees(_NODES_SECOND):
             kind = "nodes"
             graphs.add(self._bare_nodes(), 0, fragile=True)
         else:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import onnx_lsp
 from onnx_lsp import limits
 from onnx_lsp.shapes import native, registry
 from tests.support import HEADER, analysis, types
@@ -118,3 +119,8 @@ native_helper.main()
 """
     monkeypatch.setattr(native, "_helper", native.Helper([sys.executable, "-c", script], seconds=1))
     assert [f.code for f in analysis(TRANSPOSE).findings] == ["not-checked", "undefined-name"]
+
+
+def test_ignores_past_the_limit_of_findings_are_not_called_unused():
+    lines = (f"v{n + 1} = Foo (v{n})  # onnx-lsp: ignore[unknown-operator]" for n in range(limits.FINDINGS + 5))
+    assert onnx_lsp.check("\n".join(lines)) == []

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import onnx_lsp
 from tests.random_text import EXAMPLES
 from tests.support import analysis, check
 
@@ -103,3 +104,17 @@ def test_old_mac_line_ends_are_named_where_they_matter():
     assert not analysis("\r".join(lines)).findings
     (finding,) = analysis("\r# a note\r".join(lines)).findings
     assert "CR alone" in finding.message
+
+
+@pytest.mark.parametrize("first", ["y Relu (x)", "y, k Split (x)", "y Softmax <axis = 1> (x)", "y: Relu (x)"])
+def test_a_slip_in_the_first_of_bare_nodes_is_one_finding(first):
+    found = onnx_lsp.check(f"{first}\nz = Neg (y)\nu = Add (z, x)")
+    assert [(one.code, one.line) for one in found] == [("syntax-error", 1)]
+
+
+def test_a_comma_between_nodes_is_blamed():
+    check("""
+        y = Relu (x),
+        #           ^ wrong-arity: a comma between nodes
+        z = Neg (y)
+    """)
