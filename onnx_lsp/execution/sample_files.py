@@ -124,7 +124,8 @@ def _restored(data: Any, structure: Structure | None) -> Any:
     cls, value = _loaded_class(structure.get("class", "")), None
     if kind == "namedtuple":
         is_known = cls and optree.is_namedtuple_class(cls) and list(cls._fields) == keys
-        value = (cls if is_known else collections.namedtuple("Fields", keys, rename=True))._make(children)
+        fields: Any = cls if is_known else collections.namedtuple("Fields", keys, rename=True)
+        value = fields._make(children)
     elif isinstance(cls, type) and kind == "dataclass" and dataclasses.is_dataclass(cls):
         value = nesting.new_dataclass(cls, keys, children)
     elif cls and kind == "registered":
