@@ -230,7 +230,7 @@ def _decides_broadcast(size: Dim, other: Dim) -> bool:
 
 def fresh_size(output_names: Sequence[str], suffix: str, kind: SymbolKind, owner: str) -> Dim:
     result = next(filter(None, output_names), "")
-    readable = re.sub(r"[^A-Za-z0-9]+", "_", result).strip("_")
+    readable = re.sub(r"[^A-Za-z0-9\x80-\U0010ffff]+", "_", result).strip("_")
     return dims.symbol("_".join(filter(None, ("n", readable, suffix))), kind, f"{owner}/{result}")
 
 

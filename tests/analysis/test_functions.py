@@ -153,3 +153,15 @@ def test_a_call_names_every_result():
         {LIBRARY}
         Two (a) => (b, c) {{ b = Relu (a) c = Neg (a) }}
     """)
+
+
+def test_sizes_that_hang_on_data_keep_their_names_apart_in_any_script():
+    shapes = onnx_lsp.infer_shapes("""
+        g (float[4] a, float[4] b) => (int64[1,?] y) {
+          "左" = NonZero (a)
+          "右" = NonZero (b)
+          y = Concat <axis = 1> ("左", "右")
+        }
+    """)
+    assert "左" in shapes.shape("左")[1]
+    assert "右" in shapes.shape("右")[1]
