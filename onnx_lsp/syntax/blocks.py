@@ -54,6 +54,8 @@ class Kept(NamedTuple):
 
 
 class Blocks:
+    starts: list[int]  # of each block, and then the end of the last
+
     def __init__(self, nodes: list[Node], kept: Iterable[Kept] = ()) -> None:
         self.blocks: list[Block] = []
         self._searches = done = 0
@@ -64,7 +66,7 @@ class Blocks:
                 self.blocks += old.blocks[low:high]
                 done = at + old.starts[high] - first
         self._add(nodes[done:])
-        self.starts = [0, *accumulate(len(block.nodes) for block in self.blocks)]  # and the end of the last
+        self.starts = [0, *accumulate(len(block.nodes) for block in self.blocks)]
 
     def _add(self, nodes: list[Node]) -> None:
         pieces = max(round(len(nodes) / BLOCK_SIZE), bool(nodes))

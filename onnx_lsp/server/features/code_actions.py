@@ -24,9 +24,9 @@ def register(server: Server) -> None:
 
     async def resolve(chosen: lsp.CodeAction) -> lsp.CodeAction:
         match chosen.data:
-            case {"uri": str(uri), "version": version, "span": [int(start), int(end)]} if chosen.edit is None:
+            case {"uri": str(uri), "version": version, "span": [int(start), int(end)], **more} if not chosen.edit:
                 view = await server.view(uri, complete=True)
-                here = view.at(server.structure(chosen.data["at"], lsp.Position)) if "at" in chosen.data else view
+                here = view.at(server.structure(more["at"], lsp.Position)) if "at" in more else view
                 if view.version != version or here is None:
                     raise content_modified()
                 return await asyncio.to_thread(_resolved, here, Span(start, end), chosen)
