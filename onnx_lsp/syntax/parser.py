@@ -92,7 +92,11 @@ class _Parser(Scanner):
             self.problems.append(SyntaxProblem(Span(0, 1), message, "byte-order-mark"))
         self.move_to(len(self.problems))
         graphs = ItemsBuilder[Graph](0)
-        if self.sees(_NODES_FIRST) or self.sees(_NODES_SECOND):
+        is_nodes = self.sees(_NODES_FIRST) or self.sees(_NODES_SECOND)
+        if not is_nodes and (header := recovery.header_below(self.text, self.position, self.limit)):
+            self._report(self.error("a header or a graph", stay=True))
+            self.take(header)
+        if is_nodes:
             kind = "nodes"
             graphs.add(self._bare_nodes(), 0, fragile=True)
         else:

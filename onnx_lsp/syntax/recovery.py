@@ -29,6 +29,9 @@ _DECLARATION_END = {
 }
 _SIGNATURE_PART = re.compile(rf"=>|(?<![=\s])\s*+(?P<nodes>\{{)|(?<=\n)[ \t]*(?P<node>{NODE_START.pattern})")
 _NEXT_FUNCTION = re.compile(rf"(?<=\n)[ \t]*(?:{FUNCTION_HEADER.pattern}|(?={IDENTIFIER}){SIGNATURE.pattern})")
+_STRAY_ABOVE_HEADER = re.compile(
+    rf"(?!<)(?:(?!=>)[^{{]){{1,2000}}?(?<=\n)[ \t]*(?={FUNCTION_HEADER.pattern}|<{TRIVIA}ir_version\s*:)"
+)
 
 
 def end_of_node(text: str, start: int, limit: int) -> int:
@@ -82,6 +85,12 @@ def next_signature_part(text: str, start: int, limit: int) -> int:
     """The next `=>`, the brace that opens the nodes, or the first node."""
     found = _SIGNATURE_PART.search(text, start, limit)
     return max(found.start(), found.start("nodes"), found.start("node")) if found else limit
+
+
+def header_below(text: str, start: int, limit: int) -> int | None:
+    """The first header, if all that stands above it is stray text, such as a title or a prompt."""
+    found = _STRAY_ABOVE_HEADER.match(text, start, limit)
+    return found.end() if found else None
 
 
 def next_function(text: str, start: int, limit: int) -> int:

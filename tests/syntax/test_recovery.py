@@ -6,7 +6,7 @@ import pytest
 
 import onnx_lsp
 from tests.random_text import EXAMPLES
-from tests.support import analysis, check
+from tests.support import HEADER, analysis, check
 
 SOUND = [re.sub(r"# onnx-lsp.*\n", "", text) for text in EXAMPLES if "on purpose" not in text]
 
@@ -118,3 +118,11 @@ def test_a_comma_between_nodes_is_blamed():
         #           ^ wrong-arity: a comma between nodes
         z = Neg (y)
     """)
+
+
+@pytest.mark.parametrize("stray", ["My model:", ">>> print(text)", "```onnx", "\x1b[32m# green\x1b[0m", "one\ntwo"])
+def test_stray_text_above_the_header_is_one_finding(stray):
+    model = "g (float[2] x) => (float[2] y) <float w = {1}> {\n  y = Add (x, w)\n}"
+    shapes = onnx_lsp.infer_shapes(f"{stray}\n{HEADER}{model}")
+    assert [(one.code, one.line) for one in shapes.diagnostics] == [("syntax-error", 1)]
+    assert shapes.shape("y") == (2,)
