@@ -241,7 +241,7 @@ class Graph:
     length: int = 0
     broken: bool = False  # its signature could not be read to the end
 
-    @property
+    @cached_property
     def callee(self) -> Callee:
         """How a node calls this function."""
         if self.header is None:
