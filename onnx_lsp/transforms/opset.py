@@ -119,7 +119,7 @@ def _carried_over(draft: Draft, top: Site, calls: dict[Graph, list[Scope]], old:
                         versions.step(changed, source, target)
                     yield changed
             except OnnxLspError as error:
-                line = draft.source.line_of(site.node_start(index)) + 1
+                line = draft.source.line_number(site.node_start(index))
                 raise OnnxLspError(f"cannot change to opset {new}: the {name} on line {line}: {error}") from None
 
 
@@ -145,7 +145,7 @@ def _require_same_types(before: Draft, after: Draft, opset: int) -> None:
         for name, index in old.graph.producers.items():
             was, now = before.inference.fact(old, name), after.inference.fact(new, name)
             if was is not now and _differ(was, now):
-                line = before.source.line_of(old.node_start(index)) + 1
+                line = before.source.line_number(old.node_start(index))
                 raise OnnxLspError(f"cannot change to opset {opset}: `{name}` on line {line} would be {now}, not {was}")
 
 
