@@ -76,3 +76,8 @@ def test_damaged_models_are_accepted_and_refused_alike(seed):
         codes = {"syntax-error", "tensor-literal", "unreadable-file", "dropped-list", *FORGIVEN}
         assert codes & {finding.code for finding in findings}, text
     assert 10 < accepted < 140
+
+
+def test_an_arrow_can_end_the_values():
+    text = '<ir_version: 10, opset_import: ["" : 21]> g () => (float[0] w) <float[0] w => {}'
+    assert_same_model(text, onnx.parser.parse_model(text))
