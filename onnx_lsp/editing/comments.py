@@ -7,8 +7,8 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 
-from onnx_lsp.editing import lines
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.syntax import lines
 from onnx_lsp.syntax.directives import Directive, directives
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK, STRING, is_identifier

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
-from onnx_lsp.editing import lines
 from onnx_lsp.graph import schemas
 from onnx_lsp.graph.sites import DECLARATION_ROLES, DeclarationRole, Site, top_level_sites
 from onnx_lsp.shapes import dim_text, dims
@@ -13,6 +12,7 @@ from onnx_lsp.shapes.declared import DimNames
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.inference import Inference, infer
+from onnx_lsp.syntax import lines
 from onnx_lsp.syntax.spacing import INDENT
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tokens import spell

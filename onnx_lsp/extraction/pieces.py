@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from onnx_lsp.graph.sites import Site
 from onnx_lsp.syntax import tokens
+from onnx_lsp.syntax.lines import after_blanks, indent_at
 from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
 from onnx_lsp.syntax.tree import Items
 
@@ -15,7 +16,6 @@ _COMMENT = r"(?:#|//)[^\r\n]*+"
 _AFTER = re.compile(rf"[ \t]*+,?[ \t]*+({_COMMENT})?")
 _COMMENT_LINE = re.compile(rf"^[ \t,\ufeff]*+({_COMMENT})", re.MULTILINE)
 _BLANK_LINE = re.compile(r"\n[ \t\r]*+\n")
-_INDENT = re.compile(r"[ \t]*+")
 _LINE_START = re.compile(rf"{tokens.STRING}|{_COMMENT}|\n([ \t]*+)(?![\r\n])")
 _SETTING = re.compile(r"(?:#|//)[ \t]*onnx-lsp:(?![ \t]*(?:carry\b|ignore\[))[^\r\n]*")
 _CARRY = r"(?:#|//)[ \t]*onnx-lsp:[ \t]*carry\b"
@@ -113,14 +113,14 @@ class Listing(NamedTuple):
             if kept:
                 yield Edit(Span(start, end), kept)
                 continue
-            end = _INDENT.match(text, end).end()  # type: ignore[union-attr]
+            end = after_blanks(text, end)
             line = self.source.line_span(self.source.line_of(start))
             if text.startswith(("\r", "\n"), end) and start - line.start == len(indent_at(self.source, start)):
                 start, end = line.start, end + 1 + text.startswith("\r\n", end)
             spans.append(Span(start, end))
         last_kept = next((index for index in reversed(range(len(self.items))) if index not in gone), None)
         if commas and last_kept is not None and (comma := _COMMA.match(text, self.span(last_kept).end)):
-            on_one_line = _INDENT.match(text, comma.end()).end()  # type: ignore[union-attr]
+            on_one_line = after_blanks(text, comma.end())
             follows = any(span.start == on_one_line for span in spans)
             spans.append(Span(comma.end() - 1, on_one_line if follows else comma.end()))
         yield from (Edit(span, "") for span in spans)
@@ -128,11 +128,6 @@ class Listing(NamedTuple):
 
 def nodes_of(source: Source, site: Site) -> Listing:
     return Listing(source, site.graph.nodes, site.origin)
-
-
-def indent_at(source: Source, offset: int) -> str:
-    match = _INDENT.match(source.text, source.line_span(source.line_of(offset)).start)
-    return match[0] if match else ""
 
 
 def indent_unit(source: Source, site: Site) -> str:

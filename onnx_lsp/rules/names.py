@@ -8,7 +8,6 @@ from functools import partial
 from itertools import chain
 
 from onnx_lsp import limits
-from onnx_lsp.editing import lines
 from onnx_lsp.editing.order import sorted_nodes
 from onnx_lsp.extraction.rewriting import Names, value_names
 from onnx_lsp.graph.sites import DeclarationRole, Definition, Site
@@ -17,6 +16,7 @@ from onnx_lsp.rules.context import Context, key_of
 from onnx_lsp.rules.finding import Finding, Fix, Related, replacement
 from onnx_lsp.rules.node_problems import Occurrence, words
 from onnx_lsp.shapes.declared import Declarations
+from onnx_lsp.syntax import lines
 from onnx_lsp.syntax.spacing import INDENT
 from onnx_lsp.syntax.spelling import nearest
 from onnx_lsp.syntax.text import Edit, Span
