@@ -29,6 +29,7 @@ from onnx_lsp.shapes.expressions import (
 
 __all__ = ["UNKNOWN", "Dim", "Expr", "Symbol"]
 
+_MOST_CHOICES = 16  # of a `min` or `max`; arithmetic on one compares every pair
 _PROOF_DEPTH = 5
 _CACHED = 1 << 14
 
@@ -193,6 +194,8 @@ def _extremum(function: Literal["min", "max"], choices: tuple[Dim, ...]) -> Dim:
         candidates = atom.arguments if isinstance(atom, Opaque) and atom.function == function else (choice,)
         new = [candidate for candidate in candidates if not any(beats(other, candidate) for other in kept)]
         kept = [*(other for other in kept if not any(beats(candidate, other) for candidate in new)), *new]
+        if len(kept) > _MOST_CHOICES:
+            return UNKNOWN
     if len(kept) == 1:
         return kept[0]
     return from_atom(Opaque(function, tuple(sorted(kept, key=lambda choice: (isinstance(choice, int), repr(choice))))))

@@ -102,8 +102,12 @@ def test_only_the_tightest_bound_is_essential():
 
 
 def test_a_growing_maximum_compares_only_what_is_new(monkeypatch):
-    many = dims.maximum(*(dims.symbol(f"grown{n}") for n in range(30)))
+    many = dims.maximum(*(dims.symbol(f"grown{n}") for n in range(12)))
     at_most, pairs = dims.at_most, []
     monkeypatch.setattr(dims, "at_most", lambda *pair: pairs.append(pair) or at_most(*pair))
     assert "another" in dim_text.show(dims.maximum(many, dims.symbol("another")))
-    assert 0 < len(pairs) <= 2 * 30
+    assert 0 < len(pairs) <= 2 * 12
+
+
+def test_a_maximum_of_very_many_sizes_is_unknown():
+    assert dims.maximum(*(dims.symbol(f"many{n}") for n in range(17))) is UNKNOWN
