@@ -12,5 +12,6 @@ return {
   end,
   -- Neovim has no notion of a trusted workspace, so a reference's Python runs only on a command.
   init_options = { trusted = false },
+  commands = { ["onnx-lsp.findSelection"] = require("onnx_lsp.commands").list_occurrences },
   on_init = hosts.leave_whole_files_alone,
 }

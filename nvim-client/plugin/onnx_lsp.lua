@@ -32,6 +32,8 @@ command("OnnxExtract", "extract_model", "Extract nodes into a new model", { rang
 command("OnnxExtractFunction", "extract_function", "Extract nodes into a function", { range = true })
 command("OnnxCompare", "compare", "Show the differences from a reference", file_and_bang)
 command("OnnxBind", "bind", "Give dimensions their sizes", { nargs = "*", bang = true, complete = dimensions })
+command("OnnxFixDimensions", "fix_dimensions", "Write sizes in place of names", { nargs = "+", complete = dimensions })
+command("OnnxOpset", "change_opset", "Change the opset", { nargs = 1 })
 command("OnnxSave", "save", "Save as a binary model", file_and_bang)
 command("OnnxEdit", "edit", "Make an editable text copy", file_and_bang)
 command("OnnxRun", "run", "Run the model", file)

@@ -20,6 +20,7 @@ other (float[N,4] a, float[4,3] b) => (float[N,3] out) {
    out = Softmax (t1)
 }
 """
+REPEATING = MODEL.replace("Softmax", "Relu")
 EMOJI = MODEL.replace("active = Relu", '["😀😀"] active = Relu')
 PYTHON = f'import onnx\n\nmodel = onnx.parser.parse_model("""\n{MODEL.replace("(x, w)", "(w, w)")}""")\n'
 WEIGHT = np.arange(64 * 48, dtype=np.float32).reshape(64, 48)

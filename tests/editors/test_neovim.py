@@ -107,6 +107,20 @@ def test_dimensions_are_bound_and_freed(nvim):
         wait_for_message("expected NAME=SIZE")
         vim.cmd("OnnxBind batch=")
         wait(function() return not text():find("dims") end)
+        vim.cmd("OnnxFixDimensions batch=2")
+        wait_for_text("float[2,4] x")
+        vim.cmd("OnnxOpset 22")
+        wait_for_text('"" : 22')
+    """)
+
+
+def test_occurrences_of_the_selection_fill_the_quickfix_list(nvim, tmp_path):
+    (tmp_path / "model.onnxtxt").write_text(models.REPEATING)
+    nvim("""
+        open("model.onnxtxt")
+        local range = { start = { 4, 0 }, ["end"] = { 4, 24 } }
+        vim.lsp.buf.code_action({ range = range, context = { only = { "source.find" } }, apply = true })
+        equal(wait(function() return vim.fn.getqflist()[#vim.fn.getqflist()] end).lnum, 5)
     """)
 
 

@@ -109,6 +109,22 @@ def test_dimensions_are_bound_and_the_model_runs(window):
     expect(window.notifications).to_contain_text(["Ran "])
     window.go_to(4, 5)
     expect(window.hover()).to_contain_text("mean")
+    window.keyboard.press("Escape")
+    window.command("ONNX: Write Bound Sizes into the Model")
+    expect(window.text).to_contain_text("float[7,4] x")
+    window.command("ONNX: Change Opset…")
+    window.answer("The opset", "22")
+    expect(window.text).to_contain_text('"" : 22')
+
+
+def test_occurrences_of_the_selection_are_listed(window):
+    window.open("repeating.onnxtxt", models.REPEATING)
+    expect(window.text).to_contain_text("float[batch,3] = Relu")
+    window.go_to(4, 1)
+    window.keyboard.press("Shift+End")
+    window.command("Source Action...")
+    window.find(".action-widget .monaco-list-row.action", has_text="Find").dispatch_event("click")
+    expect(window.find(".peekview-widget .ref-tree")).to_contain_text("y = Relu")
 
 
 def test_a_binary_model_opens_as_text(window):

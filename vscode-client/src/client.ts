@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
 import * as vscode from "vscode";
-import { type DynamicFeature, LanguageClient, type StaticFeature } from "vscode-languageclient/node";
+import { type DynamicFeature, LanguageClient, type Location, type StaticFeature } from "vscode-languageclient/node";
 import type { Launch } from "./discovery";
 import { fromServer, hosts, MODELS, SECTION, toServer } from "./documents";
 
@@ -24,6 +24,11 @@ export class Client extends LanguageClient {
         }),
         uriConverters: { code2Protocol: toServer, protocol2Code: fromServer },
         middleware: {
+          executeCommand: async (command, args, next) => {
+            const result: unknown = await next(command, args);
+            if (command === `${SECTION}.findSelection`) await this.peek((result ?? []) as Location[]);
+            return result;
+          },
           workspace: {
             // By the file's own URI, so that a binary model gets the settings of its folder.
             configuration: ({ items }) =>
@@ -36,6 +41,18 @@ export class Client extends LanguageClient {
           },
         },
       },
+    );
+  }
+
+  private async peek(found: Location[]): Promise<void> {
+    const editor = vscode.window.activeTextEditor;
+    if (!editor || !found.length) return;
+    const locations = await this.protocol2CodeConverter.asReferences(found);
+    await vscode.commands.executeCommand(
+      "editor.action.showReferences",
+      editor.document.uri,
+      editor.selection.start,
+      locations,
     );
   }
 

@@ -3,7 +3,7 @@
 import * as vscode from "vscode";
 import type { Comparison } from "./comparison";
 import { askForFile, askWhereToSave } from "./dialogs";
-import { bindDimensions } from "./dimensions";
+import { bindDimensions, fixDimensions } from "./dimensions";
 import { isModel, toServer } from "./documents";
 import { extract } from "./extraction";
 import type { GraphPanel } from "./graphPanel";
@@ -42,6 +42,12 @@ export function registerCommands(
     }),
     clearReference: onModel((model) => server.execute("setReference", model, { path: "" })),
     bindDimensions: onModel((model) => bindDimensions(server, model)),
+    fixDimensions: onModel((model) => fixDimensions(server, model)),
+    changeOpset: onModel(async (model) => {
+      const validateInput = (text: string) => (/^\s*\d+\s*$/.test(text) ? undefined : "An opset is a whole number.");
+      const opset = await vscode.window.showInputBox({ prompt: "The opset to change to", validateInput });
+      if (opset) await server.execute("changeOpset", model, { opset: Number(opset) });
+    }),
     saveAsBinary: onModel(async (model) => {
       const target = await askWhereToSave(model, ".onnx", { "Binary ONNX": ["onnx"] });
       if (target) await server.execute("saveAs", model, { target: toServer(target) });

@@ -11,7 +11,7 @@ interface Dimension {
 /** Offers the list again after each size, until it is dismissed. */
 export async function bindDimensions(server: Server, model: Uri): Promise<void> {
   for (;;) {
-    const dimensions = (await server.request<Dimension[] | null>("onnx/dimensions", model)) ?? [];
+    const dimensions = await dimensionsOf(server, model);
     if (!dimensions.length) throw new Error("The model's inputs have no named dimensions.");
     const items = dimensions.map((dimension) => ({
       label: dimension.name,
@@ -26,6 +26,18 @@ export async function bindDimensions(server: Server, model: Uri): Promise<void> 
     const dims = Object.fromEntries(dimensions.map((each) => [each.name, each === chosen ? size : each.value]));
     await server.execute("bindDimensions", model, { dims });
   }
+}
+
+export async function fixDimensions(server: Server, model: Uri): Promise<void> {
+  const bound = (await dimensionsOf(server, model)).filter(({ value }) => value !== null);
+  if (!bound.length) throw new Error("No dimension has a size yet. Use Bind Dimensions first.");
+  await server.execute("fixDimensions", model, {
+    dims: Object.fromEntries(bound.map(({ name, value }) => [name, value])),
+  });
+}
+
+async function dimensionsOf(server: Server, model: Uri): Promise<Dimension[]> {
+  return (await server.request<Dimension[] | null>("onnx/dimensions", model)) ?? [];
 }
 
 async function askForSize({ name, value }: Dimension): Promise<number | null | undefined> {

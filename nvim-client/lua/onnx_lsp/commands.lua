@@ -84,15 +84,39 @@ local function describe(dimension)
   return dimension.name .. size .. conditions
 end
 
-function M.bind(buffer, command)
-  local changes = {}
+local function sizes_in(command)
+  local sizes = {}
   for _, word in ipairs(command.fargs) do
     local name, size = word:match("^(.+)=(%d*)$")
     if not name then
       error(("expected NAME=SIZE, not `%s`"):format(word), 0)
     end
-    changes[name] = tonumber(size) or vim.NIL
+    sizes[name] = tonumber(size) or vim.NIL
   end
+  return sizes
+end
+
+function M.fix_dimensions(buffer, command)
+  server.execute(buffer, "fixDimensions", { dims = sizes_in(command) })
+end
+
+function M.change_opset(buffer, command)
+  server.execute(buffer, "changeOpset", { opset = tonumber(command.args) or command.args })
+end
+
+--- For the code actions that search for the selected nodes.
+function M.list_occurrences(command, context)
+  server.execute(context.bufnr, "findSelection", command.arguments[1], function(locations, client)
+    if locations and #locations > 0 then
+      local items = vim.lsp.util.locations_to_items(locations, client.offset_encoding)
+      vim.fn.setqflist({}, " ", { title = command.title, items = items })
+      vim.cmd("botright copen")
+    end
+  end)
+end
+
+function M.bind(buffer, command)
+  local changes = sizes_in(command)
   if command.bang then
     return server.execute(buffer, "bindDimensions", { dims = changes })
   end

@@ -231,7 +231,7 @@ class _Picture:
             node, attribute = site.holder
             operation = site.parent.graph.nodes[node].operation
             steps.append((f"{operation.callee} {operation.attributes[attribute].name}", offset))
-            site, offset = site.parent, site.parent.node_start(node)
+            offset, site = site.parent.node_start(node), site.parent
         steps.append((site.graph.name or "graph", offset))
         if site.is_function and self.view.snapshot.tree.main:
             main = top_level_sites(self.view.snapshot.tree)[0]
