@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from onnx_lsp import limits
+from onnx_lsp.analysis.quiet import quiet_scopes
 from onnx_lsp.analysis.suppression import without_ignored
 from onnx_lsp.editing.comments import IGNORE
 from onnx_lsp.errors import OnnxLspError
@@ -82,7 +83,10 @@ def analyze(
     library, unread_schemas = _library(settings, host)
     environment = Environment(_sizes(tree, settings, host), host.weights, library)
     inference = infer(tree, environment, previous.inference if previous else None, pace)
-    context = Context(source, inference, configuration, host, should_stop, previous.memory if previous else {})
+    earlier = previous.memory if previous else {}
+    context = Context(
+        source, inference, configuration, host, should_stop, earlier, quiet=earlier.get("quiet", frozenset())
+    )
     if refusal or not tree.graphs:
         finding = refusal or Finding(
             "unreadable-file", Span(0, 0), "the file is empty" if not text.strip() else "the file holds only comments"
@@ -90,6 +94,7 @@ def analyze(
         return Snapshot(source, inference, configuration, host, _presented([finding], context), True, [], {})
 
     findings = [finding for check in catalog().checks for finding in _run(check, context)]
+    context.memory["quiet"] = quiet_scopes(context, findings)
     findings += (Finding("bad-setting", context.setting_span("schemas"), message) for message in unread_schemas)
     findings += (_bad_setting(context, layer, message) for layer, message in configuration.complaints)
     slow_checks = [check for check, applies in catalog().slow_checks if applies(context)]

@@ -71,6 +71,9 @@ class Context:
     # What checks remembered for the previous snapshot, and for this one.
     earlier: dict[Hashable, Any] = field(default_factory=dict)
     memory: dict[Hashable, Any] = field(default_factory=dict)
+    # Scopes that had no finding in the previous snapshot, and those of them that `scopes` met and left out.
+    quiet: frozenset[Scope] = frozenset()
+    skipped: list[Scope] = field(default_factory=list)
 
     @property
     def tree(self) -> Tree:
@@ -82,9 +85,19 @@ class Context:
 
     @cached_property
     def scopes(self) -> list[tuple[Site, Scope]]:
-        """Every graph, body and function, with its inference. A function is taken alone."""
-        tops = ((site, self.inference.scope_of(site)) for site in top_level_sites(self.tree))
-        return [pair for site, scope in tops if scope for pair in with_bodies(site, scope)]
+        """Every graph, body and function that may have a finding, with its inference. A function is taken alone."""
+
+        def is_quiet(scope: Scope) -> bool:
+            if scope in self.quiet:
+                self.skipped.append(scope)
+            return scope in self.quiet
+
+        tops = ((site, self.inference.scope_of(site)) for site in self.top_sites)
+        return [p for site, scope in tops if scope and not is_quiet(scope) for p in with_bodies(site, scope, is_quiet)]
+
+    @cached_property
+    def top_sites(self) -> list[Site]:
+        return top_level_sites(self.tree)
 
     @property
     def main(self) -> Site | None:
@@ -107,7 +120,7 @@ class Context:
     @cached_property
     def file_span(self) -> Span:
         """Where a finding about the whole file stands."""
-        for site in top_level_sites(self.tree)[:1]:
+        for site in self.top_sites[:1]:
             if site.graph.name_span.end:
                 return site.name_span
         return Span(0, min(1, len(self.tree.text)))
@@ -139,11 +152,14 @@ class Context:
         return any(re.compile(rf"(?<!\w){re.escape(spelt)}(?!\w)").search(text, *span) for span in spans)
 
 
-def with_bodies(site: Site, scope: Scope) -> Iterator[tuple[Site, Scope]]:
+def with_bodies(
+    site: Site, scope: Scope, skip: Callable[[Scope], bool] = lambda _: False
+) -> Iterator[tuple[Site, Scope]]:
     yield site, scope
     for index in scope.reportable:
         for position, body in (scope.outcomes[index].bodies or {}).items():
-            yield from with_bodies(site.body(index, position), body)
+            if not skip(body):
+                yield from with_bodies(site.body(index, position), body, skip)
 
 
 def key_of(site: Site) -> Hashable:

@@ -7,7 +7,7 @@ from functools import partial
 
 from onnx_lsp.graph import schemas
 from onnx_lsp.graph.schemas import Opsets
-from onnx_lsp.graph.sites import Site, top_level_sites
+from onnx_lsp.graph.sites import Site
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context, key_of
 from onnx_lsp.rules.finding import Finding, Related
@@ -74,7 +74,7 @@ def function_faults(context: Context) -> Iterator[Finding]:
     main = context.tree.main
     model_opsets = context.inference.evaluator.opsets
     version = main.header.get("ir_version") if main and main.header else None
-    for site in top_level_sites(context.tree):
+    for site in context.top_sites:
         function = site.graph
         if not site.is_function or function.broken or (function.header and function.header.broken):
             continue

@@ -8,7 +8,7 @@ import onnx
 
 from onnx_lsp.editing.headers import with_entry
 from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import Site, top_level_sites
+from onnx_lsp.graph.sites import Site
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context
 from onnx_lsp.rules.finding import Finding, Fix
@@ -57,7 +57,7 @@ rule(
 
 @check
 def header_faults(context: Context) -> Iterator[Finding]:
-    for site in top_level_sites(context.tree):
+    for site in context.top_sites:
         if header := site.graph.header:
             faults = [
                 *_entry_faults(header, site.is_function),

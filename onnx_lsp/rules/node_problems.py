@@ -164,7 +164,7 @@ class _Calls:
 
     def __init__(self, context: Context, known: list[Finding]) -> None:
         self._context = context
-        self._sites = {site.graph: site for site, _ in context.scopes if site.is_function}
+        self._sites = {site.graph: site for site in context.top_sites if site.is_function}
         self._always = {(finding.code, finding.span) for finding in known}
         self._found: dict[tuple[str, Span], Finding] = {}
         self._first_errors: dict[Scope, Finding | None] = {}

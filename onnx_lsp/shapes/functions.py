@@ -43,6 +43,9 @@ class Functions:
         """The next version, which keeps what does not depend on the functions."""
         result = Functions(local, self._library, self._weights)
         result._alone_before = {function.callee: scope for function, scope in list(self._alone.items())}
+        leaves = {f for f in local if not any(any(map(may_be_call, block.operations)) for _, block in f.blocks)}
+        result._alone = {function: scope for function, scope in list(self._alone.items()) if function in leaves}
+        result._calls = {key: scope for key, scope in list(self._calls.items()) if key[0] in leaves}
         for opsets, memo in list(self._memos.items()):
             result._memos[opsets] = {key: known for key, known in list(memo.items()) if not may_be_call(key[0])}
         return result
