@@ -107,3 +107,11 @@ async def test_a_client_that_pulls_gets_nothing_pushed(start_editor):
     editor.change(uri, (1, 23), (1, 24), "3")
     assert not (await editor.lsp.text_document_diagnostic_async(params)).items
     assert editor.published == []
+
+
+async def test_a_pull_is_answered_even_where_it_is_not_offered(editor):
+    uri = editor.open("a.onnxtxt", MODEL)
+    report = await editor.lsp.text_document_diagnostic_async(
+        lsp.DocumentDiagnosticParams(lsp.TextDocumentIdentifier(uri))
+    )
+    assert (editor.capabilities.diagnostic_provider, codes(report.items)) == (None, ["shape-mismatch"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from functools import partial
 
 from lsprotocol import types as lsp
 
@@ -23,24 +24,30 @@ def register(server: Server) -> None:
     server.on_initialize.append(choose)
 
 
+async def _report(
+    server: Server, params: lsp.DocumentDiagnosticParams, *, complete: bool
+) -> lsp.RelatedFullDocumentDiagnosticReport:
+    if params.text_document.uri not in server.documents:
+        return lsp.RelatedFullDocumentDiagnosticReport(items=[])
+    view = await server.view(params.text_document.uri, complete=complete)
+    return lsp.RelatedFullDocumentDiagnosticReport(items=await asyncio.to_thread(diagnostics, view))
+
+
 def _push(server: Server) -> None:
     def publish(view: View) -> None:
         server.text_document_publish_diagnostics(
             lsp.PublishDiagnosticsParams(view.uri, diagnostics(view), view.version)
         )
 
+    # Registered once the capabilities are sent: no editor is invited to pull, but a script that does gets its answer.
+    report = partial(_report, server, complete=True)
+    server.on_initialized.append(lambda: server.request(lsp.TEXT_DOCUMENT_DIAGNOSTIC, report))
     server.on_snapshot.append(publish)
     server.on_close.append(lambda uri: server.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, [])))
 
 
 def _pull(server: Server) -> None:
     latest: dict[str, int | None] = {}
-
-    async def report(params: lsp.DocumentDiagnosticParams) -> lsp.RelatedFullDocumentDiagnosticReport:
-        if params.text_document.uri not in server.documents:
-            return lsp.RelatedFullDocumentDiagnosticReport(items=[])
-        view = await server.view(params.text_document.uri)
-        return lsp.RelatedFullDocumentDiagnosticReport(items=await asyncio.to_thread(diagnostics, view))
 
     async def refresh() -> None:
         await server.workspace_diagnostic_refresh_async(None)
@@ -55,6 +62,6 @@ def _pull(server: Server) -> None:
         latest.pop(uri, None)
 
     options = lsp.DiagnosticOptions(inter_file_dependencies=True, workspace_diagnostics=False, identifier="onnx-lsp")
-    server.request(lsp.TEXT_DOCUMENT_DIAGNOSTIC, report, options)
+    server.request(lsp.TEXT_DOCUMENT_DIAGNOSTIC, partial(_report, server, complete=False), options)
     server.on_snapshot.append(ask_again)
     server.on_close.append(forget)
