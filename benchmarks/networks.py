@@ -40,8 +40,8 @@ def main(paths: list[Path]) -> None:
             text = path.read_text("utf-8")
             times = their_times(text)
             # A fault in a new last node shows that the analysis got there.
-            marked = "   marker = NoSuchOperator ()\n}".join(text.rsplit("}", 1))
-            opens = [editor.open(f"untitled:{path.stem}-{n}", marked, has("unknown-operator")) for n in range(5)]
+            marked = "   marker = Neg ()\n}".join(text.rsplit("}", 1))
+            opens = [editor.open(f"untitled:{path.stem}-{n}", marked, has("wrong-arity")) for n in range(5)]
             if times:
                 faster = min(times, key=times.get)
                 detail = f"first open {opens[0] / times[faster]:.2f}; {faster} takes {times[faster] * 1e3:.0f} ms"

@@ -66,7 +66,6 @@ def command(
         raise click.UsageError("--fix goes neither with --watch, nor with standard input beside other paths.")
 
     from onnx_lsp.cli import files, reports
-    from onnx_lsp.workspace.embedded.hosts import is_host_file
     from onnx_lsp.workspace.host import overrides
     from onnx_lsp.workspace.walking import is_excluded, is_model_file
 
@@ -80,7 +79,7 @@ def command(
         return path == files.STANDARD_INPUT or os.path.lexists(path)
 
     def find() -> list[Path]:
-        return files.expand(list(filter(is_there, paths)), excludes, lambda p: is_model_file(p) or is_host_file(p))
+        return files.expand(list(filter(is_there, paths)), excludes, lambda p: is_model_file(p) or _is_host_file(p))
 
     missing = [str(path) for path in paths if not is_there(path)]
     if watch and not missing:
@@ -136,3 +135,9 @@ def _watch(find: Callable[[], list[Path]], layers: tuple[Layer, ...], format_: s
             reports.echo(f"[{time.strftime('%X')}] Watching for changes; Ctrl+C stops.", err=True)
     except KeyboardInterrupt:
         raise SystemExit(0) from None
+
+
+def _is_host_file(path: Path) -> bool:
+    from onnx_lsp.workspace.embedded.hosts import is_host_file  # only a folder's search needs all that
+
+    return is_host_file(path)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from onnx_lsp import limits
 from onnx_lsp.graph import tensor_faults, tensors
@@ -18,6 +19,7 @@ from onnx_lsp.syntax.splice import Derived
 from onnx_lsp.syntax.tokens import is_identifier
 from onnx_lsp.syntax.tree import Declaration, Graph, Tensor, TypeExpr
 
+_REMEMBERED_TYPES = 20_000
 _KNOWN_FLOATS = 64  # enough for scales and ranges; more are weights
 
 
@@ -32,6 +34,10 @@ class DimNames:
 
     @cached_property
     def _read(self) -> dict[str, Dim]:
+        return {}
+
+    @cached_property
+    def facts(self) -> dict[TypeExpr, Fact]:
         return {}
 
     def dim(self, written: int | str | None) -> Dim:
@@ -70,6 +76,14 @@ def dimension_names(declarations: list[Declaration]) -> frozenset[str]:
 def fact_of_type(type_: TypeExpr | None, names: DimNames) -> Fact:
     if type_ is None:
         return ANYTHING
+    if type_ not in names.facts:  # declarations that spell a type alike share it
+        if len(names.facts) > _REMEMBERED_TYPES:
+            names.facts.clear()
+        names.facts[type_] = _read_type(type_, names)
+    return names.facts.get(type_) or _read_type(type_, names)  # another thread may have cleared it
+
+
+def _read_type(type_: TypeExpr, names: DimNames) -> Fact:
     if type_.kind == "opaque":
         return Fact("opaque", ", ".join(filter(None, type_.opaque)))
     shape = None if type_.dims is None else map(names.dim, type_.dims)
@@ -77,8 +91,20 @@ def fact_of_type(type_: TypeExpr | None, names: DimNames) -> Fact:
     return Fact(type_.kind, "" if type_.element == "undefined" else type_.element, shape, inner=inner)
 
 
+_NO_NAMES = DimNames()
+_inline_facts: WeakKeyDictionary[Tensor, Fact] = WeakKeyDictionary()
+
+
 def fact_of_tensor(literal: Tensor, weights: Weights | None) -> Fact:
-    fact = fact_of_type(literal.type, DimNames())
+    if literal.external is not None:
+        return _read_tensor(literal, weights)
+    if literal not in _inline_facts:  # or an edit of a dimension's name would decode every initializer again
+        _inline_facts[literal] = _read_tensor(literal, None)
+    return _inline_facts[literal]
+
+
+def _read_tensor(literal: Tensor, weights: Weights | None) -> Fact:
+    fact = fact_of_type(literal.type, _NO_NAMES)
     whole = fact.element == "bool" or fact.element.removeprefix("u").startswith("int")
     if not (whole or fact.element in ("float", "double", "float16", "bfloat16")) or fact.shape is None:
         return fact

@@ -140,7 +140,7 @@ def _run(call: Call, output_names: Sequence[str]) -> tuple[Fact, ...]:
         call.problems += () if miscounted else type_problems
         return tuple(types)
     try:
-        inferred = registry.rules().get((schema.domain, schema.name), native.infer)(call)
+        inferred = (registry.rule_for(schema.domain, schema.name) or native.infer)(call)
     except (Undecided, Refused):
         return tuple(types)
     for position, result in enumerate((inferred if isinstance(inferred, list) else [inferred])[: len(types)]):

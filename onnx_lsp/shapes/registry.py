@@ -18,6 +18,10 @@ Inferred: TypeAlias = Fact | Shape | None
 OperatorRule: TypeAlias = Callable[[Call], "Inferred | list[Fact] | list[Shape] | list[Shape | None]"]
 Rule = TypeVar("Rule", bound=OperatorRule)
 
+_COMMON_FAMILIES = (
+    *("arithmetic", "control_flow", "convolution", "elementwise", "generators", "indexing", "linear_algebra"),
+    *("normalization", "pooling", "reductions", "reshaping", "slicing"),
+)
 _rules: dict[tuple[str, str], OperatorRule] = {}
 
 
@@ -32,7 +36,20 @@ def operator(*names: str, domain: str = "") -> Callable[[Rule], Rule]:
 
 
 @cache
+def _families() -> list[str]:
+    names = [module.name for module in pkgutil.iter_modules(operators.__path__)]
+    return [f"{operators.__name__}.{name}" for name in sorted(names, key=lambda name: name not in _COMMON_FAMILIES)]
+
+
+def rule_for(domain: str, name: str) -> OperatorRule | None:
+    """Loads no more families than it must, since that is much of the time of checking a small file."""
+    families = iter(_families())
+    while (domain, name) not in _rules and (family := next(families, None)):
+        importlib.import_module(family)
+    return _rules.get((domain, name))
+
+
 def rules() -> dict[tuple[str, str], OperatorRule]:
-    for module in pkgutil.walk_packages(operators.__path__, f"{operators.__name__}."):
-        importlib.import_module(module.name)
+    for family in _families():
+        importlib.import_module(family)
     return _rules

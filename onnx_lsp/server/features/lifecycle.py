@@ -12,6 +12,7 @@ from lsprotocol import types as lsp
 from onnx_lsp.ide.view import View
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.lifetime import leave
+from onnx_lsp.shapes import registry
 
 _POLL_SECONDS = 0.5
 _IDLE_SECONDS = 5
@@ -26,6 +27,7 @@ def register(server: Server) -> None:
         for prepare in server.on_initialize:
             prepare()
         server.start(_watch(server))
+        server.start(asyncio.to_thread(registry.rules))  # before the first file needs them
 
     @server.feature(lsp.INITIALIZED)
     def initialized(_: lsp.InitializedParams) -> None:

@@ -1,1 +1,1 @@
-"""Operator rules, a file for each family. Every module here is loaded by `registry.rules`."""
+"""Operator rules, a file for each family. `registry` finds every module here."""
