@@ -29,7 +29,8 @@ rule(
     A declared type contradicts the type that the value has.
 
     The inferred type is used from there on. When one change, such as another input size, leaves many declarations
-    stale, they are one finding with one fix. In a function it is a warning, since the model still runs.
+    stale, they are one finding with one fix. In a function, and for the sizes that a Loop gives, it is a warning,
+    since the model still runs.
     """,
     bad="g (float[2,3] x) => (float[2,3] y) { y = Transpose (x) }",
     good="g (float[2,3] x) => (float[3,2] y) { y = Transpose (x) }",
@@ -131,6 +132,18 @@ def _stops_a_run(stale: Stale) -> bool:
     return contradicts(written, stale.inferred)
 
 
+def _is_size_from_loop(stale: Stale) -> bool:
+    declared, inferred, site = stale.declared, stale.inferred, stale.site
+    if declared.type_only is not inferred.type_only or declared.rank != inferred.rank:
+        return False
+    index = site.producer(stale.name)
+    while (
+        index is not None and (node := site.graph.nodes[index]).operation.callee == ("", "Identity", "") and node.inputs
+    ):
+        index = site.producer(node.inputs[0], index)
+    return index is not None and site.graph.nodes[index].operation.callee == ("", "Loop", "")
+
+
 def _finding(context: Context, group: list[Stale], untraced: Sequence[Occurrence] = ()) -> Finding:
     error = next(filter(_stops_a_run, group), None)
     shown = error or group[0]
@@ -150,8 +163,9 @@ def _finding(context: Context, group: list[Stale], untraced: Sequence[Occurrence
         message += f"; {len(untraced):,} more are stale further on"
     code = "declared-type" if error else "declared-dimension"
     fixes = _fixes(group, untraced)
-    # Neither onnx nor a runtime holds a function to its declared types.
-    severity: Severity | None = "warning" if all(one.site.is_function for one in group) else None
+    # Neither onnx nor a runtime holds a function to its declared types, or a Loop to its declared sizes.
+    is_harmless = all(one.site.is_function for one in group) or _is_size_from_loop(shown)
+    severity: Severity | None = "warning" if is_harmless else None
     return Finding(code, _type_span(shown), message, tuple(related), fixes, f"it is {inferred}", severity)
 
 

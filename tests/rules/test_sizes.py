@@ -1,6 +1,8 @@
 """Declared types, and what the nodes demand of the dimensions."""
 
-from tests.support import check
+import onnx
+
+from tests.support import analysis, check
 
 
 def test_unrelated_stale_declarations_are_apart():
@@ -75,3 +77,18 @@ def test_forced_sizes():
           #   ^^^^^^ impossible-size
         }
     """)
+
+
+def test_a_loop_is_not_held_to_its_declared_trip_count():
+    text = """
+        <ir_version: 10, opset_import: ["" : 21]>
+        g (float[1] x) => (float[10,1] y) <int64 turns = {3}, bool go = {1}> {
+          stacked = Loop (turns, go) <
+            body = b (int64 i, bool c) => (bool d, float[1] e) { d = Identity (c) e = Neg (x) }
+          >
+          y = Identity (stacked)
+        }
+    """
+    onnx.checker.check_model(onnx.parser.parse_model(text), full_check=True)
+    assert [(f.code, f.severity) for f in analysis(text).findings] == [("declared-type", "warning")]
+    assert [f.severity for f in analysis(text.replace("float[10,1] y", "double[3,1] y")).findings] == ["error"]
