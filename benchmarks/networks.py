@@ -7,6 +7,7 @@ import contextlib
 import io
 import statistics
 import sys
+import time
 from pathlib import Path
 
 import onnx
@@ -41,7 +42,10 @@ def main(paths: list[Path]) -> None:
             times = their_times(text)
             # A fault in a new last node shows that the analysis got there.
             marked = "   marker = Neg ()\n}".join(text.rsplit("}", 1))
-            opens = [editor.open(f"untitled:{path.stem}-{n}", marked, has("wrong-arity")) for n in range(5)]
+            opens = []
+            for number in range(5):
+                time.sleep(0.2)  # as between a person's opens; the server tidies up after each
+                opens.append(editor.open(f"untitled:{path.stem}-{number}", marked, has("wrong-arity")))
             if times:
                 faster = min(times, key=times.get)
                 detail = f"first open {opens[0] / times[faster]:.2f}; {faster} takes {times[faster] * 1e3:.0f} ms"

@@ -1,10 +1,12 @@
 """The command's start, against importing onnx: `python -m benchmarks.startup`."""
 
+import compileall
 import statistics
 import subprocess
 import sys
 from pathlib import Path
 
+import onnx_lsp
 from benchmarks.synthetic import report, seconds
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "control_flow.onnxtxt"
@@ -16,6 +18,7 @@ COMMANDS = {
 
 
 def main() -> None:
+    compileall.compile_dir(Path(onnx_lsp.__file__).parent, quiet=1)  # as pip does, and did for onnx
     times = {name: [] for name in COMMANDS}
     for _ in range(15):  # in turns, so that a busy moment hits all alike
         for name, arguments in COMMANDS.items():
