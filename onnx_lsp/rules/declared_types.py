@@ -29,8 +29,8 @@ rule(
     A declared type contradicts the type that the value has.
 
     The inferred type is used from there on. When one change, such as another input size, leaves many declarations
-    stale, they are one finding with one fix. In a function, and for the sizes that a Loop gives, it is a warning,
-    since the model still runs.
+    stale, they are one finding with one fix. In a function, for the sizes that a Loop gives, and for a second
+    declaration of an input it is a warning, since the model still runs.
     """,
     bad="g (float[2,3] x) => (float[2,3] y) { y = Transpose (x) }",
     good="g (float[2,3] x) => (float[3,2] y) { y = Transpose (x) }",
@@ -164,7 +164,10 @@ def _finding(context: Context, group: list[Stale], untraced: Sequence[Occurrence
     code = "declared-type" if error else "declared-dimension"
     fixes = _fixes(group, untraced)
     # Neither onnx nor a runtime holds a function to its declared types, or a Loop to its declared sizes.
-    is_harmless = all(one.site.is_function for one in group) or _is_size_from_loop(shown)
+    # An input's own type stands above a second declaration of it.
+    is_harmless = _is_size_from_loop(shown) or all(
+        one.site.is_function or (one.role == "values" and one.name in one.site.graph.inputs.by_name) for one in group
+    )
     severity: Severity | None = "warning" if is_harmless else None
     return Finding(code, _type_span(shown), message, tuple(related), fixes, f"it is {inferred}", severity)
 

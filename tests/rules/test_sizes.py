@@ -92,3 +92,9 @@ def test_a_loop_is_not_held_to_its_declared_trip_count():
     onnx.checker.check_model(onnx.parser.parse_model(text), full_check=True)
     assert [(f.code, f.severity) for f in analysis(text).findings] == [("declared-type", "warning")]
     assert [f.severity for f in analysis(text.replace("float[10,1] y", "double[3,1] y")).findings] == ["error"]
+
+
+def test_a_second_declaration_of_an_input_does_not_stop_a_run():
+    text = '<ir_version: 10, opset_import: ["" : 21]> g (float[2] x) => (float[2] y) <float[3] x> { y = Neg (x) }'
+    onnx.checker.check_model(onnx.parser.parse_model(text), full_check=True)
+    assert [(f.code, f.severity) for f in analysis(text).findings] == [("declared-type", "warning")]
