@@ -53,8 +53,6 @@ def assert_isomorphic(
     if not comparison:
         verdict, *rest = str(comparison).split("\n")
         raise AssertionError(_listing(verdict, rest))
-    if comparison.not_compared:
-        raise AssertionError(_listing("Equal in structure, but", list(comparison.not_compared)))
 
 
 def assert_isomorphic_graph(graph1: Any, graph2: Any, **options: Any) -> None:

@@ -3,6 +3,9 @@
 import re
 import textwrap
 
+from click.testing import CliRunner
+
+from onnx_lsp.cli.main import commands
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.host import analyze_document
 
@@ -47,3 +50,8 @@ def check(text, path=None, hints=False):
 def types(text):
     """The type of each value of the main graph, as it is shown to users."""
     return {name: str(fact) for name, fact in analysis(text).inference.main.facts.items() if fact}
+
+
+def cli(*arguments, input=None):
+    """The command line, in this process."""
+    return CliRunner().invoke(commands, list(map(str, arguments)), input=input, catch_exceptions=False)

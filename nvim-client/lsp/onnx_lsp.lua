@@ -13,5 +13,17 @@ return {
   -- Neovim has no notion of a trusted workspace, so a reference's Python runs only on a command.
   init_options = { trusted = false },
   commands = { ["onnx-lsp.findSelection"] = require("onnx_lsp.commands").list_occurrences },
+  -- So that the server hears of a key at once, and ties its edits to a version.
+  flags = { debounce_text_changes = 0 },
+  capabilities = { workspace = { workspaceEdit = { documentChanges = true } } },
+  handlers = {
+    ["onnx/modelChanged"] = require("onnx_lsp.binary").reload,
+    ["workspace/applyEdit"] = function(failure, params, context)
+      if server.is_stale(params.edit) then
+        return { applied = false, failureReason = "the text changed meanwhile" }
+      end
+      return vim.lsp.handlers["workspace/applyEdit"](failure, params, context)
+    end,
+  },
   on_init = hosts.leave_whole_files_alone,
 }

@@ -26,7 +26,6 @@ local function dimensions(typed)
   return require("onnx_lsp.commands").complete_dimension(typed)
 end
 
-local file = { nargs = "?", complete = "file" }
 local file_and_bang = { nargs = "?", complete = "file", bang = true }
 command("OnnxExtract", "extract_model", "Extract nodes into a new model", { range = true })
 command("OnnxExtractFunction", "extract_function", "Extract nodes into a function", { range = true })
@@ -36,8 +35,8 @@ command("OnnxFixDimensions", "fix_dimensions", "Write sizes in place of names", 
 command("OnnxOpset", "change_opset", "Change the opset", { nargs = 1 })
 command("OnnxSave", "save", "Save as a binary model", file_and_bang)
 command("OnnxEdit", "edit", "Make an editable text copy", file_and_bang)
-command("OnnxRun", "run", "Run the model", file)
-command("OnnxCompareNumbers", "compare_numbers", "Find where the numbers part from a reference's", file)
+command("OnnxRun", "run", "Run the model", file_and_bang)
+command("OnnxCompareNumbers", "compare_numbers", "Find where the numbers part from a reference's", file_and_bang)
 command("OnnxStop", "stop", "Stop a run, and clear its results")
 command("OnnxSaveSample", "save_sample", "Write a sample to start from", { nargs = 1, complete = "file", bang = true })
 command("OnnxExportReference", "export_reference", "Export the PyTorch reference afresh")

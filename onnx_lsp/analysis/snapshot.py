@@ -87,6 +87,9 @@ def analyze(
     context = Context(
         source, inference, configuration, host, should_stop, earlier, quiet=earlier.get("quiet", frozenset())
     )
+    if obstacle := host.obstacle:
+        first_line = Finding("unreadable-file", source.line_span(0), obstacle, severity="error")
+        return Snapshot(source, inference, configuration, host, [first_line], inference.complete, [], {})
     if refusal or not tree.graphs:
         finding = refusal or Finding(
             "unreadable-file", Span(0, 0), "the file is empty" if not text.strip() else "the file holds only comments"

@@ -110,7 +110,7 @@ def _check(path: Path, layers: tuple[Layer, ...], stdin_filename: Path | None) -
     from onnx_lsp.workspace.host import FileHost
 
     name = stdin_filename if path == files.STANDARD_INPUT else path
-    host = FileHost(name.absolute().parent if name else None, layers)
+    host = FileHost(name, layers)
     return check_file(name, host, lambda: files.read(path, stdin_filename))
 
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from onnx_lsp.cli.options import force_option
+
 if TYPE_CHECKING:
     from onnx_lsp.workspace.comparing import Comparison
 
@@ -23,6 +25,7 @@ _MODEL = click.Path(path_type=Path, allow_dash=True)
 @click.option("--rtol", type=float, help="The relative tolerance for numbers.")
 @click.option("--atol", type=float, help="The absolute tolerance for numbers.")
 @click.option("--format", "format_", type=click.Choice(["full", "concise", "json"]), default="full", show_default=True)
+@force_option
 def command(
     model: Path,
     reference: Path,
@@ -31,10 +34,11 @@ def command(
     rtol: float | None,
     atol: float | None,
     format_: str,
+    force: bool,
 ) -> None:
     """Tell whether two models are equal up to names and node order, and where not.
 
-    Exits with 1 if they differ.
+    Exits with 1 if they differ, and with 2 if weights that would decide it cannot be read.
     """
     from onnx_lsp.cli import files
     from onnx_lsp.cli.writing import progress_bar
@@ -43,7 +47,7 @@ def command(
     from onnx_lsp.rules.evidence import is_module
     from onnx_lsp.workspace.comparing import compare_documents
 
-    document, file = files.read(model), reference
+    document, file = files.read(model, force=force), reference
     if is_module(reference):
         from onnx_lsp.cli.run import monitored
         from onnx_lsp.workspace.executing import exported_for
@@ -52,13 +56,16 @@ def command(
             file = exported_for(document, reference, monitor)
     settings = {"strict-names": strict_names, "ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}
     with progress_bar("Comparing"):
-        comparison = compare_documents(document, files.read(file), settings, "the command line")
+        comparison = compare_documents(document, files.read(file, force=force), settings, "the command line")
     if format_ == "json":
         click.echo(json.dumps(comparison.to_json()))
     elif comparison.isomorphic is not None:
         _write(comparison, reference, format_)
     if comparison.isomorphic is None:
-        raise OnnxLspError(UNDECIDED)
+        if not comparison.not_compared:
+            raise OnnxLspError(UNDECIDED)
+        cause = "; ".join(comparison.not_compared)
+        raise OnnxLspError(f"no verdict: the structure is equal, but {cause}. --ignore-weights compares the rest")
     raise SystemExit(int(not comparison))
 
 
@@ -79,4 +86,4 @@ def _write(comparison: Comparison, reference: Path, format_: str) -> None:
             echo(f"The first {_SHOWN} are shown; `--format concise` lists them all.")
     for note in comparison.not_compared:
         echo(printable(f"note: {note}"), err=True)
-    echo(printable(verdict(comparison.isomorphic, len(differences), str(reference))))
+    echo(printable(verdict(comparison.isomorphic, len(differences), str(reference), comparison.not_compared)))

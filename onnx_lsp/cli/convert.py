@@ -6,12 +6,15 @@ from pathlib import Path
 
 import click
 
+from onnx_lsp.cli.options import force_option
+
 
 @click.command("convert")
 @click.argument("source", type=click.Path(path_type=Path, allow_dash=True), metavar="IN")
 @click.argument("target", type=click.Path(path_type=Path, allow_dash=True), metavar="OUT")
 @click.option("--external-data", is_flag=True, help="Put large weights in OUT.data, even if they fit in OUT.")
-def command(source: Path, target: Path, external_data: bool) -> None:
+@force_option
+def command(source: Path, target: Path, external_data: bool, force: bool) -> None:
     """Convert a model between text, binary, protobuf text and JSON.
 
     The suffix of OUT picks the format: .onnxtxt, .onnx, .textproto or .json. With `-` for OUT, the text is printed,
@@ -20,18 +23,20 @@ def command(source: Path, target: Path, external_data: bool) -> None:
     from onnx_lsp.cli import files
     from onnx_lsp.cli.excerpts import printable
     from onnx_lsp.cli.writing import progress_bar
-    from onnx_lsp.workspace.saving import format_of_target, save_document
+    from onnx_lsp.workspace.detaching import detached
+    from onnx_lsp.workspace.saving import format_of_target, save_document, warnings_of
     from onnx_lsp.workspace.tidying import tidied
 
     if target == Path("-"):
-        click.echo(tidied(files.read(source)).text.encode(errors="replace"), nl=False)
+        document = tidied(files.read(source, force=force))
+        click.echo(detached(document.text, document.weights_or_folder()).text.encode(errors="replace"), nl=False)
         return
     is_text = format_of_target(target) == "text"
     with progress_bar(f"Writing {printable(target.name)}") as progress:
-        document = files.read(source)
+        document = files.read(source, force=force)
         document = tidied(document) if is_text or external_data else document
         saved = save_document(document, target, progress=progress, external_data=external_data)
     for path in saved.files[1:]:
         click.echo(printable(f"note: the large weights are in {path}"), err=True)
-    for warning in saved.warnings:
+    for warning in warnings_of(saved):
         click.echo(printable(f"warning: {warning}"), err=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from onnx_lsp.cli.options import dim_option
+from onnx_lsp.cli.options import dim_option, force_option
 
 _LISTS = ("--inputs", "--outputs", "--nodes", "--lines")
 _LINES = re.compile(r"([0-9]{1,12})(?:-([0-9]{1,12}))?")
@@ -58,6 +58,7 @@ def _read_lines(context: click.Context, option: click.Parameter, given: tuple[st
     type=click.Path(path_type=Path, dir_okay=False, allow_dash=True),
     help="The file to write; its suffix picks the format. `-` prints the text.",
 )
+@force_option
 def command(
     model: Path,
     inputs: tuple[str, ...],
@@ -67,6 +68,7 @@ def command(
     scope: str | None,
     dims: dict[str, int],
     target: Path,
+    force: bool,
 ) -> None:
     """Cut a standalone model out of MODEL, with the weights that it needs.
 
@@ -75,14 +77,14 @@ def command(
     from onnx_lsp.cli import files
     from onnx_lsp.cli.excerpts import printable
     from onnx_lsp.workspace.extracting import extract_document
+    from onnx_lsp.workspace.saving import warnings_of
 
-    part = extract_document(files.read(model), inputs, outputs, nodes, lines, scope, dims)
+    part = extract_document(files.read(model, force=force), inputs, outputs, nodes, lines, scope, dims)
     warnings = list(part.problems)
     if target == Path("-"):
         click.echo(part.text.encode(errors="replace"), nl=False)
     else:
-        said = "\n".join(warnings)
-        warnings += (warning for warning in part.save(target) if warning.partition(", so ")[0] not in said)
+        warnings += warnings_of(part.saved_as(target), known=part.problems)
     for kind, messages in (("note", part.notes), ("warning", warnings)):
         for message in messages:
             click.echo(printable(f"{kind}: {message}"), err=True)

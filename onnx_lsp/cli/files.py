@@ -11,6 +11,7 @@ from typing import TypeVar
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.rules.settings import Layer
 from onnx_lsp.workspace.documents import Document, decode_document, read_document
+from onnx_lsp.workspace.models import without_file_checksums
 from onnx_lsp.workspace.stamps import stamp_of
 from onnx_lsp.workspace.walking import is_model_file, walk
 
@@ -36,8 +37,10 @@ def expand(
     return list(dict.fromkeys(files))
 
 
-def read(path: Path, stdin_filename: Path | None = None) -> Document:
-    return decode_document(sys.stdin.buffer.read(), stdin_filename) if path == STANDARD_INPUT else read_document(path)
+def read(path: Path, stdin_filename: Path | None = None, *, force: bool = False) -> Document:
+    is_piped = path == STANDARD_INPUT
+    document = decode_document(sys.stdin.buffer.read(), stdin_filename) if is_piped else read_document(path)
+    return without_file_checksums(document) if force else document
 
 
 def for_each(files: Sequence[Path], work: Callable[[Path], R], description: str) -> Iterator[R]:

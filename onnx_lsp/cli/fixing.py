@@ -11,18 +11,22 @@ import click
 
 from onnx_lsp.analysis.fixing import fix_all
 from onnx_lsp.cli import files
+from onnx_lsp.cli.excerpts import printable
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.rules.settings import Layer
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.formats.kinds import format_of_name, host_language
 from onnx_lsp.workspace.host import analyze_document
-from onnx_lsp.workspace.overwriting import overwrite
+from onnx_lsp.workspace.writing import write_text
 
 
 def fix_files(paths: list[Path], layers: tuple[Layer, ...]) -> list[str]:
     """Returns a message for each file that could not be written."""
     texts = [path for path in paths if format_of_name(path) != "binary" and path.is_file()]
     results = list(files.for_each(texts, partial(_fix_file, layers=layers), "Fixing"))
+    for path in paths:
+        if format_of_name(path) not in (None, "text"):
+            click.echo(printable(f"note: --fix changes only ONNX text, so {path} is left as it is"), err=True)
     if count := results.count(True):
         click.echo(f"Fixed {count:,} file{'s' * (count != 1)}", err=True)
     return [result for result in results if isinstance(result, str)]
@@ -36,7 +40,7 @@ def _fix_file(path: Path, layers: tuple[Layer, ...]) -> bool | str:
     if (text := _fixed(document, layers).text) == document.text:
         return False
     try:
-        overwrite(path, text)
+        write_text(path, text)
     except OnnxLspError as error:
         return str(error)
     return True

@@ -50,7 +50,7 @@ def _format(path: Path, check: bool, named: frozenset[Path]) -> _Outcome:
     from onnx_lsp.syntax.text import Source, apply_edits
     from onnx_lsp.workspace.formats.kinds import host_language
     from onnx_lsp.workspace.models import require_no_syntax_errors
-    from onnx_lsp.workspace.overwriting import overwrite
+    from onnx_lsp.workspace.writing import write_text
 
     try:
         document = files.read(path)
@@ -61,7 +61,7 @@ def _format(path: Path, check: bool, named: frozenset[Path]) -> _Outcome:
         if path == files.STANDARD_INPUT and not check:
             sys.stdout.buffer.write(apply_edits(document.text, edits).encode())
         elif edits and not check:
-            overwrite(path, apply_edits(document.text, edits))
+            write_text(path, apply_edits(document.text, edits))
         if tree.has_errors:
             require_no_syntax_errors(tree, document.path)
     except OnnxLspError as error:

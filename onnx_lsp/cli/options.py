@@ -23,3 +23,6 @@ dim_option = click.option(
     callback=_read_dims,
     help="Give a dimension a size. Repeatable.",
 )
+force_option = click.option(
+    "--force", is_flag=True, help="Go on although the model has errors, or its data file does not match its SHA-1."
+)

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnx_lsp.cli.options import dim_option
+from onnx_lsp.cli.options import dim_option, force_option
 from onnx_lsp.errors import OnnxLspError
 
 if TYPE_CHECKING:
-    from onnx_lsp.execution.process import Monitor
     from onnx_lsp.execution.runs import Run
+    from onnx_lsp.processes import Monitor
 
 _FILE = click.Path(path_type=Path)
 
@@ -36,6 +36,7 @@ _FILE = click.Path(path_type=Path)
 @click.option("--values", "all_values", is_flag=True, help="List every value, not only the outputs.")
 @click.option("--save-sample", type=_FILE, help="Write the sample that was used, as .json or .npz.")
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@force_option
 def command(
     model: Path,
     seed: int,
@@ -43,6 +44,7 @@ def command(
     all_values: bool,
     save_sample: Path | None,
     format_: str,
+    force: bool,
     **settings: Any,
 ) -> None:
     """Run a model. With a reference, find where the numbers part.
@@ -54,12 +56,12 @@ def command(
     from onnx_lsp.cli import excerpts, files, reports
     from onnx_lsp.workspace import running
 
-    document = files.read(model)
+    document = files.read(model, force=force)
     if save_sample and save_sample.exists():
         raise OnnxLspError(f"cannot write {save_sample}: it exists")
     with monitored() as monitor:
         run, snapshot, diagnostics = running.run_document(
-            document, settings, "the command line", monitor, seed=seed, runtime=runtime
+            document, settings, "the command line", monitor, force=force, seed=seed, runtime=runtime
         )
     if save_sample:
         running.save_sample(run.feeds.values, save_sample)
@@ -90,7 +92,7 @@ def _table(run: Run, names: list[str]) -> str:
 @contextmanager
 def monitored() -> Iterator[Monitor]:
     """On a terminal, a bar that says what is being done."""
-    from onnx_lsp.execution.process import Monitor
+    from onnx_lsp.processes import Monitor
 
     if not sys.stderr.isatty():
         yield Monitor()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnx_lsp.cli.options import dim_option
+from onnx_lsp.cli.options import dim_option, force_option
 
 if TYPE_CHECKING:
     from onnx_lsp.rules.settings import Layer
@@ -30,7 +30,8 @@ _NO_OBSTACLE = ("external-data", "reference-mismatch")  # errors that leave the 
     type=click.Path(path_type=Path),
     help="Write the model with all its types declared, in the format of this file's suffix.",
 )
-def command(paths: tuple[Path, ...], dims: dict[str, int], format_: str, output: Path | None) -> None:
+@force_option
+def command(paths: tuple[Path, ...], dims: dict[str, int], format_: str, output: Path | None, force: bool) -> None:
     """Show the type of every value, and the conditions on the sizes.
 
     Errors and warnings go to standard error. Exits with 1 if there is an error.
@@ -43,7 +44,7 @@ def command(paths: tuple[Path, ...], dims: dict[str, int], format_: str, output:
     if output:
         if len(found) != 1:
             raise click.UsageError("-o takes one model.")
-        _write_typed(found[0], layers, output)
+        _write_typed(found[0], layers, output, force)
         return
     results = list(files.for_each(found, partial(_infer, layers=layers, as_json=format_ == "json"), "Inferring"))
     if format_ == "json":
@@ -57,7 +58,7 @@ def command(paths: tuple[Path, ...], dims: dict[str, int], format_: str, output:
     raise SystemExit(int(any(diagnostic.severity == "error" for diagnostic in diagnostics)))
 
 
-def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path) -> None:
+def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path, force: bool) -> None:
     from dataclasses import replace
 
     from onnx_lsp.cli import files, reports
@@ -69,10 +70,10 @@ def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path) -> None:
     from onnx_lsp.transforms.draft import Draft
     from onnx_lsp.workspace.diagnostics import diagnostics_of
     from onnx_lsp.workspace.host import analyze_document, require_readable
-    from onnx_lsp.workspace.saving import format_of_target, save_document
+    from onnx_lsp.workspace.saving import format_of_target, save_document, warnings_of
 
     format_of_target(output)
-    document = files.read(path)
+    document = files.read(path, force=force)
     snapshot = analyze_document(document, layers)
     require_readable(snapshot, document.path)
     left = [f for f in snapshot.findings if all(fix.make is not with_inferred_types for fix in f.fixes)]
@@ -81,13 +82,13 @@ def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path) -> None:
         reports.echo(reports.concise(diagnostic), err=True)
     if any(diagnostic.code == "unknown-dimension" for diagnostic in diagnostics):
         raise OnnxLspError(f"{output} is not written, since a dimension is unknown")
-    if any(diagnostic.severity == "error" and diagnostic.code not in _NO_OBSTACLE for diagnostic in diagnostics):
-        reports.echo(printable(f"{output} is not written, since the model has errors"), err=True)
+    if not force and any(d.severity == "error" and d.code not in _NO_OBSTACLE for d in diagnostics):
+        reports.echo(printable(f"{output} is not written, since the model has errors; --force writes it"), err=True)
         raise SystemExit(1)
     typed = replace(document, text=fully_typed(Draft.of(snapshot), snapshot.settings.dims))
     with progress_bar(f"Writing {output.name}") as progress:
         saved = save_document(typed, output, progress=progress)
-    for warning in saved.warnings:
+    for warning in warnings_of(saved):
         reports.echo(printable(f"warning: {warning}"), err=True)
     raise SystemExit(int(any(diagnostic.severity == "error" for diagnostic in diagnostics)))
 

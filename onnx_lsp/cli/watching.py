@@ -10,6 +10,7 @@ from typing import NamedTuple
 from onnx_lsp.rules.settings import Layer
 from onnx_lsp.workspace.diagnostics import Diagnostic, check_file
 from onnx_lsp.workspace.documents import read_document
+from onnx_lsp.workspace.formats.inline_weights import InlineWeights
 from onnx_lsp.workspace.host import FileHost
 from onnx_lsp.workspace.stamps import Stamp, stamp_of
 
@@ -40,7 +41,8 @@ def _checked(path: Path, before: _Checked | None, layers: tuple[Layer, ...]) -> 
     stamp = stamp_of(path)
     if before and before.stamp == stamp and not before.host.is_outdated:
         return before
-    host = FileHost(path.absolute().parent, layers)
+    host = FileHost(path, layers)
     diagnostics = check_file(path, host, lambda: read_document(path))
-    host.use_weights(None)  # they may be large, and the file's own stamp stands for them
+    if isinstance(weights := host.weights, InlineWeights):  # they may be large, and the file's stamp stands for them
+        host.use_weights(weights.beside)
     return _Checked(stamp, host, diagnostics)

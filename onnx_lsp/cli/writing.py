@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from onnx_lsp.workspace.saving import Progress
+from onnx_lsp.workspace.copying import Progress
 
 
 @contextmanager

@@ -17,17 +17,17 @@ from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
 from onnx_lsp.syntax.tokens import quote
 
 
-def adoption(outcome: Outcome, source: Source, difference: Difference, *, shares_weights: bool) -> list[Edit]:
+def adoption(outcome: Outcome, source: Source, difference: Difference) -> list[Edit]:
     """A quick fix. Empty if no edit of the text can do it, as for large weights that lie in another file."""
     plan = Plan(outcome, [difference])
-    if not plan.is_faithful(shares_weights):
+    if not plan.is_faithful():
         return []
-    return _Adoption(plan, source, shares_weights).edits()
+    return _Adoption(plan, source).edits()
 
 
 def aligned_reference(outcome: Outcome, source: Source) -> str:
     """Our text with every difference adopted: the reference, as we would have written it."""
-    adopting = _Adoption(Plan(outcome, outcome.differences), source, shares_weights=False)
+    adopting = _Adoption(Plan(outcome, outcome.differences), source)
     adopting.take_opsets()
     return apply_edits(source.text, adopting.edits())
 
@@ -35,11 +35,11 @@ def aligned_reference(outcome: Outcome, source: Source) -> str:
 class _Adoption:
     """Ours are plain vertices here, and the reference's unpaired ones are `~vertex`."""
 
-    def __init__(self, plan: Plan, source: Source, shares_weights: bool) -> None:
+    def __init__(self, plan: Plan, source: Source) -> None:
         self._plan, self._pairing = plan, plan.pairing
         self._ours, self._theirs = plan.pairing.ours, plan.pairing.theirs
         self._edits = Edits(source)
-        self._renderer = Renderer(plan, self._edits, shares_weights)
+        self._renderer = Renderer(plan, self._edits)
         self._opsets: dict[int, dict[str, int]] = defaultdict(dict)  # the imports to set, by top-level scope
 
     def take_opsets(self) -> None:

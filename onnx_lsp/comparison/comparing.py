@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,10 +21,15 @@ from onnx_lsp.comparison.similarity import Features
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    isomorphic: bool | None  # None if the search ran out of its budget; there are then no differences
+    is_paired: bool | None  # whether all fits that could be read. None if the search ran out of its budget
     pairing: Pairing
     signatures: Signatures
     differences: list[Difference]
+
+    @property
+    def isomorphic(self) -> bool | None:
+        """None if that is not known; there are then no differences."""
+        return None if self.is_paired and self.not_compared else self.is_paired
 
     def is_of(self, model: Model, reference: Model, options: Options) -> bool:
         labels = self.pairing.labels
@@ -47,13 +53,11 @@ class Outcome:
         """Why the values of some tensors were left out, a sentence for each reason."""
         labels = self.pairing.labels
         reasons: Counter[str] = Counter()
-        for vertex, partner in self.pairing if labels.unreadable else ():
+        for vertex, partner in self.pairing if labels.unreadable and self.is_paired is not None else ():
             mine, other = labels.ours.meanings[vertex], labels.theirs.meanings[partner]
             for ours, theirs in zip(contents_in(mine), contents_in(other), strict=False):
-                if reason := labels.unreadable.get(ours):
+                if reason := labels.doubt(ours, theirs):
                     reasons[reason] += 1
-                elif reason := labels.unreadable.get(theirs):
-                    reasons[f"in the reference, {reason}"] += 1
         return [
             f"the values of {count:,} tensor{'s' * (count != 1)} were not compared: {reason}"
             for reason, count in reasons.items()
@@ -84,13 +88,18 @@ def _is_alone(model: Model) -> bool:
 
 
 def _compare_flows(ours: Flow, theirs: Flow, options: Options, checkpoint: Checkpoint) -> Outcome:
-    labels = Labels(ours, theirs, options, checkpoint)
+    labels = Labels(ours, theirs, options, checkpoint, by_address=True)
+    if labels.shares_bytes:
+        with suppress(OutOfStepsError):
+            if (partners := find_isomorphism(labels, checkpoint)) is not None:
+                return _outcome(Pairing(labels, partners), is_isomorphism=True)
+        labels = Labels(ours, theirs, options, checkpoint)
     try:
         partners = find_isomorphism(labels, checkpoint)
     except OutOfStepsError:
         guess = _closest(labels, checkpoint)
         # An alignment that leaves nothing over has been checked link by link, and so is an isomorphism.
-        return guess if guess.isomorphic else Outcome(None, guess.pairing, guess.signatures, [])
+        return guess if guess.is_paired else Outcome(None, guess.pairing, guess.signatures, [])
     if partners is None:
         return _closest(labels, checkpoint)
     return _outcome(Pairing(labels, partners), is_isomorphism=True)

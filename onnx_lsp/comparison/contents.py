@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import math
+import os
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from onnx_lsp.comparison.options import Checkpoint, Options
 from onnx_lsp.graph import tensor_faults, tensors
-from onnx_lsp.graph.tensors import Weights, WeightsError
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES, quote
+from onnx_lsp.graph.weights import Weights, WeightsError, available
+from onnx_lsp.syntax.tokens import quote
 from onnx_lsp.syntax.tree import NOWHERE, Tensor, TypeExpr
 
 _PIECE = 1 << 20  # elements; a multiple of 8, so that packed types split between bytes
@@ -87,7 +87,7 @@ class Contents:
         return not self.obstacle()
 
     def obstacle(self) -> str:
-        """Why the values cannot be read, if so. Of a weights file it reads one byte at most."""
+        """Why the values cannot be read, if so. Of a large weights file it reads samples at most."""
         if self.tensor.external is None and self.tensor.data is None:
             return "the text leaves the values out"
         if not (self.sparse or tensor_faults.is_readable(self.tensor)):
@@ -98,21 +98,25 @@ class Contents:
             if self.sparse:
                 self.sparse.entries()
                 return ""
-            weights, (location, offset, length) = self._external()
-            if offset + length > weights.size(location):
-                return f"`{location}` is too short"
-            if _digests.get(self.tensor, (None,))[0] is not weights:
-                weights.read(location, offset, min(length, 1))
+            if _digests.get(self.tensor, (None,))[0] is not available(self.weights):
+                next(available(self.weights).pieces(tensors.usable_external(self.tensor), 1), None)
         except WeightsError as error:
             return str(error)
         return ""
 
-    def _external(self) -> tuple[Weights, tensors.External]:
-        if (external := tensors.external_of(self.tensor)) is None:
-            raise WeightsError("the external data has no valid location")
-        if self.weights is None:
-            raise WeightsError("there is no folder to read external data from")
-        return self.weights, external
+    @property
+    def address(self) -> Hashable | None:
+        """Equal for the same bytes of the same file, whether or not that can be read. None for any other tensor."""
+        external = tensors.external_of(self.tensor)
+        if external is None or self.weights is None or self.sparse:
+            return None
+        try:
+            place = self.weights.file_of(external)
+        except WeightsError:
+            return None
+        # A text whose file has changed since means other bytes than those that are there.
+        meant = external.checksum if self.obstacle() else ""
+        return place and (os.path.realpath(place[0]), place[1], external.length, meant)
 
     def pieces(self, size: int = _PIECE) -> Iterator[NDArray[Any]]:
         """The values in row-major order."""
@@ -128,13 +132,10 @@ class Contents:
                 piece[places[inside] - start] = values[inside]
                 yield piece
             return
-        weights, external = self._external()
-        bits = tensors.bits_of(self.element) or 0
-        for start in range(0, self.size, size):
-            count = min(size, self.size - start)
-            raw = weights.read(external.location, external.offset + start * bits // 8, (count * bits + 7) // 8)
-            proto = onnx.TensorProto(data_type=ELEMENT_TYPES[self.element], dims=(count,), raw_data=raw)
-            yield onnx.numpy_helper.to_array(proto)
+        external = tensors.usable_external(self.tensor)
+        raws = available(self.weights).pieces(external, tensors.byte_size(self.element, size) or 1)
+        for raw, start in zip(raws, range(0, self.size, size), strict=True):
+            yield tensors.array_of_raw(raw, self.element, (min(size, self.size - start),))
 
     @property
     def _source(self) -> object:

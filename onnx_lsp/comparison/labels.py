@@ -23,11 +23,22 @@ class Labels:
     """
 
     def __init__(
-        self, ours: Flow, theirs: Flow, options: Options, checkpoint: Checkpoint, among: Iterable[int] | None = None
+        self,
+        ours: Flow,
+        theirs: Flow,
+        options: Options,
+        checkpoint: Checkpoint,
+        among: Iterable[int] | None = None,
+        *,
+        by_address: bool = False,
     ) -> None:
-        """With `among`, only those of our vertices matter, and only the tensors like theirs are read."""
+        """With `among`, only those of our vertices matter, and only the tensors like theirs are read.
+
+        `by_address` reads no bytes that both sides share. A pair found so is sound, but one may be missed.
+        """
         self.ours, self.theirs, self.options = ours, theirs, options
-        self._checkpoint = checkpoint
+        self._checkpoint, self._by_address = checkpoint, by_address
+        self._addresses: dict[Contents, Hashable] = {}  # of the bytes that both sides share
         self._numbers: dict[Hashable, int] = {}
         self._classes: dict[Contents, Hashable] = {}
         self._unsettled: set[Contents] = set()
@@ -91,7 +102,9 @@ class Labels:
         for ours, theirs in by_type.values():
             if not (ours and theirs):
                 continue  # with nothing to hold them against, they need not be read
-            group = [*ours, *theirs]
+            group = self._without_shared(ours, theirs)
+            if not group:
+                continue
             readable = [contents for contents in group if self._can_read(contents)]
             if len(readable) < len(group):
                 self._unsettled.update(group)
@@ -100,6 +113,30 @@ class Labels:
                 self._cluster(group)
             else:
                 self._classes.update((contents, contents.digest(self._checkpoint)) for contents in group)
+
+    def _without_shared(self, ours: list[Contents], theirs: list[Contents]) -> list[Contents]:
+        addresses = {c: c.address for c in (*ours, *theirs) if c.tensor.external}
+        shared = {addresses.get(c) for c in ours} & {addresses.get(c) for c in theirs} - {None}
+        self._addresses.update((c, address) for c, address in addresses.items() if address in shared)
+        if not self._by_address:
+            return [*ours, *theirs]
+        self._classes.update((c, address) for c, address in addresses.items() if address in shared)
+        return [contents for contents in (*ours, *theirs) if contents not in self._addresses]
+
+    @property
+    def shares_bytes(self) -> bool:
+        return bool(self._addresses)
+
+    def doubt(self, ours: Contents, theirs: Contents) -> str:
+        """Why it is not known whether two tensors are equal, if so."""
+        if self._are_the_same(ours, theirs):
+            return ""
+        if reason := self.unreadable.get(theirs):
+            reason = f"in the reference, {reason}"
+        return self.unreadable.get(ours) or reason or ""
+
+    def _are_the_same(self, ours: Contents, theirs: Contents) -> bool:
+        return ours in self._addresses and self._addresses[ours] == self._addresses.get(theirs)
 
     def _can_read(self, contents: Contents) -> bool:
         self._checkpoint()
@@ -163,7 +200,7 @@ class Labels:
 
     def gap(self, ours: Contents, theirs: Contents) -> Gap | None:
         """None also if one of them cannot be read: it is then not compared."""
-        if ours in self.unreadable or theirs in self.unreadable:
+        if ours in self.unreadable or theirs in self.unreadable or self._are_the_same(ours, theirs):
             return None
         return ours.gap(theirs, self.options, self._checkpoint)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from onnx_lsp.comparison.contents import Contents
 from onnx_lsp.graph import protos, schemas
-from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.graph.weights import Weights
 from onnx_lsp.syntax.tree import Attribute, Graph, Operation, Reference, Tensor, TypeExpr
 
 # A "result" stands for a node's second or later output. A "free" value is read, but defined nowhere.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.graph.weights import Weights
 from onnx_lsp.syntax.tree import Tree
 
 Checkpoint = Callable[[], None]  # called often during long work; it may raise to end that work

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from onnx_lsp import limits
@@ -16,7 +15,11 @@ from onnx_lsp.comparison.flow import NONE, ROOT
 from onnx_lsp.comparison.labels import contents_in
 from onnx_lsp.comparison.unsaid import CARRIED
 from onnx_lsp.graph import schemas
+from onnx_lsp.graph.tensors import byte_size, external_of
+from onnx_lsp.graph.weights import External
 from onnx_lsp.syntax.tree import Callee
+
+_WRITTEN_BYTES = 16 << 10
 
 
 class Plan:
@@ -168,19 +171,14 @@ class Plan:
     def _either(self, theirs: int) -> int:
         return ~theirs if self.pairing.back[theirs] == NONE else self.pairing.back[theirs]
 
-    def is_faithful(self, shares_weights: bool) -> bool:
+    def is_faithful(self) -> bool:
         """Whether the reference's text would mean in our file what it means in its own."""
         ours, theirs, pairing = self._ours, self._theirs, self.pairing
         copied = (*self.added, *(pairing.forth[vertex] for vertex in self.changed))
         for vertex in copied:
             if any(name.startswith(CARRIED) for name in theirs.meanings[vertex].attributes):
                 return False
-            for contents in contents_in(theirs.meanings[vertex]):
-                can_inline = contents.size <= limits.KNOWN_ELEMENTS and contents.is_readable
-                is_shared = shares_weights and self.is_in_our_folder(contents)
-                if contents.tensor.external is not None and not (is_shared or can_inline):
-                    return False
-            if not self._means_the_same_here(vertex):
+            if not (self.can_take_weights(vertex) and self._means_the_same_here(vertex)):
                 return False
         for vertex in (*copied, *(pairing.forth[vertex] for vertex in self.rewritten)):
             scope = self.home(vertex)
@@ -192,9 +190,23 @@ class Plan:
         )
         return not renames_function and not self._makes_a_cycle()
 
-    def is_in_our_folder(self, contents: Contents) -> bool:
-        """Not so for the weights that a binary reference holds inside itself."""
-        return not contents.sparse and replace(contents, weights=self._ours.model.weights).is_readable
+    def can_take_weights(self, vertex: int) -> bool:
+        """Whether our text can say the values that one of the reference's vertices has in a file."""
+        return all(
+            contents.tensor.external is None or self.as_our_external(contents) or is_small(contents)
+            for contents in contents_in(self._theirs.meanings[vertex])
+        )
+
+    def as_our_external(self, contents: Contents) -> External | None:
+        """Entries that point into the reference's file, even a binary model, if that lies within our folder."""
+        ours, theirs, external = self._ours.model.weights, contents.weights, external_of(contents.tensor)
+        if not (ours and theirs and external and contents.is_readable) or contents.sparse:
+            return None
+        place = theirs.file_of(external)
+        if place is None or (location := ours.location_of(place[0])) is None:
+            return None
+        is_whole = external.length <= limits.VERIFIED_BYTES
+        return External(location, place[1], external.length, theirs.checksum(external, whole=is_whole))
 
     def _means_the_same_here(self, vertex: int) -> bool:
         meaning, node = self._theirs.meanings[vertex], self._theirs.node(vertex)
@@ -235,3 +247,8 @@ class Plan:
                     seen.add(source)
                     pending += self.reads(source)
         return False
+
+
+def is_small(contents: Contents) -> bool:
+    """Whether external data can be written out as a literal."""
+    return (byte_size(contents.element, contents.size) or 0) <= _WRITTEN_BYTES and contents.is_readable

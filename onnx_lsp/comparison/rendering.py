@@ -8,23 +8,25 @@ from collections.abc import Iterator
 import numpy as np
 import onnx
 
-from onnx_lsp import limits
 from onnx_lsp.comparison.contents import Contents
 from onnx_lsp.comparison.editing import Edits
 from onnx_lsp.comparison.flow import NONE
 from onnx_lsp.comparison.places import operand_places
-from onnx_lsp.comparison.plan import Plan
+from onnx_lsp.comparison.plan import Plan, is_small
 from onnx_lsp.comparison.signatures import type_of
+from onnx_lsp.graph.print_tensors import print_entries
+from onnx_lsp.graph.tensor_data import entries_of
+from onnx_lsp.graph.tensors import entries_in
 from onnx_lsp.syntax.parser import layout_of
 from onnx_lsp.syntax.text import Edit, Span, apply_edits
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES, quote, spell
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES, spell
 
 _FIELDS = ("float_data", "double_data", "int32_data", "int64_data", "uint64_data")
 
 
 class Renderer:
-    def __init__(self, plan: Plan, edits: Edits, shares_weights: bool) -> None:
-        self._plan, self._edits, self._shares_weights = plan, edits, shares_weights
+    def __init__(self, plan: Plan, edits: Edits) -> None:
+        self._plan, self._edits = plan, edits
         self._pairing = plan.pairing
         self._ours, self._theirs = plan.pairing.ours, plan.pairing.theirs
 
@@ -33,6 +35,12 @@ class Renderer:
         ours, plan, partner = self._ours, self._plan, self._pairing.forth[vertex]
         if ours.kind(vertex) == "scope":
             self._rewrite_attributes(vertex, partner)
+        elif vertex in plan.changed and not plan.can_take_weights(partner):
+            # An editor lets its user copy a line of the aligned text back, which must leave the weights usable.
+            start = ours.span(vertex).start
+            line_break = self._edits.source.newline + (self._edits.indent_at(start) or "")
+            remark = "# The reference has other values here, in a file out of this model's reach."
+            self._edits.replace(Span(start, start), remark + line_break)
         elif ours.declaration(vertex):
             self._rewrite_declaration(vertex, partner)
         elif ours.kind(vertex) in ("node", "constant"):
@@ -165,14 +173,14 @@ class Renderer:
         return self._renamed(Span(origin, origin + (whole.length if whole else 0)), edits)
 
     def _data(self, contents: Contents) -> str:
-        """Small external data is written out, since its file may not lie beside ours."""
         tensor = contents.tensor
         if tensor.external is None:
             return "..." if tensor.data is None else f"{{{tensor.data}}}"
-        is_shared = self._shares_weights and self._plan.is_in_our_folder(contents)
-        if is_shared or contents.size > limits.KNOWN_ELEMENTS or not contents.is_readable:
-            return f"[{', '.join(f'{quote(pair.key)}: {quote(str(pair.value))}' for pair in tensor.external)}]"
-        return f"{{{', '.join(_literal_values(contents))}}}"
+        if external := self._plan.as_our_external(contents):
+            return print_entries(entries_of(external))
+        if is_small(contents):
+            return f"{{{', '.join(_literal_values(contents))}}}"
+        return print_entries({"location": f"(in the reference) {entries_in(tensor).get('location', '')}"})
 
 
 def _literal_values(contents: Contents) -> Iterator[str]:

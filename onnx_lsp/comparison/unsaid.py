@@ -19,7 +19,7 @@ from onnx_lsp.comparison.meanings import Meaning
 from onnx_lsp.graph import patches, tensor_data
 from onnx_lsp.graph.carried import carried_in
 from onnx_lsp.graph.patches import Patch
-from onnx_lsp.graph.tensors import Weights, WeightsError
+from onnx_lsp.graph.weights import Weights, WeightsError
 from onnx_lsp.syntax.tree import Graph, Tree
 
 CARRIED = "the carried part of "  # starts the name under which a meaning holds it
@@ -75,10 +75,4 @@ class _SparseValues:
             raise WeightsError("a sparse tensor is faulty") from None
 
     def _array(self, tensor: onnx.TensorProto) -> NDArray[Any]:
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            external = tensor_data.extent_of(tensor)
-            if external is None or self._weights is None:
-                raise WeightsError("there is no folder to read external data from")
-            tensor.raw_data = self._weights.read(*external)
-            tensor_data.clear_external(tensor)
-        return onnx.numpy_helper.to_array(tensor)
+        return onnx.numpy_helper.to_array(tensor_data.load(tensor, self._weights))

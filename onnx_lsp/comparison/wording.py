@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from onnx_lsp.comparison import places
@@ -37,14 +37,14 @@ class Account(NamedTuple):
     other_spans: tuple[Span, ...] = ()  # further nodes of ours that belong to it
 
 
-def verdict(isomorphic: bool | None, differences: int, reference: str) -> str:
+def verdict(isomorphic: bool | None, differences: int, reference: str, not_compared: Sequence[str]) -> str:
+    if isomorphic is None and not_compared:
+        return f"Not known to be isomorphic to {reference}: the structure is equal, but weights cannot be read"
     if isomorphic is None:
         return f"Not known to be isomorphic to {reference}: {UNDECIDED}"
-    return (
-        f"Isomorphic to {reference}"
-        if isomorphic
-        else f"{differences:,} difference{'s' * (differences != 1)} from {reference}"
-    )
+    if isomorphic:
+        return f"Isomorphic to {reference}"
+    return f"{differences:,} difference{'s' if differences != 1 else ''} from {reference}"
 
 
 def account_of(outcome: Outcome, difference: Difference) -> Account:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from onnx_lsp.execution.statistics import Gap, Tolerance
-from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.graph.weights import Weights
 from onnx_lsp.rules.evidence import Summary
 
 STAGE_BYTES = 8 << 20  # of results and weights, for the nodes that run together

@@ -71,7 +71,10 @@ def program_of(inference: Inference, feeds: Feeds, order: Sequence[int] | None =
     ]
     # A Loop is what may never end, and the time limit must point at it.
     alone = {index for index, node in enumerate(nodes) if node.operation.bodies}
-    order = range(len(nodes)) if order is None else order
+    if order is None and not scope.has_errors and not scope.graph.captures:
+        order = range(len(nodes))
+    elif order is None:  # it is run by force, and its nodes may be unsorted
+        order = order_for(scope.graph, (name for node in nodes for name in node.outputs))
     return Program(model.SerializeToString(), inference.environment.weights, feeds.values, reads, costs, order, alone)
 
 

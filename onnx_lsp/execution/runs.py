@@ -7,18 +7,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from onnx_lsp import processes
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.execution import findings, process
+from onnx_lsp.execution import findings
 from onnx_lsp.execution.divergence import Pairs, Parting
 from onnx_lsp.execution.feeding import Feeds, Input, feed, inputs_of
 from onnx_lsp.execution.jobs import Failure, Job, Measured, Stage
-from onnx_lsp.execution.process import CrashError, Monitor, OutOfTimeError, StoppedError
 from onnx_lsp.execution.programs import main_graph, order_for, program_of
 from onnx_lsp.execution.pytorch import exports
 from onnx_lsp.execution.pytorch.signature import sample_for
 from onnx_lsp.execution.seeding import seeded
 from onnx_lsp.execution.statistics import Gap, Tolerance
+from onnx_lsp.processes import CrashError, Monitor, OutOfTimeError, StoppedError
 from onnx_lsp.rules.context import OtherModel
 from onnx_lsp.rules.evidence import Summary, is_module
 from onnx_lsp.rules.finding import Finding
@@ -176,7 +177,7 @@ def _survive(job: Job, seconds: float, monitor: Monitor) -> Measured:
     while True:
         stages.clear()
         try:
-            measured: Measured = process.call("onnx_lsp.execution.worker", job, seconds, monitor, on_stage)
+            measured: Measured = processes.call("onnx_lsp.execution.worker", job, seconds, monitor, on_stage)
         except (CrashError, OutOfTimeError) as error:
             if not stages:
                 raise OnnxLspError(f"the run did not start: {error}") from None

@@ -13,11 +13,11 @@ from onnx_lsp.execution import arrays
 from onnx_lsp.execution.jobs import STAGE_BYTES, Program
 from onnx_lsp.execution.runtimes import Runtime
 from onnx_lsp.graph import tensor_data
-from onnx_lsp.graph.tensors import External, WeightsError, bits_of
+from onnx_lsp.graph.tensors import bits_of
+from onnx_lsp.graph.weights import External, WeightsError, available
 
 _STAGE_NODES = 200
 _FED_BYTES = 1 << 16  # a larger weight is fed as an input, which spares the copies that loading a model makes
-_CHUNK = 4 << 20
 
 
 class NodeError(Exception):
@@ -72,7 +72,7 @@ class Stepper:
                 return self._read_array(tensor, external)
             copy = onnx.TensorProto()
             copy.CopyFrom(tensor)
-            return onnx.numpy_helper.to_array(self._loaded(copy))
+            return onnx.numpy_helper.to_array(tensor_data.load(copy, self._program.weights))
         return self._values.get(name)
 
     def operands(self) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -105,7 +105,7 @@ class Stepper:
             elif name in self._sparse:
                 graph.sparse_initializer.append(self._sparse[name])
         for tensor in tensor_data.tensors_in(model):
-            self._loaded(tensor)
+            tensor_data.load(tensor, self._program.weights)
         return zip(results, self._runtime.run(model, feeds, self._types) if results else (), strict=True)
 
     def _functions_of(self, nodes: Sequence[onnx.NodeProto]) -> list[onnx.FunctionProto]:
@@ -119,25 +119,14 @@ class Stepper:
                 pending += self._functions[key].node
         return [function for key, function in self._functions.items() if key in found]
 
-    def _read(self, location: str, offset: int, length: int) -> bytes:
-        if self._program.weights is None:
-            raise WeightsError(f"there is no folder to read `{location}` from")
-        return self._program.weights.read(location, offset, length)
-
-    def _loaded(self, tensor: onnx.TensorProto) -> onnx.TensorProto:
-        if external := tensor_data.extent_of(tensor):
-            tensor.raw_data = self._read(*external)
-            tensor_data.clear_external(tensor)
-        elif tensor.data_location == onnx.TensorProto.EXTERNAL:  # the runtime would look for it by itself
-            raise WeightsError(f"`{tensor.name}` does not say where its external data is")
-        return tensor
-
     def _read_array(self, tensor: onnx.TensorProto, external: External) -> arrays.Array:
         array = np.empty(tuple(tensor.dims), arrays.dtype_of(tensor_data.element_of(tensor)))
-        raw = array.reshape(-1).view(np.uint8)
-        for start in range(0, raw.size, _CHUNK):
-            data = self._read(external.location, external.offset + start, min(_CHUNK, raw.size - start))
-            raw[start : start + _CHUNK] = np.frombuffer(data, np.uint8)
+        raw, done = array.reshape(-1).view(np.uint8), 0
+        if external.length != raw.size:
+            raise WeightsError(f"`{tensor.name}` takes {raw.size:,} bytes, not {external.length:,}")
+        for piece in available(self._program.weights).pieces(external):
+            raw[done : done + len(piece)] = np.frombuffer(piece, np.uint8)
+            done += len(piece)
         return array
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_lsp.execution import process
+from onnx_lsp import processes
 from onnx_lsp.execution.jobs import STAGE_BYTES, Failure, Job, Measured, Stage
 from onnx_lsp.execution.runtimes import OnnxRuntime, ReferenceRuntime
 from onnx_lsp.execution.stages import NodeError, Stepper
@@ -97,4 +97,4 @@ def _summarise_suspects(model: Stepper, measured: Measured) -> None:
 
 
 if __name__ == "__main__":
-    process.serve(work)
+    processes.serve(work)

@@ -16,7 +16,8 @@ from onnx_lsp.extraction.needs import references_in
 from onnx_lsp.extraction.rewriting import Names, value_names
 from onnx_lsp.graph.literal_sites import literals_in
 from onnx_lsp.graph.sites import Site, site_at, top_level_sites
-from onnx_lsp.graph.tensors import Weights, WeightsError, external_of
+from onnx_lsp.graph.tensors import usable_external
+from onnx_lsp.graph.weights import Weights, WeightsError, available
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Callee, Tree
 
@@ -69,8 +70,7 @@ def _unreadable_tensors(tree: Tree, weights: Weights | None) -> Iterator[int]:
     for start, tensor in literals_in(tree):
         if tensor.external is not None:
             try:
-                if not (weights and (at := external_of(tensor)) and weights.size(at.location) >= at.offset + at.length):
-                    yield start
+                next(available(weights).pieces(usable_external(tensor), 1), None)
             except WeightsError:
                 yield start
 

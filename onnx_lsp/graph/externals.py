@@ -13,16 +13,16 @@ from onnx_lsp.graph import carried, patches, tensor_data
 from onnx_lsp.graph.literal_sites import literals_in
 from onnx_lsp.graph.print_tensors import print_entries
 from onnx_lsp.graph.restoring import MALFORMED
-from onnx_lsp.graph.tensors import External, dims_of
-from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.graph.tensors import dims_of, entries_in, extent
+from onnx_lsp.graph.weights import External
+from onnx_lsp.syntax.text import Edit, Span, apply_edits
 from onnx_lsp.syntax.tree import Tree
 
 
 def externals_in(tree: Tree) -> Iterator[tuple[External, Callable[[External], Edit]]]:
     """Each piece of external data, and how to make the text name another. Of edits to one span, the last counts."""
     for start, tensor in literals_in(tree):
-        entries = {pair.key: str(pair.value) for pair in tensor.external or ()}
-        if external := tensor_data.extent(entries, tensor.type.element, dims_of(tensor)):
+        if tensor.external and (external := extent(entries_in(tensor), tensor.type.element, dims_of(tensor))):
             yield external, partial(_edit_entries, tensor.data_span.shifted(start))
     for found in carried.carried_in(tree) if '"external_data"' in tree.text else ():
         for encoded in _objects_in(found.patch):
@@ -32,6 +32,22 @@ def externals_in(tree: Tree) -> Iterator[tuple[External, Callable[[External], Ed
                     patches.decode_into(proto, encoded)
             if external := tensor_data.extent_of(proto):
                 yield external, partial(_edit_comment, found, encoded)
+
+
+def readdressed(tree: Tree, address: Callable[[External], External | None]) -> str:
+    """The text with other entries for each piece of external data that `address` has an answer for."""
+    edits = (edit(new) for old, edit in externals_in(tree) if (new := address(old)) and new != old)
+    return apply_edits(tree.text, {edit.span: edit for edit in edits}.values())
+
+
+def has_faulty_entries(tree: Tree) -> bool:
+    """Whether a tensor has external data that `externals_in` cannot place."""
+    return any(
+        tensor.external is not None
+        and list(entries_in(tensor).items()) != [tensor_data.SPARSE_ENTRY]
+        and not extent(entries_in(tensor), tensor.type.element, dims_of(tensor))
+        for _, tensor in literals_in(tree)
+    )
 
 
 def _edit_entries(span: Span, moved: External) -> Edit:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from onnx_lsp.graph import patches, tensor_data, tensors
 from onnx_lsp.graph.patches import Patch
 from onnx_lsp.graph.print_fields import Fields, print_entry, quoted
-from onnx_lsp.graph.tensors import External
+from onnx_lsp.graph.weights import External
 
 Keep = Callable[[bytes], External]  # stores the bytes of a large tensor
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from onnx_lsp.graph import tensors, wire
-from onnx_lsp.graph.tensors import External
+from onnx_lsp.graph.weights import External, Weights, WeightsError, available
 from onnx_lsp.syntax import literals
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES
 
@@ -82,23 +82,16 @@ def raw_of(tensor: onnx.TensorProto) -> bytes | None:
     return raw_of_numbers(typed_numbers(tensor), element, math.prod(tensor.dims))
 
 
-def extent(entries: Mapping[str, str], element: str, dims: tuple[int, ...]) -> External | None:
-    """The bytes that external data entries name, even if they are too few or too many for the type."""
-    offset = entries.get("offset", "0")
-    length = entries.get("length", str(tensors.byte_size(element, math.prod(dims))))
-    if entries.get("location") and tensors.is_byte_count(offset) and tensors.is_byte_count(length):
-        return External(entries["location"], int(offset), int(length))
-    return None
-
-
 def extent_of(tensor: onnx.TensorProto) -> External | None:
     if tensor.data_location != onnx.TensorProto.EXTERNAL:
         return None
-    return extent({entry.key: entry.value for entry in tensor.external_data}, element_of(tensor), tuple(tensor.dims))
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    return tensors.extent(entries, element_of(tensor), tuple(tensor.dims))
 
 
 def entries_of(external: External) -> dict[str, str]:
-    return {"location": external.location, "offset": str(external.offset), "length": str(external.length)}
+    entries = {"location": external.location, "offset": str(external.offset), "length": str(external.length)}
+    return entries | {"checksum": external.checksum} if external.checksum else entries
 
 
 def set_external(tensor: onnx.TensorProto, external: External) -> None:
@@ -111,6 +104,16 @@ def set_external(tensor: onnx.TensorProto, external: External) -> None:
 def clear_external(tensor: onnx.TensorProto) -> None:
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
+
+
+def load(tensor: onnx.TensorProto, weights: Weights | None) -> onnx.TensorProto:
+    """Reads its external data, if it has any, into it."""
+    if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        if (external := extent_of(tensor)) is None:
+            raise WeightsError(f"`{tensor.name}` does not say where its external data is")
+        tensor.raw_data = available(weights).read(external)
+        clear_external(tensor)
+    return tensor
 
 
 def holds_tensors(field: Any) -> bool:

@@ -1,38 +1,22 @@
-"""Tensor literals as protobuf and as arrays, and the way to external data."""
+"""Tensor literals as protobuf and as arrays, and their external data."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, Protocol, cast
+from collections.abc import Mapping
+from typing import Any, cast
 
 import onnx
 from numpy.typing import NDArray
 
-from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.graph.weights import External, Weights, WeightsError, available
 from onnx_lsp.syntax import literals
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 from onnx_lsp.syntax.tree import Tensor
 
 _SMALL_BITS = {"int4": 4, "uint4": 4, "float4e2m1": 4, "int2": 2, "uint2": 2, "float6e2m3": 6, "float6e3m2": 6}
+EXTERNAL_KEYS = ("location", "offset", "length", "checksum", "basepath")
 FIELDS = {"f4": "float_data", "f8": "double_data", "u8": "uint64_data", "i8": "int64_data", "i4": "int32_data"}
-
-
-class WeightsError(OnnxLspError):
-    """External data cannot be read. The message says why."""
-
-
-class Weights(Protocol):
-    """The files beside a model. Both methods raise WeightsError."""
-
-    def size(self, location: str) -> int: ...
-
-    def read(self, location: str, offset: int, length: int) -> bytes: ...
-
-
-class External(NamedTuple):
-    location: str
-    offset: int
-    length: int  # what the tensor's type needs
 
 
 def dims_of(tensor: Tensor) -> tuple[int, ...]:
@@ -59,13 +43,42 @@ def literal_count(element: str, elements: int) -> int:
     return (elements * bits + 7) // 8 if bits in (2, 4) else elements
 
 
+def entries_in(tensor: Tensor) -> dict[str, str]:
+    return {pair.key: str(pair.value) for pair in tensor.external or ()}
+
+
+def is_known_key(key: str) -> bool:
+    """onnxruntime writes `prepacked_0` and so on for copies in a layout of its own."""
+    return key in EXTERNAL_KEYS or key.startswith("prepacked")
+
+
+def extent(entries: Mapping[str, str], element: str, dims: tuple[int, ...]) -> External | None:
+    """The bytes that external data entries name, even if they are too few or too many for the type.
+
+    None if that is not clear: an unknown key may be a misspelt `offset`.
+    """
+    offset = entries.get("offset", "0")
+    length = entries.get("length") or str(byte_size(element, math.prod(dims)))
+    if entries.get("location") and is_byte_count(offset) and is_byte_count(length) and all(map(is_known_key, entries)):
+        return External(entries["location"], int(offset), int(length), entries.get("checksum", ""))
+    return None
+
+
 def external_of(tensor: Tensor) -> External | None:
-    """Where an external tensor's bytes are. None if it is inline, or does not say so properly."""
-    entries = {pair.key: str(pair.value) for pair in tensor.external or ()}
-    offset, length = entries.get("offset", "0"), byte_size(tensor.type.element, math.prod(dims_of(tensor)))
-    if not entries.get("location") or length is None or length < 0 or not is_byte_count(offset):
-        return None
-    return External(entries["location"], int(offset), length)
+    """Where an external tensor's bytes are. None if it is inline, or its entries do not fit its type."""
+    element, dims = tensor.type.element, dims_of(tensor)
+    external = extent(entries_in(tensor), element, dims) if tensor.external else None
+    return external if external and external.length == byte_size(element, math.prod(dims)) else None
+
+
+def usable_external(tensor: Tensor) -> External:
+    if (external := external_of(tensor)) is None:
+        raise WeightsError("the entries of its external data are faulty")
+    return external
+
+
+def array_of_raw(raw: bytes, element: str, dims: tuple[int, ...]) -> NDArray[Any]:
+    return onnx.numpy_helper.to_array(onnx.TensorProto(data_type=ELEMENT_TYPES[element], dims=dims, raw_data=raw))
 
 
 def is_byte_count(text: str) -> bool:
@@ -95,10 +108,4 @@ def tensor_to_array(tensor: Tensor, weights: Weights | None) -> NDArray[Any]:
         if element in ("float", "double", "int32", "int64", "uint64"):
             return literals.read_numbers(tensor.data or "", element).reshape(dims_of(tensor))
         return onnx.numpy_helper.to_array(tensor_to_proto(tensor))
-    external = external_of(tensor)
-    if weights is None or external is None:
-        raise WeightsError("there is no folder to read external data from" if external else "it has no valid location")
-    raw = weights.read(*external)
-    return onnx.numpy_helper.to_array(
-        onnx.TensorProto(data_type=ELEMENT_TYPES[element], dims=dims_of(tensor), raw_data=raw)
-    )
+    return array_of_raw(available(weights).read(usable_external(tensor)), element, dims_of(tensor))

@@ -37,7 +37,8 @@ def reference_verdict(view: View) -> Verdict:
     name, count, isomorphic = result.reference.path.name, len(result.differences), result.outcome.isomorphic
     if view.snapshot.tree.has_errors and not count:
         return Verdict(f"Cannot be compared with {name} in full until its syntax errors are fixed", None, 0)
-    return Verdict(verdict(isomorphic, count, name), isomorphic, count, tuple(result.outcome.not_compared))
+    notes = tuple(result.outcome.not_compared)
+    return Verdict(verdict(isomorphic, count, name, notes), isomorphic, count, notes)
 
 
 def aligned_reference(view: View) -> tuple[str, Path]:
@@ -48,7 +49,7 @@ def aligned_reference(view: View) -> tuple[str, Path]:
     if view.snapshot.tree.has_errors:
         raise OnnxLspError("the reference cannot be aligned with a text that has syntax errors")
     result = compared(view.snapshot.context)
-    if result.outcome.isomorphic is None:
+    if result.outcome.is_paired is None:
         raise OnnxLspError(UNDECIDED)
     return adoption.aligned_reference(result.outcome, view.snapshot.source), result.reference.path
 

@@ -11,7 +11,7 @@ from lsprotocol import types as lsp
 
 from onnx_lsp import limits
 from onnx_lsp.graph.sites import Site, top_level_sites
-from onnx_lsp.graph.tensors import WeightsError
+from onnx_lsp.graph.weights import WeightsError
 from onnx_lsp.ide.view import View
 from onnx_lsp.syntax.directives import directives
 from onnx_lsp.syntax.text import Span
@@ -48,9 +48,9 @@ def _in_directives(view: View) -> Iterator[tuple[Span, Path]]:
 
 
 def _to_external_data(view: View) -> Iterator[tuple[Span, Path]]:
-    if view.snapshot.host.folder is None or '"location"' not in view.snapshot.text:
+    if view.path is None or '"location"' not in view.snapshot.text:
         return
-    weights, paths = FolderWeights(view.snapshot.host.folder), dict[str, Path | None]()
+    weights, paths = FolderWeights(view.path), dict[str, Path | None]()
     for site in (site for top in top_level_sites(view.snapshot.tree) for site in top.walk()):
         for start, tensor in _external_tensors(site):
             for pair in (pair for pair in tensor.external or () if pair.key == "location"):

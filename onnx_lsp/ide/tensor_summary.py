@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnx_lsp.graph import tensor_faults, tensors
-from onnx_lsp.graph.tensors import Weights, WeightsError
+from onnx_lsp.graph.weights import Weights, WeightsError, available
 from onnx_lsp.ide.markup import Markup, counted, shortened
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.facts import Fact
@@ -53,7 +53,7 @@ def describe_values(tensor: Tensor, weights: Weights | None, markup: Markup) -> 
         yield f"Values: {markup.code(listed(strings[:SHOWN_VALUES], total))}"
         return
     try:
-        values = tensors.tensor_to_array(_start_of(tensor, total), weights).ravel()
+        values = _first_values(tensor, total, weights)
     except WeightsError as error:
         yield f"The values are not read: {markup.text(str(error).replace('`', ''))}"
         return
@@ -66,15 +66,19 @@ def listed(shown: list[str], total: int) -> str:
     return "{" + ", ".join([*shown, *["…"] * (len(shown) < total)]) + "}"
 
 
-def _start_of(tensor: Tensor, total: int) -> Tensor:
-    if total <= _READ_ELEMENTS:
-        return tensor
-    element, count, data = tensor.type.element, _READ_ELEMENTS, tensor.data
-    if data is not None:
-        numbers = literals.without_comments(data[:_READ_CHARACTERS]).split(",", tensors.literal_count(element, count))
-        count = (len(numbers) - 1) // tensors.literal_count(element, 8) * 8
-        data = ",".join(numbers[: tensors.literal_count(element, count)])
-    return replace(tensor, type=replace(tensor.type, dims=(count,)), data=data)
+def _first_values(tensor: Tensor, total: int, weights: Weights | None) -> NDArray[Any]:
+    element, count = tensor.type.element, _READ_ELEMENTS
+    if total <= count:
+        return tensors.tensor_to_array(tensor, weights).ravel()
+    if tensor.data is None:
+        pieces = available(weights).pieces(tensors.usable_external(tensor), tensors.byte_size(element, count) or 1)
+        return tensors.array_of_raw(next(pieces), element, (count,))
+    numbers = literals.without_comments(tensor.data[:_READ_CHARACTERS]).split(
+        ",", tensors.literal_count(element, count)
+    )
+    count = (len(numbers) - 1) // tensors.literal_count(element, 8) * 8
+    data = ",".join(numbers[: tensors.literal_count(element, count)])
+    return tensors.tensor_to_array(replace(tensor, type=replace(tensor.type, dims=(count,)), data=data), None)
 
 
 def _number(value: Any) -> str:

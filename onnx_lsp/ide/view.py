@@ -29,6 +29,11 @@ class Client:
             value = getattr(value, name, None)
         return value
 
+    @property
+    def resolves_edits(self) -> bool:
+        """Whether it asks for a code action's edit only once the user has chosen it."""
+        return "edit" in (self.capability("text_document.code_action.resolve_support.properties") or ())
+
 
 def range_in(source: Source, span: Span, encoding: Encoding) -> lsp.Range:
     start, end = source.positions(span, encoding)

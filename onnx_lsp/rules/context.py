@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from onnx_lsp.graph.sites import Site, top_level_sites
-from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.graph.weights import Weights
 from onnx_lsp.rules.evidence import LastRun, Misfit, SampleFit
 from onnx_lsp.rules.settings import Configuration, Layer, Settings
 from onnx_lsp.shapes.inference import Inference
@@ -40,6 +40,10 @@ class Host(Protocol):
 
     @property
     def folder(self) -> Path | None: ...
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the view of a binary model does not show its file just now."""
 
     @property
     def weights(self) -> Weights | None:

@@ -48,12 +48,12 @@ rule(
 
 rule(
     "not-compared",
-    "info",
+    "warning",
     """
     A part of the model could not be compared with the reference.
 
-    Weights that are missing on either side are left out, and all else is still compared. It is a warning if the graphs
-    are so symmetric that the search for a pairing ran out of its budget.
+    Weights that are missing on either side are left out, and all else is still compared. If that differs anyway, this is
+    only information. It is also reported if the graphs are so symmetric that the search ran out of its budget.
     """,
     bad=_DIRECTIVE + 'g (float[2] x) => (float[2] y) <float[2] w = ["location": "w.bin"]> { y = Add (x, w) }',
     good=_DIRECTIVE + "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add (x, w) }",
@@ -127,9 +127,10 @@ def differences_from_the_reference(context: Context) -> Iterator[Finding]:
     except OnnxLspError as error:
         yield Finding("bad-reference", directive, f"cannot compare with the reference: {error}")
         return
-    if result.outcome.isomorphic is None:
-        yield Finding("not-compared", directive, UNDECIDED, severity="warning")
-    yield from (Finding("not-compared", directive, reason) for reason in result.outcome.not_compared)
+    if result.outcome.is_paired is None:
+        yield Finding("not-compared", directive, UNDECIDED)
+    for reason in result.outcome.not_compared:
+        yield Finding("not-compared", directive, reason, severity="info" if result.outcome.differences else None)
     for count, difference in enumerate(result.differences[: limits.FINDINGS + 1]):
         context.checkpoint()
         yield _finding(context, result, difference, with_fix=count < _MOST_FIXES and len(difference) <= _LARGEST_FIX)
@@ -139,13 +140,12 @@ def _finding(context: Context, result: Compared, difference: Difference, *, with
     from onnx_lsp.comparison.adoption import adoption
     from onnx_lsp.comparison.wording import account_of
 
-    reference, folder = result.reference, context.host.folder
+    reference = result.reference
     account = account_of(result.outcome, difference)
     related = (
         Related(account.reference_span, account.reference_note, OtherFile(reference.path, reference.source)),
         *(Related(span, "this belongs to the same difference") for span in account.other_spans),
     )
-    is_beside = reference.path.parent == folder
-    edits = adoption(result.outcome, context.source, difference, shares_weights=is_beside) if with_fix else []
+    edits = adoption(result.outcome, context.source, difference) if with_fix else []
     fixes = (Fix("Take the reference's version", tuple(edits)),) if edits else ()
     return Finding("reference-mismatch", account.span, account.message, related, fixes, account.kind)

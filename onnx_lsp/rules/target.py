@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,11 +13,11 @@ import onnx
 from onnx_lsp import limits
 from onnx_lsp.graph import protos, schemas, tensor_faults
 from onnx_lsp.graph.sites import Site, top_level_sites
+from onnx_lsp.processes import CrashError, OutOfTimeError, Worker
 from onnx_lsp.rules.catalog import rule, slow_check
 from onnx_lsp.rules.context import Context
 from onnx_lsp.rules.finding import Finding, Related
 from onnx_lsp.shapes.facts import Fact
-from onnx_lsp.shapes.native import Helper
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Node, Operation, Tensor, TypeExpr
@@ -53,13 +52,16 @@ rule(
     good=_TARGET + _CONV.replace("T[", "float["),
 )
 
-_helper = Helper([sys.executable, "-P", "-m", "onnx_lsp.graph.runtime_probe"], limits.NATIVE_SECONDS)
+_worker = Worker("-m", "onnx_lsp.graph.runtime_probe")
 
 
 @lru_cache(maxsize=4096)
 def _refusal(model: bytes) -> str:
     """Empty if it loads, or if nothing can be told."""
-    return _helper.ask(model) or ""
+    try:
+        return str(_worker.call(model, limits.NATIVE_SECONDS))
+    except (CrashError, OutOfTimeError):
+        return ""
 
 
 def _model_of(graph: onnx.GraphProto, opsets: Mapping[str, int], ir_version: int = _IR_VERSION) -> bytes:

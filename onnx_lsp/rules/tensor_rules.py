@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 from onnx_lsp.editing import numbers
 from onnx_lsp.graph import tensor_data, tensor_faults, tensors
 from onnx_lsp.graph.sites import Site
 from onnx_lsp.graph.tensor_faults import TensorFault
-from onnx_lsp.graph.tensors import Weights, WeightsError
+from onnx_lsp.graph.weights import FILE_CHECKSUM, TENSOR_CHECKSUM, Weights, WeightsError
 from onnx_lsp.rules.catalog import check, rule
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, Fix
+from onnx_lsp.rules.finding import Finding, Fix, Severity
 from onnx_lsp.syntax import literals
+from onnx_lsp.syntax.spelling import did_you_mean
 from onnx_lsp.syntax.splice import indexes_of_true
 from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tree import Attribute, Declaration, Node, Tensor
@@ -74,10 +77,11 @@ rule(
     "external-data",
     "error",
     """
-    A tensor's external data is missing, too short, or out of reach.
+    A tensor's external data is missing, too short, out of reach, or not what its `checksum` says.
 
-    The location is relative to the model's folder, and may not leave it, even by a link; such a file is never read. A
-    file that is missing is reported once, however many tensors are in it.
+    The location is relative to the model's folder, and may not leave it, even by a link; such a file is never read. The
+    one exception is a model and its data that are links into one `blobs` folder, as in the Hugging Face cache. A fault
+    of a whole file is reported once, however many tensors are in it.
     """,
     bad=_constant("float", '["location": "../secret.bin"]'),
     good=_constant("float", "{1, 2}"),
@@ -90,14 +94,15 @@ _WHOLE_NUMBER = re.compile(r"(?<![\w.+-])-?0*[1-9][0-9]*(?![\w.])")
 class _Fault(NamedTuple):
     tensor: Tensor
     fault: TensorFault
-    location: str = ""  # if it is about a whole file
+    group: str = ""  # faults of one group, such as a whole file, are reported once
+    severity: Severity | None = None
 
 
 def _faults(tensor: Tensor, weights: Weights | None) -> tuple[_Fault, ...]:
     if fault := tensor_faults.fault_of(tensor):
         return (_Fault(tensor, fault),)
     found = _external_fault(tensor, weights) if tensor.external is not None else None
-    return () if found is None else (_Fault(tensor, TensorFault("external-data", found[0], found[1]), found[2]),)
+    return (found,) if found else ()
 
 
 def _fixes(tensor: Tensor, fault: TensorFault, start: int) -> tuple[Fix, ...]:
@@ -118,34 +123,38 @@ def _as_bits(_: Context, places: list[tuple[Tensor, int]]) -> Iterator[Edit]:
         yield from numbers.as_bits(tensor.data or "", start + tensor.data_span.start + 1, tensor.type.element)
 
 
-def _external_fault(tensor: Tensor, weights: Weights | None) -> tuple[Span, str, str] | None:
+def _external_fault(tensor: Tensor, weights: Weights | None) -> _Fault | None:
+    def fault(span: Span, message: str, group: str = "", *, runs: bool = False) -> _Fault:
+        return _Fault(tensor, TensorFault("external-data", span, message), group, "warning" if runs else None)
+
     entries = {pair.key: pair for pair in tensor.external or ()}
     if [(key, pair.value) for key, pair in entries.items()] == [tensor_data.SPARSE_ENTRY]:
         return None
     if tensor.type.element == "string":
-        return tensor.data_span, "strings cannot be stored as external data", ""
-    for key in ("offset", "length"):
-        if key in entries and not tensors.is_byte_count(str(entries[key].value)):
-            return entries[key].value_span, f"`{key}` must be a count of bytes", ""
-    external = tensors.external_of(tensor)
-    if external is None:
-        return tensor.data_span, 'external data needs a "location"', ""
-    location, offset, length = external
-    if "length" in entries and int(entries["length"].value) != length:
-        return (
-            entries["length"].value_span,
-            f"this tensor takes {length:,} bytes, not {int(entries['length'].value):,}",
-            "",
-        )
-    if weights is None:
-        return None
+        return fault(tensor.data_span, "strings cannot be stored as external data")
+    for key, pair in entries.items():
+        if not tensors.is_known_key(key):
+            guess = did_you_mean(key, tensors.EXTERNAL_KEYS)
+            return fault(pair.key_span, f"`{key}` is no key of external data, and onnxruntime refuses it{guess}")
+        if key in ("offset", "length") and not tensors.is_byte_count(str(pair.value)):
+            return fault(pair.value_span, f"`{key}` must be a count of bytes")
+    needed = tensors.byte_size(tensor.type.element, math.prod(tensors.dims_of(tensor)))
+    if (length := entries.get("length")) and int(length.value) != needed:
+        return fault(length.value_span, f"this tensor takes {needed:,} bytes, not {int(length.value):,}")
+    if (external := tensors.external_of(tensor)) is None:
+        return fault(tensor.data_span, 'external data needs a "location"')
     try:
-        size = weights.size(location)
+        if weights:
+            weights.require(external)
     except WeightsError as error:
-        return entries["location"].value_span, str(error), location
-    if offset + length > size:
-        message = f"`{location}` is too short: it has {size:,} bytes, and this tensor ends at byte {offset + length:,}"
-        return entries["location"].value_span, message, location
+        return fault(entries["location"].value_span, str(error), external.location)
+    if "basepath" in entries:
+        return fault(entries["basepath"].key_span, "onnx ignores `basepath`, and onnxruntime refuses it", runs=True)
+    if "checksum" in entries and not any(
+        form.fullmatch(external.checksum) for form in (TENSOR_CHECKSUM, FILE_CHECKSUM)
+    ):
+        message = "this `checksum` is no SHA-1 digest, so it is not checked"
+        return fault(entries["checksum"].value_span, message, f"checksum in {external.location}", runs=True)
     return None
 
 
@@ -153,15 +162,16 @@ def _external_fault(tensor: Tensor, weights: Weights | None) -> tuple[Span, str,
 def tensor_problems(context: Context) -> Iterator[Finding]:
     by_file: dict[str, list[Finding]] = {}
     for site, _ in context.scopes:
-        for start, (tensor, fault, location) in _faults_in(context, site):
-            finding = Finding(fault.code, fault.span.shifted(start), fault.message, fixes=_fixes(tensor, fault, start))
-            if location:
-                by_file.setdefault(location, []).append(finding)
+        for start, (tensor, fault, group, severity) in _faults_in(context, site):
+            fixes = _fixes(tensor, fault, start)
+            finding = Finding(fault.code, fault.span.shifted(start), fault.message, fixes=fixes, severity=severity)
+            if group:
+                by_file.setdefault(group, []).append(finding)
             else:
                 yield finding
     for first, *others in by_file.values():
         also = f" ({len(others):,} more tensor{'s' * (len(others) > 1)} too)" if others else ""
-        yield Finding(first.code, first.span, first.message + also)
+        yield replace(first, message=first.message + also)
 
 
 def _faults_in(context: Context, site: Site) -> Iterator[tuple[int, _Fault]]:

@@ -25,10 +25,11 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.embedded import answer_in_host
 from onnx_lsp.ide.view import Client, View
 from onnx_lsp.server import features
-from onnx_lsp.server.documents import OpenDocument
+from onnx_lsp.server.documents import OpenDocument, content_modified
 from onnx_lsp.server.progress import Progress, progress
 from onnx_lsp.server.transport import Protocol
 from onnx_lsp.syntax.text import Encoding
+from onnx_lsp.workspace.buffers import BinaryFile
 from onnx_lsp.workspace.formats.kinds import format_of_name
 
 _log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Server(LanguageServer):
     def __init__(self) -> None:
         super().__init__("onnx-lsp", importlib.metadata.version("onnx-lsp"), protocol_cls=Protocol)
         self.documents: dict[str, OpenDocument] = {}
+        self._last_binary: BinaryFile | None = None
         self.preferences: dict[str, Mapping[str, Any]] = {}  # by document
         self.initialization_options: Mapping[str, Any] = {}
         self.jobs: dict[str, threading.Event] = {}  # by document: stops its run or export
@@ -69,7 +71,25 @@ class Server(LanguageServer):
         if uri not in self.documents:
             raise OnnxLspError("the document is not open")
         document = self.documents[uri]
-        return self.view_of(document, *await document.snapshot(complete=complete))
+        snapshot, version = await document.snapshot(complete=complete)
+        if (complete or document.binary) and document.is_outdated:  # the poll has not seen it yet
+            document.refresh()
+            snapshot, version = await document.snapshot(complete=complete)
+        return self.view_of(document, snapshot, version)
+
+    def binary_file(self, path: Path) -> BinaryFile:
+        """A client asks for a model's text and then opens it, and the file is read once for both."""
+        known = (self._last_binary, *(document.binary for document in self.documents.values()))
+        self._last_binary = next((file for file in known if file and file.path == path), None) or BinaryFile(path)
+        return self._last_binary
+
+    def is_current(self, view: View) -> bool:
+        """Ask right before an edit is sent: not every client checks its version."""
+        return view.uri in self.documents and self.documents[view.uri].revision.version == view.version
+
+    def require_current(self, view: View) -> None:
+        if not self.is_current(view):
+            raise content_modified()
 
     def document_feature(
         self,
@@ -78,11 +98,13 @@ class Server(LanguageServer):
         options: Any = None,
         *,
         complete: bool = False,
+        edits: bool = False,
         can_wait: Callable[[Any], bool] = lambda _: False,
     ) -> None:
         """Answer a request about one document with a plain function, in a thread. Null unless it is ONNX text.
 
-        A request that `can_wait` is about the whole text. In a long one it waits for a pause in the typing.
+        A request that `can_wait` is about the whole text. In a long one it waits for a pause in the typing. An answer
+        with `edits` is dropped if the text has changed meanwhile.
         """
 
         async def handle(params: Any) -> Any:
@@ -93,8 +115,12 @@ class Server(LanguageServer):
                 await self.documents[uri].pause_in_typing()
             view = await self.view(uri, complete=complete)
             if view.embedded is not None:
-                return await asyncio.to_thread(answer_in_host, method, answer, view, params)
-            return None if view.origin else await asyncio.to_thread(answer, view, params)
+                result = await asyncio.to_thread(answer_in_host, method, answer, view, params)
+            else:
+                result = None if view.origin else await asyncio.to_thread(answer, view, params)
+            if edits:
+                self.require_current(view)
+            return result
 
         self.request(method, handle, options)
 

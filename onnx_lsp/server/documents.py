@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from lsprotocol import types as lsp
@@ -19,7 +18,7 @@ from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.rules.context import Cancelled
 from onnx_lsp.shapes.scope import Pace
 from onnx_lsp.syntax.text import Encoding, Source, Span
-from onnx_lsp.workspace.buffers import Buffer
+from onnx_lsp.workspace.buffers import BinaryFile, Reading, is_plain, read_textual_buffer, read_view
 from onnx_lsp.workspace.host import FileHost
 from onnx_lsp.workspace.origins import Origin
 
@@ -58,16 +57,16 @@ class OpenDocument:
     def __init__(
         self,
         item: lsp.TextDocumentItem,
-        path: Path | None,
         host: FileHost,
+        binary: BinaryFile | None,
         on_snapshot: Callable[[OpenDocument, Snapshot, int], None],
         progress: Callable[[str], AbstractAsyncContextManager[object]],
     ) -> None:
-        self.uri, self.language, self.path, self.host = item.uri, item.language_id, path, host
+        self.uri, self.language, self.path, self.host = item.uri, item.language_id, host.path, host
+        self.binary = binary  # the file that this is a view of
         self.revision = Revision(Source(item.text), item.version)
         self.origins: WeakKeyDictionary[Source, Origin] = WeakKeyDictionary()  # by the source of a snapshot
         self.embedded: WeakKeyDictionary[Source, tuple[Snapshot, ...]] = WeakKeyDictionary()  # likewise, in a host
-        self._buffer = Buffer(path)
         self._on_snapshot, self._progress = on_snapshot, progress
         self._queue: deque[Revision] = deque()
         self._snapshot: Snapshot | None = None
@@ -78,6 +77,11 @@ class OpenDocument:
     @property
     def is_busy(self) -> bool:
         return self._task is not None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a file that its analysis rests on has changed."""
+        return self.host.is_outdated or (self.binary is not None and self.binary.has_changed)
 
     def change(self, params: lsp.DidChangeTextDocumentParams, encoding: Encoding) -> None:
         source = self.revision.source
@@ -144,18 +148,21 @@ class OpenDocument:
         finally:
             self._task = None
 
+    async def _read_source(self, source: Source) -> Reading:
+        if self.binary:
+            return await asyncio.to_thread(read_view, source, self.binary)
+        if is_plain(source, self.path):
+            return Reading(source)
+        return await asyncio.to_thread(read_textual_buffer, source, self.path)
+
     def _is_superseded(self) -> bool:
         return bool(self._queue) or self._closed
 
     async def _analyse(self, revision: Revision) -> None:
         async with self._progress(f"Checking {self.path.name if self.path else 'the model'}"):
-            source = revision.source
-            if not self._buffer.is_plain(source):
-                source, weights, origin = await asyncio.to_thread(self._buffer.read, source)
-                self.host.use_weights(weights)
-                self.origins.update({source: origin} if origin else {})
-            else:
-                self.host.use_weights(None)
+            source, weights, origin, self.host.obstacle = await self._read_source(revision.source)
+            self.host.use_weights(weights)
+            self.origins.update({source: origin} if origin else {})
             pace = Pace(_timer(_EARLY_SECONDS if self._snapshot else _FIRST_SECONDS), catch_up=False)
             while True:
                 snapshot = self._snapshot = await asyncio.to_thread(

@@ -15,7 +15,7 @@ from onnx_lsp.rules.evidence import is_module
 from onnx_lsp.server.core import Server
 
 if TYPE_CHECKING:
-    from onnx_lsp.execution.process import Monitor
+    from onnx_lsp.processes import Monitor
 
 R = TypeVar("R")
 _CONSENT = "Run it"
@@ -41,7 +41,7 @@ def job(server: Server, uri: str) -> Iterator[threading.Event]:
 
 async def in_background(server: Server, stop: threading.Event, title: str, work: Callable[[Monitor], R]) -> R | None:
     """None if it was stopped."""
-    from onnx_lsp.execution.process import Monitor, StoppedError
+    from onnx_lsp.processes import Monitor, StoppedError
 
     with suppress(StoppedError):
         async with server.working_on(title, cancellable=True) as progress:

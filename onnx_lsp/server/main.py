@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ def serve() -> NoReturn:
     os.dup2(2, 1)
     logging.basicConfig(level=os.environ.get("ONNX_LSP_LOG", "warning").upper(), format="%(levelname)s %(message)s")
     logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_unexpected)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # an orderly exit would wait for the threads
     sys.setswitchinterval(0.001)  # a request need not wait long for the analysis thread
     asyncio.run(_serve(requests, answers))
     raise AssertionError("the server ends by leaving the process")

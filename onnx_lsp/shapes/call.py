@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from onnx_lsp.graph.schemas import Schema
-from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.graph.weights import Weights
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.assumptions import Assumptions
 from onnx_lsp.shapes.conditions import Condition

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from onnx_lsp import limits
 from onnx_lsp.graph import tensor_faults, tensors
-from onnx_lsp.graph.tensors import Weights, WeightsError
+from onnx_lsp.graph.weights import Weights, WeightsError
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, symbols_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine

@@ -9,7 +9,7 @@ from typing import Any
 
 from onnx_lsp.graph import schemas
 from onnx_lsp.graph.schemas import Opsets, Schema
-from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.graph.weights import Weights
 from onnx_lsp.shapes import native, registry, signature
 from onnx_lsp.shapes.call import Call, Refused, Undecided
 from onnx_lsp.shapes.declared import Declarations, DimNames

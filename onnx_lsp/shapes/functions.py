@@ -10,7 +10,7 @@ from typing import Any
 from onnx_lsp import limits
 from onnx_lsp.graph import schemas
 from onnx_lsp.graph.schemas import Opsets
-from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.graph.weights import Weights
 from onnx_lsp.shapes import custom
 from onnx_lsp.shapes.call import fresh_size
 from onnx_lsp.shapes.declared import Declarations, DimNames, contradicts, dimension_names

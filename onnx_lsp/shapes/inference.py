@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from onnx_lsp import limits
 from onnx_lsp.graph import schemas
 from onnx_lsp.graph.sites import Site
-from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.graph.weights import Weights
 from onnx_lsp.shapes.declared import Declarations, DimNames, dimension_names
 from onnx_lsp.shapes.evaluator import Evaluator
 from onnx_lsp.shapes.facts import ANYTHING, Fact

@@ -1,24 +1,19 @@
-"""onnx's own inference, for an operator that has no rule here.
+"""onnx's own inference: for an operator that has no rule here, and to see which declarations it would refuse.
 
-It is C++ that bad attributes can crash or hang, so it runs in a helper process, started on first need.
+It is C++ that bad attributes can crash or hang, so it runs in a worker process, started on first need.
 """
 
 from __future__ import annotations
 
-import atexit
-import pickle
 import re
-import subprocess
-import sys
-import threading
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 import onnx
 
 from onnx_lsp import limits
 from onnx_lsp.graph import protos, tensor_faults
+from onnx_lsp.processes import CrashError, OutOfTimeError, Worker
 from onnx_lsp.shapes.call import Call, Undecided
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import ANYTHING, Fact
@@ -29,53 +24,16 @@ _DEATHS_BEFORE_GIVING_UP = 3
 _CPP_WORDING = re.compile(r"\[\w+Error\]|\(op_type:[^)]*\):?|^\w+(?:Error|Exception):")
 
 
-class Helper:
-    """One request at a time to a process that may die on it."""
-
-    def __init__(self, command: list[str], seconds: float) -> None:
-        self._command, self._seconds = command, seconds
-        self._process: subprocess.Popen[bytes] | None = None
-        self._lock = threading.Lock()
-
-    def ask(self, request: object) -> Any:
-        """The answer, or None if the process crashed or ran out of time."""
-        with self._lock:
-            try:
-                if self._process is None:
-                    pipe = subprocess.PIPE
-                    self._process = subprocess.Popen(self._command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
-                    atexit.register(self.stop)
-                    self._receive(self._process, 120)  # it has loaded onnx
-                assert self._process.stdin
-                self._process.stdin.write(pickle.dumps(request))
-                self._process.stdin.flush()
-                return self._receive(self._process, self._seconds)
-            except (EOFError, OSError, pickle.UnpicklingError):
-                self.stop()
-                return None
-
-    @staticmethod
-    def _receive(process: subprocess.Popen[bytes], seconds: float) -> Any:
-        assert process.stdout
-        watchdog = threading.Timer(seconds, process.kill)
-        watchdog.daemon = True
-        watchdog.start()
-        try:
-            return pickle.load(process.stdout)
-        finally:
-            watchdog.cancel()
-
-    def stop(self) -> None:
-        if self._process is not None:
-            atexit.unregister(self.stop)
-            with suppress(OSError), self._process:
-                self._process.kill()
-            self._process = None
-
-
-# -P keeps the working directory, which is the user's, off the import path.
-_helper = Helper([sys.executable, "-P", "-m", "onnx_lsp.shapes.native_helper"], limits.NATIVE_SECONDS)
+_worker = Worker("-m", "onnx_lsp.shapes.native_worker")
 _deaths: Counter[str] = Counter()
+
+
+def ask(job: str, *arguments: object, seconds: float | None = None) -> Any:
+    """The result of one of the worker's jobs. None if it crashed or ran out of time."""
+    try:
+        return _worker.call((job, arguments), seconds or limits.NATIVE_SECONDS)
+    except (CrashError, OutOfTimeError):
+        return None
 
 
 def infer(node: Call) -> list[Fact]:
@@ -99,7 +57,7 @@ def infer(node: Call) -> list[Fact]:
     types = {name: protos.type_to_proto(_type_of(fact, sizes)) for name, fact in given.items()}
     data = {name: constant for name, fact in given.items() if (constant := _constant_of(fact))}
     gave_up = _deaths[node.operator] >= _DEATHS_BEFORE_GIVING_UP
-    answer = None if gave_up else _helper.ask((proto, node.version, types, data))
+    answer = None if gave_up else ask("node", proto, node.version, types, data)
     if answer is None:
         _deaths[node.operator] += 1
         node.warn(

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-import onnx
-
+from onnx_lsp import limits
 from onnx_lsp.editing import types
 from onnx_lsp.graph.protos import model_to_proto
-from onnx_lsp.syntax.text import Edit, apply_edits
+from onnx_lsp.shapes import native
+from onnx_lsp.syntax.text import Edit, Span, apply_edits
 from onnx_lsp.transforms import dimensions
 from onnx_lsp.transforms.draft import Draft
 
@@ -25,31 +25,16 @@ def fully_typed(draft: Draft, sizes: Mapping[str, int]) -> str:
 
 
 def _disputed(typed: Draft) -> Iterator[Edit]:
-    """Where onnx's inference parts from the runtimes, as in Resize's rounding, its checker refuses the true size."""
-    model = model_to_proto(typed.tree)
-    for graph in _graphs_in(model.graph):
-        del graph.value_info[:]
-        for result in (result for result in graph.output if result.type.HasField("tensor_type")):
-            result.type.tensor_type.ClearField("shape")
-    try:
-        model = onnx.shape_inference.infer_shapes(model)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):  # then it disputes nothing
-        return
-    theirs = {
-        (value.name, axis): dim.dim_value
-        for graph in _graphs_in(model.graph)
-        for value in (*graph.value_info, *graph.output)
-        for axis, dim in enumerate(value.type.tensor_type.shape.dim)
-        if dim.HasField("dim_value")
-    }
+    """Takes back the shapes that would keep onnx and onnxruntime from loading the model."""
+    model = model_to_proto(typed.tree).SerializeToString()
+    disputed = native.ask("disputed", model, seconds=limits.RUN_SECONDS) or {}
     for site in types.all_sites(typed.tree):
         for role in ("outputs", "values"):
-            for item, axis, size, span in dimensions.written_sizes(site, role):
-                if isinstance(size, int) and theirs.get((site.declarations(role)[item].name, axis), size) != size:
-                    yield Edit(span, "?")
-
-
-def _graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for attribute in (attribute for node in graph.node for attribute in node.attribute if attribute.HasField("g")):
-        yield from _graphs_in(attribute.g)
+            for item, declaration in enumerate(site.declarations(role)):
+                if declaration.name in disputed and (type_ := declaration.type) and not declaration.tensor:
+                    start, axes = site.declaration_start(role, item), disputed[declaration.name]
+                    if axes is None and (role == "values" or site.parent):
+                        yield Edit(Span(start, start + type_.length), f"{type_.element}[]")
+                    else:
+                        spans = (span for axis, span in enumerate(type_.dim_spans) if axes is None or axis in axes)
+                        yield from (Edit(span.shifted(start), "?") for span in spans)

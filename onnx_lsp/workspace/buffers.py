@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.graph.weights import Weights
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.documents import Document, UnreadableError, read_document, text_document
 from onnx_lsp.workspace.formats.kinds import format_of_name, format_of_text
@@ -14,43 +14,61 @@ from onnx_lsp.workspace.origins import Origin
 from onnx_lsp.workspace.stamps import Stamp, stamp_of
 
 
-def viewed_document(path: Path) -> Document:
-    """The same object for as long as the file is unchanged."""
-    return _read(path, stamp_of(path))
+class BinaryFile:
+    """A binary model that is read again whenever it has changed."""
 
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._last: tuple[Stamp, Document | str] | None = None
 
-@lru_cache(maxsize=4)
-def _read(path: Path, _: Stamp) -> Document:
-    return read_document(path)
+    @property
+    def has_changed(self) -> bool:
+        return self._last is not None and self._last[0] != stamp_of(self.path)
 
-
-class Buffer:
-    """Lives as long as its open document."""
-
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
-        self._viewed: tuple[Stamp, Weights | None] | None = None
-
-    def is_plain(self, source: Source) -> bool:
-        """Whether it is ONNX text with its weights in its folder, so that there is nothing to `read`."""
-        return format_of_name(self._path) != "binary" and format_of_text(source.text, self._path) == "text"
-
-    def read(self, source: Source) -> tuple[Source, Weights | None, Origin | None]:
-        """The ONNX text to analyse, its own weights if it has any, and its origin if it is our printing."""
-        if self._path and format_of_name(self._path) == "binary":
-            return source, self._viewed_weights(self._path), None
-        format_ = format_of_text(source.text, self._path)
-        try:
-            document = text_document(source.text, self._path)
-        except UnreadableError as error:
-            return Source(""), None, Origin(Document("", self._path, format=format_, original=source.text), error)
-        return Source(document.text), document.weights, Origin(document)
-
-    def _viewed_weights(self, path: Path) -> Weights | None:
-        stamp = stamp_of(path)
-        if self._viewed is None or self._viewed[0] != stamp:
+    def document(self) -> Document:
+        last, stamp = self._last, stamp_of(self.path)
+        weights = last[1].weights if last and isinstance(last[1], Document) else None
+        if last is None or last[0] != stamp or (weights and weights.is_outdated):
             try:
-                self._viewed = stamp, viewed_document(path).weights
-            except OnnxLspError:  # then the entries that need them are reported
-                self._viewed = stamp, None
-        return self._viewed[1]
+                last = self._last = stamp, read_document(self.path)
+            except OnnxLspError as error:
+                last = self._last = stamp, str(error)
+        if isinstance(last[1], str):
+            raise OnnxLspError(last[1])
+        return last[1]
+
+
+class Reading(NamedTuple):
+    source: Source  # the ONNX text to analyse
+    weights: Weights | None = None  # None for the files in its folder
+    origin: Origin | None = None  # if the source is our printing of the editor's text
+    obstacle: str | None = None  # why the text does not show its file
+
+
+def is_plain(source: Source, path: Path | None) -> bool:
+    """Whether it is ONNX text with its weights in its folder, so that there is nothing to read."""
+    return format_of_name(path) != "binary" and format_of_text(source.text, path) == "text"
+
+
+def read_textual_buffer(source: Source, path: Path | None) -> Reading:
+    try:
+        document = text_document(source.text, path)
+    except UnreadableError as error:
+        unread = Document("", path, format=format_of_text(source.text, path), original=source.text)
+        return Reading(Source(""), origin=Origin(unread, error))
+    return Reading(Source(document.text), document.weights, Origin(document))
+
+
+def read_view(source: Source, file: BinaryFile) -> Reading:
+    """The file's weights go only with the text of the file as it is now."""
+    try:
+        document = file.document()
+    except OnnxLspError as error:
+        return Reading(source, obstacle=str(error))
+    if source.text != document.text and _as_editors_keep(source.text) != _as_editors_keep(document.text):
+        return Reading(source, obstacle=f"{file.path.name} has changed since this text was made of it; open it again")
+    return Reading(source, document.weights)
+
+
+def _as_editors_keep(text: str) -> bytes:
+    return text.replace("\r\n", "\n").rstrip("\n").encode(errors="replace")

@@ -49,7 +49,7 @@ class Difference:
 class Comparison:
     """True if the models are isomorphic. As a string, the verdict and the differences with their places."""
 
-    isomorphic: bool | None  # None if the search ran out of its budget
+    isomorphic: bool | None  # None if weights that would decide it cannot be read, or the search ran out of its budget
     differences: tuple[Difference, ...]
     values: Mapping[str, str] = field(repr=False)  # each value of the main graph that has a counterpart, to its name
     not_compared: tuple[str, ...]  # which weights were left out, and why
@@ -58,7 +58,7 @@ class Comparison:
         return bool(self.isomorphic)
 
     def __str__(self) -> str:
-        lines = [verdict(self.isomorphic, len(self.differences), "the reference")]
+        lines = [verdict(self.isomorphic, len(self.differences), "the reference", self.not_compared)]
         return "\n".join([*lines, *map(str, self.differences), *(f"note: {note}" for note in self.not_compared)])
 
     def to_json(self) -> dict[str, Any]:
@@ -119,7 +119,7 @@ def find(
 def compare_documents(model: Document, reference: Document, settings: Mapping[str, Any], origin: str) -> Comparison:
     layers = overrides(settings, origin)
     ours, theirs = _Text(model), _Text(reference)
-    host = FileHost(model.path.absolute().parent if model.path else None)
+    host = FileHost(model.path)
     around = configuration_of(list(directives(ours.model.tree)), host)
     outcome = compare_models(ours.model, theirs.model, options_of(Configuration.of((*around.layers, *layers)).settings))
     differences = []

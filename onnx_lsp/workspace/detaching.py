@@ -1,46 +1,57 @@
-"""A weights file for a text that was cut from a binary model, whose weights have no file of their own."""
+"""External data for a text that we hand out, and that someone else puts in a file."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.externals import externals_in
-from onnx_lsp.graph.tensors import External, Weights
+from onnx_lsp import limits
+from onnx_lsp.graph.externals import externals_in, readdressed
+from onnx_lsp.graph.weights import FILE_CHECKSUM, External, Weights, WeightsError
 from onnx_lsp.syntax.parser import parse
-from onnx_lsp.syntax.text import apply_edits
-from onnx_lsp.workspace.formats import inline_weights
-from onnx_lsp.workspace.staging import staged
-
-_CHUNK = 16 << 20
-_ALIGNMENT = 64
+from onnx_lsp.workspace.copying import WeightsCopy, offsets_in_data_file
+from onnx_lsp.workspace.weights import INLINE_LOCATION, FolderWeights
+from onnx_lsp.workspace.writing import data_files_for, write_file
 
 
-def weights_file(model: Path) -> Path:
-    return model.with_name(f"{model.name}.data")
+class Detached(NamedTuple):
+    text: str
+    moved: list[External]  # the tensors that `write_weights` must copy before the text is whole
 
 
-def detached(text: str, model: Path) -> tuple[str, dict[External, External]]:
-    """The text as it reads once `write_weights` has run, and where each tensor goes."""
-    moves: dict[External, External] = {}
-    edits, end = {}, 0
-    for external, edit in externals_in(parse(text, kind="model")) if inline_weights.LOCATION in text else ():
-        if external.location == inline_weights.LOCATION:
-            if external not in moves:
-                moves[external] = External(weights_file(model).name, end, external.length)
-                end += external.length + -external.length % _ALIGNMENT
-            span, _ = change = edit(moves[external])
-            edits[span] = change
-    return apply_edits(text, edits.values()), moves
+def detached(text: str, weights: Weights | None, path: Path | None = None, *, thorough: bool = False) -> Detached:
+    """The text with a checksum for each tensor, so that it never reads other weights.
+
+    At `path` it shares the files that it can reach from there, and the other tensors go to a data file of its own.
+    Unless `thorough`, the checksums of very large weights cover samples only.
+    """
+    if weights is None or '"location"' not in text:
+        return Detached(text, [])
+    tree = parse(text)
+    copy = WeightsCopy(weights, [external for external, _ in externals_in(tree)])
+    is_whole = thorough or copy.total <= limits.VERIFIED_BYTES
+    shared = {at for at in copy.locations - {INLINE_LOCATION} if not path or _reaches(path, at)}
+    moved = [external for external in copy.present if path and external.location not in shared]
+    offsets, name = offsets_in_data_file(moved), next(data_files_for(path)).name if path else ""
+
+    def address(external: External) -> External | None:
+        if external in offsets:
+            return External(name, offsets[external], external.length, weights.checksum(external, whole=is_whole))
+        with suppress(WeightsError):  # the text then has the same finding as its origin
+            if external.location in shared and not FILE_CHECKSUM.fullmatch(external.checksum):
+                return external._replace(checksum=weights.checksum(external, whole=is_whole))
+        return None
+
+    return Detached(readdressed(tree, address), moved)
 
 
-def write_weights(moves: dict[External, External], weights: Weights, model: Path) -> None:
-    path = weights_file(model)
-    if path.exists():
-        raise OnnxLspError(f"the weights of {model.name} were not written, since {path.name} is already there")
-    with staged(path, ()) as staging:
-        file = staging.open(path)
-        for old, new in moves.items():
-            file.write(bytes(new.offset - file.tell()))
-            for start in range(0, old.length, _CHUNK):
-                file.write(weights.read(old.location, old.offset + start, min(_CHUNK, old.length - start)))
+def write_weights(moved: list[External], weights: Weights | None, path: Path) -> None:
+    copy = WeightsCopy(weights, moved)
+    write_file(
+        next(data_files_for(path)), lambda file: copy.write_data_file(file, moved, with_checksums=False), replace=False
+    )
+
+
+def _reaches(model: Path, location: str) -> bool:
+    return FolderWeights(model).location_of(model.parent / location) is not None

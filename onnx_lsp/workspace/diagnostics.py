@@ -132,7 +132,7 @@ def unreadable(error: OnnxLspError, path: Path | None) -> Diagnostic:
 
 
 def check_document(document: Document, layers: tuple[Layer, ...]) -> list[Diagnostic]:
-    return _diagnostics(document, FileHost(document.path.absolute().parent if document.path else None, layers))
+    return _diagnostics(document, FileHost(document.path, layers))
 
 
 def _diagnostics(document: Document, host: FileHost) -> list[Diagnostic]:

@@ -14,7 +14,7 @@ import onnx
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.printer import Printable, print_proto
-from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.graph.weights import Weights
 from onnx_lsp.syntax.directives import directives_in
 from onnx_lsp.syntax.tree import TreeKind
 from onnx_lsp.workspace.formats.binary import read_binary
@@ -47,16 +47,15 @@ class Document:
     caveats: tuple[str, ...] = ()  # parts of the computation that only the text's `carry` comments hold
 
     def weights_or_folder(self) -> Weights | None:
-        return self.weights or (FolderWeights(self.path.absolute().parent) if self.path else None)
+        return self.weights or (FolderWeights(self.path) if self.path else None)
 
 
 def read_document(path: Path) -> Document:
     try:
         status = path.stat()
         if format_of_name(path) == "binary" and status.st_size and stat.S_ISREG(status.st_mode):
-            weights = InlineWeights(path)
-            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return _binary_document(data, path, weights)
+            model, weights = read_binary_file(path)
+            return _printed(model, path, weights, "binary")
         if status.st_size > limits.TEXT_BYTES:
             raise UnreadableError(path, f"it is larger than the limit of {limits.TEXT_BYTES >> 20:,} MB for text")
         return decode_document(path.read_bytes(), path)
@@ -64,10 +63,18 @@ def read_document(path: Path) -> Document:
         raise OnnxLspError(f"{path}: {error.strerror}") from None
 
 
+def read_binary_file(path: Path) -> tuple[onnx.ModelProto, InlineWeights]:
+    """Its large tensors stay in the file."""
+    weights = InlineWeights(path)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return _binary_model(data, path, weights), weights
+
+
 def decode_document(data: bytes, path: Path | None) -> Document:
     """The document that a file of that name and content holds."""
     if format_of_name(path) == "binary" or (path is None and data.startswith(b"\x08")):
-        return _binary_document(data, path, InlineWeights(path))
+        weights = InlineWeights(path)
+        return _printed(_binary_model(data, path, weights), path, weights, "binary")
     if host_language(path):  # its encoding is its own language's business
         return Document(data.decode("utf-8", "replace"), path)
     _refuse_pointer(data[:200], path)
@@ -115,15 +122,14 @@ def _refuse_pointer(head: bytes, path: Path | None) -> None:
         raise UnreadableError(path, "this is a Git LFS pointer, not the model itself; fetch it with `git lfs pull`")
 
 
-def _binary_document(data: bytes | mmap.mmap, path: Path | None, weights: InlineWeights) -> Document:
+def _binary_model(data: bytes | mmap.mmap, path: Path | None, weights: InlineWeights) -> onnx.ModelProto:
     if not len(data):
         raise UnreadableError(path, "the file is empty")
     _refuse_pointer(data[:200], path)
     try:
-        model = read_binary(data, weights)
+        return read_binary(data, weights)
     except ValueError as error:
         raise UnreadableError(path, str(error)) from None
-    return _printed(model, path, weights, "binary")
 
 
 def _printed(

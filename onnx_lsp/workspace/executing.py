@@ -9,11 +9,11 @@ from typing import Any
 
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.execution.process import Monitor
 from onnx_lsp.execution.programs import main_graph
 from onnx_lsp.execution.pytorch import exports
 from onnx_lsp.execution.runs import Run, run_model
 from onnx_lsp.execution.sample_files import read_sample
+from onnx_lsp.processes import Monitor
 from onnx_lsp.rules.catalog import catalog
 from onnx_lsp.rules.evidence import LastRun, is_module
 from onnx_lsp.rules.finding import Finding
@@ -54,18 +54,20 @@ def arguments(settings: Mapping[str, Any], origin: str) -> tuple[Layer, ...]:
     return tuple(layer._replace(wins=True) for layer in overrides(settings, origin))
 
 
-def _first_error(snapshot: Snapshot) -> Finding | None:
+def first_error(snapshot: Snapshot) -> Finding | None:
     rules = catalog().rules
     errors = (f for f in snapshot.findings if f.severity == rules[f.code].severity == "error")
     return next((finding for finding in errors if finding.code not in _NO_OBSTACLE), None)
 
 
-def require_runnable(snapshot: Snapshot, path: Path | None) -> None:
+def require_runnable(snapshot: Snapshot, path: Path | None, *, force: bool, how_to_force: str) -> None:
     require_readable(snapshot, path)
-    main_graph(snapshot.tree, str(path or "the text"))
-    if error := _first_error(snapshot):
-        line = snapshot.context.line(error.span.start)
-        raise OnnxLspError(f"{path or 'the text'} cannot run, for an error on line {line}: {error.message}")
+    graph = main_graph(snapshot.tree, str(path or "the text"))
+    if force and (lacking := [name for name in graph.captures if name not in graph.producers]):
+        raise OnnxLspError(f"{path or 'the text'} cannot run even by force: nothing computes `{lacking[0]}`")
+    if not force and (error := first_error(snapshot)):
+        cause = f"for an error on line {snapshot.context.line(error.span.start)}: {error.message}"
+        raise OnnxLspError(f"{path or 'the text'} cannot run, {cause}; to try all the same, use {how_to_force}")
 
 
 def run_snapshot(snapshot: Snapshot, monitor: Monitor, *, sample: Any = None, **options: Any) -> Run:
@@ -99,7 +101,7 @@ def with_reference_checked(snapshot: Snapshot) -> Snapshot:
         snapshot = with_findings(snapshot, LastRun(snapshot.source, {}, (failure,)))
         return replace(snapshot, findings=[f for f in snapshot.findings if f.code != "reference-not-exported"])
     is_missing = any(finding.code in ("bad-reference", "reference-not-exported") for finding in snapshot.findings)
-    if snapshot.settings.compare != "numbers" or is_missing or _first_error(snapshot):
+    if snapshot.settings.compare != "numbers" or is_missing or first_error(snapshot):
         return snapshot
     try:
         findings = tuple(run_snapshot(snapshot, Monitor()).findings)

@@ -18,10 +18,11 @@ from onnx_lsp.extraction.standalone import Standalone, write_model
 from onnx_lsp.graph.externals import externals_in
 from onnx_lsp.rules.sizes import unknown_dimensions
 from onnx_lsp.shapes.inference import infer
+from onnx_lsp.workspace.detaching import detached
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.workspace.host import analyze_document, overrides, require_readable
 from onnx_lsp.workspace.models import model_of
-from onnx_lsp.workspace.saving import save_document
+from onnx_lsp.workspace.saving import Saved, save_document, warnings_of
 
 if TYPE_CHECKING:
     import onnx
@@ -64,7 +65,7 @@ class Extracted:
     @property
     def text(self) -> str:
         """As it would read in the folder of the whole model."""
-        return self.text_in(self._whole.host.folder)
+        return detached(self.text_in(self._whole.host.folder), self._whole.inference.environment.weights).text
 
     def text_in(self, folder: Path | None) -> str:
         newline = self._whole.source.newline
@@ -79,10 +80,12 @@ class Extracted:
 
         It never writes over the whole model or its weights.
         """
-        target = Path(path)
+        return warnings_of(self.saved_as(Path(path)))
+
+    def saved_as(self, target: Path) -> Saved:
         locations = {external.location for external, _ in externals_in(self._whole.tree)}
         inputs = [self._path.parent / location for location in locations] if self._path else []
-        return save_document(self._document(target.absolute().parent), target, inputs=inputs).warnings
+        return save_document(self._document(target.absolute().parent), target, inputs=inputs)
 
     def _document(self, folder: Path | None) -> Document:
         return Document(self.text_in(folder), self._path, self._whole.inference.environment.weights, "model")

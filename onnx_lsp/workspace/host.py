@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.tensors import Weights
+from onnx_lsp.graph.weights import Weights
 from onnx_lsp.rules.context import OtherModel
 from onnx_lsp.rules.evidence import LastRun, Misfit, NotExportedError, SampleFit, is_module
 from onnx_lsp.rules.settings import Layer, read_layer
@@ -18,7 +18,6 @@ from onnx_lsp.syntax.text import Source
 from onnx_lsp.syntax.tree import Graph
 from onnx_lsp.workspace.config import file_layers
 from onnx_lsp.workspace.documents import Document, read_document, text_document
-from onnx_lsp.workspace.formats.inline_weights import InlineWeights
 from onnx_lsp.workspace.models import require_no_syntax_errors
 from onnx_lsp.workspace.stamps import Stamps, stamp_of
 from onnx_lsp.workspace.weights import FolderWeights
@@ -34,17 +33,19 @@ class FileHost:
 
     def __init__(
         self,
-        folder: Path | None,
+        path: Path | None,
         overrides: tuple[Layer, ...] = (),
         weights: Weights | None = None,
         open_text: OpenText = lambda _: None,
     ) -> None:
         """`overrides` come from the editor or the command line. `open_text` gives a file's unsaved text."""
-        self.folder = folder
+        self.path = path
+        self.folder = path.absolute().parent if path else None
+        self.obstacle: str | None = None  # why the text cannot stand for its file just now
         self.overrides = overrides
         self.pinned: Mapping[str, Any] = {}  # settings for a read-only text, which can hold no directive
         self._own_weights = weights
-        self._folder_weights = FolderWeights(folder) if folder else None
+        self._folder_weights = FolderWeights(path) if path else None
         self._open_text = open_text
         self._stamps = Stamps()
         self._libraries: dict[Path, tuple[object, tuple[Graph, ...]]] = {}
@@ -54,17 +55,14 @@ class FileHost:
 
     def with_layer(self, layer: Layer) -> FileHost:
         """For a job of its own, which may run beside this host's analysis."""
-        host = FileHost(self.folder, (*self.overrides, layer), self._own_weights, self._open_text)
-        host.pinned = self.pinned
+        host = FileHost(self.path, (*self.overrides, layer), self._own_weights, self._open_text)
+        host.pinned, host.obstacle = self.pinned, self.obstacle
         return host
 
     @property
     def weights(self) -> Weights | None:
-        if self._folder_weights and self._folder_weights.stamps.changed:
-            self._folder_weights = FolderWeights(self._folder_weights.folder)
-        own, files = self._own_weights, self._folder_weights
-        if isinstance(own, InlineWeights) and own.beside and files and own.beside is not files:
-            self._own_weights = own.with_beside(files) if own.beside.folder == files.folder else own
+        if self._folder_weights and self._folder_weights.is_outdated:
+            self._folder_weights = FolderWeights(self._folder_weights.model)
         return self._own_weights or self._folder_weights
 
     def use_weights(self, weights: Weights | None) -> None:
@@ -74,8 +72,9 @@ class FileHost:
     @property
     def is_outdated(self) -> bool:
         """Whether a file that the last analysis used has changed on disk."""
-        weights = (self._folder_weights, self._model and self._model[1].inference.environment.weights)
-        return self._stamps.changed or any(isinstance(w, FolderWeights) and w.stamps.changed for w in weights)
+        reference = self._model[1].inference.environment.weights if self._model else None
+        weights = (self._own_weights or self._folder_weights, reference)
+        return self._stamps.changed or any(each and each.is_outdated for each in weights)
 
     def uses(self, path: Path) -> bool:
         return path in self._stamps
@@ -87,6 +86,7 @@ class FileHost:
     def _version(self, path: Path) -> tuple[Path, object, str | None]:
         if not path.is_absolute():
             raise OnnxLspError(f"`{path}` is a relative path, and this text has no folder; save it first")
+        self._stamps.note(path)  # a link may come to lead elsewhere
         path = path.resolve()
         return path, self._stamps.note(path), self._open_text(path)
 
@@ -136,7 +136,7 @@ class FileHost:
         version = self._version(path)
         before = self._model[1] if self._model and self._model[1].path == path else None
         weights = before.inference.environment.weights if before else None
-        if isinstance(weights, FolderWeights) and weights.stamps.changed:
+        if weights and weights.is_outdated:
             self._model = None
         if self._model is None or self._model[0] != version:
             self._model = None
@@ -145,13 +145,15 @@ class FileHost:
             document = read_document(path) if version[2] is None else text_document(version[2], path)
             tree = parse(document.text, before.inference.tree if before else None, document.kind)
             require_no_syntax_errors(tree, path)
-            inference = infer(tree, Environment(weights=document.weights or FolderWeights(path.parent)))
+            inference = infer(tree, Environment(weights=document.weights_or_folder()))
             self._model = version, OtherModel(path, Source(document.text), inference)
         return self._model[1]
 
 
 def require_readable(snapshot: Snapshot, path: Path | None) -> None:
     """For jobs that need the whole model."""
+    if obstacle := snapshot.host.obstacle:
+        raise OnnxLspError(obstacle)
     if not snapshot.tree.graphs and snapshot.findings:
         raise OnnxLspError(f"{path or 'the text'}: {snapshot.findings[0].message}")
     require_no_syntax_errors(snapshot.tree, path)
@@ -168,5 +170,4 @@ def overrides(values: Mapping[str, Any], origin: str) -> tuple[Layer, ...]:
 
 def analyze_document(document: Document, layers: tuple[Layer, ...] = ()) -> Snapshot:
     """A complete analysis. Text with no path has no weights or settings files beside it."""
-    folder = document.path.absolute().parent if document.path else None
-    return analyze(Source(document.text), FileHost(folder, layers, document.weights), kind=document.kind)
+    return analyze(Source(document.text), FileHost(document.path, layers, document.weights), kind=document.kind)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import onnx
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph import tensor_data
+from onnx_lsp.graph.externals import readdressed
 from onnx_lsp.graph.literal_sites import literals_in
 from onnx_lsp.graph.restoring import restored
-from onnx_lsp.graph.tensors import External, Weights, WeightsError
+from onnx_lsp.graph.weights import FILE_CHECKSUM, External
 from onnx_lsp.syntax.literals import first_bad_value
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import Source
@@ -51,13 +54,17 @@ def model_of(document: Document, *, load_weights: bool = False) -> onnx.ModelPro
     if load_weights:
         weights = document.weights_or_folder()
         for tensor in tensor_data.tensors_in(model):
-            if external := tensor_data.extent_of(tensor):
-                load(tensor, external, weights)
+            if tensor_data.extent_of(tensor):
+                tensor_data.load(tensor, weights)
     return model
 
 
-def load(tensor: onnx.TensorProto, external: External, weights: Weights | None) -> None:
-    if weights is None:
-        raise WeightsError(f"there is no folder to read `{external.location}` from")
-    tensor.raw_data = weights.read(*external)
-    tensor_data.clear_external(tensor)
+def without_file_checksums(document: Document) -> Document:
+    """For `--force`. A checksum that another tool left stale cannot be deleted from a binary model by hand."""
+    if "checksum" not in document.text:
+        return document
+
+    def address(external: External) -> External | None:
+        return external._replace(checksum="") if FILE_CHECKSUM.fullmatch(external.checksum) else None
+
+    return replace(document, text=readdressed(parse(document.text, kind=document.kind), address))

@@ -12,16 +12,17 @@ from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.execution import nesting
 from onnx_lsp.execution.findings import value_span
-from onnx_lsp.execution.process import Monitor
 from onnx_lsp.execution.runs import Run
 from onnx_lsp.execution.sample_files import read_sample, write_sample
+from onnx_lsp.processes import Monitor
 from onnx_lsp.rules.evidence import LastRun, Summary
 from onnx_lsp.workspace import executing
 from onnx_lsp.workspace.diagnostics import Diagnostic, diagnostics_of
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.workspace.host import analyze_document
+from onnx_lsp.workspace.models import without_file_checksums
 from onnx_lsp.workspace.origins import Origin
-from onnx_lsp.workspace.staging import staged
+from onnx_lsp.workspace.writing import write_file
 
 _REPORTED = ("run-failure", "not-finite", "numeric-difference", "inner-difference", "module-signature")
 
@@ -84,11 +85,12 @@ def sizes_of(run: Run, snapshot: Snapshot) -> dict[str, int]:
 
 
 def run_document(
-    document: Document, settings: Mapping[str, Any], origin: str, monitor: Monitor, **options: Any
+    document: Document, settings: Mapping[str, Any], origin: str, monitor: Monitor, *, force: bool, **options: Any
 ) -> tuple[Run, Snapshot, list[Diagnostic]]:
     """A failure at a node is among the diagnostics; any other is raised."""
     snapshot = analyze_document(document, executing.arguments({**settings, "compare": "numbers"}, origin))
-    executing.require_runnable(snapshot, document.path)
+    how = "`force=True`" if origin == "the call" else "--force"
+    executing.require_runnable(snapshot, document.path, force=force, how_to_force=how)
     if unknown := next((f for f in snapshot.findings if f.code == "unknown-dimension" and settings.get("dims")), None):
         raise OnnxLspError(unknown.message)
     if executing.needs_export(snapshot):
@@ -114,20 +116,21 @@ def run(
     seed: int = 0,
     runtime: str | None = None,
     timeout: float | None = None,
+    force: bool = False,
 ) -> RunResult:
     """Runs a model in another process. With a `reference`, also finds where their numbers part.
 
     `sample` is a file, or arrays nested as the model's caller would nest them. With none, a seeded one is made. A
-    model that fails raises OnnxLspError, which names the line.
+    model that fails raises OnnxLspError, which names the line. One with errors is tried only with `force`.
     """
     settings = {"dims": dims, "reference": reference and os.fspath(reference), "rtol": rtol, "atol": atol}
     if sample is not None:
         is_file = isinstance(sample, str | os.PathLike)
         settings["sample"], sample = (os.fspath(sample), None) if is_file else ("", sample)
-    document = as_document(model)
+    document = without_file_checksums(as_document(model)) if force else as_document(model)
     options = {"sample": sample, "seed": seed, "runtime": runtime, "keep_outputs": True}
     done, snapshot, diagnostics = run_document(
-        document, settings | {"timeout": timeout}, "the call", Monitor(), **options
+        document, settings | {"timeout": timeout}, "the call", Monitor(), force=force, **options
     )
     if done.failure:
         raise failure_of(done, diagnostics)
@@ -142,8 +145,7 @@ def run(
 def save_sample(sample: Any, path: str | os.PathLike[str]) -> None:
     """Writes a nested sample as `.json` or `.npz`, with its structure."""
     target = Path(path)
-    with staged(target) as staging:
-        write_sample(sample, staging.open(target), target.suffix.lower())
+    write_file(target, lambda file: write_sample(sample, file, target.suffix.lower()))
 
 
 def load_sample(path: str | os.PathLike[str]) -> Any:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
-Stamp = tuple[int, int, int] | None  # None for a file that is not there
+Stamp = tuple[int, int, int, int] | None  # None for a file that is not there
 
 
 def stamp_of(path: Path) -> Stamp:
     try:
-        status = path.stat()
+        return stamp_of_status(path.stat())
     except (OSError, ValueError):
         return None
-    return status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def stamp_of_status(status: os.stat_result) -> Stamp:
+    """`cp -p` keeps the time of modification, so the time of change counts too. Windows has none."""
+    return status.st_mtime_ns, status.st_size, status.st_ino, status.st_ctime_ns if os.name == "posix" else 0
 
 
 class Stamps:

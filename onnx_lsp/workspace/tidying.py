@@ -15,8 +15,9 @@ from onnx_lsp.syntax import literals
 from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
 from onnx_lsp.syntax.tree import Tree
 from onnx_lsp.workspace.documents import Document
-from onnx_lsp.workspace.formats.inline_weights import LOCATION, InlineWeights
+from onnx_lsp.workspace.formats.inline_weights import InlineWeights
 from onnx_lsp.workspace.models import tree_of
+from onnx_lsp.workspace.weights import INLINE_LOCATION
 
 # A comment that holds only while the literal before it is unchanged.
 _CARRIES = re.compile(r'[^\n]*?onnx-lsp: carry [^\n]*?"\$(?:sparse|shown)"')
@@ -34,7 +35,9 @@ def tidied(document: Document) -> Document:
 
 
 def _large_literals(tree: Tree, weights: InlineWeights) -> Iterator[Edit]:
-    if LOCATION in tree.text:  # entries copied from the view of a binary model must not come to mean these weights
+    if (
+        INLINE_LOCATION in tree.text
+    ):  # entries copied from the view of a binary model must not come to mean these weights
         return
     has_carried = "onnx-lsp: carry" in tree.text
     for start, tensor in literals_in(tree):

@@ -2,63 +2,103 @@
 
 from __future__ import annotations
 
+import os
 import stat
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from onnx_lsp.graph.tensors import WeightsError
-from onnx_lsp.workspace.stamps import Stamps
+from onnx_lsp.graph.weights import External, Weights, WeightsError
+from onnx_lsp.workspace.stamps import Stamp, stamp_of, stamp_of_status
+
+INLINE_LOCATION = "(inline)"  # what the view of a binary model calls the weights inside that file
 
 
-class FolderWeights:
-    """Never opens a file outside the folder."""
+def blobs_of(path: Path) -> Path | None:
+    """The `blobs` folder that a file is a link into, as every file of a model is in the Hugging Face cache."""
+    folder = Path(os.path.realpath(path)).parent
+    return folder if folder.name == "blobs" and folder != Path(os.path.realpath(path.parent)) else None
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.stamps = Stamps()
-        self._sizes: dict[str, int | str] = {}
+
+def read_range(path: Path, offset: int, length: int, stamp: Stamp, name: str) -> bytes:
+    """Bytes of a file that is still as it was when `stamp` was taken."""
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            data, status = file.read(length), os.fstat(file.fileno())
+    except OSError as error:
+        raise WeightsError(f"`{name}` cannot be read: {error.strerror}") from None
+    if stamp_of_status(status) != stamp:
+        raise WeightsError(f"`{name}` has changed since the model was opened; open it again")
+    if len(data) < length:
+        raise WeightsError(f"`{name}` is too short")
+    return data
+
+
+class FolderWeights(Weights):
+    """Opens no file outside the model's folder, except for links into the model's own `blobs`."""
+
+    def __init__(self, model: Path) -> None:
+        super().__init__()
+        self.model = model.absolute()
+        self._stamps: dict[str, Stamp] = {}
+        self._files: dict[str, tuple[Path, int] | str] = {}  # with its size, or why it cannot be read
 
     def path(self, location: str) -> Path:
+        """With all links followed."""
         if PurePosixPath(location).is_absolute() or PureWindowsPath(location).anchor:
             raise WeightsError(f"`{location}` is an absolute path; external data must lie in the model's folder")
         try:
-            path = (self.folder / location).resolve()
-            inside = path.is_relative_to(self.folder.resolve())
+            folder, named = self.model.parent.resolve(), self.model.parent / location
+            path = named.resolve()
+            is_blob = named.parent.resolve().is_relative_to(folder) and path.parent == blobs_of(self.model)
         except (OSError, ValueError, RuntimeError):
             raise WeightsError(f"`{location}` is not a usable path") from None
-        if not inside:
+        if not (path.is_relative_to(folder) or is_blob):
             raise WeightsError(f"`{location}` leads out of the model's folder, so it is not read")
         return path
 
     def size(self, location: str) -> int:
-        if location not in self._sizes:
-            self._sizes[location] = self._measure(location)
-        size = self._sizes[location]
-        if isinstance(size, str):
-            raise WeightsError(size)
-        return size
+        return self._file(location)[1]
 
-    def _measure(self, location: str) -> int | str:
+    def read_unchecked(self, location: str, offset: int, length: int) -> bytes:
+        return read_range(self._file(location)[0], offset, length, self._stamps[location], location)
+
+    def file_of(self, external: External) -> tuple[Path, int] | None:
+        known = self._files.get(external.location)
+        if not isinstance(known, tuple):
+            self.path(external.location)
+        return self.model.parent / external.location, external.offset
+
+    def location_of(self, file: Path) -> str | None:
+        try:
+            location = (file.parent.resolve() / file.name).relative_to(self.model.parent.resolve()).as_posix()
+            self.path(location)
+        except (ValueError, WeightsError):
+            return None
+        return location
+
+    @property
+    def is_outdated(self) -> bool:
+        return any(stamp_of(self.model.parent / at) != stamp for at, stamp in list(self._stamps.items()))
+
+    def _file(self, location: str) -> tuple[Path, int]:
+        if location not in self._files:
+            self._files[location] = self._look_up(location)
+        file = self._files[location]
+        if isinstance(file, str):
+            raise WeightsError(file)
+        return file
+
+    def _look_up(self, location: str) -> tuple[Path, int] | str:
         try:
             path = self.path(location)
-            self.stamps.note(path)
+            self._stamps[location] = stamp_of(path)
             status = path.stat()
         except WeightsError as error:
             return str(error)
         except FileNotFoundError:
+            if location == INLINE_LOCATION:
+                return "this text was copied from the view of a binary model, and lacks its weights; convert that file"
             return f"the weights file `{location}` is not in the model's folder"
         except OSError as error:
             return f"`{location}` cannot be read: {error.strerror}"
-        return status.st_size if stat.S_ISREG(status.st_mode) else f"`{location}` is not a regular file"
-
-    def read(self, location: str, offset: int, length: int) -> bytes:
-        if offset + length > self.size(location):
-            raise WeightsError(f"`{location}` is too short")
-        try:
-            with self.path(location).open("rb") as file:
-                file.seek(offset)
-                data = file.read(length)
-        except OSError as error:
-            raise WeightsError(f"`{location}` cannot be read: {error.strerror}") from None
-        if len(data) < length:
-            raise WeightsError(f"`{location}` is too short")
-        return data
+        return (path, status.st_size) if stat.S_ISREG(status.st_mode) else f"`{location}` is not a regular file"

@@ -113,11 +113,13 @@ def test_an_operator_with_no_rule_is_inferred_by_onnx(no_rule_for_transpose):
 def test_a_crash_or_hang_in_native_code_costs_one_finding(no_rule_for_transpose, monkeypatch, misbehaviour):
     script = f"""
 import os, time, onnx
-from onnx_lsp.shapes import native_helper
+from onnx_lsp import processes
+from onnx_lsp.shapes import native_worker
 onnx.shape_inference.infer_node_outputs = lambda *_: {misbehaviour}
-native_helper.main()
+processes.serve(native_worker.work)
 """
-    monkeypatch.setattr(native, "_helper", native.Helper([sys.executable, "-c", script], seconds=1))
+    monkeypatch.setattr(native, "_worker", native.Worker("-c", script))
+    monkeypatch.setattr(limits, "NATIVE_SECONDS", 1)
     assert [f.code for f in analysis(TRANSPOSE).findings] == ["not-checked", "undefined-name"]
 
 

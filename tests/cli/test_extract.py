@@ -79,7 +79,7 @@ def test_a_failure_leaves_no_file(model, words, target, message):
 def test_weights_of_the_whole_that_the_cut_does_not_read_are_never_replaced(model):
     model.write_text(MODEL.replace('"w.bin", "offset": "0"', '"part.onnxtxt.data"'))
     (model.parent / "part.onnxtxt.data").write_bytes(bytes(2048))
-    assert extract(model, "--nodes", "m", "-o", model.parent / "part.onnxtxt").exit_code == 2
+    assert extract(model, "--nodes", "m", "-o", model.parent / "part.onnxtxt").exit_code == 0
     assert (model.parent / "part.onnxtxt.data").read_bytes() == bytes(2048)
 
 

@@ -176,10 +176,12 @@ def test_missing_weights_are_not_compared_and_ignored_ones_are_not_read(tmp_path
     path.write_text(model("y = Add (x, w)", values='float[4] w = ["location": "w.bin"]'))
     inline = model("y = Add (x, w)", values="float[4] w = {1, 2, 3, 4}")
     result = onnx_lsp.compare(path, inline)
-    assert result.isomorphic and "1 tensor were not compared: the weights file `w.bin`" in result.not_compared[0]
+    assert (
+        result.isomorphic is None and "1 tensor were not compared: the weights file `w.bin`" in result.not_compared[0]
+    )
     (tmp_path / "w.bin").write_bytes(bytes(16))
     only_difference(path, inline)
-    monkeypatch.setattr(FolderWeights, "read", lambda *_: pytest.fail("weights were read"))
+    monkeypatch.setattr(FolderWeights, "read_unchecked", lambda *_: pytest.fail("weights were read"))
     assert_same(path, inline, ignore_weights=True)
 
 

@@ -62,7 +62,7 @@ def test_scattered_edits_are_as_many_differences_and_each_fix_removes_one(seed):
     aligned = aligned_reference(found, Source(text))
     assert outcome(aligned, reference).isomorphic
     onnx.checker.check_model(onnx.parser.parse_model(aligned), full_check=True)
-    fixed = apply_edits(text, adoption(found, Source(text), found.differences[0], shares_weights=False))
+    fixed = apply_edits(text, adoption(found, Source(text), found.differences[0]))
     assert len(outcome(fixed, reference).differences) == len(edits) - 1
 
 

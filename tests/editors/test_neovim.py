@@ -158,7 +158,38 @@ def test_a_damaged_binary_model_gives_a_message(nvim, tmp_path):
     nvim("""
         vim.cmd.edit("cut.onnx")
         wait_for_message("truncated")
-        equal({ text(), vim.bo.modifiable }, { "", false })
+        wait_for_errors({ "1 unreadable-file" })
+        assert(text():find("^# .*truncated") and not vim.bo.modifiable)
+    """)
+
+
+def test_an_open_binary_model_follows_its_file(nvim, tmp_path):
+    models.write_binary(tmp_path / "later.onnx", "Tanh")
+    nvim("""
+        open("binary.onnx")
+        vim.fn.writefile({ "version https://git-lfs.github.com/spec/v1" }, "binary.onnx")
+        wait_for_text("git lfs pull")
+        vim.uv.fs_copyfile("later.onnx", "binary.onnx")
+        wait_for_text("Tanh")
+        wait_for_errors({})
+    """)
+
+
+def test_an_edit_for_an_earlier_text_is_not_applied(nvim, tmp_path):
+    nodes = "".join(f"  v{n + 1} = Unsqueeze <axes = [0]> (v0)\n" for n in range(3000))
+    header = '<ir_version: 7, opset_import: ["" : 11]>'
+    (tmp_path / "long.onnxtxt").write_text(f"{header}\ng (float[4] v0) => (float[1,4] v3000) {{\n{nodes}}}\n")
+    nvim("""
+        open("long.onnxtxt")
+        for _, unheard_milliseconds in ipairs({ 0, 6000 }) do
+          vim.cmd("OnnxOpset 13")
+          vim.uv.sleep(unheard_milliseconds) -- the edit is then on its way before the key is
+          vim.fn.append(0, "# typed")
+          local typed = text()
+          wait_for_message("changed meanwhile")
+          equal(text(), typed)
+          table.remove(messages)
+        end
     """)
 
 

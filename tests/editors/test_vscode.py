@@ -155,6 +155,38 @@ def test_a_binary_model_opens_as_text(window):
     assert (onnx.numpy_helper.to_array(weight) == models.WEIGHT).all()
 
 
+def test_a_binary_model_that_cannot_be_read_shows_the_cause(window):
+    path = window.folder / "pointer.onnx"
+    path.write_text("version https://git-lfs.github.com/spec/v1\n")
+    window.open("pointer.onnx")
+    expect(window.text).to_contain_text(re.compile(r"LFS\spointer"))
+    models.write_binary(path)
+    expect(window.text).to_contain_text("float[batch,48] = Relu")
+    path.write_bytes(path.read_bytes()[:5000])
+    expect(window.text).to_contain_text("truncated")
+    expect(window.errors).not_to_have_count(0)
+
+
+def test_save_as_writes_the_format_of_the_name(window):
+    models.write_binary(window.folder / "named.onnx")
+    window.open("named.onnxtxt", models.MODEL)
+    window.command("ONNX: Save as .onnx…")
+    expect(window.input_box("Save as")).to_have_value(re.compile(r"named_2\.onnx$"))
+    window.keyboard.press("Escape")
+    window.command("File: Save As...")
+    window.choose_file("Save as", "other.onnx")
+    expect(window.find(".tab.active")).to_contain_text("other.onnx")
+    assert models.operators_of(window.folder / "other.onnx") == ["MatMul", "Relu", "Softmax"]
+
+    window.command("File: New Untitled Text File")
+    expect(window.find(".tab.active")).to_contain_text("Untitled")
+    window.keyboard.insert_text('<ir_version: 10, opset_import: ["" : 21]> g (float x) => (float y) { y = Neg (x) }')
+    window.keyboard.press("Control+s")
+    window.choose_file("Save As", "fresh.onnx")
+    expect(window.notifications).to_contain_text(["Saved fresh.onnx"])
+    assert models.operators_of(window.folder / "fresh.onnx") == ["Neg"]
+
+
 def test_the_graph_view_and_the_cursor_follow_each_other(window):
     markup = "<img src=x onerror=f()>"
     window.open("drawn.onnxtxt", models.MODEL.replace("active", f'"{markup}"'))

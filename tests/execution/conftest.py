@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
-from onnx_lsp.execution import process, worker
+from onnx_lsp import processes
+from onnx_lsp.execution import worker
 
 
 @pytest.fixture
@@ -17,7 +18,7 @@ def in_process(monkeypatch):
         with np.errstate():
             return worker.work(pickle.loads(pickle.dumps(request)), on_note)
 
-    monkeypatch.setattr(process, "call", call)
+    monkeypatch.setattr(processes, "call", call)
 
 
 @pytest.fixture(scope="session")

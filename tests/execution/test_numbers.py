@@ -4,8 +4,8 @@ import pytest
 
 import onnx_lsp
 from onnx_lsp.execution import stages, worker
-from onnx_lsp.execution.process import Monitor
 from onnx_lsp.execution.statistics import Tolerance, gap_between, summary_of
+from onnx_lsp.processes import Monitor
 from onnx_lsp.rules.catalog import catalog
 from onnx_lsp.workspace.executing import run_snapshot
 from tests import random_models

@@ -13,7 +13,7 @@ import onnxruntime
 import pytest
 
 import onnx_lsp
-from onnx_lsp.execution import process
+from onnx_lsp import processes
 from onnx_lsp.execution.feeding import inputs_of
 from onnx_lsp.execution.pytorch.signature import Argument, Signature, misfits
 from onnx_lsp.rules.catalog import catalog
@@ -57,13 +57,13 @@ def folder(torch, cache, tmp_path_factory):
 
 @pytest.fixture
 def no_export(folder, monkeypatch):
-    call = process.call
+    call = processes.call
 
     def guarded(module, *rest):
         assert "pytorch" not in module
         return call(module, *rest)
 
-    monkeypatch.setattr(process, "call", guarded)
+    monkeypatch.setattr(processes, "call", guarded)
 
 
 def test_its_own_export_matches_the_module(folder, no_export):

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 import onnx_lsp
-from onnx_lsp import OnnxLspError
-from onnx_lsp.execution import process, stages
+from onnx_lsp import OnnxLspError, processes
+from onnx_lsp.execution import stages
 from onnx_lsp.workspace.executing import run_snapshot
 from tests import random_models
 from tests.support import HEADER, analysis
@@ -151,7 +151,7 @@ def test_a_failure_in_a_function_stands_there(in_process):
         <domain: "lib", opset_import: ["" : 21]>
         F (a, b) => (c) { c = Reshape (a, b) }
     """)
-    failure = run_snapshot(snapshot, process.Monitor(), sample={"x": [1, 2, 3], "s": [2]}).failure
+    failure = run_snapshot(snapshot, processes.Monitor(), sample={"x": [1, 2, 3], "s": [2]}).failure
     assert failure.message.startswith("Reshape failed on onnxruntime: The input tensor cannot be reshaped")
     assert [span.of(snapshot.text) for span in (failure.span, failure.related[0].span)] == ["Reshape", "lib.F"]
 
@@ -179,8 +179,8 @@ def workers():
 
 def test_cancelling_ends_the_process():
     reports = []
-    monitor = process.Monitor(lambda *report: reports.append(report), lambda: len(reports) == 2)
-    with pytest.raises(process.StoppedError):
+    monitor = processes.Monitor(lambda *report: reports.append(report), lambda: len(reports) == 2)
+    with pytest.raises(processes.StoppedError):
         run_snapshot(analysis(ENDLESS), monitor)
     assert (reports, workers()) == ([("Node 1 of 2", 0), ("Node 2 of 2", 50)], [])
 
@@ -191,7 +191,7 @@ def test_a_crash_costs_one_finding():
             workers()[0].kill()
 
     snapshot = analysis(ENDLESS)
-    failure = run_snapshot(snapshot, process.Monitor(kill_at_the_loop)).failure
+    failure = run_snapshot(snapshot, processes.Monitor(kill_at_the_loop)).failure
     assert failure.span.of(snapshot.text) == "Loop"
     assert "its process died" in failure.message
 

@@ -76,13 +76,18 @@ def test_no_fix_where_the_references_text_would_mean_something_else(findings):
     assert not finding.fixes
 
 
-def test_no_fix_points_at_weights_inside_a_binary_reference(tmp_path):
+@pytest.mark.parametrize("folder", [".", ".."])
+def test_a_fix_points_at_weights_inside_a_binary_reference_only_within_reach(tmp_path, folder):
+    (own := tmp_path / "own").mkdir()
     reference = onnx.parser.parse_model(model("y = MatMul (x, w)"))
-    reference.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((4, 1024), np.float32), "w"))
-    onnx.save(reference, tmp_path / "r.onnx")
-    text = '# onnx-lsp: reference = "r.onnx"\n' + model("y = Relu (x)")
-    (finding,) = [f for f in analysis(text, tmp_path / "m.onnxtxt").findings if f.code == "reference-mismatch"]
-    assert not finding.fixes
+    reference.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((4, 2048), np.float32), "w"))
+    onnx.save(reference, own / folder / "r.onnx")
+    text = f'# onnx-lsp: reference = "{folder}/r.onnx"\n' + model("y = Relu (x)")
+    (finding,) = [f for f in analysis(text, own / "m.onnxtxt").findings if f.code == "reference-mismatch"]
+    assert len(finding.fixes) == (folder == ".")
+    for fix in finding.fixes:
+        fixed = analysis(apply_edits(text, fix.edits), own / "m.onnxtxt")
+        assert not {"reference-mismatch", "external-data", "not-compared"} & {f.code for f in fixed.findings}
 
 
 def test_a_syntax_error_hides_no_other_difference_and_adds_none(findings):

@@ -1,5 +1,7 @@
+import onnx
 from lsprotocol import types as lsp
 
+from onnx_lsp.workspace.documents import read_document
 from tests import edits
 
 MODEL = 'g (float[N,M] x, float["N + 1"] z, float[4,2] w) => (float[N,2] y) { y = MatMul (x, w) }\n'
@@ -41,7 +43,8 @@ async def test_a_bad_size_is_refused(editor):
 
 
 async def test_a_view_of_a_binary_model_keeps_the_setting(editor):
-    uri = editor.open("view:/models/a.onnx", MODEL)
+    onnx.save(onnx.parser.parse_model(MODEL), path := editor.root / "a.onnx")
+    uri = editor.open(path.as_uri().replace("file://", "view:"), read_document(path).text)
     await command(editor, "bindDimensions", uri=uri, dims={"M": 5})
     await editor.diagnostics(uri, lambda found: any(d.code == "shape-mismatch" for d in found))
     assert await dimensions(editor, uri) == [("N", None, []), ("M", 5, ["M == 4"])]

@@ -6,7 +6,7 @@ from onnx import helper, numpy_helper
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.workspace import saving
 from onnx_lsp.workspace.documents import Document, as_document, read_document
-from onnx_lsp.workspace.saving import save_document
+from onnx_lsp.workspace.saving import save_document, warnings_of
 from onnx_lsp.workspace.tidying import tidied
 from tests.random_protos import canonical, random_proto
 from tests.support import HEADER
@@ -45,9 +45,10 @@ def test_onnx_reads_the_text_and_its_weights(tmp_path):
 def test_any_proto_through_files(tmp_path):
     for seed in range(1000, 1060):
         model = random_proto(seed)
-        save_document(as_document(model), tmp_path / "a.onnxtxt")
-        save_document(read_document(tmp_path / "a.onnxtxt"), tmp_path / "b.onnx")
-        assert canonical(onnx.load(tmp_path / "b.onnx", load_external_data=False)) == canonical(model), seed
+        (folder := tmp_path / str(seed)).mkdir()
+        save_document(as_document(model), folder / "a.onnxtxt")
+        save_document(read_document(folder / "a.onnxtxt"), folder / "b.onnx")
+        assert canonical(onnx.load(folder / "b.onnx", load_external_data=False)) == canonical(model), seed
 
 
 def test_weights_that_only_a_comment_names(tmp_path):
@@ -61,13 +62,12 @@ def test_weights_that_only_a_comment_names(tmp_path):
 
 def test_past_protobufs_limit_the_weights_go_beside_it(tmp_path, monkeypatch):
     monkeypatch.setattr(saving, "_PROTOBUF_BYTES", 10_000)
-    monkeypatch.setattr(saving, "_CHUNK", 1000)
     model, reports = weighty_model(), []
     save_document(as_document(model), tmp_path / "a.onnx", progress=lambda *report: reports.append(report))
     assert names_in(tmp_path) == ["a.onnx", "a.onnx.data"]
     assert canonical(onnx.load(tmp_path / "a.onnx")) == canonical(model)
     assert reports == sorted(reports)
-    assert len(reports) > 40
+    assert len(reports) == 2
     assert reports[-1][0] == reports[-1][1]
 
 
@@ -76,10 +76,13 @@ def test_never_over_an_input(tmp_path):
     (tmp_path / "c.onnx").write_bytes(b"reference")
     (tmp_path / "link.onnx").hardlink_to(tmp_path / "a.onnx")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    for name in ("a.onnx", "link.onnx", "b.onnxtxt", "c.onnx"):
+    for name in ("a.onnx", "link.onnx", "c.onnx"):
         with pytest.raises(OnnxLspError, match="one of the inputs"):
             save_document(read_document(tmp_path / "a.onnx"), tmp_path / name, inputs=[tmp_path / "c.onnx"])
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    saved = save_document(read_document(tmp_path / "a.onnx"), tmp_path / "b.onnxtxt")
+    assert saved.files[1].name == "b.onnxtxt.2.data"
+    assert {path: path.read_bytes() for path in before} == before
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -101,7 +104,7 @@ def test_short_weights_are_an_error_and_missing_ones_a_warning(tmp_path):
         save_document(read_document(tmp_path / "a.onnx"), tmp_path / "b.onnxtxt")
     (tmp_path / "w.bin").unlink()
     assert names_in(tmp_path) == ["a.onnx"]
-    (warning,) = save_document(read_document(tmp_path / "a.onnx"), tmp_path / "b.onnxtxt").warnings
+    (warning,) = warnings_of(save_document(read_document(tmp_path / "a.onnx"), tmp_path / "b.onnxtxt"))
     assert "`w.bin` is not in the model's folder" in warning
     assert '"w.bin"' in (tmp_path / "b.onnxtxt").read_text()
 
@@ -110,7 +113,7 @@ def test_a_file_outside_the_folder_is_not_copied(tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "private").write_bytes(b"12345678")
     text = HEADER + 'g () => (float[2] w) <float[2] w = ["location": "../private"]> {}'
-    (warning,) = save_document(Document(text, tmp_path / "in" / "a.onnxtxt"), tmp_path / "b.onnx").warnings
+    (warning,) = warnings_of(save_document(Document(text, tmp_path / "in" / "a.onnxtxt"), tmp_path / "b.onnx"))
     assert "leads out of" in warning
     assert b"12345678" not in (tmp_path / "b.onnx").read_bytes()
 

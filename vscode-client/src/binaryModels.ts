@@ -11,9 +11,13 @@ export function registerBinaryModels(server: Server): vscode.Disposable[] {
     "This is a view of a binary model. [Make an editable copy](command:onnx.makeEditableCopy)",
   );
   isReadonly.isTrusted = { enabledCommands: ["onnx.makeEditableCopy"] };
+  const texts = new ModelTexts(server);
   vscode.workspace.textDocuments.forEach(setLanguage);
   return [
-    vscode.workspace.registerFileSystemProvider(BINARY_SCHEME, new ModelTexts(server), {
+    server.onDidChangeModel((uri) => {
+      texts.reload(uri);
+    }),
+    vscode.workspace.registerFileSystemProvider(BINARY_SCHEME, texts, {
       isReadonly,
       isCaseSensitive: process.platform === "linux",
     }),
@@ -46,6 +50,8 @@ class ModelTexts implements vscode.FileSystemProvider {
   private readonly changed = new vscode.EventEmitter<vscode.FileChangeEvent[]>();
   readonly onDidChangeFile = this.changed.event;
 
+  private readonly reloads = new Map<string, number>();
+
   constructor(private readonly server: Server) {}
 
   async readFile(uri: vscode.Uri): Promise<Uint8Array> {
@@ -55,13 +61,21 @@ class ModelTexts implements vscode.FileSystemProvider {
       const { text } = await client.sendRequest<{ text: string }>("onnx/modelText", { uri: toServer(uri) });
       return Buffer.from(text);
     } catch (error) {
-      throw vscode.FileSystemError.Unavailable(messageOf(error));
+      // VS Code shows a failure here as "unexpected error", or keeps the old text.
+      return Buffer.from(`# ${messageOf(error).replace(/\s+/g, " ")}\n`);
     }
   }
 
   async stat(uri: vscode.Uri): Promise<vscode.FileStat> {
     // The weights are left out of the text, so their size must not make VS Code refuse to open it.
-    return { ...(await vscode.workspace.fs.stat(fileOf(uri))), size: 0 };
+    const stat = await vscode.workspace.fs.stat(fileOf(uri));
+    return { ...stat, size: 0, mtime: Math.max(stat.mtime, this.reloads.get(uri.toString()) ?? 0) };
+  }
+
+  /** For changes that VS Code's watcher misses: behind a link, or by a copy that keeps the old time. */
+  reload(uri: vscode.Uri): void {
+    this.reloads.set(uri.toString(), Date.now());
+    this.changed.fire([{ type: vscode.FileChangeType.Changed, uri }]);
   }
 
   async readDirectory(uri: vscode.Uri): Promise<[string, vscode.FileType][]> {

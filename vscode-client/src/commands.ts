@@ -54,6 +54,7 @@ export function registerCommands(
     }),
     makeEditableCopy: onModel((model) => server.execute("editAsText", model)),
     run: onModel((model) => server.execute("run", model)),
+    runDespiteErrors: onModel((model) => server.execute("run", model, { force: true })),
     runOnSample: onModel(async (model) => {
       const sample = await askForFile(model, "Choose the sample", { Samples: [...SAMPLES.Samples, "npy"] });
       if (sample) await server.execute("run", model, { sample: sample.fsPath });

@@ -12,8 +12,21 @@ function folderOf(model: Uri): Uri {
   return workspace.workspaceFolders?.[0]?.uri ?? Uri.file(homedir());
 }
 
-export async function askWhereToSave(model: Uri, ending: string, filters: Filters): Promise<Uri | undefined> {
-  const defaultUri = Uri.joinPath(folderOf(model), path.posix.parse(model.path).name + ending);
+/** A name that no file has, so that accepting it replaces nothing. */
+export async function freeName(model: Uri, ending: string): Promise<Uri> {
+  const stem = path.posix.parse(model.path).name;
+  for (let number = 1; ; number++) {
+    const uri = Uri.joinPath(folderOf(model), `${stem}${number > 1 ? `_${number}` : ""}${ending}`);
+    try {
+      await workspace.fs.stat(uri);
+    } catch {
+      return uri;
+    }
+  }
+}
+
+export async function askWhereToSave(model: Uri, ending: string, filters?: Filters): Promise<Uri | undefined> {
+  const defaultUri = await freeName(model, ending);
   return window.showSaveDialog({ defaultUri, filters, title: "Save as" });
 }
 

@@ -3,6 +3,7 @@ import { registerBinaryModels } from "./binaryModels";
 import { registerCommands } from "./commands";
 import { Comparison } from "./comparison";
 import { GraphPanel } from "./graphPanel";
+import { registerSaving } from "./saving";
 import { Server } from "./server";
 
 let server: Server | undefined;
@@ -15,6 +16,7 @@ export function activate(context: ExtensionContext): void {
     graph,
     comparison,
     ...registerBinaryModels(server),
+    ...registerSaving(server),
     ...registerCommands(context, server, graph, comparison),
   );
 }

@@ -4,7 +4,7 @@ import * as vscode from "vscode";
 import { DidChangeConfigurationNotification, ExecuteCommandRequest, State } from "vscode-languageclient/node";
 import { Client } from "./client";
 import { findServer } from "./discovery";
-import { isModel, mayHoldModels, SECTION, toServer } from "./documents";
+import { fromServer, isModel, mayHoldModels, SECTION, toServer } from "./documents";
 import { offerInstallation, openPathSetting, surroundings } from "./installation";
 import { messageOf, showError } from "./messages";
 import { pythonEnvironments } from "./python";
@@ -21,6 +21,9 @@ export class Server {
   private readonly status = vscode.window.createStatusBarItem(SECTION, vscode.StatusBarAlignment.Right);
   private readonly started = new vscode.EventEmitter<void>();
   readonly onDidStart = this.started.event;
+  private readonly modelChanged = new vscode.EventEmitter<vscode.Uri>();
+  /** The view of a binary model no longer shows its file. */
+  readonly onDidChangeModel = this.modelChanged.event;
   private current: Promise<Client | undefined> | undefined;
   private complain: (() => Promise<void>) | undefined;
   private hasComplained = false;
@@ -34,6 +37,7 @@ export class Server {
       this.log,
       this.status,
       this.started,
+      this.modelChanged,
       vscode.workspace.onDidOpenTextDocument(notice),
       vscode.workspace.onDidSaveTextDocument(notice),
       vscode.window.onDidChangeActiveTextEditor(() => {
@@ -120,6 +124,9 @@ export class Server {
       client.onDidChangeState(({ newState }) => {
         if (newState === State.Stopped) this.fail("The onnx-lsp server has stopped.");
         if (newState === State.Running) this.show("$(check)", `Running ${description}`);
+      });
+      client.onNotification("onnx/modelChanged", ({ uri }: { uri: string }) => {
+        this.modelChanged.fire(fromServer(uri));
       });
       await client.start();
       this.started.fire();

@@ -3,16 +3,40 @@ local server = require("onnx_lsp.server")
 
 local M = {}
 
+local function fill(buffer, text)
+  local options = vim.bo[buffer]
+  options.modifiable, options.readonly = true, false
+  vim.api.nvim_buf_set_lines(buffer, 0, -1, false, vim.split(text:gsub("\n$", ""), "\n"))
+  options.modifiable, options.modified, options.readonly = false, false, true
+end
+
+local function as_comment(cause)
+  return "# " .. tostring(cause):gsub("%s+", " ")
+end
+
 function M.read(buffer, path)
   local options = vim.bo[buffer]
   -- First, so that a buffer that could not be filled cannot be written either.
   options.buftype, options.swapfile, options.modifiable, options.readonly = "nowrite", false, false, true
   options.modeline, options.undolevels, options.filetype = false, -1, "onnxtxt"
-  local text = server.wait_for(buffer, "onnx/modelText", { uri = vim.uri_from_fname(path) }).text
-  options.modifiable, options.readonly = true, false
-  vim.api.nvim_buf_set_lines(buffer, 0, -1, false, vim.split(text:gsub("\n$", ""), "\n"))
-  options.modifiable, options.modified, options.readonly = false, false, true
-  vim.lsp.buf_attach_client(buffer, server.client_for(buffer).id)
+  local client = server.client_for(buffer)
+  local succeeded, answer = pcall(server.wait_for, buffer, "onnx/modelText", { uri = vim.uri_from_fname(path) })
+  fill(buffer, succeeded and answer.text or as_comment(answer))
+  vim.lsp.buf_attach_client(buffer, client.id)
+  if not succeeded then
+    error(answer, 0)
+  end
+end
+
+--- The handler of `onnx/modelChanged`.
+function M.reload(_, params, context)
+  local buffer = vim.uri_to_bufnr(params.uri)
+  local client = assert(vim.lsp.get_client_by_id(context.client_id))
+  client:request("onnx/modelText", { uri = params.uri }, function(failure, answer)
+    if vim.api.nvim_buf_is_loaded(buffer) then
+      fill(buffer, failure and as_comment(failure.message) or answer.text)
+    end
+  end, buffer)
 end
 
 --- `:write other.onnx` saves the model in the binary format.

@@ -10,6 +10,9 @@ end
 
 local function apply(buffer, action)
   server.request(buffer, "codeAction/resolve", action, function(resolved, client)
+    if server.is_stale(resolved.edit) then
+      return server.notify("the text changed meanwhile, so nothing was done; try again")
+    end
     vim.lsp.util.apply_workspace_edit(resolved.edit, client.offset_encoding)
     for _, change in ipairs(resolved.edit.documentChanges or {}) do
       if change.kind == "create" and vim.startswith(change.uri, "file:") then
@@ -164,11 +167,11 @@ function M.edit(buffer, command)
 end
 
 function M.run(buffer, command)
-  server.execute(buffer, "run", { sample = path_in(command) })
+  server.execute(buffer, "run", { sample = path_in(command), force = command.bang })
 end
 
 function M.compare_numbers(buffer, command)
-  server.execute(buffer, "compareNumbers", { reference = path_in(command) })
+  server.execute(buffer, "compareNumbers", { reference = path_in(command), force = command.bang })
 end
 
 function M.stop(buffer)

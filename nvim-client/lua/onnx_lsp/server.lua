@@ -103,6 +103,15 @@ function M.wait_for(buffer, method, params)
   return answer.result
 end
 
+--- Whether an edit is for an earlier text. Neovim's own check passes an edit for a buffer's first version.
+function M.is_stale(edit)
+  return vim.iter(edit.documentChanges or {}):any(function(change)
+    local document = change.textDocument
+    local version = document and document.version
+    return type(version) == "number" and version ~= vim.lsp.util.buf_versions[vim.uri_to_bufnr(document.uri)]
+  end)
+end
+
 --- The same function, with an error as a message in place of a traceback.
 function M.guarded(action)
   return function(...)

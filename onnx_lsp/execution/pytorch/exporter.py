@@ -16,8 +16,9 @@ from typing import Any
 
 import torch
 
+from onnx_lsp import processes
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.execution import arrays, nesting, process
+from onnx_lsp.execution import arrays, nesting
 from onnx_lsp.execution.pytorch import exports
 from onnx_lsp.execution.pytorch.exports import Request
 from onnx_lsp.execution.pytorch.inputs import Call, Leaf, is_tensor
@@ -189,4 +190,4 @@ def _told_as_the_users(request: Request, doing: str) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    process.serve(work)
+    processes.serve(work)

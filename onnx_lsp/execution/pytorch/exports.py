@@ -16,13 +16,13 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from onnx_lsp import processes
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.execution import process
 from onnx_lsp.execution.feeding import Input, inputs_of
-from onnx_lsp.execution.process import CrashError, Monitor, OutOfTimeError
 from onnx_lsp.execution.pytorch.signature import Argument, Signature, names_of, pair_inputs
 from onnx_lsp.execution.sample_files import read_sample
 from onnx_lsp.graph import schemas
+from onnx_lsp.processes import CrashError, Monitor, OutOfTimeError
 from onnx_lsp.rules.evidence import MODULE_REFERENCE
 from onnx_lsp.syntax.tokens import is_identifier
 from onnx_lsp.syntax.tree import Graph
@@ -170,7 +170,7 @@ def export(reference: Path, like: Graph, seconds: float, monitor: Monitor) -> No
         with tempfile.TemporaryDirectory(prefix="draft-", dir=shelf.parent) as scratch:
             (draft := Path(scratch) / "export").mkdir()
             request, module = Request(file, function, form, draft), "onnx_lsp.execution.pytorch.exporter"
-            signature, sources = process.call(module, request, seconds, monitor, lambda m: monitor.report(m, None))
+            signature, sources = processes.call(module, request, seconds, monitor, lambda m: monitor.report(m, None))
             manifest = {"signature": signature, "sources": sources, "form": _hashed(form), "versions": _versions()}
             (draft / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
             shelf.mkdir(exist_ok=True)

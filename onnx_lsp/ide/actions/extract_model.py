@@ -18,9 +18,10 @@ from onnx_lsp.graph.sites import Site, site_at
 from onnx_lsp.ide.actions.registry import Action, provides
 from onnx_lsp.ide.view import View
 from onnx_lsp.syntax.text import Span
-from onnx_lsp.workspace.detaching import detached, weights_file
+from onnx_lsp.workspace.detaching import detached
 from onnx_lsp.workspace.extracting import Extracted, extract_cut
 from onnx_lsp.workspace.host import require_readable
+from onnx_lsp.workspace.writing import data_files_for
 
 KIND = "refactor.extract.model"
 REPORT = "onnx-lsp.reportExtraction"
@@ -81,8 +82,10 @@ def _value_at(view: View, selection: Span) -> tuple[Site, Value] | None:
 
 def _creation(view: View, selection: Span, upstream: bool, target: str) -> lsp.WorkspaceEdit:
     start = lsp.Position(0, 0)
-    text = extracted(view, selection, upstream).text_in(_folder(view))
-    text, _ = detached(text, Path(unquote(urlsplit(target).path)))
+    path = folder / Path(unquote(urlsplit(target).path)).name if (folder := _folder(view)) else None
+    weights = view.snapshot.inference.environment.weights
+    text = extracted(view, selection, upstream).text_in(folder)
+    text = detached(text, weights, path, thorough=view.client.resolves_edits).text
     return lsp.WorkspaceEdit(
         document_changes=[
             lsp.CreateFile(target, options=lsp.CreateFileOptions(overwrite=False, ignore_if_exists=False)),
@@ -104,4 +107,4 @@ def _new_uri(view: View) -> str:
     if (folder := _folder(view)) is None:
         return f"untitled:part_{uuid.uuid4().hex[:6]}.onnxtxt"
     paths = (folder / f"{stem}_part{number if number > 1 else ''}.onnxtxt" for number in count(1))
-    return next(path for path in paths if not os.path.lexists(path) and not weights_file(path).exists()).as_uri()
+    return next(path for path in paths if not any(map(os.path.lexists, (path, next(data_files_for(path)))))).as_uri()

@@ -18,9 +18,12 @@ def register(server: Server) -> None:
     async def offer(params: lsp.CodeActionParams) -> list[lsp.CodeAction] | None:
         if params.text_document.uri not in server.documents:
             return None
-        view = await server.view(params.text_document.uri, complete=not _resolves_edits(server))
+        view = await server.view(params.text_document.uri, complete=not server.client.resolves_edits)
         here = view.at(params.range.start)
-        return await asyncio.to_thread(_offer, server, here, params) if here else None
+        offered = await asyncio.to_thread(_offer, server, here, params) if here else None
+        if any(action.edit for action in offered or ()):
+            server.require_current(view)
+        return offered
 
     async def resolve(chosen: lsp.CodeAction) -> lsp.CodeAction:
         match chosen.data:
@@ -29,7 +32,8 @@ def register(server: Server) -> None:
                 here = view.at(server.structure(more["at"], lsp.Position)) if "at" in more else view
                 if view.version != version or here is None:
                     raise content_modified()
-                return await asyncio.to_thread(_resolved, here, Span(start, end), chosen)
+                chosen = await asyncio.to_thread(_resolved, here, Span(start, end), chosen)
+                server.require_current(view)
         return chosen
 
     kinds = sorted({kind for provided, _ in providers() for kind in provided})
@@ -37,10 +41,6 @@ def register(server: Server) -> None:
         lsp.TEXT_DOCUMENT_CODE_ACTION, offer, lsp.CodeActionOptions(code_action_kinds=kinds, resolve_provider=True)
     )
     server.request(lsp.CODE_ACTION_RESOLVE, resolve)
-
-
-def _resolves_edits(server: Server) -> bool:
-    return "edit" in (server.client.capability("text_document.code_action.resolve_support.properties") or ())
 
 
 def _offer(server: Server, view: View, params: lsp.CodeActionParams) -> list[lsp.CodeAction]:
@@ -53,7 +53,7 @@ def _offer(server: Server, view: View, params: lsp.CodeActionParams) -> list[lsp
             is_preferred=action.preferred or None,
             command=action.command,
         )
-        if action.edit and _resolves_edits(server):
+        if action.edit and server.client.resolves_edits:
             result.data = {"uri": view.uri, "version": view.version, "span": list(selection), "at": params.range.start}
         elif action.edit:
             try:

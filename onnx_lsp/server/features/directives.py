@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import Any
-from urllib.parse import urlsplit
 
 from lsprotocol import types as lsp
 
@@ -13,11 +13,13 @@ from onnx_lsp.ide.dimensions import checked, dimensions, reference_text
 from onnx_lsp.ide.view import View
 from onnx_lsp.server.core import Server, path_of
 from onnx_lsp.syntax.text import Edit
+from onnx_lsp.workspace.formats.kinds import format_of_name
+from onnx_lsp.workspace.pinned_settings import pin_settings
 
 
 def _is_own_text(view: View) -> bool:
     """Not our view of a binary model, nor JSON or protobuf text."""
-    return view.origin is None and not urlsplit(view.uri).path.lower().endswith(".onnx")
+    return view.origin is None and format_of_name(view.path) != "binary"
 
 
 async def apply(server: Server, view: View, edits: list[Edit], label: str) -> None:
@@ -26,6 +28,8 @@ async def apply(server: Server, view: View, edits: list[Edit], label: str) -> No
     if not server.client.capability("workspace.apply_edit"):
         raise OnnxLspError("this editor does not let the server edit documents")
     params = lsp.ApplyWorkspaceEditParams(view.workspace_edit(edits), label)
+    if not server.is_current(view):
+        raise OnnxLspError("the text changed meanwhile, so nothing was done; try again")
     if not (answer := await server.workspace_apply_edit_async(params)).applied:
         raise OnnxLspError(f"the editor did not make the edit: {answer.failure_reason or 'the text may have changed'}")
 
@@ -36,6 +40,8 @@ def register(server: Server) -> None:
             document = server.documents[view.uri]
             document.host.pinned = {k: v for k, v in {**document.host.pinned, key: value}.items() if v}
             document.refresh()
+            if view.path:
+                await asyncio.to_thread(pin_settings, view.path, document.host.pinned)
         elif edits := set_directive(view.snapshot.source, view.snapshot.tree, key, value):
             await apply(server, view, edits, label)
 

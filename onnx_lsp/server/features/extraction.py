@@ -21,9 +21,9 @@ def register(server: Server) -> None:
             raise OnnxLspError("the model changed while a part of it was extracted; extract it again")
         part = await asyncio.to_thread(extracted, view, view.span(selection), argument["upstream"])
         weights = view.snapshot.inference.environment.weights
-        if path and weights and (moves := (await asyncio.to_thread(detached, part.text, path))[1]):
+        if path and (moved := (await asyncio.to_thread(detached, part.text_in(None), weights, path)).moved):
             async with server.working_on(f"Writing the weights of {path.name}"):
-                await asyncio.to_thread(write_weights, moves, weights, path)
+                await asyncio.to_thread(write_weights, moved, weights, path)
         if path and server.client.capability("window.show_document.support"):
             server.start(show(argument["target"]))
         problems = await asyncio.to_thread(lambda: part.problems)

@@ -12,11 +12,13 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.actions.convert_format import EDIT_AS_TEXT
+from onnx_lsp.ide.view import View
 from onnx_lsp.server.core import Server, model_path_of, path_of
-from onnx_lsp.workspace.buffers import viewed_document
 from onnx_lsp.workspace.documents import Document, read_document, text_document
 from onnx_lsp.workspace.formats.kinds import format_of_name
-from onnx_lsp.workspace.saving import Saved, save_document
+from onnx_lsp.workspace.host import analyze_document
+from onnx_lsp.workspace.saving import Saved, save_document, warnings_of
+from onnx_lsp.workspace.stamps import stamp_of
 
 
 class _StoppedError(Exception):
@@ -27,7 +29,7 @@ def register(server: Server) -> None:
     async def model_text(params: dict[str, Any]) -> dict[str, str]:
         path = _file_of(params["uri"])
         async with server.working_on(f"Reading {path.name}"):
-            return {"text": (await asyncio.to_thread(viewed_document, path)).text}
+            return {"text": (await asyncio.to_thread(server.binary_file(path).document)).text}
 
     async def document_at(uri: str) -> Document:
         """With its unsaved edits, if it is open. The view of a binary model cannot be edited."""
@@ -55,10 +57,23 @@ def register(server: Server) -> None:
                 return None
             finally:
                 abandoned.set()
+            warnings = warnings_of(saved)
+            if format_of_name(target) != "text" and not saved.missing:
+                warnings += await asyncio.to_thread(_reasons_not_to_run, document)
         done = f"Saved {' and '.join(path.name for path in saved.files)}"
-        kind = lsp.MessageType.Warning if saved.warnings else lsp.MessageType.Info
-        server.show(f"{'; '.join((done, *saved.warnings))}.", kind)
+        server.show(f"{'; '.join((done, *warnings))}.", lsp.MessageType.Warning if warnings else lsp.MessageType.Info)
         return saved
+
+    announced: dict[str, tuple[object, ...]] = {}
+
+    def announce_change(view: View) -> None:
+        """Once for each state of the file that the editor's text does not show."""
+        document = server.documents.get(view.uri)
+        if document and document.binary and document.host.obstacle:
+            state = document.host.obstacle, stamp_of(document.binary.path)
+            if announced.get(view.uri) != state:
+                announced[view.uri] = state
+                server.protocol.notify("onnx/modelChanged", {"uri": view.uri})
 
     async def save_as(argument: dict[str, Any]) -> str | None:
         saved = await save(argument, ".onnx")
@@ -73,9 +88,23 @@ def register(server: Server) -> None:
     async def show(uri: str) -> None:
         await server.window_show_document_async(lsp.ShowDocumentParams(uri, take_focus=True))
 
+    def forget(uri: str) -> None:
+        announced.pop(uri, None)
+
+    server.on_snapshot.append(announce_change)
+    server.on_close.append(forget)
     server.request("onnx/modelText", model_text)
     server.commands["onnx-lsp.saveAs"] = save_as
     server.commands[EDIT_AS_TEXT] = edit_as_text
+
+
+def _reasons_not_to_run(document: Document) -> list[str]:
+    from onnx_lsp.workspace.executing import arguments, first_error
+
+    snapshot = analyze_document(document, arguments({"reference": ""}, "saving"))
+    if (error := first_error(snapshot)) is None:
+        return []
+    return [f"it will not run, for an error on line {snapshot.context.line(error.span.start)}: {error.message}"]
 
 
 def _file_of(uri: object) -> Path:

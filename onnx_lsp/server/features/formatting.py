@@ -9,7 +9,7 @@ from onnx_lsp.server.core import Server
 
 
 def register(server: Server) -> None:
-    server.document_feature(lsp.TEXT_DOCUMENT_FORMATTING, lambda view, _: formatting(view))
+    server.document_feature(lsp.TEXT_DOCUMENT_FORMATTING, lambda view, _: formatting(view), edits=True)
     server.document_feature(
-        lsp.TEXT_DOCUMENT_RANGE_FORMATTING, lambda view, params: formatting(view, view.span(params.range))
+        lsp.TEXT_DOCUMENT_RANGE_FORMATTING, lambda view, params: formatting(view, view.span(params.range)), edits=True
     )

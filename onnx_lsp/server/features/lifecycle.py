@@ -52,7 +52,7 @@ async def _watch(server: Server) -> None:
         if client and not _is_alive(client):
             leave(server)
         for document in server.documents.values():
-            if not document.is_busy and document.host.is_outdated:
+            if not document.is_busy and document.is_outdated:
                 document.refresh()
 
 

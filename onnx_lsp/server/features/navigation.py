@@ -18,4 +18,4 @@ def register(server: Server) -> None:
         lambda view, params: references(view, params.position, with_definition=params.context.include_declaration),
     )
     answer(lsp.TEXT_DOCUMENT_PREPARE_RENAME, lambda view, params: prepare_rename(view, params.position))
-    answer(lsp.TEXT_DOCUMENT_RENAME, lambda view, params: rename(view, params.position, params.new_name))
+    answer(lsp.TEXT_DOCUMENT_RENAME, lambda view, params: rename(view, params.position, params.new_name), edits=True)

@@ -21,7 +21,7 @@ from onnx_lsp.workspace.host import FileHost
 
 
 def register(server: Server) -> None:
-    async def prepared(arguments: dict[str, Any], *, compares: bool) -> tuple[View, Snapshot]:
+    async def prepared(arguments: dict[str, Any], *, compares: bool, force: bool) -> tuple[View, Snapshot]:
         """An analysis of its own, under the command's settings."""
         view = await server.view(arguments["uri"], complete=True)
         host = server.documents[view.uri].host
@@ -31,13 +31,13 @@ def register(server: Server) -> None:
         layer = Layer(values | {"compare": "numbers"}, host.folder, "the command", wins=True)
         if complaints := read_layer(layer)[1]:
             raise OnnxLspError(complaints[0])
-        return view, await asyncio.to_thread(_runnable, view, host.with_layer(layer))
+        return view, await asyncio.to_thread(_runnable, view, host.with_layer(layer), force)
 
     async def run(arguments: dict[str, Any], *, compares: bool = False) -> dict[str, Any] | None:
         from onnx_lsp.workspace import executing, running
 
         with job(server, arguments["uri"]) as stop:
-            view, snapshot = await prepared(arguments, compares=compares)
+            view, snapshot = await prepared(arguments, compares=compares, force=bool(arguments.get("force")))
             if compares and snapshot.settings.reference is None:
                 raise OnnxLspError('no reference is set; add a line such as `# onnx-lsp: reference = "reference.onnx"`')
             if not await export_if_needed(server, view.uri, snapshot, stop):
@@ -67,7 +67,7 @@ def register(server: Server) -> None:
             document.refresh()
 
     async def save_sample(arguments: dict[str, Any]) -> str:
-        view, snapshot = await prepared(arguments, compares=False)
+        view, snapshot = await prepared(arguments, compares=False, force=True)  # a sample needs only the inputs
         name, folder = _local(arguments["path"]), snapshot.host.folder
         if not isinstance(name, str) or "\0" in name or not (target := (folder or Path()) / name).is_absolute():
             raise OnnxLspError("`path` must name a file")
@@ -97,11 +97,12 @@ def _local(value: Any) -> Any:
     return str(path) if isinstance(value, str) and (path := path_of(value)) else value
 
 
-def _runnable(view: View, host: FileHost) -> Snapshot:
+def _runnable(view: View, host: FileHost, force: bool) -> Snapshot:
     from onnx_lsp.workspace.executing import require_runnable
 
     snapshot = analyze(view.snapshot.source, host)
-    require_runnable(snapshot, Path(view.path.name) if view.path else None)
+    how = "`force`: ONNX: Run Despite Errors in VS Code, :OnnxRun! in Neovim"
+    require_runnable(snapshot, Path(view.path.name) if view.path else None, force=force, how_to_force=how)
     return snapshot
 
 

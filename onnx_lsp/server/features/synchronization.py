@@ -13,9 +13,13 @@ from onnx_lsp.rules.settings import Layer
 from onnx_lsp.server.core import Server, model_path_of, path_of
 from onnx_lsp.server.documents import OpenDocument
 from onnx_lsp.server.host_documents import HostDocument
+from onnx_lsp.syntax.text import Source
+from onnx_lsp.workspace.buffers import is_plain
 from onnx_lsp.workspace.documents import TEXT_SUFFIXES
 from onnx_lsp.workspace.embedded.hosts import HOST_LANGUAGES
+from onnx_lsp.workspace.formats.kinds import format_of_name
 from onnx_lsp.workspace.host import FileHost
+from onnx_lsp.workspace.pinned_settings import pinned_settings
 
 _SECTION = "onnx-lsp"
 # Keys in the editor's section that are about the editor, not about the model.
@@ -46,9 +50,12 @@ def register(server: Server) -> None:
         item, path = params.text_document, model_path_of(params.text_document.uri)
         if item.uri in server.documents:
             server.documents[item.uri].close()
-        host = FileHost(path.parent if path else None, settings.layers(item.uri), open_text=open_text)
+        host = FileHost(path, settings.layers(item.uri), open_text=open_text)
+        binary = server.binary_file(path) if path and format_of_name(path) == "binary" else None
+        if path and item.language_id not in HOST_LANGUAGES and not is_plain(Source(item.text), path):
+            host.pinned = pinned_settings(path)
         kind = HostDocument if item.language_id in HOST_LANGUAGES else OpenDocument
-        document = server.documents[item.uri] = kind(item, path, host, publish, server.working_on)
+        document = server.documents[item.uri] = kind(item, host, binary, publish, server.working_on)
         if isinstance(document, HostDocument):
             document.is_enabled = lambda: server.preferences.get(item.uri, {}).get("embedded") is not False
         settings.fetch(document)

@@ -2,36 +2,28 @@
 
 from __future__ import annotations
 
-import copy
-import sys
 from bisect import bisect_right
 from pathlib import Path
 
-from onnx_lsp.graph.tensors import External, WeightsError
+from onnx_lsp.graph.weights import External, Weights, WeightsError, available
 from onnx_lsp.workspace.stamps import stamp_of
-from onnx_lsp.workspace.weights import FolderWeights
-
-LOCATION = "(inline)"
+from onnx_lsp.workspace.weights import INLINE_LOCATION, FolderWeights, read_range
 
 
-class InlineWeights:
+class InlineWeights(Weights):
     """Any other location is a file beside the model."""
 
     def __init__(self, path: Path | None) -> None:
+        super().__init__()
         self._path = path and path.absolute()
-        self._stamp = path and stamp_of(path)
-        self.beside = FolderWeights(self._path.parent) if self._path else None
+        self._stamp = stamp_of(path) if path else None
+        self.beside = FolderWeights(path) if path else None
         self._starts = [0]
-        self._pieces: list[bytes | int] = []  # the bytes, or where they start in the model's file
+        self._kept: list[bytes | int] = []  # the bytes, or where they start in the model's file
 
     @property
     def is_used(self) -> bool:
-        return bool(self._pieces)
-
-    def with_beside(self, beside: FolderWeights) -> InlineWeights:
-        renewed = copy.copy(self)
-        renewed.beside = beside
-        return renewed
+        return bool(self._kept)
 
     def keep(self, data: bytes) -> External:
         return self._add(data, len(data))
@@ -40,37 +32,44 @@ class InlineWeights:
         return self._add(start, length)
 
     def _add(self, piece: bytes | int, length: int) -> External:
-        self._pieces.append(piece)
+        self._kept.append(piece)
         self._starts.append(self._starts[-1] + length)
-        return External(LOCATION, self._starts[-2], length)
+        return External(INLINE_LOCATION, self._starts[-2], length)
+
+    def require(self, external: External) -> None:
+        # A model in memory has no folder, so nothing speaks against its external data.
+        if external.location == INLINE_LOCATION or self.beside:
+            super().require(external)
 
     def size(self, location: str) -> int:
-        if location == LOCATION:
-            return self._starts[-1]
-        # A model in memory has no folder, so nothing speaks against its external data.
-        return self.beside.size(location) if self.beside else sys.maxsize
+        return self._starts[-1] if location == INLINE_LOCATION else available(self.beside).size(location)
 
-    def read(self, location: str, offset: int, length: int) -> bytes:
-        if location != LOCATION:
-            if self.beside is None:
-                raise WeightsError("there is no folder to read external data from")
-            return self.beside.read(location, offset, length)
+    def read_unchecked(self, location: str, offset: int, length: int) -> bytes:
+        if location != INLINE_LOCATION:
+            return available(self.beside).read_unchecked(location, offset, length)
         if not length:
             return b""
-        index = bisect_right(self._starts, offset) - 1
-        if index == len(self._pieces) or offset + length > self._starts[index + 1]:
-            raise WeightsError("the model holds fewer bytes for this tensor than its type needs")
-        piece, offset = self._pieces[index], offset - self._starts[index]
-        return piece[offset : offset + length] if isinstance(piece, bytes) else self._read_file(piece + offset, length)
-
-    def _read_file(self, start: int, length: int) -> bytes:
+        piece, offset = self._piece_at(offset, length)
+        if isinstance(piece, bytes):
+            return piece[offset : offset + length]
         assert self._path
-        try:
-            with self._path.open("rb") as file:
-                file.seek(start)
-                data = file.read(length)
-        except OSError as error:
-            raise WeightsError(f"{self._path.name} cannot be read: {error.strerror}") from None
-        if stamp_of(self._path) != self._stamp:
-            raise WeightsError(f"{self._path.name} has changed since it was read")
-        return data
+        return read_range(self._path, piece + offset, length, self._stamp, self._path.name)
+
+    def file_of(self, external: External) -> tuple[Path, int] | None:
+        if external.location != INLINE_LOCATION:
+            return self.beside.file_of(external) if self.beside else None
+        piece, offset = self._piece_at(external.offset, external.length)
+        return (self._path, piece + offset) if self._path and isinstance(piece, int) else None
+
+    def location_of(self, file: Path) -> str | None:
+        return self.beside.location_of(file) if self.beside else None
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.beside is not None and self.beside.is_outdated
+
+    def _piece_at(self, offset: int, length: int) -> tuple[bytes | int, int]:
+        index = bisect_right(self._starts, offset) - 1
+        if index == len(self._kept) or offset + length > self._starts[index + 1]:
+            raise WeightsError("the model holds fewer bytes for this tensor than its type needs")
+        return self._kept[index], offset - self._starts[index]

@@ -1,0 +1,58 @@
+"""Copies a model's weights in pieces, so that memory stays small."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+from onnx_lsp.graph.weights import External, Weights, WeightsError, available
+
+Progress = Callable[[int, int], None]  # bytes of weights written, and their total; it may raise to cancel
+_PAGE = 4096
+
+
+def offsets_in_data_file(externals: Iterable[External]) -> dict[External, int]:
+    """Large tensors start at a page, so that runtimes can map them."""
+    offsets, end = {}, 0
+    for external in dict.fromkeys(externals):
+        offsets[external] = end + -end % (_PAGE if external.length >= 16 * _PAGE else 16)
+        end = offsets[external] + external.length
+    return offsets
+
+
+class WeightsCopy:
+    def __init__(self, weights: Weights | None, externals: Sequence[External], progress: Progress | None = None):
+        self._weights, self._progress = weights, progress
+        self.locations: set[str] = set()
+        self.missing: dict[str, str] = {}  # the files that cannot be read, each with the reason
+        for location in dict.fromkeys(external.location for external in externals):
+            try:
+                available(weights).read_unchecked(location, 0, 0)
+                self.locations.add(location)
+            except WeightsError as error:
+                self.missing[location] = str(error)
+        self.present = [external for external in externals if external.location in self.locations]
+        self.total = sum(external.length for external in self.present)
+        self._done = 0
+
+    def pieces(self, external: External) -> Iterator[bytes]:
+        return self._counted(available(self._weights).pieces(external))
+
+    def write_data_file(
+        self, file: BinaryIO, externals: Iterable[External], *, with_checksums: bool
+    ) -> dict[External, External]:
+        """Returns where each tensor now is, still without the file's name."""
+        weights, places = available(self._weights), {}
+        for external, offset in offsets_in_data_file(externals).items():
+            file.write(bytes(offset - file.tell()))
+            file.writelines(self._counted((weights.summed_pieces if with_checksums else weights.pieces)(external)))
+            checksum = weights.checksum(external, whole=True) if with_checksums else ""
+            places[external] = External("", offset, external.length, checksum)
+        return places
+
+    def _counted(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        for piece in pieces:
+            yield piece
+            self._done += len(piece)
+            if self._progress:
+                self._progress(min(self._done, self.total), self.total)
