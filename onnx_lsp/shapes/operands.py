@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from onnx_lsp import limits
 from onnx_lsp.shapes import contents, dims, elements
@@ -16,6 +16,9 @@ from onnx_lsp.shapes.facts import Shape
 from onnx_lsp.shapes.outcomes import Blame
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES
 
+# What onnxruntime takes for a scalar: nothing else; [1]; one element at any rank; or the first of any number.
+Leeway = Literal["none", "vector", "any-rank", "any-size"]
+
 
 def bracketed(sizes: Sequence[Dim]) -> str:
     return f"[{', '.join(map(show, sizes))}]"
@@ -24,6 +27,19 @@ def bracketed(sizes: Sequence[Dim]) -> str:
 def needs(node: Call, operand: int, what: str) -> str:
     """Such as: Conv needs its operand B to have shape [4], but `b` is float[3]"""
     return f"{node.operator} needs {node.role(operand)} to {what}, but {node.describe(operand)}"
+
+
+def tolerate(node: Call, message: str, *blame: Blame, runs: bool = True) -> None:
+    """Against the specification: a warning if onnxruntime runs the node all the same, else an error."""
+    if not runs:
+        node.fail(message, *blame)
+    node.warn(f"{message}; onnxruntime lets that pass", *blame)
+
+
+def is_constant(node: Call, operand: int) -> bool:
+    """On loading, onnxruntime holds some constants to the specification, but not the same values as inputs."""
+    values = node.maybe_contents(operand)
+    return values is not None and all(isinstance(value, int | float) for value in values)
 
 
 def value_code(source: Blame) -> str:
@@ -55,6 +71,16 @@ def require_shape(node: Call, operand: int, wanted: Sequence[Dim], meaning: str 
     return tuple(map(plainer, wanted, shape))
 
 
+def expect_shape(node: Call, operand: int, wanted: Shape, meaning: str, *, counts: Sequence[Dim] = ()) -> None:
+    """For an operand that onnxruntime reads flat: any shape runs that has as many elements, or one of `counts`."""
+    shape = node.maybe_shape(operand)
+    if shape is not None and (len(shape) != len(wanted) or any(map(dims.differ, shape, wanted))):
+        runs = not all(dims.differ(dims.product(shape), count) for count in (dims.product(wanted), *counts))
+        tolerate(node, needs(node, operand, f"have shape {bracketed(wanted)} ({meaning})"), operand, runs=runs)
+    elif not counts:
+        require_shape(node, operand, wanted, meaning)
+
+
 def require_multiple(node: Call, size: Dim, factor: Dim, what: str, *blame: Blame) -> Dim:
     """Returns the quotient."""
     message = f"{node.operator} needs {what}, but {show(size)} is no multiple of {show(factor)}"
@@ -70,34 +96,39 @@ def single(node: Call, operand: int) -> Element:
     return (node.maybe_contents(operand) or (UNKNOWN,))[0]
 
 
-def scalar(node: Call, operand: int, *, strict: bool = False) -> Element:
-    """The value of an operand that the specification calls a scalar. Unless `strict`, runtimes take [1] too."""
+def scalar(node: Call, operand: int, *, leeway: Leeway = "vector") -> Element:
+    """The value of an operand that the specification calls a scalar."""
     shape = node.maybe_shape(operand)
     if shape:
         message = needs(node, operand, "be a scalar")
-        if strict or len(shape) > 1:
+        if leeway == "none" or (leeway == "vector" and len(shape) > 1):
             node.fail(message, operand)
-        node.require(Condition("equal", shape[0], 1), message, operand)
-        node.warn(f"{message}; onnxruntime lets that pass", operand)
+        for size in shape:
+            fits = Condition("at-most", 1, size) if leeway == "any-size" else Condition("equal", size, 1)
+            node.require(fits, message, operand)
+        tolerate(node, message, operand)
     return (node.maybe_contents(operand) or (UNKNOWN,))[0]
 
 
-def count(node: Call, operand: int, least: int = 0, *, strict: bool = False) -> Dim:
+def count(node: Call, operand: int, least: int = 0, *, leeway: Leeway = "vector") -> Dim:
     """The value of a scalar that gives a size."""
-    value = elements.whole(scalar(node, operand, strict=strict))
+    value = elements.whole(scalar(node, operand, leeway=leeway))
     require_least(node, (value,), least, operand)
     return value
 
 
 def vector(node: Call, operand: int, *, any_rank: bool = False) -> Shape | None:
-    """The entries of a list of integers, UNKNOWN where they are not known. None if not even their number is."""
+    """The entries of an operand that the specification calls a list of integers."""
+    if node.fact(operand).rank not in (None, 1):
+        tolerate(node, needs(node, operand, "have rank 1"), operand, runs=any_rank)
+    return entries(node, operand)
+
+
+def entries(node: Call, operand: int) -> Shape | None:
+    """Its integers in a row, UNKNOWN where they are not known. None if not even their number is."""
     shape = node.maybe_shape(operand)
     if shape is None:
         return None
-    if len(shape) != 1:
-        if not any_rank:
-            node.fail(needs(node, operand, "have rank 1"), operand)
-        node.warn(f"{needs(node, operand, 'have rank 1')}; onnxruntime lets that pass", operand)
     if (values := node.maybe_contents(operand)) is not None:
         return tuple(node.settled(elements.whole(value)) for value in values)
     length = dims.product(shape)

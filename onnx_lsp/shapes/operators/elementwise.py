@@ -41,8 +41,8 @@ def along_axis(node: Call) -> Shape:
 
 @operator("Dropout")
 def dropout(node: Call) -> list[Shape]:
-    ratio = operands.scalar(node, 1, strict=True) if node.version >= 12 else UNKNOWN
-    training = operands.scalar(node, 2, strict=True)
+    ratio = operands.scalar(node, 1, leeway="none") if node.version >= 12 else UNKNOWN
+    training = operands.scalar(node, 2, leeway="none")
     if isinstance(ratio, float) and not 0 <= ratio < 1 and training == 1:
         node.fail(f"the ratio of Dropout must be at least 0 and below 1, not {ratio:g}", 1, code="operand-value")
     return [node.shape(0)] * 2

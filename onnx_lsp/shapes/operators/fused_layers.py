@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnx_lsp.shapes import dims, operands, windows
+from onnx_lsp.shapes import contents, dims, operands, windows
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.dim_text import show
 from onnx_lsp.shapes.expressions import UNKNOWN
@@ -18,9 +18,15 @@ _PER_FEATURE = "one value for each feature"
 
 @operator("Gelu", "QuickGelu", "QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", domain=MICROSOFT)
 @operator("GroupNorm", "BiasSoftmax", "BiasAdd", "Inverse", "Trilu", domain=MICROSOFT)
-@operator("Affine", "ImageScaler", "ParametricSoftplus", "Scale", "ScaledTanh", "MemcpyFromHost", "MemcpyToHost")
+@operator("Affine", "ParametricSoftplus", "Scale", "ScaledTanh", "MemcpyFromHost", "MemcpyToHost")
 def same_shape(node: Call) -> Shape:
     return node.shape(0)
+
+
+@operator("ImageScaler")
+def image_scaler(node: Call) -> Shape | None:
+    shape = node.shape(0)
+    return shape if len(shape) <= 4 else None  # onnxruntime drops further axes
 
 
 @operator("BiasGelu", "FastGelu", "BiasSplitGelu", domain=MICROSOFT)
@@ -37,7 +43,11 @@ def skip_normalization(node: Call) -> list[Shape]:
     shape = operands.shape_of_rank(node, 0, 2, 3)
     if node.maybe_shape(1) is not None:
         operands.require_shape(node, 1, (*operands.shape_of_rank(node, 1, 2, 3)[:-2], *shape[-2:]))
-        node.require_broadcast(1, shape, 0)
+        skip = node.shape(1)
+        if len(skip) == len(shape) == 3 and all(dims.differ(skip[0], size) for size in (0, 1, shape[0])):
+            operands.tolerate(node, operands.needs(node, 1, f"have a batch size of 1 or {show(shape[0])}"), 0, 1)
+        else:
+            node.require_broadcast(1, shape, 0)
     for operand in range(2, len(node.inputs)):
         operands.require_shape(node, operand, shape[-1:], _PER_FEATURE)
     return [shape, (*shape[:-1], 1), (*shape[:-1], 1), shape]
@@ -48,7 +58,11 @@ def embed_normalization(node: Call) -> list[Shape]:
     tokens = node.shape(0, rank=2)
     for operand in (1, 7):
         tokens = operands.require_shape(node, operand, tokens, "that of the token ids")
-    node.require_broadcast(8, tokens, 0)
+    given = node.maybe_shape(8) or ()
+    if len(given) > 2 and 0 not in given and not any(map(dims.differ, given, tokens)):
+        operands.tolerate(node, operands.needs(node, 8, "have rank 2"), 8)
+    else:
+        node.require_broadcast(8, tokens, 0)
     width = node.shape(2, rank=2)[1]
     positions, _ = operands.require_shape(node, 3, (UNKNOWN, width))
     operands.require_shape(node, 4, (UNKNOWN, width))
@@ -114,9 +128,17 @@ def packed_matmul(node: Call) -> Shape:
 @operator("GatherBlockQuantized", domain=MICROSOFT)
 def quantized_gather(node: Call) -> Shape:
     shape = operands.shape_of_rank(node, 0, 2)
-    node.shape(2, rank=len(shape))
+    blocked = node.axis(node.attribute("quantize_axis"), len(shape), 0, "quantize_axis")
+    scales = operands.replaced((*shape[:-1], UNKNOWN), blocked, UNKNOWN)  # the last axis may be packed
+    operands.require_shape(node, 2, scales, "a scale for each block")
     axis = node.axis(node.attribute("gather_axis"), len(shape), 0, "gather_axis")
-    operands.require_indices(node, 1, shape[axis], f"axis {axis} of {node.name(0)}")
+    if (extent := contents.extent_of(node.fact(1))) and 0 not in (node.maybe_shape(1) or ()):
+        size = shape[axis]
+        if dims.below(extent[0], -size) or dims.at_most(size, extent[1]):
+            message = (
+                f"{node.name(1)} holds an index outside axis {axis} of {node.name(0)}, which has size {show(size)}"
+            )
+            node.warn(f"{message}; onnxruntime gives zeros for it", 1)
     if node.fact(0).element in ("uint8", ""):  # a byte holds several values
         per_byte = 8 // operands.one_of(node, "bits", (2, 4, 8)) if node.fact(0).element else UNKNOWN
         shape = (*shape[:-1], shape[-1] * per_byte)

@@ -98,12 +98,17 @@ def _index_depth(node: Call, shape: Shape, indices: Shape, batch_axes: int, leas
 def gather_nd(node: Call) -> Shape | None:
     batch_axes = operands.at_least(node, "batch_dims", 0, default=0)
     shape, indices = operands.shape_of_rank(node, 0, batch_axes + 1), operands.shape_of_rank(node, 1, batch_axes + 1)
-    for ours, theirs in zip(shape[:batch_axes], indices, strict=False):
-        if ours == 1 and dims.differ(theirs, 1):
-            node.warn(f"GatherND needs equal batch sizes: {node.describe(0)}, {node.describe(1)}", 0, 1)
-        elif ours != 1:
-            node.require_equal(ours, theirs, "batch sizes", 0, 1)
-    depth = _index_depth(node, shape, indices, batch_axes, least=1)
+    if any(map(dims.differ, shape[:batch_axes], indices)):  # onnxruntime deals the indices out evenly
+        message = f"GatherND needs equal batch sizes: {node.describe(0)}, {node.describe(1)}"
+        node.require(Condition("multiple", dims.product(indices[:-1]), dims.product(shape[:batch_axes])), message, 0, 1)
+        operands.tolerate(node, message, 0, 1)
+    else:
+        for ours, theirs in zip(shape[:batch_axes], indices, strict=False):
+            if ours != 1:
+                node.require_equal(ours, theirs, "batch sizes", 0, 1)
+    if indices[-1] == 0:
+        operands.tolerate(node, operands.needs(node, 1, "end in an axis of size 1 or more"), 1)
+    depth = _index_depth(node, shape, indices, batch_axes, least=int(indices[-1] != 0))
     return None if depth is None else (*indices[:-1], *shape[batch_axes + depth :])
 
 
@@ -166,8 +171,8 @@ def compress(node: Call) -> Shape:
     if not node.has_attribute("axis"):
         shape = node.maybe_shape(0)
         if shape == ():
-            node.fail(operands.needs(node, 0, "have rank 1 or more"), 0)
-        return (_true_count(node, 1, dims.product(shape or (UNKNOWN,))),)
+            operands.tolerate(node, operands.needs(node, 0, "have rank 1 or more"), 0, runs=node.version < 11)
+        return (_true_count(node, 1, UNKNOWN if shape is None else dims.product(shape)),)
     shape = node.shape(0)
     axis = operands.axis_of(node, len(shape))
     return operands.replaced(shape, axis, _true_count(node, 1, shape[axis]))
@@ -197,7 +202,9 @@ def top_k(node: Call) -> list[Shape]:
     shape = node.shape(0)
     axis = operands.axis_of(node, len(shape))
     if k == 0 and dims.differ(shape[axis], 0):
-        operands.require_least(node, (k,), 1, source)
+        if node.version < 10:
+            operands.require_least(node, (k,), 1, source)
+        operands.tolerate(node, f"TopK needs {node.name(1)} to be 1 or more, but it holds 0", 1)
     message = f"TopK cannot take {show(k)} elements along axis {axis}: {node.describe(0)}"
     node.require(Condition("at-most", k, shape[axis]), message, 0, source)
     return [operands.replaced(shape, axis, node.fresh() if k is UNKNOWN else k)] * 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnx_lsp.shapes import operands
+from onnx_lsp.shapes import dims, operands
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.facts import Fact, Shape, tensor
 from onnx_lsp.shapes.outcomes import Result
@@ -43,7 +43,7 @@ def group_normalization(node: Call) -> Shape:
     shape = operands.shape_of_rank(node, 0, 2)
     operands.require_multiple(node, shape[1], groups, "channels that fill its groups", 0, "num_groups")
     for operand in (1, 2):
-        operands.require_shape(node, operand, shape[1:2], _PER_CHANNEL)
+        operands.expect_shape(node, operand, shape[1:2], _PER_CHANNEL, counts=(1,))
     return shape
 
 
@@ -56,7 +56,10 @@ def layer_normalization(node: Call) -> list[Fact]:
     if shape is not None:
         axis = operands.axis_of(node, len(shape))
         node.require_broadcast(1, shape, 0)
-        node.require_broadcast(2, shape, 0)
+        if node.maybe_shape(2) == (0,) and operands.is_constant(node, 2) and dims.differ(shape[-1], 0):
+            operands.tolerate(node, operands.needs(node, 2, "hold values, or be left out"), 2)
+        else:
+            node.require_broadcast(2, shape, 0)
         statistics = (*shape[:axis], *(1,) * (len(shape) - axis))
     return [tensor(shape), *[tensor(statistics, element=operands.element_type(node, "stash_type"))] * 2]
 
@@ -64,8 +67,12 @@ def layer_normalization(node: Call) -> list[Fact]:
 @operator("MeanVarianceNormalization")
 def mean_variance_normalization(node: Call) -> Shape:
     shape = node.shape(0)
-    for axis in node.attribute("axes", ()):
+    axes = node.attribute("axes", ())
+    inside = [axis for axis in axes if axis < len(shape)]
+    for axis in inside or axes:
         node.axis(axis, len(shape), 0, "axes")
+    if len(inside) < len(axes):
+        operands.tolerate(node, f"`axes` is {operands.bracketed(axes)}, but {node.describe(0)}", "axes", 0)
     return shape
 
 

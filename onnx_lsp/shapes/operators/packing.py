@@ -39,7 +39,7 @@ def pack(node: Call) -> Fact:
 
 @operator("Unpack")
 def unpack(node: Call) -> Shape:
-    count = operands.count(node, 1, strict=True)
+    count = operands.count(node, 1, leeway="none")
     words, shape = _words(node, count, node.fact(0).element), node.shape(0)
     axis = operands.axis_of(node, len(shape))
     operands.require_shape(node, 0, operands.replaced(shape, axis, words), f"the words for {node.name(1)} codes")

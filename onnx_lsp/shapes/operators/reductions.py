@@ -34,6 +34,9 @@ def reduction(node: Call) -> Fact | Shape | None:
         if keep:
             return tuple(1 if size == 1 else UNKNOWN for size in shape)
         return (UNKNOWN,) * (len(shape) - 1) if entries and len(entries) == 1 and shape else None
+    if not shape and axes and node.version < (12 if node.operator in ("ReduceMin", "ReduceMax") else 11):
+        operands.tolerate(node, f"`axes` is {operands.bracketed(axes)}, but {node.describe(0)}", source, 0)
+        axes = ()
     reduced = {node.axis(axis, len(shape), 0, source) for axis in axes} or set(range(len(shape)))
     result = tuple(1 if axis in reduced else size for axis, size in enumerate(shape) if keep or axis not in reduced)
     fact, fold = node.fact(0), _FOLDS.get(node.operator)
@@ -48,6 +51,9 @@ def reduction(node: Call) -> Fact | Shape | None:
 @operator("ArgMax", "ArgMin")
 def arg_extreme(node: Call) -> Shape:
     shape = node.shape(0)
+    if not shape and node.version < 11:
+        operands.tolerate(node, operands.needs(node, 0, "have rank 1 or more"), 0)
+        return shape
     axis = operands.axis_of(node, len(shape))
     operands.require_filled(node, 0, shape[axis : axis + 1], f"an element to choose on axis {axis}")
     return operands.replaced(shape, axis, *(1,) * (node.attribute("keepdims") == 1))

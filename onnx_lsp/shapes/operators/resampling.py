@@ -34,7 +34,7 @@ def resize(node: Call) -> Shape:
     if crops:
         if not node.has(1):
             node.fail('"tf_crop_and_resize" needs the operand roi', code="wrong-arity")
-        operands.require_shape(node, 1, (2 * len(axes),), "a start and an end for each resized axis")
+        operands.expect_shape(node, 1, (2 * len(axes),), "a start and an end for each resized axis")
     sizes: Sequence[Dim] = (UNKNOWN,) * len(axes)
     if values is not None and source is not None:
         operands.require_length(node, values, len(axes), source, "one for each resized axis")
@@ -106,7 +106,7 @@ def _fitted(node: Call, before: Sequence[Dim], sizes: Sequence[Dim]) -> Sequence
 def grid_sample(node: Call) -> Shape:
     rank = len(operands.shape_of_rank(node, int(node.maybe_shape(0) is None), 3))
     if node.version < 20 and rank == 5:
-        node.warn("GridSample takes volumes from opset 20 on; onnxruntime lets that pass", 0)
+        operands.tolerate(node, "GridSample takes volumes from opset 20 on", 0)
     shape = node.shape(0, 4 if node.version < 20 and rank != 5 else rank)
     operands.require_filled(node, 0, shape[2:], "values to sample")
     wanted = (shape[0], *(UNKNOWN,) * (rank - 2), rank - 2)

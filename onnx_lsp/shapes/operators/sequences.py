@@ -30,7 +30,7 @@ def _member(node: Call) -> Fact:
 
 def _position(node: Call, operand: int, room: int = 0) -> int | None:
     """`room` is 1 where the position may be the one past the end."""
-    position, length = elements.whole(operands.scalar(node, operand)), node.fact(0).length
+    position, length = elements.whole(operands.scalar(node, operand, leeway="any-size")), node.fact(0).length
     message = f"{node.name(operand)} is {show(position)}, but {node.name(0)} has {show(length)} members"
     node.require_at_most(position + 1, length + room, message, 0, operand, code="index-out-of-range")
     node.require_at_most(-length, position, message, 0, operand, code="index-out-of-range")
@@ -89,7 +89,7 @@ def length(node: Call) -> Fact:
 def split_to_sequence(node: Call) -> Fact:
     shape, element = node.maybe_shape(0), node.fact(0).element
     if (node.fact(1).rank or 0) > 1:
-        node.fail(operands.needs(node, 1, "have rank 0 or 1"), 1)
+        operands.tolerate(node, operands.needs(node, 1, "have rank 0 or 1"), 1)
     if shape is None:
         return Fact("seq", inner=tensor(None, element=element))
     axis = operands.axis_of(node, len(shape))
@@ -97,8 +97,12 @@ def split_to_sequence(node: Call) -> Fact:
     each: Dim = UNKNOWN
     count: Dim = UNKNOWN
     lengths: Sequence[Dim] | None = None
-    if node.fact(1).rank == 1:
-        (count,), lengths = node.shape(1), operands.vector(node, 1)
+    if node.fact(1).rank:
+        count = dims.product(node.shape(1))
+        lengths = operands.entries(node, 1)
+        if count == 0 and dims.differ(size, 0) and not operands.is_constant(node, 1):
+            operands.tolerate(node, operands.needs(node, 1, "hold lengths"), 1)
+            return Fact("seq", inner=tensor(None, element=element))
         if lengths is not None:
             operands.require_least(node, lengths, 0, 1)
             slicing.require_sum(node, lengths, size, axis, 1)

@@ -112,6 +112,10 @@ def split(node: Call) -> list[Fact]:
     parts, explicit = node.output_count, node.has(1) or bool(lengths)
     if node.version >= 18:
         _check_part_count(node, explicit)
+    is_empty = node.has(1) and lengths == () and not operands.is_constant(node, 1)
+    if is_empty:  # as if it were left out
+        operands.tolerate(node, operands.needs(node, 1, "hold a length for each result"), 1)
+        explicit = False
     if explicit and lengths is not None:
         operands.require_length(node, lengths, parts, source, "one for each result")
         operands.require_least(node, lengths, 0, source)
@@ -121,7 +125,7 @@ def split(node: Call) -> list[Fact]:
     if explicit:
         lengths = lengths or (UNKNOWN,) * parts
         require_sum(node, lengths, size, axis, source)
-    elif node.version >= 18:
+    elif node.version >= 18 and not is_empty:
         each = dims.ceil_divide(size, parts)
         lengths = (*(each,) * (parts - 1), size - each * (parts - 1))
         message = f"Split cannot cut {show(size)} into {parts} parts: parts of {show(each)} leave nothing for the last"
@@ -160,7 +164,8 @@ def pieces(node: Call, shape: Shape, axis: int, lengths: Sequence[Dim]) -> list[
 
 @operator("Pad")
 def pad(node: Call) -> Fact | Shape:
-    pads, source = operands.listed(node, "paddings" if node.version < 2 else "pads", 1)
+    is_row = node.fact(1).rank == 2 and not dims.differ(node.shape(1)[0], 1) and not operands.is_constant(node, 1)
+    pads, source = operands.listed(node, "paddings" if node.version < 2 else "pads", 1, any_rank=is_row)
     mode = node.attribute("mode")
     value = (operands.single(node, 2) if node.has(2) else node.attribute("value", 0)) if mode == "constant" else UNKNOWN
     shape = node.shape(0)
@@ -188,10 +193,19 @@ def pad(node: Call) -> Fact | Shape:
 
 @operator("CenterCropPad")
 def center_crop_pad(node: Call) -> Shape:
-    sizes, shape = operands.vector(node, 1), node.shape(0)
+    """onnxruntime runs the operator's defining function, which stretches one size and takes negative ones."""
+    is_one = node.maybe_shape(1) in ((), (1,)) and not operands.is_constant(node, 1)
+    sizes, shape = operands.vector(node, 1, any_rank=is_one), node.shape(0)
     axes = operands.distinct_axes(node, node.attribute("axes", range(len(shape))), len(shape), "axes")
     sizes = (UNKNOWN,) * len(axes) if sizes is None else sizes
+    if is_one and len(axes) > 1:
+        if node.fact(1).rank:
+            operands.tolerate(node, operands.needs(node, 1, "hold a size for each cropped axis"), 1)
+        sizes *= len(axes)
     operands.require_length(node, sizes, len(axes), 1, "one for each cropped axis")
+    if any(dims.below(size, 0) for size in sizes):
+        operands.tolerate(node, f"CenterCropPad needs sizes of 0 or more, but has {operands.bracketed(sizes)}", 1)
+        sizes = tuple(UNKNOWN if dims.below(size, 0) else size for size in sizes)
     operands.require_least(node, sizes, 0, 1)
     chosen = dict(zip(axes, sizes, strict=True))
     return tuple(chosen.get(axis, size) for axis, size in enumerate(shape))
