@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 from onnx_lsp.shapes import dims, operands
 from onnx_lsp.shapes.call import Call, Undecided
 from onnx_lsp.shapes.conditions import Condition
@@ -52,35 +54,67 @@ def attention(node: Call) -> list[Shape]:
     counts = ("q_num_heads", "kv_num_heads", "kv_num_heads")
     for name in filter(node.has_attribute, counts if node.version >= 25 and not is_packed else ()):
         node.fail(f"`{name}` is only for operands of rank 3, but {node.describe(0)}", 0, name, code="attribute-value")
-    query, key, value = (split_heads(node, i, name) if is_packed else node.shape(i, 4) for i, name in enumerate(counts))
-    if node.version >= 25 and not node.has(4) and _stretches(node, query, key, value):
-        node.warn("the operands of Attention fit only by broadcasting, which the specification does not promise")
-        raise Undecided
+    heads = (split_heads(node, i, name) if is_packed else node.shape(i, 4) for i, name in enumerate(counts))
+    query = next(heads)
+    key, value = (node.version >= 25 and is_packed and _regrouped(node, query)) or heads
+    if node.version >= 25 and not node.has(4) and _stretches(query, key, value, is_packed):
+        _give_up(node)
     batch = match_heads(node, query, key, value)
     total = past_length(node, 4, key, value) + key[2]
     scores = (batch, query[1], query[2], total)
+    if node.version >= 25 and _stretches_scores(node, scores):
+        _give_up(node)
     if mask := node.maybe_shape(3):
         if node.version >= 24:  # a short mask is padded
-            node.require_at_most(
-                mask[-1], dims.maximum(total, 1), operands.needs(node, 3, f"cover at most {show(total)} keys"), 3
-            )
+            message = operands.needs(node, 3, f"cover at most {show(total)} keys")
+            if node.version >= 25 and total != 0 and dims.below(dims.maximum(total, 1), mask[-1]):  # and a long one cut
+                operands.tolerate(node, message, 3)
+            else:
+                node.require_at_most(mask[-1], dims.maximum(total, 1), message, 3)
         node.require_broadcast(3, (*scores[:3], mask[-1]) if node.version >= 24 else scores)
     operands.require_shape(node, 6, (batch,), "a length for each batch entry")
     output = (batch, query[2], query[1] * value[3]) if is_packed else (*scores[:3], value[3])
     return [output, operands.replaced(key, 2, total), operands.replaced(value, 2, total), scores]
 
 
-def _stretches(node: Call, query: Shape, key: Shape, value: Shape) -> bool:
+def _regrouped(node: Call, query: Shape) -> tuple[Shape, Shape] | None:
+    """Packed keys and values that fit the queries only as the operator's defining function reshapes them."""
+    key, value = (operands.numbers(node.maybe_shape(operand)) or () for operand in (1, 2))
+    is_regular = key[:-1] == value[:-1] and len(key) == 3 and not dims.differ(key[0], query[0])
+    if is_regular or min(len(key), len(value)) < 3:
+        return None
+    rows = (query[0], operands.at_least(node, "kv_num_heads", 1), key[-2])
+    key_size, value_size = (dims.divide_exactly(dims.product(shape), dims.product(rows)) for shape in (key, value))
+    if not key_size or not value_size or key_size != query[3]:
+        return None
+    message = f"Attention needs operands that agree in batch and length, but {node.describe(1)} and {node.describe(2)}"
+    operands.tolerate(node, message, 1, 2)
+    return (*rows, key_size), (*rows, value_size)
+
+
+def _stretches(query: Shape, key: Shape, value: Shape, is_packed: bool) -> bool:
     """Whether a size of 1 meets another, as the operator's defining function allows."""
-    mask = node.maybe_shape(3) or ()
-    pairs = [
-        (query[0], key[0]),
-        (key[0], query[0]),
-        *zip(key[:2], value[:2], strict=True),
-        *zip(value[:2], key[:2], strict=True),
-    ]
-    pairs += zip(query[2::-1], mask[-2::-1], strict=False)
+    pairs = [(query[0], key[0]), *zip(key[:2], value[:2], strict=True)]
+    pairs += [(other, size) for size, other in pairs]
+    if not is_packed and query[3] != 0:
+        pairs += (key[3], query[3]), (value[2], key[2])
+    return any(size == 1 and dims.differ(other, 1) for size, other in pairs)
+
+
+def _stretches_scores(node: Call, scores: Shape) -> bool:
+    """The same for the mask and the lengths."""
+    mask, lengths = node.maybe_shape(3) or (), node.maybe_shape(6) or ()
+    if lengths in ((1, 1), (scores[0], 1)) or (lengths == (1,) and dims.differ(scores[0], 1)):
+        return True
+    pairs = list(zip(scores[2::-1], mask[-2::-1], strict=False))
+    if any(Condition("broadcast", *pair).verdict() is False for pair in pairs):
+        return False
     return len(mask) > 4 or any(size == 1 and dims.differ(other, 1) for size, other in pairs)
+
+
+def _give_up(node: Call) -> NoReturn:
+    node.warn("the operands of Attention fit only by broadcasting, which the specification does not promise")
+    raise Undecided
 
 
 @operator("FlexAttention", domain="ai.onnx.preview")
