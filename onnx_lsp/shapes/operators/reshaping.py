@@ -87,7 +87,8 @@ def squeeze(node: Call) -> Fact:
     if shape is None or entries is None:
         return contents.reshaped(node, None)
     if axes is None:
-        return contents.reshaped(node, (UNKNOWN,) * (len(shape) - len(entries)) if len(entries) <= len(shape) else None)
+        # Of several axes, two may be the same.
+        return contents.reshaped(node, (UNKNOWN,) * (len(shape) - 1) if len(entries) == 1 and shape else None)
     if not axes:
         # Runtimes disagree on whether an empty list means no axis or every axis.
         decided = all(dims.differ(size, 1) or (size == 1 and not node.has(1)) for size in shape)
