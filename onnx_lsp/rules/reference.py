@@ -52,8 +52,8 @@ rule(
     """
     A part of the model could not be compared with the reference.
 
-    Weights that are missing on either side are left out, and all else is still compared. If that differs anyway, this is
-    only information. It is also reported if the graphs are so symmetric that the search ran out of its budget.
+    Weights that are missing on either side are left out, and all else is still compared. If that differs anyway, this
+    is only information. It is also reported if the graphs are so symmetric that the search ran out of its budget.
     """,
     bad=_DIRECTIVE + 'g (float[2] x) => (float[2] y) <float[2] w = ["location": "w.bin"]> { y = Add (x, w) }',
     good=_DIRECTIVE + "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add (x, w) }",

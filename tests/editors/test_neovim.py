@@ -181,9 +181,10 @@ def test_an_edit_for_an_earlier_text_is_not_applied(nvim, tmp_path):
     (tmp_path / "long.onnxtxt").write_text(f"{header}\ng (float[4] v0) => (float[1,4] v3000) {{\n{nodes}}}\n")
     nvim("""
         open("long.onnxtxt")
-        for _, unheard_milliseconds in ipairs({ 0, 6000 }) do
+        for _, unheard_milliseconds in ipairs({ 50, 6000 }) do
+          vim.fn.getcompletion("OnnxBind ", "cmdline") -- waits for the analysis
           vim.cmd("OnnxOpset 13")
-          vim.uv.sleep(unheard_milliseconds) -- the edit is then on its way before the key is
+          vim.uv.sleep(unheard_milliseconds) -- after the longer wait, the edit is on its way before the key is
           vim.fn.append(0, "# typed")
           local typed = text()
           wait_for_message("changed meanwhile")
