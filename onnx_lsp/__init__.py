@@ -8,48 +8,48 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from onnx_lsp.api.checking import Diagnostic as Diagnostic
+    from onnx_lsp.api.checking import check as check
+    from onnx_lsp.api.comparing import Comparison as Comparison
+    from onnx_lsp.api.comparing import Difference as Difference
+    from onnx_lsp.api.comparing import Match as Match
+    from onnx_lsp.api.comparing import compare as compare
+    from onnx_lsp.api.comparing import find as find
+    from onnx_lsp.api.extracting import Extracted as Extracted
+    from onnx_lsp.api.extracting import extract as extract
+    from onnx_lsp.api.inferring import Shapes as Shapes
+    from onnx_lsp.api.inferring import ValueType as ValueType
+    from onnx_lsp.api.inferring import infer_shapes as infer_shapes
+    from onnx_lsp.api.running import NumericDifference as NumericDifference
+    from onnx_lsp.api.running import RunResult as RunResult
+    from onnx_lsp.api.running import load_sample as load_sample
+    from onnx_lsp.api.running import run as run
+    from onnx_lsp.api.running import save_sample as save_sample
     from onnx_lsp.errors import OnnxLspError as OnnxLspError
-    from onnx_lsp.execution.pytorch.inputs import infer_input_info as infer_input_info
-    from onnx_lsp.rules.evidence import Summary as Summary
-    from onnx_lsp.workspace.comparing import Comparison as Comparison
-    from onnx_lsp.workspace.comparing import Difference as Difference
-    from onnx_lsp.workspace.comparing import Match as Match
-    from onnx_lsp.workspace.comparing import compare as compare
-    from onnx_lsp.workspace.comparing import find as find
-    from onnx_lsp.workspace.diagnostics import Diagnostic as Diagnostic
-    from onnx_lsp.workspace.diagnostics import check as check
-    from onnx_lsp.workspace.extracting import Extracted as Extracted
-    from onnx_lsp.workspace.extracting import extract as extract
-    from onnx_lsp.workspace.running import NumericDifference as NumericDifference
-    from onnx_lsp.workspace.running import RunResult as RunResult
-    from onnx_lsp.workspace.running import load_sample as load_sample
-    from onnx_lsp.workspace.running import run as run
-    from onnx_lsp.workspace.running import save_sample as save_sample
-    from onnx_lsp.workspace.shape_report import Shapes as Shapes
-    from onnx_lsp.workspace.shape_report import ValueType as ValueType
-    from onnx_lsp.workspace.shape_report import infer_shapes as infer_shapes
+    from onnx_lsp.project.run_results import Summary as Summary
+    from onnx_lsp.runtime.pytorch.inputs import infer_input_info as infer_input_info
 
 _HOMES = {
-    "Comparison": "workspace.comparing",
-    "Diagnostic": "workspace.diagnostics",
-    "Difference": "workspace.comparing",
-    "Extracted": "workspace.extracting",
-    "Match": "workspace.comparing",
-    "NumericDifference": "workspace.running",
+    "Comparison": "api.comparing",
+    "Diagnostic": "api.checking",
+    "Difference": "api.comparing",
+    "Extracted": "api.extracting",
+    "Match": "api.comparing",
+    "NumericDifference": "api.running",
     "OnnxLspError": "errors",
-    "RunResult": "workspace.running",
-    "Shapes": "workspace.shape_report",
-    "Summary": "rules.evidence",
-    "ValueType": "workspace.shape_report",
-    "check": "workspace.diagnostics",
-    "compare": "workspace.comparing",
-    "extract": "workspace.extracting",
-    "find": "workspace.comparing",
-    "infer_input_info": "execution.pytorch.inputs",
-    "infer_shapes": "workspace.shape_report",
-    "load_sample": "workspace.running",
-    "run": "workspace.running",
-    "save_sample": "workspace.running",
+    "RunResult": "api.running",
+    "Shapes": "api.inferring",
+    "Summary": "project.run_results",
+    "ValueType": "api.inferring",
+    "check": "api.checking",
+    "compare": "api.comparing",
+    "extract": "api.extracting",
+    "find": "api.comparing",
+    "infer_input_info": "runtime.pytorch.inputs",
+    "infer_shapes": "api.inferring",
+    "load_sample": "api.running",
+    "run": "api.running",
+    "save_sample": "api.running",
 }
 __all__ = list(_HOMES)
 

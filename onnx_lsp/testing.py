@@ -13,10 +13,10 @@ from typing import Any
 import onnx
 from google.protobuf.message import Message
 
+from onnx_lsp.api.comparing import compare
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.restoring import restored
+from onnx_lsp.proto.restoring import restored
 from onnx_lsp.syntax.parser import parse
-from onnx_lsp.workspace.comparing import compare
 from onnx_lsp.workspace.documents import as_document
 from onnx_lsp.workspace.models import require_no_syntax_errors
 

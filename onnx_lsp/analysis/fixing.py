@@ -11,7 +11,7 @@ from typing import NamedTuple
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.editing.composition import compose
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.rules.finding import Fix, Maker
+from onnx_lsp.findings.finding import Fix, Maker
 from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
 
 # A round sees no more findings than the limit, so a large file may need many.

@@ -10,14 +10,16 @@ from functools import cached_property
 from typing import Any
 
 from onnx_lsp import limits
-from onnx_lsp.analysis.quiet import quiet_scopes
+from onnx_lsp.analysis.clean_scopes import quiet_scopes
 from onnx_lsp.analysis.suppression import without_ignored
 from onnx_lsp.editing.comments import IGNORE
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.rules.catalog import Check, catalog
-from onnx_lsp.rules.context import Context, Host
-from onnx_lsp.rules.finding import SEVERITIES, Finding, Related
-from onnx_lsp.rules.settings import Configuration, Layer, Settings, guessed_in_directive
+from onnx_lsp.findings.catalog import all_rules
+from onnx_lsp.findings.finding import SEVERITIES, Finding, Related
+from onnx_lsp.project.host import Host
+from onnx_lsp.project.settings import Configuration, Layer, Settings, guessed_in_directive
+from onnx_lsp.rules.checks import Check, all_checks
+from onnx_lsp.rules.context import Context
 from onnx_lsp.shapes.inference import Environment, Inference, infer
 from onnx_lsp.shapes.scope import Pace
 from onnx_lsp.syntax.directives import Directive, directives
@@ -96,11 +98,11 @@ def analyze(
         )
         return Snapshot(source, inference, configuration, host, _presented([finding], context), True, [], {})
 
-    findings = [finding for check in catalog().checks for finding in _run(check, context)]
+    findings = [finding for check in all_checks().quick for finding in _run(check, context)]
     context.memory["quiet"] = quiet_scopes(context, findings)
     findings += (Finding("bad-setting", context.setting_span("schemas"), message) for message in unread_schemas)
     findings += (_bad_setting(context, layer, message) for layer, message in configuration.complaints)
-    slow_checks = [check for check, applies in catalog().slow_checks if applies(context)]
+    slow_checks = [check for check, applies in all_checks().slow if applies(context)]
     complete = inference.complete and (pace.catch_up or not slow_checks)
     if complete:
         slow = [finding for check in slow_checks for finding in _run(check, context)]
@@ -200,7 +202,7 @@ def _moved(findings: list[Finding], change: Change) -> Iterator[Finding]:
 
 def _presented(findings: Iterable[Finding], context: Context) -> list[Finding]:
     """Those that the settings ask for, with severities, in order, and no more than the limit."""
-    settings, rules = context.settings, catalog().rules
+    settings, rules = context.settings, all_rules()
     rated = {
         (f.span, f.code, f.message): replace(
             f, severity=settings.severity.get(f.code) or f.severity or rules[f.code].severity

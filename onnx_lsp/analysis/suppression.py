@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from onnx_lsp import limits
 from onnx_lsp.editing.comments import covered_line, ignored_codes, unignore
-from onnx_lsp.rules.catalog import catalog
-from onnx_lsp.rules.finding import Finding, Fix, guessed
-from onnx_lsp.rules.settings import Settings
+from onnx_lsp.findings.catalog import all_rules
+from onnx_lsp.findings.finding import Finding, Fix, guessed
+from onnx_lsp.project.settings import Settings
 from onnx_lsp.syntax.directives import Directive
 from onnx_lsp.syntax.spelling import did_you_mean
 from onnx_lsp.syntax.text import Source, Span
@@ -32,8 +32,8 @@ def without_ignored(
     # A check stops just past the limit, so what it would have found further on is not known.
     cut_short = {code for code, count in Counter(f.code for f in findings).items() if count > limits.FINDINGS}
     for (line, code), (directive, span) in ignores.items():
-        if code not in catalog().rules:
-            message = f"`{code}` is no rule{did_you_mean(code, catalog().rules)}"
+        if code not in all_rules():
+            message = f"`{code}` is no rule{did_you_mean(code, all_rules())}"
             yield Finding("bad-setting", span, message, fixes=guessed(span, message))
         elif complete and (line, code) not in used and code not in cut_short and settings.reports(code):
             fix = Fix("Remove the unused ignore", (unignore(source, directive, span),), safe=True)

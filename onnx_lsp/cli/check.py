@@ -18,8 +18,8 @@ from onnx_lsp.errors import OnnxLspError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from onnx_lsp.rules.settings import Layer
-    from onnx_lsp.workspace.diagnostics import Diagnostic
+    from onnx_lsp.api.checking import Diagnostic
+    from onnx_lsp.project.settings import Layer
 
 _FORMATS = ("full", "concise", "json", "github", "sarif")
 
@@ -105,8 +105,8 @@ def command(
 
 
 def _check(path: Path, layers: tuple[Layer, ...], stdin_filename: Path | None) -> list[Diagnostic]:
+    from onnx_lsp.api.checking import check_file
     from onnx_lsp.cli import files
-    from onnx_lsp.workspace.diagnostics import check_file
     from onnx_lsp.workspace.host import FileHost
 
     name = stdin_filename if path == files.STANDARD_INPUT else path
@@ -115,8 +115,8 @@ def _check(path: Path, layers: tuple[Layer, ...], stdin_filename: Path | None) -
 
 
 def _fix_standard_input(layers: tuple[Layer, ...], name: Path | None, format_: str) -> list[Diagnostic]:
+    from onnx_lsp.api.checking import check_document
     from onnx_lsp.cli import fixing, reports
-    from onnx_lsp.workspace.diagnostics import check_document
 
     diagnostics = check_document(fixing.fix_standard_input(name, layers), layers)
     with redirect_stdout(sys.stderr):  # standard output holds the text
@@ -138,6 +138,6 @@ def _watch(find: Callable[[], list[Path]], layers: tuple[Layer, ...], format_: s
 
 
 def _is_host_file(path: Path) -> bool:
-    from onnx_lsp.workspace.embedded.hosts import is_host_file  # only a folder's search needs all that
+    from onnx_lsp.embedded.hosts import is_host_file  # only a folder's search needs all that
 
     return is_host_file(path)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from onnx_lsp.api.checking import Diagnostic, Location
 from onnx_lsp.cli.excerpts import printable
-from onnx_lsp.rules.catalog import Rule, catalog
-from onnx_lsp.workspace.diagnostics import Diagnostic, Location
+from onnx_lsp.findings.catalog import Rule, all_rules
 
 _ANNOTATIONS = {"error": "error", "warning": "warning", "info": "notice", "hint": "notice"}
 _LEVELS = {"error": "error", "warning": "warning", "info": "note", "hint": "note"}
@@ -53,7 +53,7 @@ def sarif(diagnostics: Sequence[Diagnostic]) -> dict[str, Any]:
     driver = {
         "name": "onnx-lsp",
         "version": importlib.metadata.version("onnx-lsp"),
-        "rules": [_rule(catalog().rules[code]) for code in codes],
+        "rules": [_rule(all_rules()[code]) for code in codes],
     }
     results = [
         {

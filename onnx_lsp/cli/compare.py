@@ -11,7 +11,7 @@ import click
 from onnx_lsp.cli.options import force_option
 
 if TYPE_CHECKING:
-    from onnx_lsp.workspace.comparing import Comparison
+    from onnx_lsp.api.comparing import Comparison
 
 _SHOWN = 100
 _MODEL = click.Path(path_type=Path, allow_dash=True)
@@ -40,17 +40,17 @@ def command(
 
     Exits with 1 if they differ, and with 2 if weights that would decide it cannot be read.
     """
+    from onnx_lsp.api.comparing import compare_documents
     from onnx_lsp.cli import files
     from onnx_lsp.cli.writing import progress_bar
     from onnx_lsp.comparison.wording import UNDECIDED
     from onnx_lsp.errors import OnnxLspError
-    from onnx_lsp.rules.evidence import is_module
-    from onnx_lsp.workspace.comparing import compare_documents
+    from onnx_lsp.project.run_results import is_module
 
     document, file = files.read(model, force=force), reference
     if is_module(reference):
+        from onnx_lsp.api.run_preparation import exported_for
         from onnx_lsp.cli.run import monitored
-        from onnx_lsp.workspace.executing import exported_for
 
         with monitored() as monitor:
             file = exported_for(document, reference, monitor)
@@ -70,10 +70,10 @@ def command(
 
 
 def _write(comparison: Comparison, reference: Path, format_: str) -> None:
+    from onnx_lsp.api.checking import Diagnostic
     from onnx_lsp.cli.excerpts import printable, render
     from onnx_lsp.cli.reports import echo
     from onnx_lsp.comparison.wording import verdict
-    from onnx_lsp.workspace.diagnostics import Diagnostic
 
     differences = comparison.differences
     if format_ == "concise":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import click
 
-from onnx_lsp.workspace.diagnostics import Diagnostic, Location
+from onnx_lsp.api.checking import Diagnostic, Location
 
 COLOURS = {"error": "red", "warning": "yellow", "info": "blue", "hint": "cyan"}
 

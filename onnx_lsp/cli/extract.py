@@ -74,9 +74,9 @@ def command(
 
     What was added, and what is missing, is reported on standard error.
     """
+    from onnx_lsp.api.extracting import extract_document
     from onnx_lsp.cli import files
     from onnx_lsp.cli.excerpts import printable
-    from onnx_lsp.workspace.extracting import extract_document
     from onnx_lsp.workspace.saving import warnings_of
 
     part = extract_document(files.read(model, force=force), inputs, outputs, nodes, lines, scope, dims)

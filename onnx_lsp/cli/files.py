@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.rules.settings import Layer
+from onnx_lsp.project.settings import Layer
 from onnx_lsp.workspace.documents import Document, decode_document, read_document
 from onnx_lsp.workspace.models import without_file_checksums
 from onnx_lsp.workspace.stamps import stamp_of

@@ -23,11 +23,11 @@ def command(pattern: str, model: Path, ignore_weights: bool, rtol: float, atol: 
     PATTERN is a file, or nodes such as 't = MatMul (x, w) y = Add (t, b)'. Its inputs and undefined names stand for any
     value. Exits with 1 if it does not occur.
     """
+    from onnx_lsp.api.comparing import find_in_document
     from onnx_lsp.cli import files
     from onnx_lsp.cli.excerpts import printable
     from onnx_lsp.cli.writing import progress_bar
     from onnx_lsp.comparison.options import Options
-    from onnx_lsp.workspace.comparing import find_in_document
     from onnx_lsp.workspace.documents import as_document
 
     with progress_bar("Searching"):

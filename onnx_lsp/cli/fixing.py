@@ -13,7 +13,7 @@ from onnx_lsp.analysis.fixing import fix_all
 from onnx_lsp.cli import files
 from onnx_lsp.cli.excerpts import printable
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.rules.settings import Layer
+from onnx_lsp.project.settings import Layer
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.formats.kinds import format_of_name, host_language
 from onnx_lsp.workspace.host import analyze_document

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import click
 
+from onnx_lsp.api.checking import Diagnostic
 from onnx_lsp.cli import ci_reports
 from onnx_lsp.cli.excerpts import COLOURS, printable, render
-from onnx_lsp.rules.finding import SEVERITIES
-from onnx_lsp.workspace.diagnostics import Diagnostic
+from onnx_lsp.findings.finding import SEVERITIES
 
 
 def echo(text: str, *, err: bool = False) -> None:

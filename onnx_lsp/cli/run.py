@@ -15,8 +15,8 @@ from onnx_lsp.cli.options import dim_option, force_option
 from onnx_lsp.errors import OnnxLspError
 
 if TYPE_CHECKING:
-    from onnx_lsp.execution.runs import Run
     from onnx_lsp.processes import Monitor
+    from onnx_lsp.runtime.runs import Run
 
 _FILE = click.Path(path_type=Path)
 
@@ -53,8 +53,8 @@ def command(
     """
     from dataclasses import asdict
 
+    from onnx_lsp.api import running
     from onnx_lsp.cli import excerpts, files, reports
-    from onnx_lsp.workspace import running
 
     document = files.read(model, force=force)
     if save_sample and save_sample.exists():

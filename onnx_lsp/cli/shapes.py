@@ -13,9 +13,9 @@ import click
 from onnx_lsp.cli.options import dim_option, force_option
 
 if TYPE_CHECKING:
-    from onnx_lsp.rules.settings import Layer
-    from onnx_lsp.workspace.diagnostics import Diagnostic
-    from onnx_lsp.workspace.shape_report import Shapes, ValueType
+    from onnx_lsp.api.checking import Diagnostic
+    from onnx_lsp.api.inferring import Shapes, ValueType
+    from onnx_lsp.project.settings import Layer
 
 _NO_OBSTACLE = ("external-data", "reference-mismatch")  # errors that leave the types certain
 
@@ -61,6 +61,7 @@ def command(paths: tuple[Path, ...], dims: dict[str, int], format_: str, output:
 def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path, force: bool) -> None:
     from dataclasses import replace
 
+    from onnx_lsp.api.checking import diagnostics_of
     from onnx_lsp.cli import files, reports
     from onnx_lsp.cli.excerpts import printable
     from onnx_lsp.cli.writing import progress_bar
@@ -68,7 +69,6 @@ def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path, force: boo
     from onnx_lsp.rules.declared_types import with_inferred_types
     from onnx_lsp.transforms.declaring import fully_typed
     from onnx_lsp.transforms.draft import Draft
-    from onnx_lsp.workspace.diagnostics import diagnostics_of
     from onnx_lsp.workspace.host import analyze_document, require_readable
     from onnx_lsp.workspace.saving import format_of_target, save_document, warnings_of
 
@@ -94,12 +94,12 @@ def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path, force: boo
 
 
 def _infer(path: Path, layers: tuple[Layer, ...], as_json: bool) -> tuple[Any, list[Diagnostic]]:
+    from onnx_lsp.api.checking import diagnostics_of, unreadable
+    from onnx_lsp.api.inferring import Shapes
     from onnx_lsp.cli import files
     from onnx_lsp.errors import OnnxLspError
-    from onnx_lsp.workspace.diagnostics import diagnostics_of, unreadable
     from onnx_lsp.workspace.documents import Document
     from onnx_lsp.workspace.host import analyze_document
-    from onnx_lsp.workspace.shape_report import Shapes
 
     try:
         document = files.read(path)

@@ -7,8 +7,8 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import NamedTuple
 
-from onnx_lsp.rules.settings import Layer
-from onnx_lsp.workspace.diagnostics import Diagnostic, check_file
+from onnx_lsp.api.checking import Diagnostic, check_file
+from onnx_lsp.project.settings import Layer
 from onnx_lsp.workspace.documents import read_document
 from onnx_lsp.workspace.formats.inline_weights import InlineWeights
 from onnx_lsp.workspace.host import FileHost

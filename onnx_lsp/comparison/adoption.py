@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from onnx_lsp.comparison.comparing import Outcome
+from onnx_lsp.comparison.comparing import Alignment
 from onnx_lsp.comparison.differences import Difference
 from onnx_lsp.comparison.editing import Edits
 from onnx_lsp.comparison.flow import NONE, ROOT, Flow
 from onnx_lsp.comparison.plan import Plan
 from onnx_lsp.comparison.rendering import Renderer
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import DeclarationRole
+from onnx_lsp.spec import schemas
+from onnx_lsp.syntax.sites import DeclarationRole
 from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
 from onnx_lsp.syntax.tokens import quote
 
 
-def adoption(outcome: Outcome, source: Source, difference: Difference) -> list[Edit]:
+def adoption(outcome: Alignment, source: Source, difference: Difference) -> list[Edit]:
     """A quick fix. Empty if no edit of the text can do it, as for large weights that lie in another file."""
     plan = Plan(outcome, [difference])
     if not plan.is_faithful():
@@ -25,7 +25,7 @@ def adoption(outcome: Outcome, source: Source, difference: Difference) -> list[E
     return _Adoption(plan, source).edits()
 
 
-def aligned_reference(outcome: Outcome, source: Source) -> str:
+def aligned_reference(outcome: Alignment, source: Source) -> str:
     """Our text with every difference adopted: the reference, as we would have written it."""
     adopting = _Adoption(Plan(outcome, outcome.differences), source)
     adopting.take_opsets()
@@ -44,7 +44,7 @@ class _Adoption:
 
     def take_opsets(self) -> None:
         for vertex in self._plan.changed:
-            mine, other = self._ours.meanings[vertex], self._theirs.meanings[self._pairing.forth[vertex]]
+            mine, other = self._ours.forms[vertex], self._theirs.forms[self._pairing.forth[vertex]]
             node = self._theirs.node(self._pairing.forth[vertex])
             if node and other.opset is not None and mine.opset != other.opset and mine.operator == other.operator:
                 self._opsets[self._top(vertex)][node.operation.callee.domain] = other.opset

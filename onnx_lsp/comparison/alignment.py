@@ -13,12 +13,12 @@ from contextlib import suppress
 from itertools import product
 
 from onnx_lsp import limits
+from onnx_lsp.comparison.chain_repair import repair_chains
 from onnx_lsp.comparison.flow import NONE, ROOT, Flow, Link
 from onnx_lsp.comparison.labels import Sides
 from onnx_lsp.comparison.options import Budget, Checkpoint, OutOfStepsError
 from onnx_lsp.comparison.pairing import Pairing
 from onnx_lsp.comparison.similarity import Features, similarity
-from onnx_lsp.comparison.untangling import untangle
 
 _LEAST_SIMILARITY = 0.36  # an equal label alone gives a third
 _TIE = 0.01
@@ -36,7 +36,7 @@ def align(features: Features, checkpoint: Checkpoint, seeds: Iterable[_Pair] = (
         aligner.run(seeds)
     aligner.pairing.make_consistent()
     with suppress(OutOfStepsError):
-        untangle(aligner.pairing, Budget(limits.ALIGNMENT_STEPS // 10, checkpoint))
+        repair_chains(aligner.pairing, Budget(limits.ALIGNMENT_STEPS // 10, checkpoint))
     return aligner.pairing
 
 
@@ -226,16 +226,16 @@ class _Aligner:
 
 
 def _alike(
-    mine: list[Link], other: list[Link], our_colours: list[int], their_colours: list[int]
+    mine: list[Link], other: list[Link], our_hashes: list[int], their_hashes: list[int]
 ) -> Iterable[tuple[list[int], list[int]]]:
     """The neighbours, grouped by their slot and their surroundings."""
     if len(mine) == len(other) == 1:
         (slot, ours), (their_slot, theirs) = mine[0], other[0]
-        return (([ours], [theirs]),) if slot == their_slot and our_colours[ours] == their_colours[theirs] else ()
+        return (([ours], [theirs]),) if slot == their_slot and our_hashes[ours] == their_hashes[theirs] else ()
     groups: dict[Link, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-    for side, (links, side_colours) in enumerate(((mine, our_colours), (other, their_colours))):
+    for side, (links, side_hashes) in enumerate(((mine, our_hashes), (other, their_hashes))):
         for slot, vertex in dict.fromkeys(links):
-            groups[slot, side_colours[vertex]][side].append(vertex)
+            groups[slot, side_hashes[vertex]][side].append(vertex)
     return groups.values()
 
 

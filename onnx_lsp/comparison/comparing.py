@@ -13,14 +13,14 @@ from onnx_lsp.comparison.flattening import flatten, root_opsets
 from onnx_lsp.comparison.flow import ROOT, Flow, Reading
 from onnx_lsp.comparison.isomorphism import find_isomorphism
 from onnx_lsp.comparison.labels import Labels, contents_in
-from onnx_lsp.comparison.options import Checkpoint, Model, Options, OutOfStepsError, carry_on
+from onnx_lsp.comparison.options import Checkpoint, Options, OutOfStepsError, Side, carry_on
 from onnx_lsp.comparison.pairing import Pairing
 from onnx_lsp.comparison.signatures import Signatures
 from onnx_lsp.comparison.similarity import Features
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Alignment:
     is_paired: bool | None  # whether all fits that could be read. None if the search ran out of its budget
     pairing: Pairing
     signatures: Signatures
@@ -31,7 +31,7 @@ class Outcome:
         """None if that is not known; there are then no differences."""
         return None if self.is_paired and self.not_compared else self.is_paired
 
-    def is_of(self, model: Model, reference: Model, options: Options) -> bool:
+    def is_of(self, model: Side, reference: Side, options: Options) -> bool:
         labels = self.pairing.labels
         return (labels.ours.model, labels.theirs.model, labels.options) == (model, reference, options)
 
@@ -54,7 +54,7 @@ class Outcome:
         labels = self.pairing.labels
         reasons: Counter[str] = Counter()
         for vertex, partner in self.pairing if labels.unreadable and self.is_paired is not None else ():
-            mine, other = labels.ours.meanings[vertex], labels.theirs.meanings[partner]
+            mine, other = labels.ours.forms[vertex], labels.theirs.forms[partner]
             for ours, theirs in zip(contents_in(mine), contents_in(other), strict=False):
                 if reason := labels.doubt(ours, theirs):
                     reasons[reason] += 1
@@ -65,12 +65,12 @@ class Outcome:
 
 
 def compare_models(
-    model: Model,
-    reference: Model,
+    model: Side,
+    reference: Side,
     options: Options | None = None,
     checkpoint: Checkpoint = carry_on,
-    earlier: Outcome | None = None,
-) -> Outcome:
+    earlier: Alignment | None = None,
+) -> Alignment:
     """Needs no inference, so shape errors do not matter. `earlier` saves reading an unchanged reference again."""
     with_functions = not (_is_alone(model) or _is_alone(reference))
     ours = flatten(model, Reading(root_opsets(reference), with_functions), checkpoint)
@@ -81,13 +81,13 @@ def compare_models(
     return _compare_flows(ours, theirs, options or Options(), checkpoint)
 
 
-def _is_alone(model: Model) -> bool:
+def _is_alone(model: Side) -> bool:
     """A graph or function that was taken out of its model says nothing of the functions that it calls."""
     graphs = model.tree.graphs
     return len(graphs) == 1 and (graphs[0].header is None or model.tree.kind == "function")
 
 
-def _compare_flows(ours: Flow, theirs: Flow, options: Options, checkpoint: Checkpoint) -> Outcome:
+def _compare_flows(ours: Flow, theirs: Flow, options: Options, checkpoint: Checkpoint) -> Alignment:
     labels = Labels(ours, theirs, options, checkpoint, by_address=True)
     if labels.shares_bytes:
         with suppress(OutOfStepsError):
@@ -99,13 +99,13 @@ def _compare_flows(ours: Flow, theirs: Flow, options: Options, checkpoint: Check
     except OutOfStepsError:
         guess = _closest(labels, checkpoint)
         # An alignment that leaves nothing over has been checked link by link, and so is an isomorphism.
-        return guess if guess.is_paired else Outcome(None, guess.pairing, guess.signatures, [])
+        return guess if guess.is_paired else Alignment(None, guess.pairing, guess.signatures, [])
     if partners is None:
         return _closest(labels, checkpoint)
     return _outcome(Pairing(labels, partners), is_isomorphism=True)
 
 
-def _closest(labels: Labels, checkpoint: Checkpoint) -> Outcome:
+def _closest(labels: Labels, checkpoint: Checkpoint) -> Alignment:
     """Names are the best guide if the model is an edited copy, and a bad one if an exporter numbered them."""
     features = Features(labels)
     checkpoint()
@@ -117,11 +117,11 @@ def _closest(labels: Labels, checkpoint: Checkpoint) -> Outcome:
     return min(attempts, key=_size)
 
 
-def _size(outcome: Outcome) -> tuple[int, int]:
+def _size(outcome: Alignment) -> tuple[int, int]:
     return sum(map(len, outcome.differences)), len(outcome.differences)
 
 
-def _outcome(pairing: Pairing, *, is_isomorphism: bool = False) -> Outcome:
+def _outcome(pairing: Pairing, *, is_isomorphism: bool = False) -> Alignment:
     signatures = Signatures(pairing)
     differences = differences_of(pairing, signatures, is_isomorphism=is_isomorphism)
-    return Outcome(not differences, pairing, signatures, differences)
+    return Alignment(not differences, pairing, signatures, differences)

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnx_lsp.comparison.options import Checkpoint, Options
-from onnx_lsp.graph import tensor_faults, tensors
-from onnx_lsp.graph.weights import Weights, WeightsError, available
+from onnx_lsp.spec import tensor_faults, tensors
+from onnx_lsp.spec.weights import Weights, WeightsError, available
 from onnx_lsp.syntax.tokens import quote
 from onnx_lsp.syntax.tree import NOWHERE, Tensor, TypeExpr
 

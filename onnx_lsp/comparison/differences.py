@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from onnx_lsp.comparison.flow import BODY, CALLEE, NONE, RESULT, Flow
-from onnx_lsp.comparison.meanings import Call
+from onnx_lsp.comparison.normal_forms import FunctionCall
 from onnx_lsp.comparison.pairing import Pairing
 from onnx_lsp.comparison.signatures import Signatures
 
@@ -71,9 +71,11 @@ def _reordered(pairing: Pairing) -> Iterator[int]:
 def _differs_only_by_its_function(pairing: Pairing, vertex: int) -> bool:
     """A changed default is one difference, at the function, and not one more at each call that takes it."""
     ours, theirs, partner = pairing.ours, pairing.theirs, pairing.forth[vertex]
-    mine, other = ours.meanings[vertex], theirs.meanings[partner]
+    mine, other = ours.forms[vertex], theirs.forms[partner]
     node, their_node = ours.node(vertex), theirs.node(partner)
-    if not (node and their_node and isinstance(mine.operator, Call) and isinstance(other.operator, Call)):
+    if not (
+        node and their_node and isinstance(mine.operator, FunctionCall) and isinstance(other.operator, FunctionCall)
+    ):
         return False
     if pairing.labels.options.strict_names or mine.results != other.results or mine.broken:
         return False

@@ -1,29 +1,34 @@
-"""From a syntax tree to its flow: every name is resolved, and every node gets its meaning."""
+"""From a syntax tree to its flow: every name is resolved, and every node gets its normal form."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from onnx_lsp.comparison import meanings
+from onnx_lsp.comparison import normal_forms
+from onnx_lsp.comparison.carried_parts import carried_patches, completed
 from onnx_lsp.comparison.contents import Contents
 from onnx_lsp.comparison.flow import BODY, CALLEE, MEMBER, NONE, PARAMETER, RESULT, ROOT, Flow, Link, Reading, Role
-from onnx_lsp.comparison.meanings import Meaning
-from onnx_lsp.comparison.options import Checkpoint, Model, carry_on
-from onnx_lsp.comparison.unsaid import carried_patches, completed
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import Site, top_level_sites
+from onnx_lsp.comparison.normal_forms import NormalForm
+from onnx_lsp.comparison.options import Checkpoint, Side, carry_on
+from onnx_lsp.spec import schemas
+from onnx_lsp.syntax.sites import Site, top_level_sites
 from onnx_lsp.syntax.tree import Callee, Declaration, Graph, Node, Tensor
 
-_INPUT, _OUTPUT, _FREE, _BODY = Meaning("input"), Meaning("output"), Meaning("free"), Meaning("scope", "body")
+_INPUT, _OUTPUT, _FREE, _BODY = (
+    NormalForm("input"),
+    NormalForm("output"),
+    NormalForm("free"),
+    NormalForm("scope", "body"),
+)
 _ONE_RESULT = (True,)
 
 
-def flatten(model: Model, reading: Reading, checkpoint: Checkpoint = carry_on) -> Flow:
+def flatten(model: Side, reading: Reading, checkpoint: Checkpoint = carry_on) -> Flow:
     return _Builder(Flow(model, reading), checkpoint).build()
 
 
-def root_opsets(model: Model) -> dict[str, int]:
+def root_opsets(model: Side) -> dict[str, int]:
     return (schemas.opsets_of(model.tree.graphs[0].header) if model.tree.graphs else None) or {}
 
 
@@ -36,32 +41,32 @@ class _Builder:
         self._visible: dict[str, int] = {}
         self._unresolved: list[tuple[int, int, str]] = []  # a vertex, which of its links, and the name
         self._opsets: Mapping[str, int] = {}
-        self._meanings: dict[object, Meaning] = {}
+        self._forms: dict[object, NormalForm] = {}
 
     def build(self) -> Flow:
         flow = self._flow
         root, *functions = top_level_sites(flow.model.tree) or [Site(Graph(), 0)]
         tops = [root, *(functions if flow.reading.with_functions else ())]
         for site in tops:
-            attributes = meanings.values_of(site.graph.attributes, self._weights)
-            meaning = Meaning("scope", "root" if site is root else "function", attributes, broken=site.graph.broken)
-            scope = self._scope(meaning, site, NONE)
+            attributes = normal_forms.values_of(site.graph.attributes, self._weights)
+            form = NormalForm("scope", "root" if site is root else "function", attributes, broken=site.graph.broken)
+            scope = self._scope(form, site, NONE)
             if site.is_function and not flow.reading.by_name:
                 self._functions.setdefault(site.graph.callee, scope)
         inherited = {**flow.reading.opsets, **root_opsets(flow.model)}
         for scope, site in enumerate(tops):
             self._opsets = inherited | (schemas.opsets_of(site.graph.header) or {})
-            self._visible, self._meanings = {}, {}
+            self._visible, self._forms = {}, {}
             self._fill(scope)
             self._free_the_unresolved(scope)
         return flow
 
-    def _add(self, meaning: Meaning, links: list[Link], name: str, scope: int, role: Role, item: int) -> int:
+    def _add(self, form: NormalForm, links: list[Link], name: str, scope: int, role: Role, item: int) -> int:
         flow = self._flow
-        if self._carried and meaning.kind in ("node", "constant") and scope != NONE:
+        if self._carried and form.kind in ("node", "constant") and scope != NONE:
             patch = self._carried.get((flow.sites[scope].graph, role, item))
-            meaning = completed(meaning, patch, self._weights) if patch else meaning
-        flow.meanings.append(meaning)
+            form = completed(form, patch, self._weights) if patch else form
+        flow.forms.append(form)
         flow.links.append(links)
         flow.names.append(name)
         flow.scopes.append(scope)
@@ -69,8 +74,8 @@ class _Builder:
         flow.items.append(item)
         return len(flow.items) - 1
 
-    def _scope(self, meaning: Meaning, site: Site, parent: int) -> int:
-        scope = self._add(meaning, [], site.graph.name, parent, "scope", 0)
+    def _scope(self, form: NormalForm, site: Site, parent: int) -> int:
+        scope = self._add(form, [], site.graph.name, parent, "scope", 0)
         self._flow.sites[scope] = site
         return scope
 
@@ -87,8 +92,8 @@ class _Builder:
         flow.outputs[scope] = []
         for index, result in enumerate(graph.outputs):
             links = [*self._read([(1, result.name)]), (PARAMETER - index, scope)]
-            meaning = replace(_OUTPUT, broken=True) if result.broken else _OUTPUT
-            flow.outputs[scope].append(self._add(meaning, links, result.name, scope, "outputs", index))
+            form = replace(_OUTPUT, broken=True) if result.broken else _OUTPUT
+            flow.outputs[scope].append(self._add(form, links, result.name, scope, "outputs", index))
         # A name that is used too early still means its definition, since the order of nodes does not count.
         early, self._unresolved[waiting:] = self._unresolved[waiting:], []
         for vertex, position, name in early:
@@ -115,11 +120,13 @@ class _Builder:
                     self._constant(default, given, scope, "inputs", index)
                 continue
             initializers.pop(given.name, None)
-            meaning = _INPUT
+            form = _INPUT
             if default or given.broken:
-                attributes: dict[str, meanings.Value] = {"value": Contents(default, self._weights)} if default else {}
-                meaning = Meaning("input", attributes=attributes, broken=given.broken)
-            inputs.append(self._add(meaning, [(PARAMETER - len(inputs), scope)], given.name, scope, "inputs", index))
+                attributes: dict[str, normal_forms.NormalValue] = (
+                    {"value": Contents(default, self._weights)} if default else {}
+                )
+                form = NormalForm("input", attributes=attributes, broken=given.broken)
+            inputs.append(self._add(form, [(PARAMETER - len(inputs), scope)], given.name, scope, "inputs", index))
             self._visible[given.name] = inputs[-1]
         for index in initializers.values():
             value = graph.values[index]
@@ -127,43 +134,43 @@ class _Builder:
             self._constant(value.tensor, value, scope, "values", index)
 
     def _constant(self, tensor: Tensor, declaration: Declaration, scope: int, role: Role, index: int) -> None:
-        meaning = Meaning("constant", attributes={"value": Contents(tensor, self._weights)}, broken=declaration.broken)
-        self._visible[declaration.name] = self._add(meaning, [], declaration.name, scope, role, index)
+        form = NormalForm("constant", attributes={"value": Contents(tensor, self._weights)}, broken=declaration.broken)
+        self._visible[declaration.name] = self._add(form, [], declaration.name, scope, role, index)
 
     def _node(self, scope: int, index: int, node: Node) -> None:
         flow, operation, outputs = self._flow, node.operation, node.outputs
         results = _ONE_RESULT if len(outputs) == 1 and outputs[0] else tuple(map(bool, outputs))
         function = self._functions.get(operation.callee, NONE) if self._functions else NONE
-        if (meaning := self._meanings.get((operation, results))) is None:
-            meaning = self._meanings[operation, results] = self._meaning(node, results, function)
-        if node.broken or (meaning.kind == "constant" and node.inputs):
-            meaning = replace(meaning, kind="node", broken=node.broken)
+        if (form := self._forms.get((operation, results))) is None:
+            form = self._forms[operation, results] = self._form(node, results, function)
+        if node.broken or (form.kind == "constant" and node.inputs):
+            form = replace(form, kind="node", broken=node.broken)
         bodies = []
         for position in (
             sorted(operation.bodies, key=lambda i: operation.attributes[i].name) if operation.bodies else ()
         ):
             bodies.append(self._scope(_BODY, flow.sites[scope].body(index, position), scope))
             self._fill(bodies[-1])
-        links = self._read(((0, name) for name in node.inputs) if meaning.commutative else enumerate(node.inputs, 1))
+        links = self._read(((0, name) for name in node.inputs) if form.commutative else enumerate(node.inputs, 1))
         if bodies:
             links += enumerate(bodies, BODY)
         if function != NONE:
             links.append((CALLEE, function))
-        if scope != ROOT and meaning.kind != "constant":
+        if scope != ROOT and form.kind != "constant":
             links.append((MEMBER, scope))
         name = outputs[0] if outputs else ""
-        vertex = self._visible[name] = self._add(meaning, links, name, scope, "nodes", index)
+        vertex = self._visible[name] = self._add(form, links, name, scope, "nodes", index)
         for position in range(1, len(outputs)):
             if name := outputs[position]:
-                result = self._meanings.setdefault(position, Meaning("result", position))
+                result = self._forms.setdefault(position, NormalForm("result", position))
                 self._visible[name] = self._add(result, [(RESULT, vertex)], name, scope, "nodes", index)
 
-    def _meaning(self, node: Node, results: tuple[bool, ...], function: int) -> Meaning:
+    def _form(self, node: Node, results: tuple[bool, ...], function: int) -> NormalForm:
         if function != NONE:
-            return meanings.of_call(node.operation, results, self._flow.sites[function].graph, self._weights)
+            return normal_forms.of_call(node.operation, results, self._flow.sites[function].graph, self._weights)
         domain = node.operation.callee.domain
         opset = self._opsets.get("" if domain == "ai.onnx" else domain)
-        return meanings.of_operator(node.operation, results, opset, self._weights)
+        return normal_forms.of_operator(node.operation, results, opset, self._weights)
 
     def _read(self, operands: Iterable[tuple[int, str]]) -> list[Link]:
         """The links of the vertex that is added next."""

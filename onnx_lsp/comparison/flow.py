@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from onnx_lsp.comparison.meanings import Kind, Meaning
-from onnx_lsp.comparison.options import Model
-from onnx_lsp.graph.sites import Site
+from onnx_lsp.comparison.normal_forms import Kind, NormalForm
+from onnx_lsp.comparison.options import Side
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Declaration, Node
 
@@ -45,9 +45,9 @@ class Reading:
 class Flow:
     """The lists run parallel, with an entry for each vertex."""
 
-    model: Model
+    model: Side
     reading: Reading
-    meanings: list[Meaning] = field(default_factory=list)
+    forms: list[NormalForm] = field(default_factory=list)
     links: list[list[Link]] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     scopes: list[int] = field(default_factory=list)  # where it is written; NONE for the root and for functions
@@ -59,7 +59,7 @@ class Flow:
     is_sorted: bool = True  # every link leads to an earlier vertex
 
     def __len__(self) -> int:
-        return len(self.meanings)
+        return len(self.forms)
 
     @cached_property
     def uses(self) -> list[list[Link]]:
@@ -104,7 +104,7 @@ class Flow:
                 yield from self.within(member)
 
     def kind(self, vertex: int) -> Kind:
-        return self.meanings[vertex].kind
+        return self.forms[vertex].kind
 
     def operands(self, vertex: int) -> list[int]:
         """In the order of the text, without the omitted ones."""
@@ -129,7 +129,7 @@ class Flow:
         found = {0: vertex} if self.names[vertex] else {}
         later = vertex + 1
         while later < len(self) and self.kind(later) == "result":
-            position = self.meanings[later].operator
+            position = self.forms[later].operator
             assert isinstance(position, int)
             found[position] = later
             later += 1

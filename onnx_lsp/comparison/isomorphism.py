@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from onnx_lsp import limits
-from onnx_lsp.comparison import colours
+from onnx_lsp.comparison import neighbourhood_hashes
 from onnx_lsp.comparison.flow import NONE, Flow
 from onnx_lsp.comparison.labels import Labels
 from onnx_lsp.comparison.options import Budget, Checkpoint
@@ -24,15 +24,15 @@ def find_isomorphism(labels: Labels, checkpoint: Checkpoint) -> list[int] | None
         return None
     if mine == other and verify(labels, same_order := list(range(len(mine)))):
         return same_order
-    for sweep in (colours.upstream, colours.downstream, colours.upstream):
+    for sweep in (neighbourhood_hashes.upstream, neighbourhood_hashes.downstream, neighbourhood_hashes.upstream):
         checkpoint()
         mine, other = sweep(ours, mine), sweep(theirs, other)
         if (counts := Counter(mine)) != Counter(other):
             return None
         if len(counts) == len(mine):
             break
-    by_colour = dict(zip(other, range(len(other)), strict=True))
-    partners = [by_colour[colour] if counts[colour] == 1 else NONE for colour in mine]
+    by_hashed = dict(zip(other, range(len(other)), strict=True))
+    partners = [by_hashed[hashed] if counts[hashed] == 1 else NONE for hashed in mine]
     if len(counts) < len(mine):
         if not all(labels.agree(vertex, partner) for vertex, partner in enumerate(partners) if partner != NONE):
             return None

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from onnx_lsp.comparison.contents import Contents, Gap
 from onnx_lsp.comparison.flow import ROOT, Flow
-from onnx_lsp.comparison.meanings import KERNEL_OPERANDS, Meaning, Value
+from onnx_lsp.comparison.normal_forms import KERNEL_OPERANDS, NormalForm, NormalValue
 from onnx_lsp.comparison.options import Checkpoint, Options
 
 Sides = tuple[list[int], list[int]]
@@ -43,27 +43,27 @@ class Labels:
         self._classes: dict[Contents, Hashable] = {}
         self._unsettled: set[Contents] = set()
         self.unreadable: dict[Contents, str] = {}  # with the reason
-        distinct = [list(dict.fromkeys(flow.meanings)) for flow in (ours, theirs)]
-        self._classify(distinct if among is None else [[ours.meanings[vertex] for vertex in among], distinct[1]])
-        by_meaning = {meaning: self._label(meaning) for side in distinct for meaning in side}
-        self._open = {m for m in by_meaning if self._unsettled and not self._unsettled.isdisjoint(contents_in(m))}
-        self.exact: Sides = self._of_vertices(ours, by_meaning), self._of_vertices(theirs, by_meaning)
+        distinct = [list(dict.fromkeys(flow.forms)) for flow in (ours, theirs)]
+        self._classify(distinct if among is None else [[ours.forms[vertex] for vertex in among], distinct[1]])
+        by_form = {form: self._label(form) for side in distinct for form in side}
+        self._open = {m for m in by_form if self._unsettled and not self._unsettled.isdisjoint(contents_in(m))}
+        self.exact: Sides = self._of_vertices(ours, by_form), self._of_vertices(theirs, by_form)
 
     def _number(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
 
-    def _of_vertices(self, flow: Flow, by_meaning: dict[Meaning, int]) -> list[int]:
-        labels = list(map(by_meaning.__getitem__, flow.meanings))
+    def _of_vertices(self, flow: Flow, by_form: dict[NormalForm, int]) -> list[int]:
+        labels = list(map(by_form.__getitem__, flow.forms))
         if self.options.strict_names:
             return [self._number((label, names_of(flow, vertex))) for vertex, label in enumerate(labels)]
         return labels
 
-    def _label(self, meaning: Meaning) -> int:
-        attributes = tuple((name, self._key(value)) for name, value in sorted(meaning.attributes.items()))
-        broken = meaning if meaning.broken else None
-        return self._number((meaning.kind, meaning.operator, meaning.edition, meaning.results, attributes, broken))
+    def _label(self, form: NormalForm) -> int:
+        attributes = tuple((name, self._key(value)) for name, value in sorted(form.attributes.items()))
+        broken = form if form.broken else None
+        return self._number((form.kind, form.operator, form.edition, form.results, attributes, broken))
 
-    def _key(self, value: Value) -> Hashable:
+    def _key(self, value: NormalValue) -> Hashable:
         if isinstance(value, Contents):
             return value.element, value.dims, self._classes.get(value)
         return tuple(map(self._key, value)) if type(value) is tuple else value
@@ -74,11 +74,11 @@ class Labels:
 
         def of_vertices(flow: Flow) -> list[int]:
             numbers = {}
-            for meaning in dict.fromkeys(flow.meanings):
-                contents = meaning.contents
-                key = (meaning.kind, meaning.operator, contents and (contents.element, contents.dims))
-                numbers[meaning] = self._number(key)
-            return list(map(numbers.__getitem__, flow.meanings))
+            for form in dict.fromkeys(flow.forms):
+                contents = form.contents
+                key = (form.kind, form.operator, contents and (contents.element, contents.dims))
+                numbers[form] = self._number(key)
+            return list(map(numbers.__getitem__, flow.forms))
 
         return of_vertices(self.ours), of_vertices(self.theirs)
 
@@ -92,11 +92,11 @@ class Labels:
         )
         return ours, theirs
 
-    def _classify(self, distinct: list[list[Meaning]]) -> None:
+    def _classify(self, distinct: list[list[NormalForm]]) -> None:
         by_type: dict[Hashable, tuple[list[Contents], list[Contents]]] = defaultdict(lambda: ([], []))
-        for side, side_meanings in enumerate(distinct):
-            for meaning in side_meanings:
-                for contents in contents_in(meaning):
+        for side, side_forms in enumerate(distinct):
+            for form in side_forms:
+                for contents in contents_in(form):
                     if not (self.options.ignore_weights and contents.is_weight):
                         by_type[contents.element, contents.dims][side].append(contents)
         for ours, theirs in by_type.values():
@@ -165,24 +165,22 @@ class Labels:
 
     def is_open(self, ours: int) -> bool:
         """Whether its label leaves something for `agree` to decide."""
-        return self.ours.meanings[ours] in self._open
+        return self.ours.forms[ours] in self._open
 
     def agree(self, ours: int, theirs: int) -> bool:
         if self.exact[0][ours] != self.exact[1][theirs]:
             return False
-        meaning = self.ours.meanings[ours]
-        if meaning.kernel_shape != self.theirs.meanings[theirs].kernel_shape and not self.same_kernel_shape(
-            ours, theirs
-        ):
+        form = self.ours.forms[ours]
+        if form.kernel_shape != self.theirs.forms[theirs].kernel_shape and not self.same_kernel_shape(ours, theirs):
             return False
-        if meaning not in self._open:
+        if form not in self._open:
             return True
-        mine, other = self.ours.meanings[ours].attributes, self.theirs.meanings[theirs].attributes
+        mine, other = self.ours.forms[ours].attributes, self.theirs.forms[theirs].attributes
         return all(self.same_value(value, other[name]) for name, value in mine.items())
 
     def same_kernel_shape(self, ours: int, theirs: int) -> bool:
         """Where one side leaves it out, its kernel has the say."""
-        mine, other = self.ours.meanings[ours].kernel_shape, self.theirs.meanings[theirs].kernel_shape
+        mine, other = self.ours.forms[ours].kernel_shape, self.theirs.forms[theirs].kernel_shape
         if mine == other:
             return True
         return (
@@ -191,7 +189,7 @@ class Labels:
             else mine is None and _is_implied(self.ours, ours, other)
         )
 
-    def same_value(self, ours: Value, theirs: Value) -> bool:
+    def same_value(self, ours: NormalValue, theirs: NormalValue) -> bool:
         if self._key(ours) != self._key(theirs):
             return False
         if isinstance(ours, Contents) and isinstance(theirs, Contents):
@@ -205,17 +203,17 @@ class Labels:
         return ours.gap(theirs, self.options, self._checkpoint)
 
 
-def _is_implied(flow: Flow, convolution: int, kernel_shape: Value) -> bool:
+def _is_implied(flow: Flow, convolution: int, kernel_shape: NormalValue) -> bool:
     node = flow.node(convolution)
     slot = 1 + KERNEL_OPERANDS[node.operation.callee.name] if node else 0
     kernel = next((source for at, source in flow.links[convolution] if at == slot), convolution)
-    contents, declaration = flow.meanings[kernel].contents, flow.declaration(kernel)
+    contents, declaration = flow.forms[kernel].contents, flow.declaration(kernel)
     dims = contents.dims if contents else declaration and declaration.type and declaration.type.dims
     return not dims or not all(isinstance(dim, int) for dim in dims[2:]) or dims[2:] == kernel_shape
 
 
-def contents_in(meaning: Meaning) -> Iterator[Contents]:
-    for value in meaning.attributes.values():
+def contents_in(form: NormalForm) -> Iterator[Contents]:
+    for value in form.attributes.values():
         for item in value if type(value) is tuple else (value,):
             if isinstance(item, Contents):
                 yield item

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from onnx_lsp.graph.weights import Weights
+from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.tree import Tree
 
 Checkpoint = Callable[[], None]  # called often during long work; it may raise to end that work
@@ -16,7 +16,7 @@ def carry_on() -> None:
     """The checkpoint of work that nothing interrupts."""
 
 
-class Model(NamedTuple):
+class Side(NamedTuple):
     tree: Tree
     weights: Weights | None = None
 

@@ -43,14 +43,14 @@ class Pairing:
                 (self.ours.outputs[ours], self.theirs.outputs[theirs]),
             )
             return [pair for mine, other in lists if len(mine) == len(other) for pair in zip(mine, other, strict=True)]
-        if len(self.ours.meanings[ours].results) < 2:
+        if len(self.ours.forms[ours].results) < 2:
             return []
         mine, other = self.ours.results(ours), self.theirs.results(theirs)
         return [(mine[position], other[position]) for position in mine if position and position in other]
 
     def can_pair(self, ours: int, theirs: int) -> bool:
         """Whether they are of one kind, in scopes that are or can become partners."""
-        mine, other = self.ours.meanings[ours], self.theirs.meanings[theirs]
+        mine, other = self.ours.forms[ours], self.theirs.forms[theirs]
         if mine.kind != other.kind or (mine.kind in ("scope", "result") and mine.operator != other.operator):
             return False
         scope, their_scope = self.ours.scopes[ours], self.theirs.scopes[theirs]

@@ -11,18 +11,18 @@ from onnx_lsp import limits
 from onnx_lsp.comparison.flattening import flatten, root_opsets
 from onnx_lsp.comparison.flow import CALLEE, MEMBER, NONE, RESULT, ROOT, Flow, Link, Reading
 from onnx_lsp.comparison.labels import Labels
-from onnx_lsp.comparison.options import Budget, Checkpoint, Model, Options, OutOfStepsError, carry_on
+from onnx_lsp.comparison.options import Budget, Checkpoint, Options, OutOfStepsError, Side, carry_on
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.sites import Site
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Span
 
 
-class Occurrence(NamedTuple):
+class PatternMatch(NamedTuple):
     nodes: list[Span]  # in the order of the pattern's nodes
     values: dict[str, str]  # by the pattern's names
 
 
-def find_pattern(pattern: Model, model: Model, options: Options, checkpoint: Checkpoint = carry_on) -> list[Occurrence]:
+def find_pattern(pattern: Side, model: Side, options: Options, checkpoint: Checkpoint = carry_on) -> list[PatternMatch]:
     """The pattern's inputs and undefined names stand for any value. In the order of the text."""
     defines_functions = len(pattern.tree.graphs) > 1
     ours = flatten(pattern, Reading(root_opsets(model), defines_functions), checkpoint)
@@ -34,8 +34,8 @@ def find_pattern(pattern: Model, model: Model, options: Options, checkpoint: Che
 
 
 def find_selection(
-    model: Model, site: Site, indexes: range, target: Model, options: Options, checkpoint: Checkpoint = carry_on
-) -> list[Occurrence]:
+    model: Side, site: Site, indexes: range, target: Side, options: Options, checkpoint: Checkpoint = carry_on
+) -> list[PatternMatch]:
     """Whatever the selected nodes read from outside, initializers too, stands for any value."""
     ours = flatten(model, Reading(root_opsets(target)), checkpoint)
     theirs = ours if target == model else flatten(target, Reading(root_opsets(model)), checkpoint)
@@ -44,21 +44,21 @@ def find_selection(
     return _find(ours, [v for v in nodes if ours.kind(v) != "result"], theirs, options, checkpoint)
 
 
-def _find(ours: Flow, nodes: list[int], theirs: Flow, options: Options, checkpoint: Checkpoint) -> list[Occurrence]:
+def _find(ours: Flow, nodes: list[int], theirs: Flow, options: Options, checkpoint: Checkpoint) -> list[PatternMatch]:
     pattern = _Pattern(ours, nodes)
     if not pattern.shown:
         raise OnnxLspError("the pattern has no nodes")
-    if any(ours.meanings[vertex].broken for vertex in pattern.fixed):
+    if any(ours.forms[vertex].broken for vertex in pattern.fixed):
         raise OnnxLspError("the pattern has a syntax error")
     budget = Budget(limits.SEARCH_STEPS + limits.SEARCH_STEPS_PER_LINK * sum(map(len, theirs.links)), checkpoint)
     matcher = _Matcher(pattern, Labels(ours, theirs, options, checkpoint, among=pattern.fixed), budget)
-    found: dict[frozenset[int], Occurrence] = {}
+    found: dict[frozenset[int], PatternMatch] = {}
     try:
         for images in matcher.matches():
             key = frozenset(images[vertex] for vertex in pattern.shown)
             if key not in found:
                 spans = [theirs.span(images[vertex]) for vertex in pattern.shown]
-                found[key] = Occurrence(spans, matcher.values())
+                found[key] = PatternMatch(spans, matcher.values())
     except OutOfStepsError:
         parts = sum(step.via == NONE for step in matcher.steps)
         cause = f"its {parts} parts are not connected" if parts > 1 else "it is too symmetric"

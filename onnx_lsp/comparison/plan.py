@@ -7,23 +7,23 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from onnx_lsp import limits
-from onnx_lsp.comparison import meanings
-from onnx_lsp.comparison.comparing import Outcome
+from onnx_lsp.comparison import normal_forms
+from onnx_lsp.comparison.carried_parts import CARRIED
+from onnx_lsp.comparison.comparing import Alignment
 from onnx_lsp.comparison.contents import Contents
 from onnx_lsp.comparison.differences import Difference
 from onnx_lsp.comparison.flow import NONE, ROOT
 from onnx_lsp.comparison.labels import contents_in
-from onnx_lsp.comparison.unsaid import CARRIED
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.tensors import byte_size, external_of
-from onnx_lsp.graph.weights import External
+from onnx_lsp.spec import schemas
+from onnx_lsp.spec.tensors import byte_size, external_of
+from onnx_lsp.spec.weights import External
 from onnx_lsp.syntax.tree import Callee
 
 _WRITTEN_BYTES = 16 << 10
 
 
 class Plan:
-    def __init__(self, outcome: Outcome, differences: Sequence[Difference]) -> None:
+    def __init__(self, outcome: Alignment, differences: Sequence[Difference]) -> None:
         self.outcome, self.pairing = outcome, outcome.pairing
         self._ours, self._theirs = self.pairing.ours, self.pairing.theirs
         self.changed = {vertex for difference in differences for vertex in difference.changed}
@@ -176,7 +176,7 @@ class Plan:
         ours, theirs, pairing = self._ours, self._theirs, self.pairing
         copied = (*self.added, *(pairing.forth[vertex] for vertex in self.changed))
         for vertex in copied:
-            if any(name.startswith(CARRIED) for name in theirs.meanings[vertex].attributes):
+            if any(name.startswith(CARRIED) for name in theirs.forms[vertex].attributes):
                 return False
             if not (self.can_take_weights(vertex) and self._means_the_same_here(vertex)):
                 return False
@@ -194,7 +194,7 @@ class Plan:
         """Whether our text can say the values that one of the reference's vertices has in a file."""
         return all(
             contents.tensor.external is None or self.as_our_external(contents) or is_small(contents)
-            for contents in contents_in(self._theirs.meanings[vertex])
+            for contents in contents_in(self._theirs.forms[vertex])
         )
 
     def as_our_external(self, contents: Contents) -> External | None:
@@ -209,19 +209,19 @@ class Plan:
         return External(location, place[1], external.length, theirs.checksum(external, whole=is_whole))
 
     def _means_the_same_here(self, vertex: int) -> bool:
-        meaning, node = self._theirs.meanings[vertex], self._theirs.node(vertex)
-        if node is None or meaning.kind != "node" or meaning.opset is None:
+        form, node = self._theirs.forms[vertex], self._theirs.node(vertex)
+        if node is None or form.kind != "node" or form.opset is None:
             return True
         domain, name, _ = node.operation.callee
-        opset = self._theirs.reading.opsets.get(domain, meaning.opset)
-        if opset == meaning.opset:
+        opset = self._theirs.reading.opsets.get(domain, form.opset)
+        if opset == form.opset:
             return True
-        here = meanings.of_operator(node.operation, meaning.results, opset, None)
+        here = normal_forms.of_operator(node.operation, form.results, opset, None)
         schema = schemas.find(domain, name, opset)
-        if schema is None or here.edition != meaning.edition or len(node.inputs) not in schema.input_counts:
+        if schema is None or here.edition != form.edition or len(node.inputs) not in schema.input_counts:
             return False
         written = {attribute.name for attribute in node.operation.attributes}
-        their_schema = schemas.find(domain, name, meaning.opset)
+        their_schema = schemas.find(domain, name, form.opset)
         defaults = (
             {key: a.default for key, a in (s.attributes if s else {}).items() if key not in written}
             for s in (schema, their_schema)

@@ -14,9 +14,9 @@ from onnx_lsp.comparison.flow import NONE
 from onnx_lsp.comparison.places import operand_places
 from onnx_lsp.comparison.plan import Plan, is_small
 from onnx_lsp.comparison.signatures import type_of
-from onnx_lsp.graph.print_tensors import print_entries
-from onnx_lsp.graph.tensor_data import entries_of
-from onnx_lsp.graph.tensors import entries_in
+from onnx_lsp.proto.print_tensors import print_entries
+from onnx_lsp.spec.tensor_data import entries_of
+from onnx_lsp.spec.tensors import entries_in
 from onnx_lsp.syntax.parser import layout_of
 from onnx_lsp.syntax.text import Edit, Span, apply_edits
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES, spell
@@ -76,7 +76,7 @@ class Renderer:
                 operands = ", ".join(spell(wanted.pop(0)) if name else "" for name in their_node.inputs)
                 edits.replace(layout.operand_list.shifted(start), f"({operands})")
                 return
-            names = _in_order_of(names, wanted) if ours.meanings[vertex].commutative else wanted
+            names = _in_order_of(names, wanted) if ours.forms[vertex].commutative else wanted
         for span, source, name in zip(operand_places(ours, vertex), ours.operands(vertex), names, strict=True):
             if name != ours.names[source]:
                 edits.replace(span, spell(name))
@@ -104,7 +104,7 @@ class Renderer:
     def node(self, vertex: int) -> str:
         """Without its label, which one of ours may have already."""
         theirs, node = self._theirs, self._theirs.node(vertex)
-        if (contents := theirs.meanings[vertex].contents) and (node is None or contents.tensor.external):
+        if (contents := theirs.forms[vertex].contents) and (node is None or contents.tensor.external):
             data = self._data(contents)
             value = f"{contents.type_text} {'= ' * data.startswith('[')}{data}"
             return f"{spell(self._plan.name(vertex))} = Constant <value = {value}> ()"
@@ -118,7 +118,7 @@ class Renderer:
         theirs = self._theirs
         if name is None:
             name = self._plan.name(theirs.operands(vertex)[0] if theirs.kind(vertex) == "output" else vertex)
-        contents = theirs.meanings[vertex].contents
+        contents = theirs.forms[vertex].contents
         type_ = contents.type_text if contents and theirs.kind(vertex) == "constant" else self._type(vertex)
         return f"{type_} {spell(name)}".lstrip() + (f" = {self._data(contents)}" if contents else "")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import NamedTuple
 
-from onnx_lsp.comparison import colours
+from onnx_lsp.comparison import neighbourhood_hashes
 from onnx_lsp.comparison.flow import MEMBER, NONE, PARAMETER, Link
 from onnx_lsp.comparison.labels import Labels, Sides
 from onnx_lsp.comparison.pairing import Pairing
@@ -28,22 +28,22 @@ class Features:
 
     def __init__(self, labels: Labels) -> None:
         self.labels = labels
-        self._ours = colours.Surroundings(labels.ours, labels.rough[0])
-        self._theirs = colours.Surroundings(labels.theirs, labels.rough[1])
+        self._ours = neighbourhood_hashes.Surroundings(labels.ours, labels.rough[0])
+        self._theirs = neighbourhood_hashes.Surroundings(labels.theirs, labels.rough[1])
         self.around: Sides = self._ours.around(3), self._theirs.around(3)
 
     @cached_property
     def above(self) -> Outlook:
         ours, theirs, (mine, other) = self.labels.ours, self.labels.theirs, self.labels.rough
         near, far = ((self._ours.above(depth), self._theirs.above(depth)) for depth in (1, 4))
-        whole = colours.upstream(ours, mine), colours.upstream(theirs, other)
+        whole = neighbourhood_hashes.upstream(ours, mine), neighbourhood_hashes.upstream(theirs, other)
         return Outlook((ours.links, theirs.links), near, far, whole)
 
     @cached_property
     def below(self) -> Outlook:
         ours, theirs, (mine, other) = self.labels.ours, self.labels.theirs, self.labels.rough
         near, far = ((self._ours.below(depth), self._theirs.below(depth)) for depth in (1, 4))
-        whole = colours.downstream(ours, mine), colours.downstream(theirs, other)
+        whole = neighbourhood_hashes.downstream(ours, mine), neighbourhood_hashes.downstream(theirs, other)
         return Outlook((ours.uses, theirs.uses), near, far, whole)
 
     def are_twins(self, ours: list[int], theirs: list[int]) -> bool:

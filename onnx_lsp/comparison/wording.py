@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from onnx_lsp.comparison import places
-from onnx_lsp.comparison.comparing import Outcome
+from onnx_lsp.comparison.comparing import Alignment
 from onnx_lsp.comparison.contents import Contents
 from onnx_lsp.comparison.differences import Difference, DifferenceKind
 from onnx_lsp.comparison.flow import NONE, ROOT, Flow
 from onnx_lsp.comparison.labels import names_of
-from onnx_lsp.comparison.meanings import Call, Value
+from onnx_lsp.comparison.normal_forms import FunctionCall, NormalValue
 from onnx_lsp.comparison.pairing import Pairing
 from onnx_lsp.comparison.places import place_of, quoted
 from onnx_lsp.comparison.signatures import type_of
@@ -47,7 +47,7 @@ def verdict(isomorphic: bool | None, differences: int, reference: str, not_compa
     return f"{differences:,} difference{'s' if differences != 1 else ''} from {reference}"
 
 
-def account_of(outcome: Outcome, difference: Difference) -> Account:
+def account_of(outcome: Alignment, difference: Difference) -> Account:
     pairing = outcome.pairing
     ours, theirs = pairing.ours, pairing.theirs
     inserted, removed = _leading(ours, difference.inserted), _leading(theirs, difference.removed)
@@ -132,7 +132,7 @@ def _rewiring(pairing: Pairing, vertex: int) -> _Clause:
     def wanted(source: int) -> str:
         if pairing.back[source] != NONE:
             return f"`{spell(ours.names[pairing.back[source]])}`"
-        contents = theirs.meanings[source].contents
+        contents = theirs.forms[source].contents
         return f"the constant {_shown(contents)}" if contents else f"its own `{spell(theirs.names[source])}`"
 
     expected = [pairing.back[source] for source in other]
@@ -167,16 +167,16 @@ def _operator_place(flow: Flow, vertex: int) -> Span | None:
 class _Change:
     """The ways in which a paired vertex is not like its partner."""
 
-    def __init__(self, outcome: Outcome, vertex: int) -> None:
+    def __init__(self, outcome: Alignment, vertex: int) -> None:
         self._outcome, self._labels = outcome, outcome.pairing.labels
         self._ours, self._theirs = outcome.pairing.ours, outcome.pairing.theirs
         self._vertex, self._partner = vertex, outcome.pairing.forth[vertex]
-        self._mine, self._other = self._ours.meanings[vertex], self._theirs.meanings[self._partner]
+        self._mine, self._other = self._ours.forms[vertex], self._theirs.forms[self._partner]
         self._subject = _subject(self._ours, vertex)
 
     def clauses(self) -> Iterator[_Clause]:
         pairing, vertex = self._outcome.pairing, self._vertex
-        found = list(self._of_meaning())
+        found = list(self._of_form())
         yield from found
         if self._labels.options.strict_names:
             found += (names := list(self._of_names()))
@@ -187,13 +187,13 @@ class _Change:
         if not pairing.same_links(vertex) and self._ours.operands(vertex) != their_operands:
             yield _rewiring(pairing, vertex)
 
-    def _of_meaning(self) -> Iterator[_Clause]:
+    def _of_form(self) -> Iterator[_Clause]:
         mine, other, subject = self._mine, self._other, self._subject
         operator = _operator_place(self._ours, self._vertex)
         if mine.broken:
             yield f"this cannot be read, and the reference has {quoted(self._theirs, self._partner)}", None
         elif mine.operator != other.operator:
-            local = ["the local function " * isinstance(meaning.operator, Call) for meaning in (mine, other)]
+            local = ["the local function " * isinstance(form.operator, FunctionCall) for form in (mine, other)]
             right = _subject(self._theirs, self._partner)
             yield f"this is {local[0]}{subject}, but the reference has {local[1]}{right}", operator
         elif mine.edition != other.edition:
@@ -219,7 +219,7 @@ class _Change:
     def _attribute_place(self, name: str) -> Span | None:
         return places.attribute_place(self._ours, self._vertex, name)
 
-    def _of_value(self, name: str, ours: Value, theirs: Value) -> str:
+    def _of_value(self, name: str, ours: NormalValue, theirs: NormalValue) -> str:
         subject = self._subject
         if self._mine.kind == "scope" and (name in self._mine.attributes) != (name in self._other.attributes):
             having = "has" if name in self._mine.attributes else "lacks"
@@ -268,7 +268,7 @@ class _Change:
         return f"{self._subject} is {here}, but {there} in the reference"
 
 
-def _shown(value: Value) -> str:
+def _shown(value: NormalValue) -> str:
     match value:
         case None:
             return "not set"

@@ -7,8 +7,8 @@ from collections.abc import Container, Iterable, Iterator
 from itertools import chain
 
 from onnx_lsp.editing.types import is_known, value_spans
-from onnx_lsp.graph.sites import Site
 from onnx_lsp.syntax import lines
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tree import Callee, Tree
 

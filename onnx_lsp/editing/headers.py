@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from onnx_lsp.graph.sites import Site
 from onnx_lsp.syntax import lines
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tokens import quote
 

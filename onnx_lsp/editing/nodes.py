@@ -10,10 +10,10 @@ import numpy as np
 from onnx_lsp.editing.numbers import number_text
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.extraction.rewriting import Names
-from onnx_lsp.graph.sites import Site
 from onnx_lsp.shapes.facts import ANYTHING, Fact, tensor
 from onnx_lsp.syntax import lines
 from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tokens import quote, spell
 from onnx_lsp.syntax.tree import Attribute

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnx_lsp.editing.nodes import NodeDraft
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.schemas import Schema
+from onnx_lsp.spec.schemas import Schema
 
 # Where the operand has another name than the attribute had.
 _RENAMED = {("Pad", "value"): "constant_value", ("TopK", "k"): "K"}

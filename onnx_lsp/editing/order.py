@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.sites import Site
 from onnx_lsp.syntax import lines
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tree import Graph
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import DECLARATION_ROLES, DeclarationRole, Site, top_level_sites
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.declared import DimNames
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.inference import Inference, infer
+from onnx_lsp.spec import schemas
 from onnx_lsp.syntax import lines
+from onnx_lsp.syntax.sites import DECLARATION_ROLES, DeclarationRole, Site, top_level_sites
 from onnx_lsp.syntax.spacing import INDENT
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tokens import spell

@@ -7,7 +7,7 @@ from itertools import chain
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.extraction.cuts import Cut, Place, cut_between, cut_of_nodes, nodes_in_between, value_at
-from onnx_lsp.graph.sites import Site, site_at, top_level_sites
+from onnx_lsp.syntax.sites import Site, site_at, top_level_sites
 from onnx_lsp.syntax.spelling import did_you_mean
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tree import Tree

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import Definition, Site
+from onnx_lsp.spec import schemas
+from onnx_lsp.syntax.sites import Definition, Site
 from onnx_lsp.syntax.tree import Node
 
 _RANDOM = frozenset(

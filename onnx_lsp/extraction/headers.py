@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from onnx_lsp.extraction.needs import imports_text
 from onnx_lsp.extraction.pieces import Listing, Piece, bracketed, indent_unit, lines_of
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import Site
+from onnx_lsp.spec import schemas
 from onnx_lsp.syntax.lines import indent_at
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Edit, Source, Span
 
 

@@ -12,9 +12,9 @@ from onnx_lsp.extraction.headers import import_edits, with_values
 from onnx_lsp.extraction.needs import callees_of, domains_of
 from onnx_lsp.extraction.pieces import Listing, Piece, nodes_of
 from onnx_lsp.extraction.rewriting import Names, Rewriter, arguments_of, value_names
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.shapes.inference import Inference
+from onnx_lsp.spec import schemas
+from onnx_lsp.syntax.sites import Site, top_level_sites
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.syntax.tree import Callee, Graph, Tree

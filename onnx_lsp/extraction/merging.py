@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from onnx_lsp.extraction.pieces import Piece, nodes_of
-from onnx_lsp.graph.sites import Site
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Edit, Source
 
 

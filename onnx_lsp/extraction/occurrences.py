@@ -9,15 +9,15 @@ from itertools import chain
 from typing import NamedTuple
 
 from onnx_lsp.comparison import patterns
-from onnx_lsp.comparison.options import Model, Options
+from onnx_lsp.comparison.options import Options, Side
 from onnx_lsp.extraction.cuts import Place, free_values, nodes_in_between
 from onnx_lsp.extraction.merging import schedule
 from onnx_lsp.extraction.needs import references_in
 from onnx_lsp.extraction.rewriting import Names, value_names
-from onnx_lsp.graph.literal_sites import literals_in
-from onnx_lsp.graph.sites import Site, site_at, top_level_sites
-from onnx_lsp.graph.tensors import usable_external
-from onnx_lsp.graph.weights import Weights, WeightsError, available
+from onnx_lsp.spec.tensors import usable_external
+from onnx_lsp.spec.weights import Weights, WeightsError, available
+from onnx_lsp.syntax.literal_sites import literals_in
+from onnx_lsp.syntax.sites import Site, site_at, top_level_sites
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Callee, Tree
 
@@ -42,7 +42,7 @@ def may_recur(tree: Tree, site: Site, indexes: Collection[int]) -> bool:
 
 def other_occurrences(tree: Tree, weights: Weights | None, site: Site, indexes: range) -> list[Occurrence]:
     """They share no node with the selection or with each other, and their calls need no cycle."""
-    model, selection = Model(tree, weights), [Place(site, index) for index in indexes]
+    model, selection = Side(tree, weights), [Place(site, index) for index in indexes]
     unread = sorted(_unreadable_tensors(tree, weights))
 
     def is_unproven(spans: Sequence[Span]) -> bool:

@@ -15,9 +15,9 @@ from onnx_lsp.extraction.needs import callees_of, domains_of, imports_text, refe
 from onnx_lsp.extraction.occurrences import Occurrence
 from onnx_lsp.extraction.pieces import Listing, Piece, bracketed, indent_unit, lines_of, nodes_of
 from onnx_lsp.extraction.rewriting import Names
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import Site, top_level_sites
+from onnx_lsp.spec import schemas
 from onnx_lsp.syntax.lines import indent_at
+from onnx_lsp.syntax.sites import Site, top_level_sites
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tokens import is_identifier, quote, spell
 from onnx_lsp.syntax.tree import Callee, Tree

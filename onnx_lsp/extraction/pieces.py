@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from onnx_lsp.graph.sites import Site
 from onnx_lsp.syntax import tokens
 from onnx_lsp.syntax.lines import after_blanks, indent_at
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
 from onnx_lsp.syntax.tree import Items
 

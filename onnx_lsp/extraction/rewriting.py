@@ -9,8 +9,8 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from onnx_lsp.extraction.cuts import Place
-from onnx_lsp.graph.sites import DECLARATION_ROLES, Site
 from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site
 from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.syntax.tree import Attribute

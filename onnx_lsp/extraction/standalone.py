@@ -17,14 +17,15 @@ from onnx_lsp.extraction.needs import callees_of, domains_of, imports_text, with
 from onnx_lsp.extraction.pieces import Listing, Piece, bracketed, indent_unit, lines_of, nodes_of
 from onnx_lsp.extraction.rewriting import Names, Rewriter, value_names
 from onnx_lsp.extraction.surroundings import surroundings_of
-from onnx_lsp.graph import carried, schemas
-from onnx_lsp.graph.sites import DECLARATION_ROLES, DeclarationRole, Site
+from onnx_lsp.proto import carried
 from onnx_lsp.shapes import dim_text
 from onnx_lsp.shapes.declared import dimension_names
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Expr, symbols_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.inference import Inference, infer
+from onnx_lsp.spec import schemas
 from onnx_lsp.syntax.parser import parse
+from onnx_lsp.syntax.sites import DECLARATION_ROLES, DeclarationRole, Site
 from onnx_lsp.syntax.text import Edit, Source, apply_edits
 from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.syntax.tree import Callee

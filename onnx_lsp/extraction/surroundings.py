@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from onnx_lsp.extraction.cuts import Place, Value
 from onnx_lsp.extraction.rewriting import Argument, arguments_of
-from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.inference import Inference
 from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.syntax.sites import Site, top_level_sites
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from functools import lru_cache
 from typing import Any
 
 from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.schemas import AttributeSchema, Parameter, Schema
-from onnx_lsp.graph.sites import Site
 from onnx_lsp.ide.markup import Markup, shortened
 from onnx_lsp.shapes import attribute_values
 from onnx_lsp.shapes.declared import DimNames, dimension_names, fact_of_type
+from onnx_lsp.spec import schemas
+from onnx_lsp.spec.schemas import AttributeSchema, Parameter, Schema
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES, quote, spell
 from onnx_lsp.syntax.tree import Attribute, Callee, Declaration, Graph
 

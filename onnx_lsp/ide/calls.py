@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.rules.context import with_bodies
 from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.syntax.sites import Site, top_level_sites
 
 
 def scopes_per_call(snapshot: Snapshot, site: Site) -> list[tuple[int, Scope]]:

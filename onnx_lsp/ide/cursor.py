@@ -6,8 +6,8 @@ import re
 from typing import NamedTuple
 
 from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.graph.sites import Site, site_at
 from onnx_lsp.ide.slots import Slot, SlotReader
+from onnx_lsp.syntax.sites import Site, site_at
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import Token
 

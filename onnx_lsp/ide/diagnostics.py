@@ -8,8 +8,8 @@ from pathlib import Path
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.findings.finding import SEVERITIES, Finding, Related
 from onnx_lsp.ide.view import View, range_in
-from onnx_lsp.rules.finding import SEVERITIES, Finding, Related
 from onnx_lsp.workspace.origins import place_in
 
 _FADED = ("unused-value", "unused-ignore")

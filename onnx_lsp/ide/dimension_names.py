@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.graph.sites import Site
 from onnx_lsp.shapes.declared import DimNames, dimension_names
 from onnx_lsp.shapes.expressions import Symbol, lone_atom
 from onnx_lsp.syntax.directives import Directive
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import is_identifier, quote, spell, unquote
 

@@ -9,7 +9,7 @@ from typing import Any
 from onnx_lsp.editing.types import unbound
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.view import View
-from onnx_lsp.rules.settings import Layer, read_layer
+from onnx_lsp.project.settings import Layer, read_layer
 from onnx_lsp.shapes.conditions import essential
 from onnx_lsp.shapes.expressions import Symbol, lone_atom
 

@@ -8,9 +8,9 @@ from operator import attrgetter
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.ide.node_groups import groups_of
 from onnx_lsp.ide.view import View
+from onnx_lsp.syntax.sites import Site, top_level_sites
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tree import Layout
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnx_lsp.graph import tensors
+from onnx_lsp.spec import tensors
 from onnx_lsp.syntax import tokens
 
 HEADER_KEYS = {

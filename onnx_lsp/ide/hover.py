@@ -7,7 +7,7 @@ from itertools import islice
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.graph import schemas
+from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.ide import callees, glossary
 from onnx_lsp.ide.callees import Signature, signature_of
 from onnx_lsp.ide.calls import scopes_per_call
@@ -16,10 +16,10 @@ from onnx_lsp.ide.markup import Markup, counted, shortened
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, target_at
 from onnx_lsp.ide.tensor_summary import describe_values, size_text
 from onnx_lsp.ide.view import View
-from onnx_lsp.rules.catalog import catalog
-from onnx_lsp.rules.settings import KEYS
+from onnx_lsp.project.settings import KEYS
 from onnx_lsp.shapes.conditions import essential
 from onnx_lsp.shapes.declared import DimNames, fact_of_type
+from onnx_lsp.spec import schemas
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES, quote, spell
 
 _SHOWN = 8
@@ -176,7 +176,7 @@ def _setting(_: View, target: Target, markup: Markup) -> Iterator[str]:
 
 
 def _rule(_: View, target: Target, markup: Markup) -> Iterator[str]:
-    if rule := catalog().rules.get(target.name):
+    if rule := all_rules().get(target.name):
         yield from (f"{markup.code(rule.code)} ({rule.severity})", rule.summary, rule.explanation)
 
 

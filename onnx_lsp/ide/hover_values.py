@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from onnx_lsp.graph.sites import Definition
 from onnx_lsp.ide.callees import describe_parameter, signature_of
 from onnx_lsp.ide.calls import scopes_per_call
 from onnx_lsp.ide.markup import Markup
@@ -15,6 +14,7 @@ from onnx_lsp.ide.view import View
 from onnx_lsp.shapes import elements
 from onnx_lsp.shapes.expressions import UNKNOWN
 from onnx_lsp.shapes.facts import ANYTHING, Fact
+from onnx_lsp.syntax.sites import Definition
 from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.syntax.tree import Callee, Tensor
 

@@ -7,7 +7,6 @@ from functools import lru_cache, reduce
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.graph.sites import Site
 from onnx_lsp.ide.callees import signature_of
 from onnx_lsp.ide.calls import scopes_per_call
 from onnx_lsp.ide.hover_values import contents_text
@@ -16,8 +15,9 @@ from onnx_lsp.ide.run_results import run_note
 from onnx_lsp.ide.view import View
 from onnx_lsp.ide.visible import items_in
 from onnx_lsp.shapes.facts import ANYTHING, Fact, join
-from onnx_lsp.shapes.outcomes import Outcome
+from onnx_lsp.shapes.scope import Outcome
 from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES
 
 _LONGEST = 80

@@ -10,10 +10,10 @@ from pathlib import Path
 from lsprotocol import types as lsp
 
 from onnx_lsp import limits
-from onnx_lsp.graph.sites import Site, top_level_sites
-from onnx_lsp.graph.weights import WeightsError
 from onnx_lsp.ide.view import View
+from onnx_lsp.spec.weights import WeightsError
 from onnx_lsp.syntax.directives import directives
+from onnx_lsp.syntax.sites import Site, top_level_sites
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Tensor
 from onnx_lsp.workspace.weights import FolderWeights

@@ -5,11 +5,11 @@ from __future__ import annotations
 from lsprotocol import types as lsp
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.ide.occurrences import function_of, is_definition, occurrences
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, target_at
 from onnx_lsp.ide.view import View, range_in
 from onnx_lsp.syntax.parser import parse
+from onnx_lsp.syntax.sites import Site, top_level_sites
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tree import Graph
 from onnx_lsp.workspace.documents import read_document

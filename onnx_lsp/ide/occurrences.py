@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.graph.sites import DECLARATION_ROLES, Site, top_level_sites
 from onnx_lsp.ide.callees import signature_of
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, Targets, directive_targets
 from onnx_lsp.syntax.directives import directives
+from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site, top_level_sites
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Declaration, Graph, Item, Items, Node, TypeExpr
 

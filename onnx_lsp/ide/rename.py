@@ -10,14 +10,14 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.ide.dimension_names import is_expression, meanings_in, written
 from onnx_lsp.ide.occurrences import Search, function_of, is_definition, occurrences
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, target_at
 from onnx_lsp.ide.view import View
+from onnx_lsp.spec import schemas
 from onnx_lsp.syntax import tokens
 from onnx_lsp.syntax.parse_attributes import is_misread_as_body_name
+from onnx_lsp.syntax.sites import Site, top_level_sites
 from onnx_lsp.syntax.splice import indexes_of_true
 from onnx_lsp.syntax.text import Edit, Span
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.graph.sites import Site
 from onnx_lsp.ide.view import View
-from onnx_lsp.rules.evidence import LastRun, Summary
-from onnx_lsp.rules.running import LAST_RUN
+from onnx_lsp.project.run_results import LastRun, Summary
+from onnx_lsp.rules.run_findings import LAST_RUN
+from onnx_lsp.syntax.sites import Site
 
 
 def observed(view: View, site: Site, name: str) -> Summary | None:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.graph.sites import DECLARATION_ROLES, Site, site_at
 from onnx_lsp.ide.node_groups import groups_around
 from onnx_lsp.ide.targets import target_at
 from onnx_lsp.ide.view import View
 from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site, site_at
 from onnx_lsp.syntax.text import Span
 
 

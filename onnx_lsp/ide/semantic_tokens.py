@@ -8,13 +8,13 @@ from operator import itemgetter
 from lsprotocol import types as lsp
 
 from onnx_lsp import limits
-from onnx_lsp.graph.sites import Site
 from onnx_lsp.ide.callees import signature_of
 from onnx_lsp.ide.occurrences import is_definition
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, Targets
 from onnx_lsp.ide.view import View
 from onnx_lsp.ide.visible import items_in
 from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Callee
 

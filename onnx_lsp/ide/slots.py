@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from onnx_lsp.graph.sites import DECLARATION_ROLES, Site
+from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site
 from onnx_lsp.syntax.tokens import TYPE_CONSTRUCTORS, TYPE_WORDS, Token, tokenize, unquote
 from onnx_lsp.syntax.tree import Callee, Tree
 

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.editing.comments import IGNORE
-from onnx_lsp.graph.sites import DECLARATION_ROLES, DeclarationRole, Definition, Site, site_at
 from onnx_lsp.ide.dimension_names import Notation, meanings_in, names_in_dimension, names_in_directive
 from onnx_lsp.ide.slots import Slot, SlotReader
 from onnx_lsp.shapes.declared import DimNames
 from onnx_lsp.syntax.directives import Directive, directives
 from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.sites import DECLARATION_ROLES, DeclarationRole, Definition, Site, site_at
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import TYPE_WORDS, Token, unquote
 from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Reference, Tensor, TypeExpr

@@ -10,9 +10,9 @@ from typing import Any
 from lsprotocol import types as lsp
 
 from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.embedded.snippets import EmbeddedSource
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.syntax.text import Edit, Encoding, Source, Span
-from onnx_lsp.workspace.embedded.snippets import EmbeddedSource
 from onnx_lsp.workspace.origins import Origin
 
 

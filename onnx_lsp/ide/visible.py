@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from onnx_lsp import limits
-from onnx_lsp.graph.sites import DECLARATION_ROLES, DeclarationRole, Site, top_level_sites
+from onnx_lsp.syntax.sites import DECLARATION_ROLES, DeclarationRole, Site, top_level_sites
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Item, Items, Tree
 

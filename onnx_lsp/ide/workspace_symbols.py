@@ -13,10 +13,10 @@ from lsprotocol import types as lsp
 
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.sites import top_level_sites
 from onnx_lsp.ide.outline import symbol_name
 from onnx_lsp.ide.view import Client, View, range_in
 from onnx_lsp.syntax.parser import parse
+from onnx_lsp.syntax.sites import top_level_sites
 from onnx_lsp.syntax.spelling import subsequence_pattern
 from onnx_lsp.syntax.splice import indexes_of_true
 from onnx_lsp.syntax.text import Source, Span

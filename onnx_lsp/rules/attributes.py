@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 from onnx_lsp import limits
-from onnx_lsp.graph.sites import Site
-from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix, Related, Severity, replacement
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, Fix, Related, Severity, replacement
 from onnx_lsp.rules.node_fixes import attribute_removed, schema_at
 from onnx_lsp.syntax.lines import insertion
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.spelling import nearest
 from onnx_lsp.syntax.splice import indexes_of_true
 from onnx_lsp.syntax.text import Span

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 import onnx
 
-from onnx_lsp.graph import patches, restoring
-from onnx_lsp.graph.carried import Carried, carried_in
-from onnx_lsp.graph.patches import Patch
-from onnx_lsp.graph.printer import VALUE_FIELDS
-from onnx_lsp.rules.catalog import rule, slow_check
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding
+from onnx_lsp.proto import patches, restoring
+from onnx_lsp.proto.carried import Carried, carried_in
+from onnx_lsp.proto.patches import Patch
+from onnx_lsp.proto.printer import VALUE_FIELDS
+from onnx_lsp.rules.checks import slow_check
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.finding import Finding
 from onnx_lsp.syntax.text import Span, find_word
 
 _NODE = "g (float[2] x) => (float[2] y) {\n  y = Relu (x)  # onnx-lsp: carry v1 node %s\n}"

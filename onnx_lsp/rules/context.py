@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import is_
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, TypeVar
 
-from onnx_lsp.graph.sites import Site, top_level_sites
-from onnx_lsp.graph.weights import Weights
-from onnx_lsp.rules.evidence import LastRun, Misfit, SampleFit
-from onnx_lsp.rules.settings import Configuration, Layer, Settings
+from onnx_lsp.project.host import Host
+from onnx_lsp.project.settings import Configuration, Settings
 from onnx_lsp.shapes.inference import Inference
 from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.syntax.sites import Site, top_level_sites
 from onnx_lsp.syntax.splice import Derived
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tokens import spell
-from onnx_lsp.syntax.tree import Graph, Tree
+from onnx_lsp.syntax.tree import Tree
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,42 +25,6 @@ R = TypeVar("R")
 
 class Cancelled(BaseException):
     """A newer edit made this work useless. Not an Exception, so that no handler of failures swallows it."""
-
-
-class OtherModel(NamedTuple):
-    path: Path
-    source: Source
-    inference: Inference
-
-
-class Host(Protocol):
-    """The files around a document. `workspace/` implements it; failures are OnnxLspError."""
-
-    @property
-    def folder(self) -> Path | None: ...
-
-    @property
-    def obstacle(self) -> str | None:
-        """Why the view of a binary model does not show its file just now."""
-
-    @property
-    def weights(self) -> Weights | None:
-        """The same object for as long as the files are unchanged."""
-
-    def layers(self) -> tuple[Layer, ...]:
-        """Settings from files, the editor and the command line, farthest first."""
-
-    def functions_in(self, path: Path) -> tuple[Graph, ...]: ...
-
-    def model(self, path: Path, like: Graph | None = None) -> OtherModel:
-        """For a PyTorch module, its cached export: the one that was made for a graph `like` this, if there is one."""
-
-    def module_misfits(self, path: Path, graph: Graph) -> Sequence[Misfit]: ...
-
-    def sample_fit(self, path: Path, graph: Graph, dims: Mapping[str, int]) -> SampleFit: ...
-
-    @property
-    def last_run(self) -> Callable[[], LastRun | None]: ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,17 +7,18 @@ from itertools import chain
 
 from onnx_lsp import limits
 from onnx_lsp.editing.types import Place, retyped, unbound
-from onnx_lsp.graph.carried import is_sparse_stand_in
-from onnx_lsp.graph.sites import DeclarationRole, Site
-from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix, Related, Severity
+from onnx_lsp.proto.carried import is_sparse_stand_in
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, Fix, Related, Severity
-from onnx_lsp.rules.node_problems import Occurrence, words
+from onnx_lsp.rules.node_problems import NodeProblem, words
 from onnx_lsp.rules.stale_causes import Stale, by_cause
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.declared import DimNames, contradicts, fact_of_type, misnamed_axis
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.syntax.sites import DeclarationRole, Site
 from onnx_lsp.syntax.text import Edit, Span
 
 _TRACED = 2_000  # stale values, to their causes; a keystroke has no time for more
@@ -50,7 +51,7 @@ rule(
 
 
 @words("declared-type")
-def stale_results(context: Context, occurrences: list[Occurrence]) -> Iterator[Finding]:
+def stale_results(context: Context, occurrences: list[NodeProblem]) -> Iterator[Finding]:
     scopes = {site: scope for scope, site in {found.scope: found.site for found in occurrences}.items()}
     stale = [one for site, scope in scopes.items() for one in _stale_parameters(context, site, scope)]
     *groups, last = by_cause([*stale, *_stale_in(occurrences[:_TRACED])], scopes) or [[]]
@@ -59,7 +60,7 @@ def stale_results(context: Context, occurrences: list[Occurrence]) -> Iterator[F
         yield _finding(context, last, occurrences[_TRACED:])
 
 
-def _stale_in(occurrences: Sequence[Occurrence]) -> Iterator[Stale]:
+def _stale_in(occurrences: Sequence[NodeProblem]) -> Iterator[Stale]:
     for occurrence in occurrences:
         site, scope, index, _ = occurrence
         name, inferred = occurrence.node.outputs[occurrence.position], occurrence.outcome.outputs[occurrence.position]
@@ -144,7 +145,7 @@ def _is_size_from_loop(stale: Stale) -> bool:
     return index is not None and site.graph.nodes[index].operation.callee == ("", "Loop", "")
 
 
-def _finding(context: Context, group: list[Stale], untraced: Sequence[Occurrence] = ()) -> Finding:
+def _finding(context: Context, group: list[Stale], untraced: Sequence[NodeProblem] = ()) -> Finding:
     error = next(filter(_stops_a_run, group), None)
     shown = error or group[0]
     site, role, index, _, inferred, _ = shown
@@ -187,7 +188,7 @@ def _type_span(stale: Stale) -> Span:
     return Span(start, start + (declaration.type.length if declaration.type else declaration.length))
 
 
-def _fixes(group: list[Stale], untraced: Sequence[Occurrence]) -> tuple[Fix, ...]:
+def _fixes(group: list[Stale], untraced: Sequence[NodeProblem]) -> tuple[Fix, ...]:
     places = [one.place for one in group if one.role != "inputs"]
     # The model's outputs are a promise to its callers. If only they are off, a node is as likely to be wrong.
     is_safe = any(role == "values" or site.parent for site, role, _ in places)
@@ -195,6 +196,6 @@ def _fixes(group: list[Stale], untraced: Sequence[Occurrence]) -> tuple[Fix, ...
     return (Fix(title, safe=is_safe, make=with_inferred_types, subject=(places, untraced)),) if places else ()
 
 
-def with_inferred_types(context: Context, subjects: list[tuple[list[Place], Sequence[Occurrence]]]) -> Iterator[Edit]:
+def with_inferred_types(context: Context, subjects: list[tuple[list[Place], Sequence[NodeProblem]]]) -> Iterator[Edit]:
     groups = (chain(places, (one.place for one in _stale_in(untraced))) for places, untraced in subjects)
     return retyped(unbound(context.inference), dict.fromkeys(chain.from_iterable(groups)))

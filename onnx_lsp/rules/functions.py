@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.schemas import Opsets
-from onnx_lsp.graph.sites import Site
-from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Related
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, Related
+from onnx_lsp.spec import schemas
+from onnx_lsp.spec.schemas import Opsets
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.tree import Callee, Graph
 
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import onnx
 
 from onnx_lsp.editing.headers import with_entry
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import Site
-from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.finding import Finding, Fix
+from onnx_lsp.spec import schemas
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import FUNCTION_KEYS, MODEL_KEYS
 from onnx_lsp.syntax.tree import Header

@@ -7,12 +7,13 @@ from functools import partial
 
 from onnx_lsp import limits
 from onnx_lsp.editing.types import Place
-from onnx_lsp.graph.sites import DECLARATION_ROLES
-from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix, replacement
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
 from onnx_lsp.rules.declared_types import with_inferred_types
-from onnx_lsp.rules.finding import Finding, Fix, replacement
 from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.syntax.sites import DECLARATION_ROLES
 from onnx_lsp.syntax.splice import indexes_of_true
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import TYPE_WORDS

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from dataclasses import MISSING
 
-from onnx_lsp.rules.catalog import Rule, catalog
-from onnx_lsp.rules.settings import KEYS
+from onnx_lsp.findings.catalog import Rule, all_rules
+from onnx_lsp.project.settings import KEYS
 from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK
 
 _INTRODUCTION = """\
@@ -21,7 +21,7 @@ _EXAMPLE_LINES = 14
 
 
 def rules_in_order() -> list[Rule]:
-    return sorted(catalog().rules.values())
+    return sorted(all_rules().values())
 
 
 def explanation(rule: Rule) -> str:

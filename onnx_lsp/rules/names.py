@@ -10,13 +10,14 @@ from itertools import chain
 from onnx_lsp import limits
 from onnx_lsp.editing.order import sorted_nodes
 from onnx_lsp.extraction.rewriting import Names, value_names
-from onnx_lsp.graph.sites import DeclarationRole, Definition, Site
-from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix, Related, replacement
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, Fix, Related, replacement
-from onnx_lsp.rules.node_problems import Occurrence, words
+from onnx_lsp.rules.node_problems import NodeProblem, words
 from onnx_lsp.shapes.declared import Declarations
 from onnx_lsp.syntax import lines
+from onnx_lsp.syntax.sites import DeclarationRole, Definition, Site
 from onnx_lsp.syntax.spacing import INDENT
 from onnx_lsp.syntax.spelling import nearest
 from onnx_lsp.syntax.text import Edit, Span
@@ -62,7 +63,7 @@ rule(
 
 
 @words("undefined-name")
-def undefined_operands(context: Context, occurrences: list[Occurrence]) -> Iterator[Finding]:
+def undefined_operands(context: Context, occurrences: list[NodeProblem]) -> Iterator[Finding]:
     guesses: dict[str, str | None] = {}
     graphs: dict[Site, Site] = {}
     reported = 0
@@ -167,7 +168,7 @@ def _passed_through(context: Context, outputs: list[tuple[Site, int]]) -> Iterat
 
 
 @words("duplicate-name")
-def reassignments(context: Context, occurrences: list[Occurrence]) -> Iterator[Finding]:
+def reassignments(context: Context, occurrences: list[NodeProblem]) -> Iterator[Finding]:
     for occurrence in occurrences[: limits.FINDINGS + 1]:
         name = occurrence.node.outputs[occurrence.position]
         first = occurrence.site.definition(name, occurrence.at)

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from onnx_lsp.editing import operands
 from onnx_lsp.editing.nodes import NodeDraft, without_attributes
 from onnx_lsp.extraction.rewriting import Names, value_names
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.schemas import Parameter, Schema
-from onnx_lsp.graph.sites import Site
+from onnx_lsp.findings.finding import Fix, replacement
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.finding import Fix, replacement
-from onnx_lsp.rules.node_problems import Occurrence, remedy
+from onnx_lsp.rules.node_problems import NodeProblem, remedy
 from onnx_lsp.shapes.facts import Fact
-from onnx_lsp.shapes.outcomes import AttributeName
+from onnx_lsp.shapes.problems import AttributeName
 from onnx_lsp.shapes.signature import kind_problem
+from onnx_lsp.spec import schemas
+from onnx_lsp.spec.schemas import Parameter, Schema
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES, spell
 
@@ -27,13 +27,13 @@ def schema_at(site: Site, index: int) -> Schema | None:
     return schemas.find(domain, name, (schemas.opsets_of(site.root.graph.header) or {}).get(domain))
 
 
-def _draft(occurrence: Occurrence, names: Names | None = None) -> NodeDraft:
+def _draft(occurrence: NodeProblem, names: Names | None = None) -> NodeDraft:
     names = names or Names(value_names(occurrence.site.root))
     return NodeDraft(occurrence.site, occurrence.at, names, occurrence.outcome.inputs)
 
 
 @remedy("attribute-type")
-def _respelt(occurrence: Occurrence) -> Iterator[Fix]:
+def _respelt(occurrence: NodeProblem) -> Iterator[Fix]:
     """The same numbers, so nothing is guessed."""
     site, _, index, problem = occurrence
     if problem.suggestion:
@@ -49,7 +49,7 @@ def _respelt(occurrence: Occurrence) -> Iterator[Fix]:
 
 
 @remedy("unknown-attribute", "ignored-attribute")
-def _stray_attribute(occurrence: Occurrence) -> Iterator[Fix]:
+def _stray_attribute(occurrence: NodeProblem) -> Iterator[Fix]:
     blame, schema = occurrence.problem.blame[-1:], schema_at(occurrence.site, occurrence.at)
     if not blame or not isinstance(blame[0], AttributeName):
         return
@@ -67,7 +67,7 @@ def attribute_removed(context: Context, places: list[tuple[Site, int, int]]) -> 
         yield from without_attributes(context.tree.text, site, index, {position})
 
 
-def _movable(occurrence: Occurrence, schema: Schema) -> list[str]:
+def _movable(occurrence: NodeProblem, schema: Schema) -> list[str]:
     given = occurrence.node.inputs
     return [
         attribute.name
@@ -78,7 +78,7 @@ def _movable(occurrence: Occurrence, schema: Schema) -> list[str]:
     ]
 
 
-def _moved_to_operands(context: Context, occurrences: list[Occurrence]) -> Iterator[Edit]:
+def _moved_to_operands(context: Context, occurrences: list[NodeProblem]) -> Iterator[Edit]:
     names = Names(name for root in {o.site.root for o in occurrences} for name in value_names(root))
     for occurrence in {(o.site, o.at): o for o in occurrences}.values():
         draft, schema = _draft(occurrence, names), schema_at(occurrence.site, occurrence.at)
@@ -89,7 +89,7 @@ def _moved_to_operands(context: Context, occurrences: list[Occurrence]) -> Itera
 
 
 @remedy("wrong-arity")
-def _early_operand(occurrence: Occurrence) -> Iterator[Fix]:
+def _early_operand(occurrence: NodeProblem) -> Iterator[Fix]:
     if (schema := schema_at(occurrence.site, occurrence.at)) and (moves := _still_attributes(occurrence, schema)):
         names = " and ".join(f"`{name}`" for name in moves.values())
         yield Fix(
@@ -99,7 +99,7 @@ def _early_operand(occurrence: Occurrence) -> Iterator[Fix]:
         )
 
 
-def _still_attributes(occurrence: Occurrence, schema: Schema) -> dict[int, str]:
+def _still_attributes(occurrence: NodeProblem, schema: Schema) -> dict[int, str]:
     """By position, the surplus operands, if all are attributes at this opset."""
     surplus = range(schema.input_counts.stop - 1, len(occurrence.node.inputs))
     for newer in reversed(schemas.history(schema.domain, schema.name)):
@@ -109,7 +109,7 @@ def _still_attributes(occurrence: Occurrence, schema: Schema) -> dict[int, str]:
     return {}
 
 
-def _moved_to_attributes(context: Context, occurrences: list[Occurrence]) -> Iterator[Edit]:
+def _moved_to_attributes(context: Context, occurrences: list[NodeProblem]) -> Iterator[Edit]:
     for occurrence in occurrences:
         draft, schema = _draft(occurrence), schema_at(occurrence.site, occurrence.at)
         assert schema
@@ -119,13 +119,13 @@ def _moved_to_attributes(context: Context, occurrences: list[Occurrence]) -> Ite
 
 
 class _Cast(NamedTuple):
-    occurrence: Occurrence
+    occurrence: NodeProblem
     position: int
     element: str
 
 
 @remedy("type-mismatch")
-def _casts(occurrence: Occurrence) -> Iterator[Fix]:
+def _casts(occurrence: NodeProblem) -> Iterator[Fix]:
     inputs, schema = occurrence.outcome.inputs, schema_at(occurrence.site, occurrence.at)
     blamed = [blame for blame in reversed(occurrence.problem.blame) if isinstance(blame, int) and blame < len(inputs)]
     # Widening a whole number loses less than rounding a float.
@@ -162,13 +162,13 @@ def _cast_inserted(context: Context, casts: list[_Cast]) -> Iterator[Edit]:
 
 
 @remedy("missing-attribute")
-def _split_count(occurrence: Occurrence) -> Iterator[Fix]:
+def _split_count(occurrence: NodeProblem) -> Iterator[Fix]:
     schema = schema_at(occurrence.site, occurrence.at)
     if schema and (schema.domain, schema.name) == ("", "Split") and "num_outputs" in schema.attributes:
         yield Fix(f"Add `num_outputs = {len(occurrence.node.outputs)}`", make=_split_counted, subject=occurrence)
 
 
-def _split_counted(context: Context, occurrences: list[Occurrence]) -> Iterator[Edit]:
+def _split_counted(context: Context, occurrences: list[NodeProblem]) -> Iterator[Edit]:
     for draft in map(_draft, occurrences):
         draft.attributes["num_outputs"] = len(draft.outputs)
         yield from draft.edits(context.source)

@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from onnx_lsp import limits
-from onnx_lsp.graph.sites import Site
-from onnx_lsp.rules.catalog import catalog, check, rule
+from onnx_lsp.findings.catalog import all_rules, rule
+from onnx_lsp.findings.finding import Finding, Fix, Related, replacement
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, with_bodies
-from onnx_lsp.rules.finding import Finding, Fix, Related, replacement
-from onnx_lsp.shapes.outcomes import AttributeName, Blame, Outcome, Problem, Result, fill_names
-from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.shapes.problems import AttributeName, Blame, Problem, Result, fill_names
+from onnx_lsp.shapes.scope import Outcome, Scope
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Node
 
@@ -40,7 +41,7 @@ rule(
 )
 
 
-class Occurrence(NamedTuple):
+class NodeProblem(NamedTuple):
     """One problem at one node."""
 
     site: Site
@@ -67,7 +68,7 @@ class Occurrence(NamedTuple):
         return blame.position if isinstance(blame, Result) else blame if isinstance(blame, int) else 0
 
 
-Wording = Callable[[Context, list[Occurrence]], Iterable[Finding]]
+Wording = Callable[[Context, list[NodeProblem]], Iterable[Finding]]
 _wordings: dict[str, Wording] = {}
 
 
@@ -81,7 +82,7 @@ def words(code: str) -> Callable[[Wording], Wording]:
     return register
 
 
-Remedy = Callable[[Occurrence], Iterable[Fix]]
+Remedy = Callable[[NodeProblem], Iterable[Fix]]
 _remedies: dict[str, Remedy] = {}
 
 
@@ -115,7 +116,7 @@ def span_of(site: Site, index: int, blame: Blame | None) -> Span:
     return span if span.end > span.start else Span(span.start, span.start + 1)
 
 
-def plain_finding(context: Context, occurrence: Occurrence) -> Finding:
+def plain_finding(context: Context, occurrence: NodeProblem) -> Finding:
     site, _, index, problem = occurrence
     node, inputs = occurrence.node, occurrence.outcome.inputs
     related, label = [], ""
@@ -140,11 +141,11 @@ def plain_finding(context: Context, occurrence: Occurrence) -> Finding:
 
 
 def _findings_in(context: Context, scopes: Iterable[tuple[Site, Scope]]) -> Iterator[Finding]:
-    by_code: dict[str, list[Occurrence]] = {}
+    by_code: dict[str, list[NodeProblem]] = {}
     for site, scope in scopes:
         for index in scope.reportable:
             for problem in scope.outcomes[index].problems:
-                by_code.setdefault(problem.code, []).append(Occurrence(site, scope, index, problem))
+                by_code.setdefault(problem.code, []).append(NodeProblem(site, scope, index, problem))
     for code, occurrences in by_code.items():
         if code in _wordings:
             yield from _wordings[code](context, occurrences)
@@ -201,7 +202,7 @@ class _Calls:
             if (key := (finding.code, finding.span)) not in self._always:
                 # What would put the function right for this call may put it wrong for another.
                 self._found.setdefault(key, replace(finding, related=(*finding.related, note), fixes=()))
-                errors += [finding] if (finding.severity or catalog().rules[finding.code].severity) == "error" else []
+                errors += [finding] if (finding.severity or all_rules()[finding.code].severity) == "error" else []
         deeper = self._visit_calls(scopes)
         self._first_errors[callee] = errors[0] if errors else deeper
         return self._first_errors[callee]

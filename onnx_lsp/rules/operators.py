@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from onnx_lsp.editing.headers import with_imports
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import Site
-from onnx_lsp.rules.catalog import rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.finding import Finding, Fix
-from onnx_lsp.rules.node_problems import Occurrence, words
+from onnx_lsp.rules.node_problems import NodeProblem, words
+from onnx_lsp.spec import schemas
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Edit
 from onnx_lsp.syntax.tokens import quote
 
@@ -96,7 +96,7 @@ rule(
 
 
 @words("missing-import")
-def missing_imports(context: Context, occurrences: list[Occurrence]) -> Iterator[Finding]:
+def missing_imports(context: Context, occurrences: list[NodeProblem]) -> Iterator[Finding]:
     seen = set()
     for occurrence in occurrences:
         domain, root = occurrence.node.operation.callee.domain, occurrence.site.root
@@ -126,7 +126,7 @@ def _imported(context: Context, imports: list[tuple[Site, str, int]]) -> Iterato
 
 
 @words("runtime-operator")
-def runtime_operators(context: Context, occurrences: list[Occurrence]) -> Iterator[Finding]:
+def runtime_operators(context: Context, occurrences: list[NodeProblem]) -> Iterator[Finding]:
     names = list(dict.fromkeys(occurrence.node.operation.callee.name for occurrence in occurrences))
     message = f"only onnxruntime has {', '.join(f'`{name}`' for name in names)} here; onnx's checker refuses it"
     yield Finding("runtime-operator", occurrences[0].span, message)

@@ -6,17 +6,19 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from onnx_lsp import limits
-from onnx_lsp.comparison.options import Model, Options
+from onnx_lsp.comparison.options import Options, Side
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.rules.catalog import rule, slow_check
-from onnx_lsp.rules.context import Context, OtherModel
-from onnx_lsp.rules.evidence import NotExportedError
-from onnx_lsp.rules.finding import Finding, Fix, OtherFile, Related
-from onnx_lsp.rules.settings import Settings
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix, OtherFile, Related
+from onnx_lsp.project.host import OtherModel
+from onnx_lsp.project.run_results import NotExportedError
+from onnx_lsp.project.settings import Settings
+from onnx_lsp.rules.checks import slow_check
+from onnx_lsp.rules.context import Context
 from onnx_lsp.shapes.inference import Inference
 
 if TYPE_CHECKING:
-    from onnx_lsp.comparison.comparing import Outcome
+    from onnx_lsp.comparison.comparing import Alignment
     from onnx_lsp.comparison.differences import Difference
 
 _DIRECTIVE = '# onnx-lsp: reference = "reference.onnxtxt"\n'
@@ -66,7 +68,7 @@ _LARGEST_FIX = 500  # vertices
 
 class Compared(NamedTuple):
     reference: OtherModel
-    outcome: Outcome
+    outcome: Alignment
 
     @property
     def differences(self) -> list[Difference]:
@@ -79,7 +81,7 @@ class Compared(NamedTuple):
 
         def is_unread(vertex: int) -> bool:
             is_undefined = any(ours.kind(source) == "free" for source in ours.operands(vertex))
-            return ours.meanings[vertex].broken or is_undefined
+            return ours.forms[vertex].broken or is_undefined
 
         return [d for d in self.outcome.differences if not any(map(is_unread, (*d.changed, *d.rewired, *d.inserted)))]
 
@@ -88,8 +90,8 @@ def options_of(settings: Settings) -> Options:
     return Options(settings.strict_names, settings.ignore_weights, settings.rtol or 0.0, settings.atol or 0.0)
 
 
-def model_of(inference: Inference) -> Model:
-    return Model(inference.tree, inference.environment.weights)
+def model_of(inference: Inference) -> Side:
+    return Side(inference.tree, inference.environment.weights)
 
 
 def reference_of(context: Context) -> OtherModel:
@@ -105,7 +107,7 @@ def compared(context: Context) -> Compared:
     reference = reference_of(context)
     model, other = model_of(context.inference), model_of(reference.inference)
     options = options_of(context.settings)
-    before: Outcome | None = context.memory.get(_MEMORY) or context.earlier.get(_MEMORY)
+    before: Alignment | None = context.memory.get(_MEMORY) or context.earlier.get(_MEMORY)
     if before is None or not before.is_of(model, other, options):
         before = compare_models(model, other, options, context.checkpoint, before)
     context.memory[_MEMORY] = before

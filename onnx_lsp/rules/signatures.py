@@ -1,6 +1,6 @@
 """What inference reports about a node's operands and attributes. `shapes/` words these."""
 
-from onnx_lsp.rules.catalog import rule
+from onnx_lsp.findings.catalog import rule
 
 
 def _graph(inputs: str, node: str, values: str = "") -> str:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from onnx_lsp.graph.sites import Site
-from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Related
+from onnx_lsp.project.settings import guessed_in_directive
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.finding import Finding, Related
-from onnx_lsp.rules.settings import guessed_in_directive
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.expressions import Symbol
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.spelling import did_you_mean
 from onnx_lsp.syntax.text import Span
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from onnx_lsp.graph.sites import DeclarationRole, Site
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.syntax.sites import DeclarationRole, Site
 
 PARAMETER = -1  # in place of a node, for an input or an initializer
 _MOST_CAUSES = 8  # that are followed through one value

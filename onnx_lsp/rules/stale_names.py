@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from onnx_lsp.editing.types import refreshed, unbound
-from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.finding import Finding, Fix
 from onnx_lsp.shapes import dim_text
 from onnx_lsp.shapes.declared import Declarations
 from onnx_lsp.shapes.expressions import UNKNOWN, Symbol, lone_atom, symbols_of

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 
 from onnx_lsp import limits
-from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix, guessed, replacement
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.finding import Finding, Fix, guessed, replacement
 from onnx_lsp.syntax import tokens
 from onnx_lsp.syntax.text import Edit, Span
 

@@ -11,14 +11,16 @@ from typing import NamedTuple
 import onnx
 
 from onnx_lsp import limits
-from onnx_lsp.graph import protos, schemas, tensor_faults
-from onnx_lsp.graph.sites import Site, top_level_sites
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Related
 from onnx_lsp.processes import CrashError, OutOfTimeError, Worker
-from onnx_lsp.rules.catalog import rule, slow_check
+from onnx_lsp.proto import protos
+from onnx_lsp.rules.checks import slow_check
 from onnx_lsp.rules.context import Context
-from onnx_lsp.rules.finding import Finding, Related
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.spec import schemas, tensor_faults
+from onnx_lsp.syntax.sites import Site, top_level_sites
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Node, Operation, Tensor, TypeExpr
 
@@ -52,7 +54,7 @@ rule(
     good=_TARGET + _CONV.replace("T[", "float["),
 )
 
-_worker = Worker("-m", "onnx_lsp.graph.runtime_probe")
+_worker = Worker("-m", "onnx_lsp.spec.runtime_probe")
 
 
 @lru_cache(maxsize=4096)

@@ -9,14 +9,15 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from onnx_lsp.editing import numbers
-from onnx_lsp.graph import tensor_data, tensor_faults, tensors
-from onnx_lsp.graph.sites import Site
-from onnx_lsp.graph.tensor_faults import TensorFault
-from onnx_lsp.graph.weights import FILE_CHECKSUM, TENSOR_CHECKSUM, Weights, WeightsError
-from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix, Severity
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, Fix, Severity
+from onnx_lsp.spec import tensor_data, tensor_faults, tensors
+from onnx_lsp.spec.tensor_faults import TensorFault
+from onnx_lsp.spec.weights import FILE_CHECKSUM, TENSOR_CHECKSUM, Weights, WeightsError
 from onnx_lsp.syntax import literals
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.spelling import did_you_mean
 from onnx_lsp.syntax.splice import indexes_of_true
 from onnx_lsp.syntax.text import Edit, Span

@@ -13,12 +13,13 @@ from onnx_lsp import limits
 from onnx_lsp.editing import dead_code
 from onnx_lsp.editing.types import is_known
 from onnx_lsp.extraction.rewriting import Names
-from onnx_lsp.graph.sites import Site
-from onnx_lsp.rules.catalog import check, rule
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix, Related
+from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.finding import Finding, Fix, Related
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.splice import common_ends, indexes_of_true
 from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tokens import spell

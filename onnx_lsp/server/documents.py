@@ -18,7 +18,7 @@ from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.rules.context import Cancelled
 from onnx_lsp.shapes.scope import Pace
 from onnx_lsp.syntax.text import Encoding, Source, Span
-from onnx_lsp.workspace.buffers import BinaryFile, Reading, is_plain, read_textual_buffer, read_view
+from onnx_lsp.workspace.buffers import BinaryFile, BufferContents, is_plain, read_textual_buffer, read_view
 from onnx_lsp.workspace.host import FileHost
 from onnx_lsp.workspace.origins import Origin
 
@@ -148,11 +148,11 @@ class OpenDocument:
         finally:
             self._task = None
 
-    async def _read_source(self, source: Source) -> Reading:
+    async def _read_source(self, source: Source) -> BufferContents:
         if self.binary:
             return await asyncio.to_thread(read_view, source, self.binary)
         if is_plain(source, self.path):
-            return Reading(source)
+            return BufferContents(source)
         return await asyncio.to_thread(read_textual_buffer, source, self.path)
 
     def _is_superseded(self) -> bool:

@@ -6,9 +6,9 @@ import asyncio
 from collections.abc import Callable
 
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
+from onnx_lsp.embedded.hosts import analyze_host
 from onnx_lsp.server.documents import OpenDocument, Revision
 from onnx_lsp.syntax.text import Source
-from onnx_lsp.workspace.embedded.hosts import analyze_host
 from onnx_lsp.workspace.host import FileHost
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from lsprotocol import types as lsp
 
 from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.rules.evidence import is_module
+from onnx_lsp.project.run_results import is_module
 from onnx_lsp.server.core import Server
 
 if TYPE_CHECKING:
@@ -54,14 +54,14 @@ async def export_if_needed(
     server: Server, uri: str, snapshot: Snapshot, stop: threading.Event | None = None, *, afresh: bool = False
 ) -> bool:
     """For a command that needs the reference. False if the user declined or stopped the export of a module."""
-    from onnx_lsp.workspace import executing
+    from onnx_lsp.api import run_preparation
 
     def export(monitor: Monitor) -> bool:
-        executing.export_reference(snapshot, monitor)
+        run_preparation.export_reference(snapshot, monitor)
         return True
 
     reference = snapshot.settings.reference
-    if not afresh and not await asyncio.to_thread(executing.needs_export, snapshot):
+    if not afresh and not await asyncio.to_thread(run_preparation.needs_export, snapshot):
         return True
     if is_module(reference) and server.initialization_options.get("trusted") is False:
         question = f"The reference {reference} is Python code, and this workspace is not trusted.".replace("](", "] (")

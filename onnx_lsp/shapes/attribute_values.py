@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnx_lsp.graph.schemas import Schema
+from onnx_lsp.spec.schemas import Schema
 
 _RESULT_TYPES = ("to", "dtype", "output_dtype", "output_datatype", "output_type")
 _PRECISIONS = ("stash_type", "softmax_precision", "precision")

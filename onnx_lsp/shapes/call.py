@@ -6,15 +6,15 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from onnx_lsp.graph.schemas import Schema
-from onnx_lsp.graph.weights import Weights
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.assumptions import Assumptions
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.declared import DimNames, fact_of_tensor, fact_of_type
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, SymbolKind, size_of
 from onnx_lsp.shapes.facts import ANYTHING, Element, Fact, Shape
-from onnx_lsp.shapes.outcomes import Blame, Problem, operand_name
+from onnx_lsp.shapes.problems import Blame, Problem, operand_name
+from onnx_lsp.spec.schemas import Schema
+from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.tree import Graph, Operation, Tensor, TypeExpr
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.declared import DimNames, contradicts, dimension_names, fact_of_type
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Symbol, lone_atom
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
-from onnx_lsp.shapes.outcomes import Outcome, Problem, operand_name
+from onnx_lsp.shapes.problems import Problem, operand_name
+from onnx_lsp.shapes.scope import Outcome
 from onnx_lsp.syntax.tree import Graph
 
 

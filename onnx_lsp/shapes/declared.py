@@ -10,11 +10,11 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from onnx_lsp import limits
-from onnx_lsp.graph import tensor_faults, tensors
-from onnx_lsp.graph.weights import Weights, WeightsError
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, symbols_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
+from onnx_lsp.spec import tensor_faults, tensors
+from onnx_lsp.spec.weights import Weights, WeightsError
 from onnx_lsp.syntax.splice import Derived
 from onnx_lsp.syntax.tokens import is_identifier
 from onnx_lsp.syntax.tree import Declaration, Graph, Tensor, TypeExpr

@@ -311,3 +311,8 @@ def solve(left: Dim, right: Dim) -> tuple[Symbol, int] | None:
     if len(monomial) != 1 or not isinstance(monomial[0], Symbol) or constant % factor or constant * factor > 0:
         return None
     return monomial[0], -constant // factor
+
+
+Expr.__add__ = Expr.__radd__ = add
+Expr.__floordiv__ = floor_divide
+Expr.__rfloordiv__ = lambda divisor, dividend: floor_divide(dividend, divisor)

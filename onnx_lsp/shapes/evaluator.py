@@ -7,17 +7,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.schemas import Opsets, Schema
-from onnx_lsp.graph.weights import Weights
 from onnx_lsp.shapes import native, registry, signature
 from onnx_lsp.shapes.call import Call, Refused, Undecided
 from onnx_lsp.shapes.declared import Declarations, DimNames
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine, tensor
 from onnx_lsp.shapes.forward_pass import infer_scope
 from onnx_lsp.shapes.lookup import missing_operator
-from onnx_lsp.shapes.outcomes import Outcome, Problem, Result
-from onnx_lsp.shapes.scope import Facts, Pace, Scope
+from onnx_lsp.shapes.problems import Problem, Result
+from onnx_lsp.shapes.scope import Facts, Outcome, Pace, Scope
+from onnx_lsp.spec import schemas
+from onnx_lsp.spec.schemas import Opsets, Schema
+from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Node, Operation
 
 _MEMO_ENTRIES = 50_000

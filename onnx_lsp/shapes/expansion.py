@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from onnx_lsp import limits
-from onnx_lsp.graph import schemas
+from onnx_lsp.spec import schemas
 from onnx_lsp.syntax.tree import Callee, Graph
 
 

@@ -5,10 +5,10 @@ This is the representation and its ring arithmetic. `dims.py` has the operations
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, reduce
 from math import inf
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from onnx_lsp import limits
 
@@ -91,14 +91,17 @@ class Expr(_Keyed):
         atoms = (atom for monomial in self.terms for atom in monomial if isinstance(atom, Opaque))
         return any(a.function != "//" or any(isinstance(x, Expr) and x.bends for x in a.arguments) for a in atoms)
 
-    def __add__(self, other: Dim) -> Dim:
-        return dims.add(self, other)
+    # These simplify, so `dims.py` supplies them.
+    __add__: ClassVar[Callable[[Expr, Dim], Dim]]
+    __radd__: ClassVar[Callable[[Expr, Dim], Dim]]
+    __floordiv__: ClassVar[Callable[[Expr, Dim], Dim]]
+    __rfloordiv__: ClassVar[Callable[[Expr, Dim], Dim]]
 
     def __sub__(self, other: Dim) -> Dim:
-        return dims.add(self, multiply(other, -1))
+        return self + multiply(other, -1)
 
     def __rsub__(self, other: Dim) -> Dim:
-        return dims.add(other, multiply(self, -1))
+        return other + multiply(self, -1)
 
     def __mul__(self, other: Dim) -> Dim:
         return multiply(self, other)
@@ -106,19 +109,12 @@ class Expr(_Keyed):
     def __neg__(self) -> Dim:
         return multiply(self, -1)
 
-    def __floordiv__(self, other: Dim) -> Dim:
-        return dims.floor_divide(self, other)
-
-    def __rfloordiv__(self, other: Dim) -> Dim:
-        return dims.floor_divide(other, self)
-
     def __mod__(self, other: Dim) -> Dim:
         return self - other * (self // other)
 
     def __rmod__(self, other: Dim) -> Dim:
         return other - self * (other // self)
 
-    __radd__ = __add__
     __rmul__ = __mul__
 
 
@@ -206,7 +202,3 @@ def _times(left: Bounds, right: Bounds) -> Bounds:
 
 def _floor(bound: float, divisor: int) -> float:
     return bound if abs(bound) == inf else bound // divisor
-
-
-# The operators of Expr simplify, and simplifying needs everything above.
-from onnx_lsp.shapes import dims  # noqa: E402

@@ -14,8 +14,8 @@ from typing import Any
 
 from onnx_lsp.shapes.declared import Declarations, contradicts, misnamed_axis
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
-from onnx_lsp.shapes.outcomes import Outcome, Problem, Result
-from onnx_lsp.shapes.scope import CLEAN, NEW, STALE, Bindings, Evaluator, Facts, Pace, Scope, Summary, bind
+from onnx_lsp.shapes.problems import Problem, Result
+from onnx_lsp.shapes.scope import CLEAN, NEW, STALE, Bindings, Facts, NodeEvaluator, Outcome, Pace, Scope, Summary, bind
 from onnx_lsp.syntax.blocks import Block
 from onnx_lsp.syntax.splice import common_ends
 from onnx_lsp.syntax.tree import Graph, Node
@@ -27,7 +27,12 @@ _outputs = attrgetter("outputs")
 
 
 def infer_scope(
-    graph: Graph, declarations: Declarations, initial: Facts, evaluator: Evaluator, previous: Scope | None, pace: Pace
+    graph: Graph,
+    declarations: Declarations,
+    initial: Facts,
+    evaluator: NodeEvaluator,
+    previous: Scope | None,
+    pace: Pace,
 ) -> Scope:
     run = _Pass(graph, declarations, initial, evaluator, previous, pace)
     summaries = {}
@@ -45,7 +50,7 @@ class _Pass:
         graph: Graph,
         declarations: Declarations,
         initial: Facts,
-        evaluator: Evaluator,
+        evaluator: NodeEvaluator,
         previous: Scope | None,
         pace: Pace,
     ) -> None:
@@ -166,7 +171,7 @@ def _evaluate(
     inputs: tuple[Fact | None, ...],
     facts: Facts,
     types: Mapping[str, tuple[Fact, ...]],
-    evaluator: Evaluator,
+    evaluator: NodeEvaluator,
     earlier: Outcome,
 ) -> Outcome:
     """The outcome of the operation, and what hangs on the node's names. `rules/` words those problems."""

@@ -8,9 +8,6 @@ from functools import cached_property, reduce
 from typing import Any
 
 from onnx_lsp import limits
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.schemas import Opsets
-from onnx_lsp.graph.weights import Weights
 from onnx_lsp.shapes import custom
 from onnx_lsp.shapes.call import fresh_size
 from onnx_lsp.shapes.declared import Declarations, DimNames, contradicts, dimension_names
@@ -19,9 +16,12 @@ from onnx_lsp.shapes.expansion import Expansion, plan_expansion
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.forward_pass import infer_scope
 from onnx_lsp.shapes.localize import localize
-from onnx_lsp.shapes.outcomes import AttributeName, Outcome, Problem, Result, operand_name
-from onnx_lsp.shapes.scope import Facts, Pace, Scope
+from onnx_lsp.shapes.problems import AttributeName, Problem, Result, operand_name
+from onnx_lsp.shapes.scope import Facts, Outcome, Pace, Scope
 from onnx_lsp.shapes.signature import kind_problem
+from onnx_lsp.spec import schemas
+from onnx_lsp.spec.schemas import Opsets
+from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.spelling import nearest
 from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Operation
 

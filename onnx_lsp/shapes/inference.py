@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from onnx_lsp import limits
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.sites import Site
-from onnx_lsp.graph.weights import Weights
 from onnx_lsp.shapes.declared import Declarations, DimNames, dimension_names
 from onnx_lsp.shapes.evaluator import Evaluator
 from onnx_lsp.shapes.facts import ANYTHING, Fact
 from onnx_lsp.shapes.forward_pass import infer_scope
 from onnx_lsp.shapes.functions import Functions, may_be_call
 from onnx_lsp.shapes.scope import Facts, Pace, Scope
+from onnx_lsp.spec import schemas
+from onnx_lsp.spec.weights import Weights
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.tree import Graph, Tree
 
 # Each level of bodies or calls takes a dozen frames, which at the limits is more than Python allows by default.

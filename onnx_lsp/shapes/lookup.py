@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.schemas import Opsets
-from onnx_lsp.shapes.outcomes import Problem
+from onnx_lsp.shapes.problems import Problem
+from onnx_lsp.spec import schemas
+from onnx_lsp.spec.schemas import Opsets
 from onnx_lsp.syntax.spelling import nearest
 from onnx_lsp.syntax.tree import Callee
 

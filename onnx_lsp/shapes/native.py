@@ -12,11 +12,12 @@ from typing import Any
 import onnx
 
 from onnx_lsp import limits
-from onnx_lsp.graph import protos, tensor_faults
 from onnx_lsp.processes import CrashError, OutOfTimeError, Worker
+from onnx_lsp.proto import protos
 from onnx_lsp.shapes.call import Call, Undecided
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import ANYTHING, Fact
+from onnx_lsp.spec import tensor_faults
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES, ELEMENT_TYPES
 from onnx_lsp.syntax.tree import Tensor, TypeExpr
 

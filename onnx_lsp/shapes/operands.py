@@ -13,7 +13,7 @@ from onnx_lsp.shapes.dim_text import show
 from onnx_lsp.shapes.elements import Element
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Shape
-from onnx_lsp.shapes.outcomes import Blame
+from onnx_lsp.shapes.problems import Blame
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES
 
 # What onnxruntime takes for a scalar: nothing else; [1]; one element at any rank; or the first of any number.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.declared import Declarations
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
-from onnx_lsp.shapes.outcomes import Outcome
+from onnx_lsp.shapes.problems import Problem
 from onnx_lsp.syntax.blocks import Block
 from onnx_lsp.syntax.splice import indexes_of_true
 from onnx_lsp.syntax.tree import Graph, Node, Operation
@@ -22,7 +22,36 @@ Facts = dict[str, Fact | None]  # None for "", and for a function's input that t
 CLEAN, STALE, NEW = range(3)
 
 
-class Evaluator(Protocol):
+class Outcome:
+    __slots__ = ("bodies", "callee", "conditions", "inputs", "needs_report", "outputs", "problems")
+
+    def __init__(
+        self,
+        outputs: tuple[Fact, ...],
+        inputs: tuple[Fact | None, ...] = (),
+        problems: tuple[Problem, ...] = (),
+        conditions: tuple[Condition, ...] = (),
+        bodies: dict[int, Scope] | None = None,
+        callee: Scope | None = None,
+    ) -> None:
+        self.outputs = outputs
+        self.inputs = inputs
+        self.problems = problems
+        self.conditions = conditions
+        self.bodies = bodies  # by the position of the attribute
+        self.callee = callee  # a local function, inferred for these operands
+        self.needs_report = bool(problems or bodies or (callee and callee.needs_report))
+
+    def amended(self, outputs: tuple[Fact, ...], problems: Sequence[Problem]) -> Outcome:
+        return Outcome(outputs, self.inputs, (*problems, *self.problems), self.conditions, self.bodies, self.callee)
+
+    @property
+    def has_errors(self) -> bool:
+        scopes = (*(self.bodies or {}).values(), self.callee)
+        return any(problem.is_error for problem in self.problems) or any(s and s.has_errors for s in scopes)
+
+
+class NodeEvaluator(Protocol):
     @property
     def memo(self) -> dict[Any, Outcome]: ...
 
@@ -94,7 +123,7 @@ class Scope:
     """`outcomes` and `marks` run parallel to the graph's nodes."""
 
     graph: Graph
-    evaluator: Evaluator
+    evaluator: NodeEvaluator
     declarations: Declarations
     initial: Facts  # inputs, initializers, and what it sees of the enclosing graphs
     outcomes: list[Outcome]

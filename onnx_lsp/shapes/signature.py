@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.schemas import Parameter, Schema
 from onnx_lsp.shapes import attribute_values
 from onnx_lsp.shapes.facts import ANYTHING, Fact, from_schema_type
-from onnx_lsp.shapes.outcomes import AttributeName, Problem, Result, operand_name
+from onnx_lsp.shapes.problems import AttributeName, Problem, Result, operand_name
+from onnx_lsp.spec import schemas
+from onnx_lsp.spec.schemas import Parameter, Schema
 from onnx_lsp.syntax.spelling import nearest
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES, quote
 from onnx_lsp.syntax.tree import Attribute, Operation

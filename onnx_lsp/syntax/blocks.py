@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate, chain, count, repeat
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-if TYPE_CHECKING:
-    from onnx_lsp.syntax.tree import Node, Operation
+# Those of `tree.py`, whose graphs hold blocks in turn.
+Node: TypeAlias = Any
+Operation: TypeAlias = Any
 
 BLOCK_SIZE = 256
 _SEARCHES_BEFORE_INDEXING = 2000  # by then the searches have cost as much as an index of all names does
@@ -101,7 +102,7 @@ class Blocks:
         return None
 
 
-class NodeList(list["Node"]):
+class NodeList(list[Node]):
     """The nodes of a graph, with their blocks."""
 
     __slots__ = ("blocks",)

@@ -15,7 +15,7 @@ from onnx_lsp.syntax.tree import Graph, Item, Items, Layout, Tree
 LOOK_AHEAD = 8  # over how many further declarations the parser may look to word an error
 
 
-class Run(NamedTuple):
+class ReusedItems(NamedTuple):
     old: Items[Any]
     first: int
     stop: int  # this item exists too, and is read next
@@ -61,7 +61,7 @@ class Reuse:
                 return items, origin + shift, index
         return None
 
-    def run(self, role: str, position: int, limit: int) -> Run | None:
+    def run(self, role: str, position: int, limit: int) -> ReusedItems | None:
         """Sound old items from `position` on.
 
         Parsing an item looks at the start of the next one, and an error may point at the token before it. So the
@@ -76,7 +76,7 @@ class Reuse:
             stop = min(stop, items.fragile[fragile] - 1)
         if stop <= first:
             return None
-        return Run(items, first, stop, origin)
+        return ReusedItems(items, first, stop, origin)
 
     def same(self, role: str, span: Span, item: Item) -> Item:
         """The old item for text that was read again to the same end, so that what hangs on it is kept."""
@@ -107,7 +107,7 @@ class ItemsBuilder(Generic[Item]):
         self.items.append(item)
         self.starts.append(start)
 
-    def add_run(self, run: Run) -> None:
+    def add_run(self, run: ReusedItems) -> None:
         old, first, stop, origin = run
         self._chunks += [np.array(self.starts, np.int64), old.starts[first:stop] + origin]
         self.starts.clear()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from onnx_lsp import limits
 from onnx_lsp.editing import types
-from onnx_lsp.graph.protos import model_to_proto
+from onnx_lsp.proto.protos import model_to_proto
 from onnx_lsp.shapes import native
 from onnx_lsp.syntax.text import Edit, Span, apply_edits
 from onnx_lsp.transforms import dimensions

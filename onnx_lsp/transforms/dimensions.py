@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from onnx_lsp.editing import comments, types
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.sites import DECLARATION_ROLES, DeclarationRole, Site, top_level_sites
 from onnx_lsp.shapes.declared import DimNames
 from onnx_lsp.syntax.directives import directives
+from onnx_lsp.syntax.sites import DECLARATION_ROLES, DeclarationRole, Site, top_level_sites
 from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.transforms.draft import Draft

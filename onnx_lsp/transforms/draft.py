@@ -11,11 +11,12 @@ from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.editing.composition import compose
 from onnx_lsp.editing.types import unbound
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.rules.catalog import catalog
-from onnx_lsp.rules.context import Context, Host
-from onnx_lsp.rules.finding import Finding
+from onnx_lsp.findings.catalog import all_rules
+from onnx_lsp.findings.finding import Finding
+from onnx_lsp.project.host import Host
+from onnx_lsp.project.settings import Configuration
+from onnx_lsp.rules.context import Context
 from onnx_lsp.rules.node_problems import node_problems
-from onnx_lsp.rules.settings import Configuration
 from onnx_lsp.rules.sizes import forced_sizes
 from onnx_lsp.shapes.inference import Inference, infer
 from onnx_lsp.syntax.parser import parse
@@ -66,7 +67,7 @@ class Draft:
         new = []
         for finding in self.findings:
             known[key(self, finding)] -= 1
-            is_error = (finding.severity or catalog().rules[finding.code].severity) == "error"
+            is_error = (finding.severity or all_rules()[finding.code].severity) == "error"
             if known[key(self, finding)] < 0 and (is_error or finding.code in also):
                 new.append(finding)
         return new

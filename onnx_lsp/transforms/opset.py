@@ -12,14 +12,13 @@ from onnx_lsp.editing import dead_code, types
 from onnx_lsp.editing.nodes import NodeDraft
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.extraction.rewriting import Names, value_names
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.schemas import Schema
-from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.shapes.declared import contradicts
 from onnx_lsp.shapes.dim_text import is_nameable, show
 from onnx_lsp.shapes.facts import ANYTHING, Fact, join, refine
-from onnx_lsp.shapes.outcomes import Outcome
-from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.shapes.scope import Outcome, Scope
+from onnx_lsp.spec import schemas
+from onnx_lsp.spec.schemas import Schema
+from onnx_lsp.syntax.sites import Site, top_level_sites
 from onnx_lsp.syntax.text import Edit
 from onnx_lsp.syntax.tree import Graph, Pair
 from onnx_lsp.transforms import versions

@@ -12,8 +12,8 @@ from typing import Any
 from onnx_lsp.editing import operands
 from onnx_lsp.editing.nodes import NewTensor, NodeDraft
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.schemas import Schema
 from onnx_lsp.shapes.facts import ANYTHING
+from onnx_lsp.spec.schemas import Schema
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES, spell
 
 # The opsets whose changes this file covers. A later one must be read through before it is added.

@@ -1,1 +1,1 @@
-"""Files: formats, settings, weights and references."""
+"""Files: reading each format, weights, settings files, and writing."""

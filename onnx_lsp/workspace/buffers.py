@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.weights import Weights
+from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.documents import Document, UnreadableError, read_document, text_document
 from onnx_lsp.workspace.formats.kinds import format_of_name, format_of_text
@@ -38,7 +38,7 @@ class BinaryFile:
         return last[1]
 
 
-class Reading(NamedTuple):
+class BufferContents(NamedTuple):
     source: Source  # the ONNX text to analyse
     weights: Weights | None = None  # None for the files in its folder
     origin: Origin | None = None  # if the source is our printing of the editor's text
@@ -50,24 +50,26 @@ def is_plain(source: Source, path: Path | None) -> bool:
     return format_of_name(path) != "binary" and format_of_text(source.text, path) == "text"
 
 
-def read_textual_buffer(source: Source, path: Path | None) -> Reading:
+def read_textual_buffer(source: Source, path: Path | None) -> BufferContents:
     try:
         document = text_document(source.text, path)
     except UnreadableError as error:
         unread = Document("", path, format=format_of_text(source.text, path), original=source.text)
-        return Reading(Source(""), origin=Origin(unread, error))
-    return Reading(Source(document.text), document.weights, Origin(document))
+        return BufferContents(Source(""), origin=Origin(unread, error))
+    return BufferContents(Source(document.text), document.weights, Origin(document))
 
 
-def read_view(source: Source, file: BinaryFile) -> Reading:
+def read_view(source: Source, file: BinaryFile) -> BufferContents:
     """The file's weights go only with the text of the file as it is now."""
     try:
         document = file.document()
     except OnnxLspError as error:
-        return Reading(source, obstacle=str(error))
+        return BufferContents(source, obstacle=str(error))
     if source.text != document.text and _as_editors_keep(source.text) != _as_editors_keep(document.text):
-        return Reading(source, obstacle=f"{file.path.name} has changed since this text was made of it; open it again")
-    return Reading(source, document.weights)
+        return BufferContents(
+            source, obstacle=f"{file.path.name} has changed since this text was made of it; open it again"
+        )
+    return BufferContents(source, document.weights)
 
 
 def _as_editors_keep(text: str) -> bytes:

@@ -6,7 +6,7 @@ import tomllib
 from functools import lru_cache
 from pathlib import Path
 
-from onnx_lsp.rules.settings import Layer
+from onnx_lsp.project.settings import Layer
 from onnx_lsp.workspace.stamps import Stamp, Stamps
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO
 
-from onnx_lsp.graph.weights import External, Weights, WeightsError, available
+from onnx_lsp.spec.weights import External, Weights, WeightsError, available
 
 Progress = Callable[[int, int], None]  # bytes of weights written, and their total; it may raise to cancel
 _PAGE = 4096

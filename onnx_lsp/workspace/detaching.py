@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnx_lsp import limits
-from onnx_lsp.graph.externals import externals_in, readdressed
-from onnx_lsp.graph.weights import FILE_CHECKSUM, External, Weights, WeightsError
+from onnx_lsp.proto.externals import externals_in, readdressed
+from onnx_lsp.spec.weights import FILE_CHECKSUM, External, Weights, WeightsError
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.workspace.copying import WeightsCopy, offsets_in_data_file
 from onnx_lsp.workspace.weights import INLINE_LOCATION, FolderWeights

@@ -13,8 +13,8 @@ import onnx
 
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.printer import Printable, print_proto
-from onnx_lsp.graph.weights import Weights
+from onnx_lsp.proto.printer import Printable, print_proto
+from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.directives import directives_in
 from onnx_lsp.syntax.tree import TreeKind
 from onnx_lsp.workspace.formats.binary import read_binary

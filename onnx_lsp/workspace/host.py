@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.weights import Weights
-from onnx_lsp.rules.context import OtherModel
-from onnx_lsp.rules.evidence import LastRun, Misfit, NotExportedError, SampleFit, is_module
-from onnx_lsp.rules.settings import Layer, read_layer
+from onnx_lsp.project.host import OtherModel
+from onnx_lsp.project.run_results import LastRun, Misfit, NotExportedError, SampleFit, is_module
+from onnx_lsp.project.settings import Layer, read_layer
 from onnx_lsp.shapes.inference import Environment, infer
+from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.syntax.tree import Graph
@@ -23,7 +23,7 @@ from onnx_lsp.workspace.stamps import Stamps, stamp_of
 from onnx_lsp.workspace.weights import FolderWeights
 
 if TYPE_CHECKING:
-    from onnx_lsp.execution.pytorch.exports import Export
+    from onnx_lsp.runtime.pytorch.exports import Export
 
 OpenText = Callable[[Path], str | None]
 
@@ -100,8 +100,8 @@ class FileHost:
         return self._libraries[path][1]
 
     def sample_fit(self, path: Path, graph: Graph, dims: Mapping[str, int]) -> SampleFit:
-        from onnx_lsp.execution.feeding import feed, inputs_of
-        from onnx_lsp.execution.sample_files import read_sample
+        from onnx_lsp.runtime.feeding import feed, inputs_of
+        from onnx_lsp.runtime.sample_files import read_sample
 
         inputs = inputs_of(graph, dims)
         if self._sample is None or self._sample[0] != (path, inputs) or self._sample[1].changed:
@@ -115,7 +115,7 @@ class FileHost:
         return self._sample[2]
 
     def _export(self, reference: Path, like: Graph | None) -> Export:
-        from onnx_lsp.execution.pytorch import exports
+        from onnx_lsp.runtime.pytorch import exports
 
         if export := exports.cached(self._version(reference)[0], like, self._stamps.note):
             return export
@@ -125,8 +125,8 @@ class FileHost:
         )
 
     def module_misfits(self, path: Path, graph: Graph) -> list[Misfit]:
-        from onnx_lsp.execution.feeding import inputs_of
-        from onnx_lsp.execution.pytorch.signature import misfits
+        from onnx_lsp.runtime.feeding import inputs_of
+        from onnx_lsp.runtime.pytorch.signature import misfits
 
         return list(misfits(self._export(path, graph).signature, inputs_of(graph, {})))
 

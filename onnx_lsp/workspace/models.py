@@ -7,11 +7,11 @@ from dataclasses import replace
 import onnx
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph import tensor_data
-from onnx_lsp.graph.externals import readdressed
-from onnx_lsp.graph.literal_sites import literals_in
-from onnx_lsp.graph.restoring import restored
-from onnx_lsp.graph.weights import FILE_CHECKSUM, External
+from onnx_lsp.proto.externals import readdressed
+from onnx_lsp.proto.restoring import restored
+from onnx_lsp.spec import tensor_data
+from onnx_lsp.spec.weights import FILE_CHECKSUM, External
+from onnx_lsp.syntax.literal_sites import literals_in
 from onnx_lsp.syntax.literals import first_bad_value
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import Source

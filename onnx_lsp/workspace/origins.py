@@ -9,11 +9,11 @@ from functools import cached_property, lru_cache
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.analysis.suppression import without_ignored
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.sites import DECLARATION_ROLES, Site, site_at
-from onnx_lsp.rules.catalog import catalog
-from onnx_lsp.rules.finding import Finding, OtherFile, Related
+from onnx_lsp.findings.catalog import all_rules
+from onnx_lsp.findings.finding import Finding, OtherFile, Related
 from onnx_lsp.syntax.directives import directives_in
 from onnx_lsp.syntax.parser import parse
+from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site, site_at
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tree import Tree
 from onnx_lsp.workspace.documents import Document, UnreadableError, read_document
@@ -86,7 +86,7 @@ class Origin:
         printed = {id(placed): shown for placed, shown in pairs}
         comments = list(directives_in(self.source.text)) if self.document.format == "textproto" else []
         kept = without_ignored([p for p, _ in pairs], comments, self.source, snapshot.settings, complete=False)
-        rated = (f if f.severity else replace(f, severity=catalog().rules[f.code].severity) for f in kept)
+        rated = (f if f.severity else replace(f, severity=all_rules()[f.code].severity) for f in kept)
         return [(finding, printed.get(id(finding))) for finding in sorted(rated, key=lambda finding: finding.span)]
 
     def _placed(self, finding: Finding, snapshot: Snapshot) -> tuple[Finding, Finding]:

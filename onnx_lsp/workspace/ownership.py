@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.tensor_data import tensors_in
+from onnx_lsp.spec.tensor_data import tensors_in
 from onnx_lsp.syntax.tokens import quote
 from onnx_lsp.workspace.documents import read_binary_file, read_document
 from onnx_lsp.workspace.formats.kinds import SUFFIXES

@@ -10,10 +10,10 @@ from typing import BinaryIO, NamedTuple
 import onnx
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph import tensor_data, wire
-from onnx_lsp.graph.externals import externals_in, has_faulty_entries, readdressed
-from onnx_lsp.graph.restoring import restored
-from onnx_lsp.graph.weights import FILE_CHECKSUM, External
+from onnx_lsp.proto.externals import externals_in, has_faulty_entries, readdressed
+from onnx_lsp.proto.restoring import restored
+from onnx_lsp.spec import tensor_data, wire
+from onnx_lsp.spec.weights import FILE_CHECKSUM, External
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.tree import Tree
 from onnx_lsp.workspace.copying import Progress, WeightsCopy

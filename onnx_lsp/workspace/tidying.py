@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from onnx_lsp.graph import tensor_data, tensors
-from onnx_lsp.graph.literal_sites import literals_in
-from onnx_lsp.graph.print_tensors import print_entries
-from onnx_lsp.graph.sites import top_level_sites
+from onnx_lsp.proto.print_tensors import print_entries
+from onnx_lsp.spec import tensor_data, tensors
 from onnx_lsp.syntax import literals
+from onnx_lsp.syntax.literal_sites import literals_in
+from onnx_lsp.syntax.sites import top_level_sites
 from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
 from onnx_lsp.syntax.tree import Tree
 from onnx_lsp.workspace.documents import Document

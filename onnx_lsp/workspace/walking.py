@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from onnx_lsp.rules.settings import Configuration, Layer
+from onnx_lsp.project.settings import Configuration, Layer
 from onnx_lsp.workspace.config import file_layers
 from onnx_lsp.workspace.formats.kinds import TEXT_SUFFIXES, format_of_name
 from onnx_lsp.workspace.stamps import Stamps

@@ -6,7 +6,7 @@ import os
 import stat
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from onnx_lsp.graph.weights import External, Weights, WeightsError
+from onnx_lsp.spec.weights import External, Weights, WeightsError
 from onnx_lsp.workspace.stamps import Stamp, stamp_of, stamp_of_status
 
 INLINE_LOCATION = "(inline)"  # what the view of a binary model calls the weights inside that file

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from onnx_lsp.analysis.fixing import fix_all, safe_fixes
-from onnx_lsp.rules.catalog import catalog
+from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.syntax.text import apply_edits
 from onnx_lsp.workspace.documents import as_document
 from tests.edits import snapshot_of
@@ -105,7 +105,7 @@ def test_more_stale_declarations_than_are_traced():
 
 def test_damaged_texts_converge():
     chance = random.Random(0)
-    texts = [*EXAMPLES, *(rule.bad for rule in catalog().rules.values() if len(rule.bad) < 1000)]
+    texts = [*EXAMPLES, *(rule.bad for rule in all_rules().values() if len(rule.bad) < 1000)]
     tried = 0
     for text in (random_edit(chance.choice(texts), chance) for _ in range(300)):
         if safe_fixes(snapshot_of(text)):

@@ -7,12 +7,12 @@ import re
 import pytest
 
 from onnx_lsp.analysis.snapshot import analyze
+from onnx_lsp.api.inferring import Shapes
 from onnx_lsp.shapes import forward_pass
 from onnx_lsp.shapes.scope import Pace
 from onnx_lsp.syntax import blocks
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.host import FileHost
-from onnx_lsp.workspace.shape_report import Shapes
 from tests.random_text import EXAMPLES, Writer, random_edit
 from tests.support import HEADER
 

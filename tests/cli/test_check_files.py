@@ -9,8 +9,8 @@ import onnx
 import pytest
 from click.testing import CliRunner
 
+from onnx_lsp.api import checking
 from onnx_lsp.cli.main import commands
-from onnx_lsp.workspace import diagnostics
 from tests.support import HEADER
 from tests.workspace.models import weighty_model
 
@@ -40,8 +40,8 @@ def places(*words, **more):
 def test_one_unreadable_file_never_stops_the_rest(monkeypatch):
     Path("a.onnx").write_bytes(b"\x08\x0a\x3a\x7f")
     Path("c.onnxtxt").write_text("# crash\n" + GOOD)
-    analyze = diagnostics.analyze
-    monkeypatch.setattr(diagnostics, "analyze", lambda s, *a, **k: 1 / 0 if "crash" in s.text else analyze(s, *a, **k))
+    analyze = checking.analyze
+    monkeypatch.setattr(checking, "analyze", lambda s, *a, **k: 1 / 0 if "crash" in s.text else analyze(s, *a, **k))
     wanted = [("a.onnx", "unreadable-file"), ("bad.onnxtxt", "unknown-operator"), ("c.onnxtxt", "unreadable-file")]
     assert places(".") == wanted
     result = run("check", "gone.onnx", "bad.onnxtxt")

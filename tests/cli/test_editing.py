@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from onnx_lsp.cli.main import commands
-from onnx_lsp.rules.catalog import catalog
+from onnx_lsp.findings.catalog import all_rules
 from tests.support import HEADER
 
 UNTIDY, TIDY = "g(float x)=>(y){y=Abs(x)}\n", "g (float x) => (y) {\n  y = Abs (x)\n}\n"
@@ -114,8 +114,8 @@ def test_shapes_writes_nothing_for_a_faulty_model(tmp_path, text, words, status)
 
 
 def test_rule():
-    assert [line.split()[0] for line in invoke("rule").stdout.splitlines()] == sorted(catalog().rules)
-    assert catalog().rules["wrong-arity"].bad in invoke("rule", "wrong-arity").stdout
+    assert [line.split()[0] for line in invoke("rule").stdout.splitlines()] == sorted(all_rules())
+    assert all_rules()["wrong-arity"].bad in invoke("rule", "wrong-arity").stdout
     result = invoke("rule", "wrong-arty")
     assert result.exit_code == 2
     assert "did you mean `wrong-arity`" in result.stderr

@@ -10,7 +10,7 @@ from onnx.printer import to_text
 import onnx_lsp
 from onnx_lsp.comparison.adoption import adoption, aligned_reference
 from onnx_lsp.comparison.comparing import compare_models
-from onnx_lsp.comparison.options import Model
+from onnx_lsp.comparison.options import Side
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import Source, apply_edits
 from tests.comparison.edits import edited
@@ -21,7 +21,7 @@ from tests.support import HEADER
 def outcome(text, reference):
     tree = parse(text)
     assert not tree.has_errors, text
-    return compare_models(Model(tree), Model(parse(reference)))
+    return compare_models(Side(tree), Side(parse(reference)))
 
 
 @pytest.mark.parametrize("seed", range(25))

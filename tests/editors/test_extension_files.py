@@ -7,7 +7,7 @@ import pytest
 
 from onnx_lsp import limits
 from onnx_lsp.ide.graph_view.picture import DEFAULT_SIZE
-from onnx_lsp.rules.settings import KEYS, Layer, read_layer
+from onnx_lsp.project.settings import KEYS, Layer, read_layer
 from onnx_lsp.server.features.synchronization import PREFERENCES
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 from tests.editors import models, tools

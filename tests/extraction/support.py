@@ -5,7 +5,7 @@ import onnx
 
 import onnx_lsp
 from onnx_lsp.comparison.comparing import compare_models
-from onnx_lsp.comparison.options import Model
+from onnx_lsp.comparison.options import Side
 from onnx_lsp.extraction.choosing import selected_nodes
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import Span
@@ -47,4 +47,4 @@ def selection(text):
 
 
 def isomorphic(first, second):
-    return compare_models(Model(parse(first)), Model(parse(second))).isomorphic
+    return compare_models(Side(parse(first)), Side(parse(second))).isomorphic

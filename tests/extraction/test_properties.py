@@ -7,14 +7,14 @@ import onnx
 import pytest
 
 import onnx_lsp
+from onnx_lsp.api.extracting import extract_cut
 from onnx_lsp.extraction.cuts import cut_of_nodes, nodes_in_between
 from onnx_lsp.extraction.inlining import calls_of, inline
 from onnx_lsp.extraction.occurrences import other_occurrences
 from onnx_lsp.extraction.outlining import outline
-from onnx_lsp.graph.sites import top_level_sites
+from onnx_lsp.syntax.sites import top_level_sites
 from onnx_lsp.syntax.text import apply_edits
 from onnx_lsp.workspace.documents import as_document
-from onnx_lsp.workspace.extracting import extract_cut
 from tests.extraction.support import checked, isomorphic
 from tests.random_models import feeds, random_model, run
 from tests.support import analysis

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.rules import manual
-from onnx_lsp.rules.catalog import catalog
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.host import analyze_document
 
@@ -33,13 +33,13 @@ def test_every_code_in_the_source_is_a_rule():
     sources = "".join(path.read_text("utf-8") for path in (ROOT / "onnx_lsp").rglob("*.py"))
     reported = set(re.findall(r'\b(?:Finding|Problem|TensorFault)\(\s*"([a-z-]+)"', sources))
     assert len(reported) > 30
-    assert reported <= catalog().rules.keys()
+    assert reported <= all_rules().keys()
 
 
 def test_the_reference_is_current():
     page = (ROOT / "docs" / "rules.md").read_text("utf-8")
     assert page == manual.rules_page(), "run `onnx-lsp rule --markdown > docs/rules.md`"
-    assert re.findall(r"^## (.*)", page, re.MULTILINE) == sorted(catalog().rules)
+    assert re.findall(r"^## (.*)", page, re.MULTILINE) == sorted(all_rules())
 
 
 def test_the_table_of_settings_is_current():

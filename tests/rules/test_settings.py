@@ -1,6 +1,6 @@
 import pytest
 
-from onnx_lsp.rules.settings import KEYS, Layer, read_layer
+from onnx_lsp.project.settings import KEYS, Layer, read_layer
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.host import analyze_document, overrides
 from tests.support import check

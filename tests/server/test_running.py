@@ -4,8 +4,8 @@ import json
 import pytest
 from lsprotocol import types as lsp
 
-from tests.execution.conftest import torch as torch
-from tests.execution.test_running import ENDLESS
+from tests.runtime.conftest import torch as torch
+from tests.runtime.test_running import ENDLESS
 
 MODEL = "g (float[N] x) => (float[N] y) {\n  y = Sqrt (x)\n}\n"
 MODULE = '# onnx-lsp: reference = "model.py:build"\n' + MODEL

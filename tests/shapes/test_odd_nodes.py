@@ -6,9 +6,9 @@ import random
 import onnx
 import pytest
 
-from onnx_lsp.graph import schemas
 from onnx_lsp.shapes import attribute_values, registry
 from onnx_lsp.shapes.inference import infer
+from onnx_lsp.spec import schemas
 from onnx_lsp.syntax.parser import parse
 
 ROUNDS = int(os.environ.get("ONNX_LSP_SEEDS", "40")) // 4

@@ -7,7 +7,7 @@ import warnings
 import onnx
 import pytest
 
-from onnx_lsp.graph import protos
+from onnx_lsp.proto import protos
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.host import analyze_document

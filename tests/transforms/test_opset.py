@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph import schemas
+from onnx_lsp.spec import schemas
 from onnx_lsp.syntax.text import apply_edits
 from onnx_lsp.transforms import versions
 from onnx_lsp.transforms.draft import Draft

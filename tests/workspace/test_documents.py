@@ -7,7 +7,7 @@ import pytest
 from google.protobuf import json_format, text_format
 
 import onnx_lsp
-from onnx_lsp.graph.weights import WeightsError
+from onnx_lsp.spec.weights import WeightsError
 from onnx_lsp.workspace.documents import UnreadableError, decode_document, read_document
 from onnx_lsp.workspace.models import model_of
 from tests.workspace.models import weighty_model

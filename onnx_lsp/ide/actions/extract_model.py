@@ -11,15 +11,15 @@ from urllib.parse import unquote, urlsplit
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.api.extracting import Extracted, extract_cut
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.extraction.choosing import selected_nodes
 from onnx_lsp.extraction.cuts import Cut, Place, Value, cut_between, cut_of_nodes, value_at
-from onnx_lsp.graph.sites import Site, site_at
 from onnx_lsp.ide.actions.registry import Action, provides
 from onnx_lsp.ide.view import View
+from onnx_lsp.syntax.sites import Site, site_at
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.workspace.detaching import detached
-from onnx_lsp.workspace.extracting import Extracted, extract_cut
 from onnx_lsp.workspace.host import require_readable
 from onnx_lsp.workspace.writing import data_files_for
 

@@ -10,9 +10,9 @@ from lsprotocol import types as lsp
 from onnx_lsp.extraction.choosing import selected_nodes
 from onnx_lsp.extraction.cuts import Place
 from onnx_lsp.extraction.inlining import calls_of, function_called, inline
-from onnx_lsp.graph.sites import Site, site_at
 from onnx_lsp.ide.actions.registry import Action, provides
 from onnx_lsp.ide.view import View
+from onnx_lsp.syntax.sites import Site, site_at
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.workspace.host import require_readable
 

@@ -13,10 +13,10 @@ from onnx_lsp.analysis.fixing import fix_all, safe_fixes
 from onnx_lsp.editing import comments
 from onnx_lsp.editing.composition import coarse
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.findings.finding import Finding, Fix
 from onnx_lsp.ide.actions.registry import Action, provides
 from onnx_lsp.ide.diagnostics import diagnostic
 from onnx_lsp.ide.view import View
-from onnx_lsp.rules.finding import Finding, Fix
 from onnx_lsp.syntax import lines
 from onnx_lsp.syntax.text import Span
 

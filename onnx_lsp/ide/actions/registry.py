@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.ide import actions
+from onnx_lsp.embedded.snippets import EmbeddedSource
 from onnx_lsp.ide.view import View
+from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.syntax.text import Span
-from onnx_lsp.workspace.embedded.snippets import EmbeddedSource
 
 
 @dataclass(frozen=True)
@@ -46,8 +44,7 @@ def provides(*kinds: str) -> Callable[[Provider], Provider]:
 
 @cache
 def providers() -> list[tuple[tuple[str, ...], Provider]]:
-    for module in pkgutil.walk_packages(actions.__path__, f"{actions.__name__}."):
-        importlib.import_module(module.name)
+    import_modules_of("onnx_lsp.ide.actions")
     return _providers
 
 

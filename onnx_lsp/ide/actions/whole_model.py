@@ -13,12 +13,12 @@ from onnx_lsp.editing import types
 from onnx_lsp.editing.composition import coarse
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.extraction.rewriting import Names
-from onnx_lsp.graph.sites import Site, top_level_sites
 from onnx_lsp.ide.actions.quick_fixes import findings_at
 from onnx_lsp.ide.actions.registry import Action, provides
 from onnx_lsp.ide.diagnostics import diagnostic
 from onnx_lsp.ide.view import View
 from onnx_lsp.shapes.expressions import Symbol, lone_atom
+from onnx_lsp.syntax.sites import Site, top_level_sites
 from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.transforms import declaring, dimensions, opset
 from onnx_lsp.transforms.draft import Draft

@@ -8,13 +8,13 @@ from itertools import islice
 from pathlib import Path
 
 from onnx_lsp import limits
+from onnx_lsp.findings.catalog import all_rules
+from onnx_lsp.findings.finding import SEVERITIES
 from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, Template
 from onnx_lsp.ide.cursor import Cursor
 from onnx_lsp.ide.dimension_names import toml_key
 from onnx_lsp.ide.view import View
-from onnx_lsp.rules.catalog import catalog
-from onnx_lsp.rules.finding import SEVERITIES
-from onnx_lsp.rules.settings import KEYS
+from onnx_lsp.project.settings import KEYS
 from onnx_lsp.syntax.tokens import quote
 from onnx_lsp.workspace.formats.kinds import SUFFIXES, TEXT_SUFFIXES
 
@@ -91,9 +91,7 @@ def _rules(view: View, cursor: Cursor) -> Iterator[Offer]:
     source = view.snapshot.source
     line = source.line_of(cursor.offset)
     near = {f.code for f in view.snapshot.findings if source.line_of(f.span.start) in (line, line + 1)}
-    for code, rule in sorted(
-        catalog().rules.items(), key=lambda pair: (pair[0] not in near - {"bad-setting"}, pair[0])
-    ):
+    for code, rule in sorted(all_rules().items(), key=lambda pair: (pair[0] not in near - {"bad-setting"}, pair[0])):
         yield Offer(code, Kind.Value, detail=rule.summary)
 
 

@@ -10,13 +10,13 @@ from lsprotocol import types as lsp
 
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph import schemas
 from onnx_lsp.ide import callees
 from onnx_lsp.ide.completion import comments, declarations, operators, values
 from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, Template, as_plain, as_snippet
 from onnx_lsp.ide.cursor import Cursor, cursor_at
 from onnx_lsp.ide.markup import Markup, one_line
 from onnx_lsp.ide.view import Client, View
+from onnx_lsp.spec import schemas
 from onnx_lsp.syntax.text import Edit, Span
 
 TRIGGERS = (".", '"', "@", "<", "(", "[", "/")

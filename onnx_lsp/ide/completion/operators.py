@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from onnx_lsp.graph import schemas
-from onnx_lsp.graph.schemas import AttributeSchema
 from onnx_lsp.ide import callees
 from onnx_lsp.ide.callees import Signature
 from onnx_lsp.ide.completion import declarations
@@ -15,6 +13,8 @@ from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, Template
 from onnx_lsp.ide.cursor import Cursor
 from onnx_lsp.ide.markup import Markup
 from onnx_lsp.ide.view import View
+from onnx_lsp.spec import schemas
+from onnx_lsp.spec.schemas import AttributeSchema
 from onnx_lsp.syntax import tokens
 from onnx_lsp.syntax.tokens import quote, spell
 from onnx_lsp.syntax.tree import Callee

@@ -9,7 +9,7 @@ from heapq import heappop, heappush
 from itertools import islice
 from weakref import WeakKeyDictionary
 
-from onnx_lsp.graph.sites import Site
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.tree import Callee, Graph, Node
 
 _CONSTANT = Callee("", "Constant")

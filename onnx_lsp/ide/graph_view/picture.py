@@ -10,13 +10,13 @@ from typing import Any
 from lsprotocol import types as lsp
 
 from onnx_lsp import limits
-from onnx_lsp.graph.sites import Definition, Site, site_at, top_level_sites
+from onnx_lsp.findings.finding import Finding
 from onnx_lsp.ide.graph_view.neighbourhood import is_folded, neighbourhood, readers
 from onnx_lsp.ide.view import View
-from onnx_lsp.rules.finding import Finding
 from onnx_lsp.shapes import elements
 from onnx_lsp.shapes.facts import ANYTHING
 from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.sites import Definition, Site, site_at, top_level_sites
 from onnx_lsp.syntax.text import Span
 
 Json = dict[str, Any]

@@ -99,7 +99,7 @@ def register(server: Server) -> None:
 
 
 def _reasons_not_to_run(document: Document) -> list[str]:
-    from onnx_lsp.workspace.executing import arguments, first_error
+    from onnx_lsp.api.run_preparation import arguments, first_error
 
     snapshot = analyze_document(document, arguments({"reference": ""}, "saving"))
     if (error := first_error(snapshot)) is None:

@@ -11,9 +11,9 @@ from lsprotocol import types as lsp
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.view import View
-from onnx_lsp.rules.evidence import LastRun
-from onnx_lsp.rules.running import EXPORTED
-from onnx_lsp.rules.settings import Layer, read_layer
+from onnx_lsp.project.run_results import LastRun
+from onnx_lsp.project.settings import Layer, read_layer
+from onnx_lsp.rules.run_findings import EXPORTED
 from onnx_lsp.server.core import Server, path_of
 from onnx_lsp.server.jobs import export_if_needed, in_background, job, stop_job
 from onnx_lsp.syntax.text import Source
@@ -34,7 +34,7 @@ def register(server: Server) -> None:
         return view, await asyncio.to_thread(_runnable, view, host.with_layer(layer), force)
 
     async def run(arguments: dict[str, Any], *, compares: bool = False) -> dict[str, Any] | None:
-        from onnx_lsp.workspace import executing, running
+        from onnx_lsp.api import run_preparation, running
 
         with job(server, arguments["uri"]) as stop:
             view, snapshot = await prepared(arguments, compares=compares, force=bool(arguments.get("force")))
@@ -42,7 +42,9 @@ def register(server: Server) -> None:
                 raise OnnxLspError('no reference is set; add a line such as `# onnx-lsp: reference = "reference.onnx"`')
             if not await export_if_needed(server, view.uri, snapshot, stop):
                 return None
-            done = await in_background(server, stop, "Running the model", lambda m: executing.run_snapshot(snapshot, m))
+            done = await in_background(
+                server, stop, "Running the model", lambda m: run_preparation.run_snapshot(snapshot, m)
+            )
         if done is None:
             return None
         if (document := server.documents.get(view.uri)) and document.revision.source is snapshot.source:
@@ -98,7 +100,7 @@ def _local(value: Any) -> Any:
 
 
 def _runnable(view: View, host: FileHost, force: bool) -> Snapshot:
-    from onnx_lsp.workspace.executing import require_runnable
+    from onnx_lsp.api.run_preparation import require_runnable
 
     snapshot = analyze(view.snapshot.source, host)
     how = "`force`: ONNX: Run Despite Errors in VS Code, :OnnxRun! in Neovim"
@@ -107,9 +109,9 @@ def _runnable(view: View, host: FileHost, force: bool) -> Snapshot:
 
 
 def _save_seeded(snapshot: Snapshot, target: Path) -> None:
-    from onnx_lsp.execution.feeding import inputs_of
-    from onnx_lsp.execution.seeding import seeded
-    from onnx_lsp.workspace.running import save_sample
+    from onnx_lsp.api.running import save_sample
+    from onnx_lsp.runtime.feeding import inputs_of
+    from onnx_lsp.runtime.seeding import seeded
 
     scope = snapshot.inference.main
     assert scope

@@ -9,14 +9,14 @@ from typing import Any
 from lsprotocol import types as lsp
 
 from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.rules.settings import Layer
+from onnx_lsp.embedded.hosts import HOST_LANGUAGES
+from onnx_lsp.project.settings import Layer
 from onnx_lsp.server.core import Server, model_path_of, path_of
 from onnx_lsp.server.documents import OpenDocument
 from onnx_lsp.server.host_documents import HostDocument
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.buffers import is_plain
 from onnx_lsp.workspace.documents import TEXT_SUFFIXES
-from onnx_lsp.workspace.embedded.hosts import HOST_LANGUAGES
 from onnx_lsp.workspace.formats.kinds import format_of_name
 from onnx_lsp.workspace.host import FileHost
 from onnx_lsp.workspace.pinned_settings import pinned_settings

@@ -10,7 +10,7 @@ from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Symbol
 from onnx_lsp.shapes.facts import ANYTHING, Fact, join, refine, tensor, types_conflict
 from onnx_lsp.shapes.localize import localize
-from onnx_lsp.shapes.outcomes import AttributeName
+from onnx_lsp.shapes.problems import AttributeName
 from onnx_lsp.shapes.registry import operator
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.tree import Graph

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from onnx_lsp.graph.tensors import bits_of
 from onnx_lsp.shapes import contents, elements, folding, operands
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.elements import Element, Ratio
 from onnx_lsp.shapes.expressions import UNKNOWN
 from onnx_lsp.shapes.facts import Fact, Shape, tensor
 from onnx_lsp.shapes.registry import operator
+from onnx_lsp.spec.tensors import bits_of
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 
 

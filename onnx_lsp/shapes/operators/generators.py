@@ -10,7 +10,7 @@ from onnx_lsp.shapes.call import Call, Undecided
 from onnx_lsp.shapes.elements import Element
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Fact, Shape, tensor
-from onnx_lsp.shapes.outcomes import AttributeName
+from onnx_lsp.shapes.problems import AttributeName
 from onnx_lsp.shapes.registry import operator
 
 _CONSTANT_TYPES = {"int": "int64", "float": "float", "string": "string"}

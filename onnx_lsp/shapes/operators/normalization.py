@@ -5,7 +5,7 @@ from __future__ import annotations
 from onnx_lsp.shapes import dims, operands
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.facts import Fact, Shape, tensor
-from onnx_lsp.shapes.outcomes import Result
+from onnx_lsp.shapes.problems import Result
 from onnx_lsp.shapes.registry import operator
 
 _PER_CHANNEL = "one value for each channel"

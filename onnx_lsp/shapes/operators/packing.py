@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from onnx_lsp.graph.tensors import bits_of
 from onnx_lsp.shapes import dims, operands
 from onnx_lsp.shapes.attribute_values import PACKED_BLOCKS
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Fact, Shape, tensor
 from onnx_lsp.shapes.registry import operator
+from onnx_lsp.spec.tensors import bits_of
 
 
 def _words(node: Call, codes: Dim, storage: str) -> Dim:

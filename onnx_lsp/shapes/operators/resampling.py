@@ -10,7 +10,7 @@ from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.elements import Element
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Shape
-from onnx_lsp.shapes.outcomes import Blame
+from onnx_lsp.shapes.problems import Blame
 from onnx_lsp.shapes.registry import operator
 
 

@@ -10,7 +10,7 @@ from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.dim_text import show
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Fact, Shape
-from onnx_lsp.shapes.outcomes import Blame
+from onnx_lsp.shapes.problems import Blame
 from onnx_lsp.shapes.registry import operator
 
 

@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from onnx_lsp import limits
-from onnx_lsp.graph import tensor_data, wire
+from onnx_lsp.spec import tensor_data, wire
 from onnx_lsp.workspace.formats.inline_weights import InlineWeights
 
 _LARGE = 16 << 10  # bytes; more than any tensor that is printed inline

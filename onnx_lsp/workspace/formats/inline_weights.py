@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from pathlib import Path
 
-from onnx_lsp.graph.weights import External, Weights, WeightsError, available
+from onnx_lsp.spec.weights import External, Weights, WeightsError, available
 from onnx_lsp.workspace.stamps import stamp_of
 from onnx_lsp.workspace.weights import INLINE_LOCATION, FolderWeights, read_range
 

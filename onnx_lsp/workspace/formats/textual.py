@@ -11,7 +11,7 @@ import onnx
 from google.protobuf import json_format, text_format
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph import tensor_data
+from onnx_lsp.spec import tensor_data
 from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK
 from onnx_lsp.workspace.formats.kinds import Format
 

@@ -1,0 +1,174 @@
+"""Comparison and search for the command line and the Python API: from files, texts and protos to lines and words."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from onnx_lsp.analysis.snapshot import configuration_of
+from onnx_lsp.api.checking import Location, Note, locate
+from onnx_lsp.comparison.comparing import compare_models
+from onnx_lsp.comparison.differences import DifferenceKind
+from onnx_lsp.comparison.options import Options, Side
+from onnx_lsp.comparison.patterns import find_pattern
+from onnx_lsp.comparison.wording import account_of, verdict
+from onnx_lsp.project.run_results import is_module
+from onnx_lsp.project.settings import Configuration
+from onnx_lsp.proto.carried import without_carried
+from onnx_lsp.rules.reference import options_of
+from onnx_lsp.syntax.directives import directives
+from onnx_lsp.syntax.parser import parse
+from onnx_lsp.syntax.text import Source, Span
+from onnx_lsp.workspace.documents import Document, ModelLike, as_document
+from onnx_lsp.workspace.host import FileHost, overrides
+from onnx_lsp.workspace.models import require_no_syntax_errors
+from onnx_lsp.workspace.origins import Origin
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One edit's worth of difference. A line is None on a side that has no such node, or no text."""
+
+    kind: DifferenceKind
+    message: str
+    line: int | None
+    reference_line: int | None
+    location: Location  # the nearest place if the model lacks the node; in a binary model, of its printing
+    reference: Note  # the same for the reference, with what stands there
+
+    def __str__(self) -> str:
+        here, there = _place(self.location, "model"), _place(self.reference.location, "reference")
+        return f"{here}: {self.kind}: {self.message} ({there})"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """True if the models are isomorphic. As a string, the verdict and the differences with their places."""
+
+    isomorphic: bool | None  # None if weights that would decide it cannot be read, or the search ran out of its budget
+    differences: tuple[Difference, ...]
+    values: Mapping[str, str] = field(repr=False)  # each value of the main graph that has a counterpart, to its name
+    not_compared: tuple[str, ...]  # which weights were left out, and why
+
+    def __bool__(self) -> bool:
+        return bool(self.isomorphic)
+
+    def __str__(self) -> str:
+        lines = [verdict(self.isomorphic, len(self.differences), "the reference", self.not_compared)]
+        return "\n".join([*lines, *map(str, self.differences), *(f"note: {note}" for note in self.not_compared)])
+
+    def to_json(self) -> dict[str, Any]:
+        keys = ("kind", "message", "line", "reference_line")
+        return {
+            "isomorphic": self.isomorphic,
+            "differences": [{key: getattr(difference, key) for key in keys} for difference in self.differences],
+            "values": dict(self.values),
+            "not_compared": list(self.not_compared),
+        }
+
+
+@dataclass(frozen=True)
+class Match:
+    """One occurrence of a pattern. `lines` and `locations` follow the order of the pattern's nodes."""
+
+    lines: tuple[int | None, ...]  # None in a model that has no text
+    values: Mapping[str, str]  # the model's name for each name of the pattern
+    locations: tuple[Location, ...] = field(repr=False)
+
+
+def compare(
+    model: ModelLike,
+    reference: ModelLike,
+    *,
+    strict_names: bool | None = None,
+    ignore_weights: bool | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Comparison:
+    """Whether two models are equal up to names and the order of nodes, and if not, where they differ.
+
+    Each is ONNX text, a path, or a model, graph or function proto. Inputs and outputs pair by position. With
+    `strict_names`, names count too; with `ignore_weights`, only the types of weights; with `rtol` or `atol`, numbers
+    may differ as in `numpy.isclose`. An option that is None comes from the model's settings.
+    """
+    given = {"strict-names": strict_names, "ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}
+    document = as_document(model)
+    if isinstance(reference, str | os.PathLike) and is_module(path := Path(reference)) and "\n" not in str(path):
+        from onnx_lsp.api.run_preparation import exported_for
+
+        reference = exported_for(document, path)
+    return compare_documents(document, as_document(reference), given, "the call")
+
+
+def find(
+    pattern: ModelLike, model: ModelLike, *, ignore_weights: bool = False, rtol: float = 0.0, atol: float = 0.0
+) -> list[Match]:
+    """Every occurrence of a pattern, in the order of the model's text, also in bodies and functions.
+
+    The pattern is a list of nodes, a graph, a function or a model. Its inputs and undefined names stand for any value,
+    and its constants for equal ones.
+    """
+    overrides({"ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}, "the call")
+    return find_in_document(as_document(pattern), as_document(model), Options(False, ignore_weights, rtol, atol))
+
+
+def compare_documents(model: Document, reference: Document, settings: Mapping[str, Any], origin: str) -> Comparison:
+    layers = overrides(settings, origin)
+    ours, theirs = _Text(model), _Text(reference)
+    host = FileHost(model.path)
+    around = configuration_of(list(directives(ours.model.tree)), host)
+    outcome = compare_models(ours.model, theirs.model, options_of(Configuration.of((*around.layers, *layers)).settings))
+    differences = []
+    for account in sorted((account_of(outcome, found) for found in outcome.differences), key=lambda a: a.span):
+        here, there = ours.place(account.span), theirs.place(account.reference_span)
+        line = None if account.kind == "removed" else here.line
+        reference_line = None if account.kind == "inserted" else there.line
+        note = Note(there.location, account.reference_note)
+        differences.append(Difference(account.kind, account.message, line, reference_line, here.location, note))
+    return Comparison(outcome.isomorphic, tuple(differences), outcome.values, tuple(outcome.not_compared))
+
+
+def find_in_document(pattern: Document, model: Document, options: Options) -> list[Match]:
+    wanted, text = _Text(pattern), _Text(model)
+    matches = []
+    for occurrence in find_pattern(wanted.model, text.model, options):
+        lines, locations = zip(*map(text.place, occurrence.nodes), strict=True)
+        matches.append(Match(lines, occurrence.values, locations))
+    return matches
+
+
+class _Place(NamedTuple):
+    line: int | None
+    location: Location
+
+
+class _Text:
+    """A document, parsed. A verdict needs all of it, so a syntax error is refused."""
+
+    def __init__(self, document: Document) -> None:
+        self._document, self._source = document, Source(document.text)
+        tree = parse(document.text, kind=document.kind)
+        require_no_syntax_errors(tree, document.path)
+        self.model = Side(tree, document.weights_or_folder())
+
+    @cached_property
+    def _origin(self) -> Origin:
+        return Origin(self._document)
+
+    def place(self, span: Span) -> _Place:
+        path = str(self._document.path) if self._document.path else None
+        if self._document.original is not None:
+            location = locate(self._origin.source, self._origin.span(self.model.tree, span.start), path)
+        else:
+            location = locate(self._source, span, path)
+            if self._document.format != "text":
+                return _Place(None, replace(location, excerpt=without_carried(location.excerpt), is_printed=True))
+        return _Place(location.line, location)
+
+
+def _place(location: Location, side: str) -> str:
+    return f"{location.path or side}:{location.line}{' as text' * location.is_printed}"

@@ -1,0 +1,169 @@
+"""Extraction as the command line, the editor and the Python API do it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.extraction.choosing import cut_by_nodes, cut_by_values
+from onnx_lsp.extraction.cuts import Cut
+from onnx_lsp.extraction.standalone import Standalone, write_model
+from onnx_lsp.proto.externals import externals_in
+from onnx_lsp.rules.sizes import unknown_dimensions
+from onnx_lsp.shapes.inference import infer
+from onnx_lsp.workspace.detaching import detached
+from onnx_lsp.workspace.documents import Document, ModelLike, as_document
+from onnx_lsp.workspace.host import analyze_document, overrides, require_readable
+from onnx_lsp.workspace.models import model_of
+from onnx_lsp.workspace.saving import Saved, save_document, warnings_of
+
+if TYPE_CHECKING:
+    import onnx
+
+# The other settings, such as `reference` and `sample`, hold only for the whole model.
+_KEPT_SETTINGS = ("dims", "target", "select", "ignore", "severity")
+_SHOWN_ERRORS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Extracted:
+    """A standalone model that was cut out of another. Its external data is still that of the other."""
+
+    _part: Standalone
+    _whole: Snapshot
+    _path: Path | None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """Those that must be fed, in order."""
+        return self._part.inputs
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self._part.outputs
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Choices that were made, such as inputs that were added."""
+        return self._part.notes
+
+    @cached_property
+    def problems(self) -> tuple[str, ...]:
+        """What keeps it from passing onnx's full check: unknown ranks, missing weights, or the model's own errors."""
+        findings = analyze_document(self._document(self._whole.host.folder)).findings
+        errors = [f.message for f in findings if f.severity == "error" and f.code != "missing-type"]
+        more = [f"and {len(errors) - _SHOWN_ERRORS:,} more errors"] if len(errors) > _SHOWN_ERRORS else []
+        return (*self._part.gaps, *errors[:_SHOWN_ERRORS], *more)
+
+    @property
+    def text(self) -> str:
+        """As it would read in the folder of the whole model."""
+        return detached(self.text_in(self._whole.host.folder), self._whole.inference.environment.weights).text
+
+    def text_in(self, folder: Path | None) -> str:
+        newline = self._whole.source.newline
+        return "".join(f"# onnx-lsp: {line}{newline}" for line in self._directives(folder)) + self._part.text
+
+    def to_proto(self) -> onnx.ModelProto:
+        """With its weights read into it."""
+        return model_of(self._document(None), load_weights=True)
+
+    def save(self, path: str | os.PathLike[str]) -> list[str]:
+        """In the format of the suffix, with the weights that it needs. Returns warnings about the file.
+
+        It never writes over the whole model or its weights.
+        """
+        return warnings_of(self.saved_as(Path(path)))
+
+    def saved_as(self, target: Path) -> Saved:
+        locations = {external.location for external, _ in externals_in(self._whole.tree)}
+        inputs = [self._path.parent / location for location in locations] if self._path else []
+        return save_document(self._document(target.absolute().parent), target, inputs=inputs)
+
+    def _document(self, folder: Path | None) -> Document:
+        return Document(self.text_in(folder), self._path, self._whole.inference.environment.weights, "model")
+
+    def _directives(self, folder: Path | None) -> Iterator[str]:
+        whole = self._whole
+        written = {key for layer in whole.configuration.layers if layer.span for key in layer.values}
+        if "schemas" in written and any(f.callee in self._part.callees for f in whole.inference.environment.library):
+            yield f"schemas = {_toml([_relative(path, folder) for path in whole.settings.schemas])}"
+        for key in _KEPT_SETTINGS:
+            value = getattr(whole.settings, key)
+            if key == "dims":
+                value = {name: size for name, size in value.items() if name in self._part.dimensions}
+            if key in written and value:
+                yield f"{key} = {_toml(value)}"
+
+
+def _relative(path: Path, folder: Path | None) -> str:
+    try:
+        return Path(os.path.relpath(path, folder) if folder else path).as_posix()
+    except ValueError:  # on another drive
+        return path.as_posix()
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(f'{_toml(key)} = {_toml(item)}' for key, item in value.items())} }}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def extract_cut(snapshot: Snapshot, cut: Cut, path: Path | None, dims: Mapping[str, int] | None = None) -> Extracted:
+    """The `dims` setting is for checking, and does not fix the sizes of a cut; `dims` here does."""
+    inference = snapshot.inference
+    if inference.environment.dims != (dims or {}) or not inference.complete:
+        inference = infer(snapshot.tree, replace(inference.environment, dims=dims or {}))
+    return Extracted(write_model(snapshot.source, inference, cut), snapshot, path)
+
+
+def extract_document(
+    document: Document,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    nodes: Sequence[str],
+    lines: Sequence[range],
+    scope: str | None,
+    dims: Mapping[str, int] | None,
+) -> Extracted:
+    if bool(inputs or outputs) == bool(nodes or lines):
+        raise OnnxLspError("say what to extract: either inputs and outputs, or nodes and lines")
+    overrides({"dims": dims}, "the call")  # refuses what is no size
+    snapshot = analyze_document(document)
+    require_readable(snapshot, document.path)
+    source, tree = snapshot.source, snapshot.tree
+    if message := next(unknown_dimensions(dims or {}, snapshot.inference.evaluator.names.on_inputs), None):
+        raise OnnxLspError(message)
+    if nodes or lines:
+        cut = cut_by_nodes(source, tree, nodes, lines, scope)
+    else:
+        cut = cut_by_values(source, tree, inputs, outputs, scope)
+    return extract_cut(snapshot, cut, document.path, dims)
+
+
+def extract(
+    model: ModelLike,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    *,
+    nodes: Sequence[str] = (),
+    lines: range | Sequence[range] = (),
+    scope: str | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> Extracted:
+    """Cut a standalone model out of another.
+
+    Give `outputs` for everything that they need, and `inputs` to stop earlier. Or give `nodes`, by label or result, and
+    `lines` of the text, counted from 1. `scope` names the body or function to look in, where names are ambiguous.
+    `dims` fixes dimensions to sizes.
+    """
+    inputs, outputs, nodes = ([names] if isinstance(names, str) else names for names in (inputs, outputs, nodes))
+    stretches = [lines] if isinstance(lines, range) else lines
+    return extract_document(as_document(model), inputs, outputs, nodes, stretches, scope, dims)

@@ -1,0 +1,110 @@
+"""The steps around a run that the command line, the Python API and the server share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from onnx_lsp.analysis.snapshot import Snapshot, analyze
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.findings.catalog import all_rules
+from onnx_lsp.findings.finding import Finding
+from onnx_lsp.processes import Monitor
+from onnx_lsp.project.run_results import LastRun, is_module
+from onnx_lsp.project.settings import Layer
+from onnx_lsp.runtime.programs import main_graph
+from onnx_lsp.runtime.pytorch import exports
+from onnx_lsp.runtime.runs import Run, run_model
+from onnx_lsp.runtime.sample_files import read_sample
+from onnx_lsp.workspace.documents import Document
+from onnx_lsp.workspace.host import FileHost, analyze_document, overrides, require_readable
+
+# A run is what these errors call for.
+_NO_OBSTACLE = ("reference-mismatch", "bad-reference", "numeric-difference", "run-failure")
+
+
+def needs_export(snapshot: Snapshot) -> bool:
+    reference, graph = snapshot.settings.reference, snapshot.tree.main
+    return is_module(reference) and graph is not None and not exports.is_current(reference, graph)
+
+
+def export_reference(snapshot: Snapshot, monitor: Monitor) -> None:
+    """Runs the user's Python: only for a command that they gave, or in a workspace that they trust."""
+    reference = snapshot.settings.reference
+    if not is_module(reference):
+        raise OnnxLspError('the reference is no PyTorch module; name one as `reference = "model.py:build"`')
+    if not reference.is_absolute():
+        raise OnnxLspError(f"`{reference}` is a relative path, and this text has no folder; save it first")
+    exports.export(reference, main_graph(snapshot.tree, "the model"), snapshot.settings.timeout, monitor)
+
+
+def exported_for(document: Document, reference: Path, monitor: Monitor | None = None) -> Path:
+    """The file of a module's export, made now if the cache has none for such a model."""
+    snapshot = analyze_document(document, arguments({"reference": reference, "compare": "numbers"}, "the call"))
+    require_readable(snapshot, document.path)
+    if needs_export(snapshot):
+        export_reference(snapshot, monitor or Monitor())
+    return snapshot.host.model(reference.absolute(), snapshot.tree.main).path
+
+
+def arguments(settings: Mapping[str, Any], origin: str) -> tuple[Layer, ...]:
+    """They say what to do this once, so no directive overrules them."""
+    return tuple(layer._replace(wins=True) for layer in overrides(settings, origin))
+
+
+def first_error(snapshot: Snapshot) -> Finding | None:
+    rules = all_rules()
+    errors = (f for f in snapshot.findings if f.severity == rules[f.code].severity == "error")
+    return next((finding for finding in errors if finding.code not in _NO_OBSTACLE), None)
+
+
+def require_runnable(snapshot: Snapshot, path: Path | None, *, force: bool, how_to_force: str) -> None:
+    require_readable(snapshot, path)
+    graph = main_graph(snapshot.tree, str(path or "the text"))
+    if force and (lacking := [name for name in graph.captures if name not in graph.producers]):
+        raise OnnxLspError(f"{path or 'the text'} cannot run even by force: nothing computes `{lacking[0]}`")
+    if not force and (error := first_error(snapshot)):
+        cause = f"for an error on line {snapshot.context.line(error.span.start)}: {error.message}"
+        raise OnnxLspError(f"{path or 'the text'} cannot run, {cause}; to try all the same, use {how_to_force}")
+
+
+def run_snapshot(snapshot: Snapshot, monitor: Monitor, *, sample: Any = None, **options: Any) -> Run:
+    if sample is None and (path := snapshot.settings.sample):
+        if not path.is_absolute():
+            raise OnnxLspError(f"`{path}` is a relative path, and this text has no folder; save it first")
+        sample = read_sample(path)
+    return run_model(snapshot, monitor, sample=sample, **options)
+
+
+def with_findings(snapshot: Snapshot, run: LastRun | None) -> Snapshot:
+    """The same analysis once more, so that `ignore` and `severity` apply to a run's findings too."""
+    assert isinstance(snapshot.host, FileHost)
+    snapshot.host.last_run = lambda: run
+    return analyze(snapshot.source, snapshot.host, snapshot)
+
+
+def with_reference_checked(snapshot: Snapshot) -> Snapshot:
+    """What `check` does beyond linting: export a module that its caller named, and compare numbers if that is asked."""
+    assert isinstance(snapshot.host, FileHost)
+    if snapshot.tree.main is None or snapshot.tree.has_errors:
+        return snapshot
+    layer = next(snapshot.configuration.layers_with("reference"))
+    span = snapshot.context.setting_span("reference")
+    try:
+        if not layer.shared and any(layer is given for given in snapshot.host.overrides) and needs_export(snapshot):
+            export_reference(snapshot, Monitor())
+            snapshot = with_findings(snapshot, None)
+    except OnnxLspError as error:
+        failure = Finding("bad-reference", span, f"cannot compare with the reference: {error}")
+        snapshot = with_findings(snapshot, LastRun(snapshot.source, {}, (failure,)))
+        return replace(snapshot, findings=[f for f in snapshot.findings if f.code != "reference-not-exported"])
+    is_missing = any(finding.code in ("bad-reference", "reference-not-exported") for finding in snapshot.findings)
+    if snapshot.settings.compare != "numbers" or is_missing or first_error(snapshot):
+        return snapshot
+    try:
+        findings = tuple(run_snapshot(snapshot, Monitor()).findings)
+    except OnnxLspError as error:
+        findings = (Finding("not-compared", span, f"the numbers were not compared: {error}", severity="error"),)
+    return with_findings(snapshot, LastRun(snapshot.source, {}, findings))

@@ -1,0 +1,1 @@
+"""What a finding and its fixes are, and the catalog of rules."""

@@ -1,1 +1,0 @@
-"""What the tree means to onnx: schemas, tensors and protobuf."""

@@ -1,0 +1,204 @@
+"""The settings: one set of keys, wherever they are written."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from onnx_lsp import limits
+from onnx_lsp.findings.catalog import all_rules
+from onnx_lsp.findings.finding import SEVERITIES, Fix, Severity, guessed
+from onnx_lsp.syntax.spelling import did_you_mean
+from onnx_lsp.syntax.text import Span
+
+
+class _BadValueError(Exception):
+    """Its message completes "`key` …"."""
+
+
+# A reader takes the TOML value, and the folder that paths are relative to.
+Reader = Callable[[Any, Path | None], Any]
+
+
+def _path(value: Any, folder: Path | None) -> Path | None:
+    if not isinstance(value, str) or "\0" in value:
+        raise _BadValueError("must be a path in quotes")
+    return (folder / value if folder else Path(value)) if value else None
+
+
+def _list_of(read: Reader) -> Reader:
+    def read_all(value: Any, folder: Path | None) -> tuple[Any, ...]:
+        return tuple(
+            read(item, folder) for item in (value if isinstance(value, list | tuple) else [value]) if item != ""
+        )
+
+    return read_all
+
+
+def _table_of(read_key: Reader, read_value: Reader) -> Reader:
+    def read_all(value: Any, folder: Path | None) -> dict[str, Any]:
+        if not isinstance(value, Mapping):
+            raise _BadValueError("must be a table, as in { name = value }")
+        return {read_key(key, folder): read_value(item, folder) for key, item in value.items()}
+
+    return read_all
+
+
+def _one_of(*options: str) -> Reader:
+    def read(value: Any, _: Path | None) -> str:
+        if value not in options:
+            raise _BadValueError(f"takes {' or '.join(f'{chr(34)}{option}{chr(34)}' for option in options)}")
+        return str(value)
+
+    return read
+
+
+def _text(value: Any, _: Path | None) -> str:
+    if not isinstance(value, str):
+        raise _BadValueError("takes strings in quotes")
+    return value
+
+
+def _code(value: Any, folder: Path | None) -> str:
+    if _text(value, folder) not in all_rules():
+        raise _BadValueError(f"names `{value}`, which is no rule{did_you_mean(value, all_rules())}")
+    return str(value)
+
+
+def _size(value: Any, _: Path | None) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 <= value < 1 << 63:
+        raise _BadValueError("takes whole numbers, 0 or more")
+    return int(value)
+
+
+def _tolerance(value: Any, _: Path | None) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+        raise _BadValueError("must be a number, 0 or more")
+    return float(value)
+
+
+def _flag(value: Any, _: Path | None) -> bool:
+    if not isinstance(value, bool):
+        raise _BadValueError("must be true or false")
+    return value
+
+
+class Pattern(NamedTuple):
+    """A .gitignore pattern, and the folder that it is relative to."""
+
+    text: str
+    folder: Path | None
+
+
+def _key(read: Reader, description: str) -> dict[str, Any]:
+    return {"read": read, "description": description, "options": ()}
+
+
+def _choice(options: tuple[str, ...], description: str) -> dict[str, Any]:
+    return _key(_one_of(*options), description) | {"options": options}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A key is its field's name, with dashes for underscores."""
+
+    reference: Path | None = field(default=None, metadata=_key(_path, "The model to compare this one with."))
+    compare: str = field(
+        default="structure",
+        metadata=_choice(("structure", "numbers"), "Whether the reference must be built alike or compute alike."),
+    )
+    strict_names: bool = field(default=False, metadata=_key(_flag, "In a comparison, names must be equal too."))
+    ignore_weights: bool = field(default=False, metadata=_key(_flag, "In a comparison, weights' values may differ."))
+    rtol: float | None = field(default=None, metadata=_key(_tolerance, "The relative tolerance of a comparison."))
+    atol: float | None = field(default=None, metadata=_key(_tolerance, "The absolute tolerance of a comparison."))
+    dims: Mapping[str, int] = field(
+        default_factory=dict, metadata=_key(_table_of(_text, _size), "Sizes for the model's dimension names.")
+    )
+    sample: Path | None = field(default=None, metadata=_key(_path, "The inputs to run the model on."))
+    timeout: float = field(
+        default=limits.RUN_SECONDS,
+        metadata=_key(_tolerance, "The seconds that a run or an export may take; 0 for any."),
+    )
+    target: str = field(
+        default="onnx", metadata=_choice(("onnx", "onnxruntime"), "Also warn of what this runtime cannot load.")
+    )
+    schemas: tuple[Path, ...] = field(
+        default=(), metadata=_key(_list_of(_path), "Files that declare custom operators.")
+    )
+    select: tuple[str, ...] | None = field(default=None, metadata=_key(_list_of(_code), "Report only these rules."))
+    ignore: tuple[str, ...] = field(default=(), metadata=_key(_list_of(_code), "Never report these rules."))
+    severity: Mapping[str, Severity] = field(
+        default_factory=dict, metadata=_key(_table_of(_code, _one_of(*SEVERITIES)), "Another severity for a rule.")
+    )
+    exclude: tuple[Pattern, ...] = field(
+        default=(),
+        metadata=_key(_list_of(lambda v, folder: Pattern(_text(v, None), folder)), "Files and folders to leave out."),
+    )
+
+    def reports(self, code: str) -> bool:
+        return code not in self.ignore and (self.select is None or code in self.select)
+
+
+KEYS = {entry.name.replace("_", "-"): entry for entry in fields(Settings)}
+
+
+class Layer(NamedTuple):
+    """Settings from one place."""
+
+    values: Mapping[str, Any]
+    folder: Path | None
+    origin: str  # for messages: a file's name, or "the command line"
+    span: Span | None = None  # of a directive
+    shared: bool = False  # it serves many models, so not every one need have its dimensions
+    error: str = ""  # why it could not be read
+    wins: bool = False  # the arguments of a run, which stand above even directives
+
+
+def read_layer(layer: Layer) -> tuple[dict[str, Any], list[str]]:
+    """The good values by field name, and a message for each bad one."""
+    values, complaints = {}, [layer.error] if layer.error else []
+    for key, value in layer.values.items():
+        if key not in KEYS:
+            complaints.append(f"`{key}` is not a setting{did_you_mean(key, KEYS)}")
+            continue
+        try:
+            values[KEYS[key].name] = KEYS[key].metadata["read"](value, layer.folder)
+        except _BadValueError as error:
+            complaints.append(f"`{key}` {error}")
+    return values, complaints
+
+
+def guessed_in_directive(text: str, directive: Span | None, word: str, message: str) -> tuple[Fix, ...]:
+    """The fix for a misspelt word, if a directive holds it."""
+    found = directive and re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])").search(text, *directive)
+    fixes = guessed(Span(*found.span()), message) if found else ()
+    return tuple(fix for fix in fixes if re.fullmatch(r"[\w-]+", fix.edits[0].text, re.ASCII))
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """The layers that apply to one document, farthest first, and what they add up to."""
+
+    layers: tuple[Layer, ...] = ()
+    settings: Settings = field(default_factory=Settings)
+    complaints: tuple[tuple[Layer, str], ...] = ()
+
+    @classmethod
+    def of(cls, layers: tuple[Layer, ...]) -> Configuration:
+        """The nearest layer wins; tables are merged entry by entry."""
+        merged: dict[str, Any] = {}
+        complaints = []
+        layers = tuple(sorted(layers, key=lambda layer: layer.wins))
+        for layer in layers:
+            values, messages = read_layer(layer)
+            complaints += [(layer, message) for message in messages]
+            for name, value in values.items():
+                merged[name] = {**merged.get(name, {}), **value} if isinstance(value, dict) else value
+        return cls(layers, Settings(**merged), tuple(complaints))
+
+    def layers_with(self, key: str) -> Iterator[Layer]:
+        """Nearest first."""
+        return (layer for layer in reversed(self.layers) if key in layer.values)

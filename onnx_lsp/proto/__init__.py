@@ -1,0 +1,1 @@
+"""From ONNX text to protobuf, and back."""

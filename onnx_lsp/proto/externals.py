@@ -1,0 +1,67 @@
+"""The external data that a text names, in its tensors and in its `carry` comments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import onnx
+
+from onnx_lsp.proto import carried, patches
+from onnx_lsp.proto.print_tensors import print_entries
+from onnx_lsp.proto.restoring import MALFORMED
+from onnx_lsp.spec import tensor_data
+from onnx_lsp.spec.tensors import dims_of, entries_in, extent
+from onnx_lsp.spec.weights import External
+from onnx_lsp.syntax.literal_sites import literals_in
+from onnx_lsp.syntax.text import Edit, Span, apply_edits
+from onnx_lsp.syntax.tree import Tree
+
+
+def externals_in(tree: Tree) -> Iterator[tuple[External, Callable[[External], Edit]]]:
+    """Each piece of external data, and how to make the text name another. Of edits to one span, the last counts."""
+    for start, tensor in literals_in(tree):
+        if tensor.external and (external := extent(entries_in(tensor), tensor.type.element, dims_of(tensor))):
+            yield external, partial(_edit_entries, tensor.data_span.shifted(start))
+    for found in carried.carried_in(tree) if '"external_data"' in tree.text else ():
+        for encoded in _objects_in(found.patch):
+            proto = onnx.TensorProto()
+            if isinstance(encoded.get("external_data"), list):
+                with suppress(*MALFORMED):
+                    patches.decode_into(proto, encoded)
+            if external := tensor_data.extent_of(proto):
+                yield external, partial(_edit_comment, found, encoded)
+
+
+def readdressed(tree: Tree, address: Callable[[External], External | None]) -> str:
+    """The text with other entries for each piece of external data that `address` has an answer for."""
+    edits = (edit(new) for old, edit in externals_in(tree) if (new := address(old)) and new != old)
+    return apply_edits(tree.text, {edit.span: edit for edit in edits}.values())
+
+
+def has_faulty_entries(tree: Tree) -> bool:
+    """Whether a tensor has external data that `externals_in` cannot place."""
+    return any(
+        tensor.external is not None
+        and list(entries_in(tensor).items()) != [tensor_data.SPARSE_ENTRY]
+        and not extent(entries_in(tensor), tensor.type.element, dims_of(tensor))
+        for _, tensor in literals_in(tree)
+    )
+
+
+def _edit_entries(span: Span, moved: External) -> Edit:
+    return Edit(span, print_entries(tensor_data.entries_of(moved)))
+
+
+def _edit_comment(found: carried.Carried, tensor: patches.Patch, moved: External) -> Edit:
+    tensor["external_data"] = [{"key": key, "value": value} for key, value in tensor_data.entries_of(moved).items()]
+    return Edit(found.span, carried.payload(found.patch))
+
+
+def _objects_in(value: Any) -> Iterator[patches.Patch]:
+    if isinstance(value, dict):
+        yield value
+    for inner in list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _objects_in(inner)

@@ -1,0 +1,159 @@
+"""Runs a graph a few nodes at a time, so that every value can be looked at and then dropped."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_lsp.runtime import arrays
+from onnx_lsp.runtime.jobs import STAGE_BYTES, Program
+from onnx_lsp.runtime.runtimes import Runtime
+from onnx_lsp.spec import tensor_data
+from onnx_lsp.spec.tensors import bits_of
+from onnx_lsp.spec.weights import External, WeightsError, available
+
+_STAGE_NODES = 200
+_FED_BYTES = 1 << 16  # a larger weight is fed as an input, which spares the copies that loading a model makes
+
+
+class NodeError(Exception):
+    def __init__(self, stepper: Stepper, node: int, cause: BaseException) -> None:
+        super().__init__(f"{cause}" or type(cause).__name__)
+        self.stepper, self.node = stepper, node
+
+
+class Stepper:
+    def __init__(self, program: Program, runtime: Runtime, on_stage: Callable[[list[int]], object]) -> None:
+        self._program, self._runtime, self._on_stage = program, runtime, on_stage
+        self._model = onnx.ModelProto.FromString(program.model)
+        graph = self._model.graph
+        self.outputs = [output.name for output in graph.output]
+        self._values = dict(program.feeds)
+        self._initializers = {t.name: t for t in graph.initializer if t.name not in program.feeds}
+        self._sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+        self._types = {i.name: _without_shapes(i.type) for i in graph.input if not i.type.HasField("tensor_type")}
+        self._declared = {v.name: v.type for v in (*graph.value_info, *graph.output)}
+        self._functions = {(f.domain, f.name, f.overload): f for f in self._model.functions}
+        self._uses = Counter(name for index in program.order for name in program.reads[index])
+        self._uses.update(self.outputs)
+        self._stages = deque(_planned(program))
+
+    def values(self) -> Iterator[tuple[str, Any]]:
+        """Each node's results, in order. Raises NodeError."""
+        while self._stages:
+            stage = self._stages.popleft()
+            self._on_stage(stage)
+            try:
+                results = deque(self._run(stage))
+            except WeightsError:
+                raise
+            except Exception as error:
+                if len(stage) == 1:
+                    raise NodeError(self, stage[0], _root_cause(error)) from None
+                self._stages.extendleft([index] for index in reversed(stage))
+                continue
+            self._values.update((name, value) for name, value in results if self._uses[name])
+            for name in (name for index in stage for name in self._program.reads[index]):
+                self._uses[name] -= 1
+                if not self._uses[name]:
+                    self._values.pop(name, None)
+            while results:
+                yield results.popleft()
+
+    def value(self, name: str) -> Any:
+        """Of an initializer, or of an output once the run is over."""
+        if tensor := self._initializers.get(name):
+            external = tensor_data.extent_of(tensor)
+            if external and (bits_of(tensor_data.element_of(tensor)) or 0) >= 8:
+                return self._read_array(tensor, external)
+            copy = onnx.TensorProto()
+            copy.CopyFrom(tensor)
+            return onnx.numpy_helper.to_array(tensor_data.load(copy, self._program.weights))
+        return self._values.get(name)
+
+    def operands(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Each result, with what its node reads."""
+        for node, reads in zip(self._model.graph.node, self._program.reads, strict=True):
+            yield from ((name, reads) for name in node.output)
+
+    def is_weight(self, name: str) -> bool:
+        return name in self._initializers
+
+    def _run(self, stage: list[int]) -> Iterator[tuple[str, Any]]:
+        whole = self._model
+        model = onnx.ModelProto(ir_version=max(whole.ir_version, 4), opset_import=whole.opset_import)
+        graph = model.graph
+        graph.name = "stage"
+        graph.node.extend(whole.graph.node[index] for index in stage)
+        results = [name for node in graph.node for name in node.output if name]
+        for name in results:
+            graph.output.add(name=name, type=_without_shapes(self._declared[name]) if name in self._declared else None)
+        model.functions.extend(self._functions_of(graph.node))
+        feeds = {}
+        for name in dict.fromkeys(name for index in stage for name in self._program.reads[index]):
+            if name in self._values:
+                feeds[name] = self._values[name]
+            elif tensor := self._initializers.get(name):
+                if (external := tensor_data.extent_of(tensor)) and external.length > _FED_BYTES:
+                    feeds[name] = self.value(name)
+                else:
+                    graph.initializer.append(tensor)
+            elif name in self._sparse:
+                graph.sparse_initializer.append(self._sparse[name])
+        for tensor in tensor_data.tensors_in(model):
+            tensor_data.load(tensor, self._program.weights)
+        return zip(results, self._runtime.run(model, feeds, self._types) if results else (), strict=True)
+
+    def _functions_of(self, nodes: Sequence[onnx.NodeProto]) -> list[onnx.FunctionProto]:
+        """Those that the nodes call at any depth, in the model's order."""
+        found, pending = set(), list(nodes) if self._functions else []
+        while pending:
+            node = pending.pop()
+            pending += (inner for attribute in node.attribute for inner in attribute.g.node)
+            if (key := (node.domain, node.op_type, node.overload)) in self._functions and key not in found:
+                found.add(key)
+                pending += self._functions[key].node
+        return [function for key, function in self._functions.items() if key in found]
+
+    def _read_array(self, tensor: onnx.TensorProto, external: External) -> arrays.Array:
+        array = np.empty(tuple(tensor.dims), arrays.dtype_of(tensor_data.element_of(tensor)))
+        raw, done = array.reshape(-1).view(np.uint8), 0
+        if external.length != raw.size:
+            raise WeightsError(f"`{tensor.name}` takes {raw.size:,} bytes, not {external.length:,}")
+        for piece in available(self._program.weights).pieces(external):
+            raw[done : done + len(piece)] = np.frombuffer(piece, np.uint8)
+            done += len(piece)
+        return array
+
+
+def _planned(program: Program) -> Iterator[list[int]]:
+    stage: list[int] = []
+    used = 0
+    for index in program.order:
+        cost = STAGE_BYTES + 1 if index in program.alone else program.costs[index]
+        if stage and (used + cost > STAGE_BYTES or len(stage) == _STAGE_NODES):
+            yield stage
+            stage, used = [], 0
+        stage.append(index)
+        used += cost
+    if stage:
+        yield stage
+
+
+def _without_shapes(type_: onnx.TypeProto) -> onnx.TypeProto:
+    copy = inner = onnx.TypeProto.FromString(type_.SerializeToString())
+    while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        inner = getattr(inner, kind).elem_type
+    if kind == "tensor_type":
+        inner.tensor_type.ClearField("shape")
+    return copy
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    while error.__cause__:
+        error = error.__cause__
+    return error
