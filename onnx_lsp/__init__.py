@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from onnx_lsp.api.comparing import Match as Match
     from onnx_lsp.api.comparing import compare as compare
     from onnx_lsp.api.comparing import find as find
+    from onnx_lsp.api.editing import Edited as Edited
+    from onnx_lsp.api.editing import edit as edit
     from onnx_lsp.api.extracting import Extracted as Extracted
     from onnx_lsp.api.extracting import extract as extract
     from onnx_lsp.api.inferring import Shapes as Shapes
@@ -33,6 +35,7 @@ _HOMES = {
     "Comparison": "api.comparing",
     "Diagnostic": "api.checking",
     "Difference": "api.comparing",
+    "Edited": "api.editing",
     "Extracted": "api.extracting",
     "Match": "api.comparing",
     "NumericDifference": "api.running",
@@ -43,6 +46,7 @@ _HOMES = {
     "ValueType": "api.inferring",
     "check": "api.checking",
     "compare": "api.comparing",
+    "edit": "api.editing",
     "extract": "api.extracting",
     "find": "api.comparing",
     "infer_input_info": "runtime.pytorch.inputs",

@@ -2,7 +2,7 @@
 
 TEXT_BYTES = 1 << 30
 HOST_BYTES = 16 << 20  # of a Python, C++ or Markdown file that is searched for ONNX text
-VERIFIED_BYTES = 64 << 20  # of a weights file whose checksums are checked in full on opening, and not by samples
+VERIFIED_BYTES = 64 << 20  # of weights files whose checksums are checked in full on opening, and not by samples
 NESTING = 100  # the same as onnx's parser
 NUMBER_LENGTH = 1_000
 SYNTAX_ERRORS = 1_000

@@ -1,5 +1,7 @@
 import pytest
 
+pytest.register_assert_rewrite("tests.edits", "tests.support")
+
 
 @pytest.fixture(autouse=True, scope="session")
 def state_folder(tmp_path_factory):

@@ -2,9 +2,11 @@
 
 import textwrap
 
+from onnx_lsp.analysis.reviewing import editor_of, edits_of
 from onnx_lsp.ide.actions.registry import actions_at
 from onnx_lsp.ide.view import View
 from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
+from onnx_lsp.transforms.registry import transformation_named
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.host import analyze_document
 
@@ -33,16 +35,16 @@ def edited(text, text_edits):
     return apply_edits(text, edits)
 
 
-def actions(text):
+def actions(text, kinds=_OURS):
     """By title."""
     offset = text.index("$0")
-    found = list(actions_at(View(snapshot_of(text.replace("$0", ""))), Span(offset, offset), _OURS))
+    found = list(actions_at(View(snapshot_of(text.replace("$0", ""))), Span(offset, offset), kinds))
     assert len({action.title for action in found}) == len(found)
     return {action.title: action for action in found}
 
 
-def act(text, title):
-    offered = actions(text)
+def act(text, title, kinds=_OURS):
+    offered = actions(text, kinds)
     assert title in offered, list(offered)
     (edits,) = offered[title].edit().changes.values()
     return edited(text.replace("$0", ""), edits)
@@ -55,3 +57,15 @@ def check_action(title, before, after):
     assert act(before.replace("\n", "\r\n"), title) == (after.replace("\n", "\r\n") if "\n" in before else after)
     if title != "Apply all safe fixes":
         assert act(f"\ufeff{before}", title) == f"\ufeff{after}"
+
+
+def transformed(snapshot, name, argument=None):
+    """The text after a registered transformation, which its edits must give too."""
+    snapshot = snapshot_of(snapshot) if isinstance(snapshot, str) else snapshot
+    transformation_named(name).run(edit := editor_of(snapshot), argument)
+    assert apply_edits(snapshot.text, edit.finish()) == edit.model.source.text
+    return edit.model.source.text
+
+
+def after_fix(snapshot, fix):
+    return apply_edits(snapshot.text, edits_of(snapshot, fix))

@@ -12,10 +12,11 @@ from typing import Any
 from onnx_lsp import limits
 from onnx_lsp.analysis.clean_scopes import quiet_scopes
 from onnx_lsp.analysis.suppression import without_ignored
-from onnx_lsp.editing.comments import IGNORE
+from onnx_lsp.editing.directives import IGNORE
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.findings.finding import SEVERITIES, Finding, Related
+from onnx_lsp.model.handles import Model
 from onnx_lsp.project.host import Host
 from onnx_lsp.project.settings import Configuration, Layer, Settings, guessed_in_directive
 from onnx_lsp.rules.checks import Check, all_checks
@@ -24,6 +25,7 @@ from onnx_lsp.shapes.inference import Environment, Inference, infer
 from onnx_lsp.shapes.scope import Pace
 from onnx_lsp.syntax.directives import Directive, directives
 from onnx_lsp.syntax.parser import parse
+from onnx_lsp.syntax.spelling import Misspelling
 from onnx_lsp.syntax.text import Change, Source, Span, change_between
 from onnx_lsp.syntax.tree import Graph, Tree, TreeKind
 
@@ -54,6 +56,10 @@ class Snapshot:
     @property
     def settings(self) -> Settings:
         return self.configuration.settings
+
+    @property
+    def model(self) -> Model:
+        return self.context.model
 
     @cached_property
     def context(self) -> Context:
@@ -115,12 +121,12 @@ def analyze(
     return Snapshot(source, inference, configuration, host, _presented(kept, context), complete, slow, context.memory)
 
 
-def _bad_setting(context: Context, layer: Layer, message: str) -> Finding:
+def _bad_setting(context: Context, layer: Layer, message: Misspelling) -> Finding:
     if layer.span is None:
         return Finding("bad-setting", context.file_span, f"{layer.origin}: {message}")
-    quoted = message.split("`")[1::2]  # the misspelt word, and then the guess
-    fixes = guessed_in_directive(context.source.text, layer.span, quoted[-2], message) if len(quoted) > 1 else ()
-    return Finding("bad-setting", layer.span, message, fixes=fixes)
+    return Finding(
+        "bad-setting", layer.span, message, fixes=guessed_in_directive(context.tree.text, layer.span, message)
+    )
 
 
 def _is_slow(key: Hashable) -> bool:

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from onnx_lsp import limits
-from onnx_lsp.editing.comments import covered_line, ignored_codes, unignore
+from onnx_lsp.editing.directives import covered_line, ignored_codes, unignore
 from onnx_lsp.findings.catalog import all_rules
-from onnx_lsp.findings.finding import Finding, Fix, guessed
+from onnx_lsp.findings.finding import Finding, Fix, replacement
 from onnx_lsp.project.settings import Settings
 from onnx_lsp.syntax.directives import Directive
-from onnx_lsp.syntax.spelling import did_you_mean
+from onnx_lsp.syntax.spelling import Misspelling
 from onnx_lsp.syntax.text import Source, Span
 
 
@@ -33,8 +33,9 @@ def without_ignored(
     cut_short = {code for code, count in Counter(f.code for f in findings).items() if count > limits.FINDINGS}
     for (line, code), (directive, span) in ignores.items():
         if code not in all_rules():
-            message = f"`{code}` is no rule{did_you_mean(code, all_rules())}"
-            yield Finding("bad-setting", span, message, fixes=guessed(span, message))
+            slip = Misspelling.of(f"`{code}` is no rule", code, all_rules())
+            yield Finding("bad-setting", span, slip, fixes=replacement(span, slip.guess))
         elif complete and (line, code) not in used and code not in cut_short and settings.reports(code):
-            fix = Fix("Remove the unused ignore", (unignore(source, directive, span),), safe=True)
+            place, text = unignore(source, directive, span)
+            fix = Fix.replacing("Remove the unused ignore", text, place, safe=True)
             yield Finding("unused-ignore", span, f"there is no `{code}` here to ignore", fixes=(fix,))

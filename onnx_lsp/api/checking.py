@@ -16,10 +16,10 @@ from onnx_lsp.project.settings import Layer
 from onnx_lsp.proto.carried import without_carried
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK
-from onnx_lsp.workspace.documents import Document, ModelLike, UnreadableError, as_document
+from onnx_lsp.workspace.documents import Document, InaccessibleError, ModelLike, UnreadableError, as_document
 from onnx_lsp.workspace.formats.kinds import format_of_name, host_language
 from onnx_lsp.workspace.host import FileHost, overrides
-from onnx_lsp.workspace.origins import Origin, place_in, printed_findings
+from onnx_lsp.workspace.origins import Origin, place_in, printed_findings, source_of
 
 _EXCERPT_MARGIN = 60
 _log = logging.getLogger(__name__)
@@ -126,7 +126,7 @@ def _as_printed(diagnostic: Diagnostic) -> Diagnostic:
 
 def unreadable(error: OnnxLspError, path: Path | None) -> Diagnostic:
     if not isinstance(error, UnreadableError):
-        error = UnreadableError(path, str(error).removeprefix(f"{path}: "))
+        error = UnreadableError(path, error.cause if isinstance(error, InaccessibleError) else str(error))
     location = Location(str(path) if path else None, error.line, error.column, error.line, error.column)
     return Diagnostic("unreadable-file", "error", error.cause, location)
 
@@ -142,7 +142,7 @@ def _diagnostics(document: Document, host: FileHost) -> list[Diagnostic]:
         source = Source(document.text)
         return [diagnostic_of(found, source, str(document.path)) for found in findings_in_host(source, language, host)]
     host.use_weights(document.weights)
-    snapshot = analyze(Source(document.text), host, kind=document.kind)
+    snapshot = analyze(source_of(document), host, kind=document.kind)
     if (reference := snapshot.settings.reference) and (snapshot.settings.compare == "numbers" or is_module(reference)):
         from onnx_lsp.api.run_preparation import with_reference_checked
 

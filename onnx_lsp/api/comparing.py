@@ -11,18 +11,20 @@ from typing import Any, NamedTuple
 
 from onnx_lsp.analysis.snapshot import configuration_of
 from onnx_lsp.api.checking import Location, Note, locate
-from onnx_lsp.comparison.comparing import compare_models
 from onnx_lsp.comparison.differences import DifferenceKind
 from onnx_lsp.comparison.options import Options, Side
 from onnx_lsp.comparison.patterns import find_pattern
-from onnx_lsp.comparison.wording import account_of, verdict
+from onnx_lsp.comparison.wording import ONLY_FUNCTIONS, account_of, verdict
+from onnx_lsp.model.handles import Model
 from onnx_lsp.project.run_results import is_module
 from onnx_lsp.project.settings import Configuration
 from onnx_lsp.proto.carried import without_carried
 from onnx_lsp.rules.reference import options_of
+from onnx_lsp.shapes.inference import Environment
 from onnx_lsp.syntax.directives import directives
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import Source, Span
+from onnx_lsp.transforms.flattened import compare_flattened
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.workspace.host import FileHost, overrides
 from onnx_lsp.workspace.models import require_no_syntax_errors
@@ -53,13 +55,19 @@ class Comparison:
     differences: tuple[Difference, ...]
     values: Mapping[str, str] = field(repr=False)  # each value of the main graph that has a counterpart, to its name
     not_compared: tuple[str, ...]  # which weights were left out, and why
+    differs_only_in_functions: bool = False  # with `inline_functions`, they would be isomorphic
 
     def __bool__(self) -> bool:
         return bool(self.isomorphic)
 
     def __str__(self) -> str:
         lines = [verdict(self.isomorphic, len(self.differences), "the reference", self.not_compared)]
-        return "\n".join([*lines, *map(str, self.differences), *(f"note: {note}" for note in self.not_compared)])
+        return "\n".join([*lines, *map(str, self.differences), *(f"note: {note}" for note in self.notes)])
+
+    @property
+    def notes(self) -> list[str]:
+        hint = f"{ONLY_FUNCTIONS}; --inline-functions, or the setting of that name, accepts that"
+        return [*self.not_compared, *([hint] if self.differs_only_in_functions else ())]
 
     def to_json(self) -> dict[str, Any]:
         keys = ("kind", "message", "line", "reference_line")
@@ -88,14 +96,17 @@ def compare(
     ignore_weights: bool | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    inline_functions: bool | None = None,
 ) -> Comparison:
     """Whether two models are equal up to names and the order of nodes, and if not, where they differ.
 
     Each is ONNX text, a path, or a model, graph or function proto. Inputs and outputs pair by position. With
     `strict_names`, names count too; with `ignore_weights`, only the types of weights; with `rtol` or `atol`, numbers
-    may differ as in `numpy.isclose`. An option that is None comes from the model's settings.
+    may differ as in `numpy.isclose`; with `inline_functions`, a call stands for its function's nodes. An option
+    that is None comes from the model's settings.
     """
     given = {"strict-names": strict_names, "ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}
+    given["inline-functions"] = inline_functions
     document = as_document(model)
     if isinstance(reference, str | os.PathLike) and is_module(path := Path(reference)) and "\n" not in str(path):
         from onnx_lsp.api.run_preparation import exported_for
@@ -121,21 +132,24 @@ def compare_documents(model: Document, reference: Document, settings: Mapping[st
     ours, theirs = _Text(model), _Text(reference)
     host = FileHost(model.path)
     around = configuration_of(list(directives(ours.model.tree)), host)
-    outcome = compare_models(ours.model, theirs.model, options_of(Configuration.of((*around.layers, *layers)).settings))
+    options = options_of(Configuration.of((*around.layers, *layers)).settings)
+    outcome, mine, other, only_functions = compare_flattened(ours.model, theirs.model, options)
     differences = []
     for account in sorted((account_of(outcome, found) for found in outcome.differences), key=lambda a: a.span):
-        here, there = ours.place(account.span), theirs.place(account.reference_span)
+        here, there = ours.place(mine.origin(account.span)), theirs.place(other.origin(account.reference_span))
         line = None if account.kind == "removed" else here.line
         reference_line = None if account.kind == "inserted" else there.line
         note = Note(there.location, account.reference_note)
         differences.append(Difference(account.kind, account.message, line, reference_line, here.location, note))
-    return Comparison(outcome.isomorphic, tuple(differences), outcome.values, tuple(outcome.not_compared))
+    return Comparison(
+        outcome.isomorphic, tuple(differences), outcome.values, tuple(outcome.not_compared), only_functions
+    )
 
 
 def find_in_document(pattern: Document, model: Document, options: Options) -> list[Match]:
     wanted, text = _Text(pattern), _Text(model)
     matches = []
-    for occurrence in find_pattern(wanted.model, text.model, options):
+    for occurrence in find_pattern(wanted.side, text.side, options):
         lines, locations = zip(*map(text.place, occurrence.nodes), strict=True)
         matches.append(Match(lines, occurrence.values, locations))
     return matches
@@ -153,7 +167,8 @@ class _Text:
         self._document, self._source = document, Source(document.text)
         tree = parse(document.text, kind=document.kind)
         require_no_syntax_errors(tree, document.path)
-        self.model = Side(tree, document.weights_or_folder())
+        self.side = Side(tree, document.weights_or_folder())
+        self.model = Model(self._source, tree, Environment(weights=self.side.weights))
 
     @cached_property
     def _origin(self) -> Origin:

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.extraction.choosing import cut_by_nodes, cut_by_values
-from onnx_lsp.extraction.cuts import Cut
+from onnx_lsp.extraction.cuts import Cut, cut_between, cut_of_nodes
 from onnx_lsp.extraction.standalone import Standalone, write_model
+from onnx_lsp.model.selection import chosen_nodes, graph_with_values
 from onnx_lsp.proto.externals import externals_in
-from onnx_lsp.rules.sizes import unknown_dimensions
+from onnx_lsp.shapes.declared import require_dimensions
 from onnx_lsp.shapes.inference import infer
 from onnx_lsp.workspace.detaching import detached
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
@@ -121,7 +121,7 @@ def extract_cut(snapshot: Snapshot, cut: Cut, path: Path | None, dims: Mapping[s
     inference = snapshot.inference
     if inference.environment.dims != (dims or {}) or not inference.complete:
         inference = infer(snapshot.tree, replace(inference.environment, dims=dims or {}))
-    return Extracted(write_model(snapshot.source, inference, cut), snapshot, path)
+    return Extracted(write_model(snapshot.model, inference, cut), snapshot, path)
 
 
 def extract_document(
@@ -138,14 +138,15 @@ def extract_document(
     overrides({"dims": dims}, "the call")  # refuses what is no size
     snapshot = analyze_document(document)
     require_readable(snapshot, document.path)
-    source, tree = snapshot.source, snapshot.tree
-    if message := next(unknown_dimensions(dims or {}, snapshot.inference.evaluator.names.on_inputs), None):
-        raise OnnxLspError(message)
+    require_dimensions(dims or (), snapshot.inference.evaluator.names.on_inputs)
+    model = snapshot.model
     if nodes or lines:
-        cut = cut_by_nodes(source, tree, nodes, lines, scope)
-    else:
-        cut = cut_by_values(source, tree, inputs, outputs, scope)
-    return extract_cut(snapshot, cut, document.path, dims)
+        return extract_cut(snapshot, cut_of_nodes(chosen_nodes(model, nodes, lines, scope)), document.path, dims)
+    site = graph_with_values(model, [*outputs, *inputs], scope)
+    if not (outputs := outputs or list(site.graph.outputs.by_name)):
+        raise OnnxLspError("the graph has no outputs, so those of the cut must be named")
+    starts, ends = ([model.value(site, name) for name in dict.fromkeys(names)] for names in (inputs, outputs))
+    return extract_cut(snapshot, cut_between(site, starts, ends), document.path, dims)
 
 
 def extract(

@@ -8,11 +8,10 @@ from typing import Any
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api.checking import Diagnostic, diagnostics_of
-from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.rules.sizes import unknown_dimensions
 from onnx_lsp.shapes import dim_text
 from onnx_lsp.shapes import dims as algebra
 from onnx_lsp.shapes.conditions import essential
+from onnx_lsp.shapes.declared import require_dimensions
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.sites import Site, top_level_sites
@@ -149,6 +148,5 @@ def infer_shapes(model: ModelLike, *, dims: Mapping[str, int] | None = None) -> 
     """
     document = as_document(model)
     snapshot = analyze_document(document, overrides({"dims": dims}, "the call"))
-    if message := next(unknown_dimensions(dims or {}, snapshot.inference.evaluator.names.on_inputs), None):
-        raise OnnxLspError(message)
+    require_dimensions(dims or (), snapshot.inference.evaluator.names.on_inputs)
     return Shapes(snapshot, diagnostics_of(snapshot, document))

@@ -21,7 +21,6 @@ from onnx_lsp.runtime.sample_files import read_sample, write_sample
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.workspace.host import analyze_document
 from onnx_lsp.workspace.models import without_file_checksums
-from onnx_lsp.workspace.origins import Origin
 from onnx_lsp.workspace.writing import write_file
 
 _REPORTED = ("run-failure", "not-finite", "numeric-difference", "inner-difference", "module-signature")
@@ -60,11 +59,8 @@ def first_difference(run: Run, snapshot: Snapshot, document: Document | None = N
         return None
     value, other, gap = run.difference
     line = snapshot.context.line(value_span(site, value).start)
-    if document and document.format != "text":
-        return NumericDifference(
-            value, Origin(document).line(snapshot, line) if document.original else None, other, gap.max_error
-        )
-    return NumericDifference(value, line, other, gap.max_error)
+    is_binary = document is not None and document.format == "binary"
+    return NumericDifference(value, None if is_binary else line, other, gap.max_error)
 
 
 def report_of(run: Run, snapshot: Snapshot, document: Document | None = None) -> dict[str, Any]:

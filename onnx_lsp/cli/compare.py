@@ -22,6 +22,7 @@ _MODEL = click.Path(path_type=Path, allow_dash=True)
 @click.argument("reference", type=_MODEL)
 @click.option("--strict-names/--no-strict-names", default=None, help="Names must be equal too.")
 @click.option("--ignore-weights/--no-ignore-weights", default=None, help="Compare only the types of weights.")
+@click.option("--inline-functions/--no-inline-functions", default=None, help="A call stands for its function's nodes.")
 @click.option("--rtol", type=float, help="The relative tolerance for numbers.")
 @click.option("--atol", type=float, help="The absolute tolerance for numbers.")
 @click.option("--format", "format_", type=click.Choice(["full", "concise", "json"]), default="full", show_default=True)
@@ -31,6 +32,7 @@ def command(
     reference: Path,
     strict_names: bool | None,
     ignore_weights: bool | None,
+    inline_functions: bool | None,
     rtol: float | None,
     atol: float | None,
     format_: str,
@@ -55,6 +57,7 @@ def command(
         with monitored() as monitor:
             file = exported_for(document, reference, monitor)
     settings = {"strict-names": strict_names, "ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}
+    settings["inline-functions"] = inline_functions
     with progress_bar("Comparing"):
         comparison = compare_documents(document, files.read(file, force=force), settings, "the command line")
     if format_ == "json":
@@ -84,6 +87,6 @@ def _write(comparison: Comparison, reference: Path, format_: str) -> None:
             echo(render(Diagnostic("reference-mismatch", "error", d.message, d.location, (d.reference,), d.kind)))
         if len(differences) > _SHOWN:
             echo(f"The first {_SHOWN} are shown; `--format concise` lists them all.")
-    for note in comparison.not_compared:
+    for note in comparison.notes:
         echo(printable(f"note: {note}"), err=True)
     echo(printable(verdict(comparison.isomorphic, len(differences), str(reference), comparison.not_compared)))

@@ -22,9 +22,9 @@ def command(source: Path, target: Path, external_data: bool, force: bool) -> Non
     """
     from onnx_lsp.cli import files
     from onnx_lsp.cli.excerpts import printable
-    from onnx_lsp.cli.writing import progress_bar
+    from onnx_lsp.cli.writing import progress_bar, report
     from onnx_lsp.workspace.detaching import detached
-    from onnx_lsp.workspace.saving import format_of_target, save_document, warnings_of
+    from onnx_lsp.workspace.saving import format_of_target, save_document
     from onnx_lsp.workspace.tidying import tidied
 
     if target == Path("-"):
@@ -36,7 +36,4 @@ def command(source: Path, target: Path, external_data: bool, force: bool) -> Non
         document = files.read(source, force=force)
         document = tidied(document) if is_text or external_data else document
         saved = save_document(document, target, progress=progress, external_data=external_data)
-    for path in saved.files[1:]:
-        click.echo(printable(f"note: the large weights are in {path}"), err=True)
-    for warning in warnings_of(saved):
-        click.echo(printable(f"warning: {warning}"), err=True)
+    report(saved)

@@ -76,15 +76,9 @@ def command(
     """
     from onnx_lsp.api.extracting import extract_document
     from onnx_lsp.cli import files
-    from onnx_lsp.cli.excerpts import printable
-    from onnx_lsp.workspace.saving import warnings_of
+    from onnx_lsp.cli.writing import report
 
     part = extract_document(files.read(model, force=force), inputs, outputs, nodes, lines, scope, dims)
-    warnings = list(part.problems)
     if target == Path("-"):
         click.echo(part.text.encode(errors="replace"), nl=False)
-    else:
-        warnings += warnings_of(part.saved_as(target), known=part.problems)
-    for kind, messages in (("note", part.notes), ("warning", warnings)):
-        for message in messages:
-            click.echo(printable(f"{kind}: {message}"), err=True)
+    report(None if target == Path("-") else part.saved_as(target), part.notes, part.problems)

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import click
 
-from onnx_lsp.analysis.fixing import fix_all
+from onnx_lsp.analysis.reviewing import editor_of, safe_fixes
 from onnx_lsp.cli import files
 from onnx_lsp.cli.excerpts import printable
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.project.settings import Layer
+from onnx_lsp.transforms.fix import fix
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.formats.kinds import format_of_name, host_language
 from onnx_lsp.workspace.host import analyze_document
@@ -26,7 +27,10 @@ def fix_files(paths: list[Path], layers: tuple[Layer, ...]) -> list[str]:
     results = list(files.for_each(texts, partial(_fix_file, layers=layers), "Fixing"))
     for path in paths:
         if format_of_name(path) not in (None, "text"):
-            click.echo(printable(f"note: --fix changes only ONNX text, so {path} is left as it is"), err=True)
+            click.echo(
+                printable(f"note: --fix changes only ONNX text, so {path} is left as it is; see `onnx-lsp edit --fix`"),
+                err=True,
+            )
     if count := results.count(True):
         click.echo(f"Fixed {count:,} file{'s' * (count != 1)}", err=True)
     return [result for result in results if isinstance(result, str)]
@@ -58,4 +62,7 @@ def fix_standard_input(name: Path | None, layers: tuple[Layer, ...]) -> Document
 def _fixed(document: Document, layers: tuple[Layer, ...]) -> Document:
     if document.format != "text" or host_language(document.path):  # a test may need its string just as it is
         return document
-    return replace(document, text=fix_all(analyze_document(document, layers)).snapshot.text)
+    if not safe_fixes(snapshot := analyze_document(document, layers)):
+        return document
+    fix(edit := editor_of(snapshot))
+    return replace(document, text=edit.model.source.text)

@@ -18,6 +18,7 @@ _COMMANDS = (
     "check",
     "shapes",
     "extract",
+    "edit",
     "compare",
     "find",
     "run",
@@ -43,6 +44,10 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except OnnxLspError as error:
+            raise _Failure(str(error)) from None
+        except BrokenPipeError:  # click ends quietly
+            raise
+        except OSError as error:
             raise _Failure(str(error)) from None
         except MemoryError:
             raise _Failure("out of memory") from None

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import click
 
 
-def _read_dims(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
+def sizes_in(given: Iterable[str]) -> dict[str, int]:
     dims = {}
     for binding in given:
         name, _, size = binding.rpartition("=")
@@ -20,7 +22,7 @@ dim_option = click.option(
     "dims",
     multiple=True,
     metavar="NAME=SIZE",
-    callback=_read_dims,
+    callback=lambda _, __, given: sizes_in(given),
     help="Give a dimension a size. Repeatable.",
 )
 force_option = click.option(

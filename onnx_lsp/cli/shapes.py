@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from onnx_lsp.api.inferring import Shapes, ValueType
     from onnx_lsp.project.settings import Layer
 
+_RETYPED = ("declared-type", "declared-dimension", "missing-type", "unknown-rank")  # which the copy puts right
 _NO_OBSTACLE = ("external-data", "reference-mismatch")  # errors that leave the types certain
 
 
@@ -62,21 +63,20 @@ def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path, force: boo
     from dataclasses import replace
 
     from onnx_lsp.api.checking import diagnostics_of
+    from onnx_lsp.api.editing import edit_document
     from onnx_lsp.cli import files, reports
     from onnx_lsp.cli.excerpts import printable
-    from onnx_lsp.cli.writing import progress_bar
+    from onnx_lsp.cli.writing import progress_bar, report
     from onnx_lsp.errors import OnnxLspError
-    from onnx_lsp.rules.declared_types import with_inferred_types
-    from onnx_lsp.transforms.declaring import fully_typed
-    from onnx_lsp.transforms.draft import Draft
+    from onnx_lsp.shapes.declared import unknown_dimension
     from onnx_lsp.workspace.host import analyze_document, require_readable
-    from onnx_lsp.workspace.saving import format_of_target, save_document, warnings_of
+    from onnx_lsp.workspace.saving import format_of_target
 
     format_of_target(output)
     document = files.read(path, force=force)
     snapshot = analyze_document(document, layers)
     require_readable(snapshot, document.path)
-    left = [f for f in snapshot.findings if all(fix.make is not with_inferred_types for fix in f.fixes)]
+    left = [f for f in snapshot.findings if not (f.code in _RETYPED and f.fixes)]
     diagnostics = diagnostics_of(replace(snapshot, findings=left), document)
     for diagnostic in (d for d in diagnostics if d.severity in ("error", "warning")):
         reports.echo(reports.concise(diagnostic), err=True)
@@ -85,11 +85,13 @@ def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path, force: boo
     if not force and any(d.severity == "error" and d.code not in _NO_OBSTACLE for d in diagnostics):
         reports.echo(printable(f"{output} is not written, since the model has errors; --force writes it"), err=True)
         raise SystemExit(1)
-    typed = replace(document, text=fully_typed(Draft.of(snapshot), snapshot.settings.dims))
+    names = snapshot.inference.evaluator.names.on_inputs
+    # Bound dimensions become fixed, on the inputs too, since the other types hold only at those sizes.
+    sizes = {name: size for name, size in snapshot.settings.dims.items() if not unknown_dimension(name, names)}
+    typed = edit_document(document, [("dim", sizes), ("declare-types", None)], force=force)
     with progress_bar(f"Writing {output.name}") as progress:
-        saved = save_document(typed, output, progress=progress)
-    for warning in warnings_of(saved):
-        reports.echo(printable(f"warning: {warning}"), err=True)
+        saved = typed.saved_as(output, progress)
+    report(saved)
     raise SystemExit(int(any(diagnostic.severity == "error" for diagnostic in diagnostics)))
 
 

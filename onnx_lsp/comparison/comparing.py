@@ -12,7 +12,7 @@ from onnx_lsp.comparison.differences import Difference, differences_of
 from onnx_lsp.comparison.flattening import flatten, root_opsets
 from onnx_lsp.comparison.flow import ROOT, Flow, Reading
 from onnx_lsp.comparison.isomorphism import find_isomorphism
-from onnx_lsp.comparison.labels import Labels, contents_in
+from onnx_lsp.comparison.labels import Labels
 from onnx_lsp.comparison.options import Checkpoint, Options, OutOfStepsError, Side, carry_on
 from onnx_lsp.comparison.pairing import Pairing
 from onnx_lsp.comparison.signatures import Signatures
@@ -31,10 +31,6 @@ class Alignment:
         """None if that is not known; there are then no differences."""
         return None if self.is_paired and self.not_compared else self.is_paired
 
-    def is_of(self, model: Side, reference: Side, options: Options) -> bool:
-        labels = self.pairing.labels
-        return (labels.ours.model, labels.theirs.model, labels.options) == (model, reference, options)
-
     @cached_property
     def values(self) -> dict[str, str]:
         """Each value of the main graph that has a counterpart, with that one's name. Also for graphs that differ."""
@@ -52,12 +48,8 @@ class Alignment:
     def not_compared(self) -> list[str]:
         """Why the values of some tensors were left out, a sentence for each reason."""
         labels = self.pairing.labels
-        reasons: Counter[str] = Counter()
-        for vertex, partner in self.pairing if labels.unreadable and self.is_paired is not None else ():
-            mine, other = labels.ours.forms[vertex], labels.theirs.forms[partner]
-            for ours, theirs in zip(contents_in(mine), contents_in(other), strict=False):
-                if reason := labels.doubt(ours, theirs):
-                    reasons[reason] += 1
+        pairs = self.pairing if labels.unreadable and self.is_paired is not None else ()
+        reasons = Counter(reason for vertex, partner in pairs for reason in labels.doubts(vertex, partner))
         return [
             f"the values of {count:,} tensor{'s' * (count != 1)} were not compared: {reason}"
             for reason, count in reasons.items()

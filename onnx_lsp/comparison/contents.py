@@ -114,9 +114,8 @@ class Contents:
             place = self.weights.file_of(external)
         except WeightsError:
             return None
-        # A text whose file has changed since means other bytes than those that are there.
-        meant = external.checksum if self.obstacle() else ""
-        return place and (os.path.realpath(place[0]), place[1], external.length, meant)
+        # The checksum counts, since a text whose file has changed means other bytes than those that are there.
+        return place and (os.path.realpath(place[0]), place[1], external.length, external.checksum)
 
     def pieces(self, size: int = _PIECE) -> Iterator[NDArray[Any]]:
         """The values in row-major order."""

@@ -31,8 +31,8 @@ def find_isomorphism(labels: Labels, checkpoint: Checkpoint) -> list[int] | None
             return None
         if len(counts) == len(mine):
             break
-    by_hashed = dict(zip(other, range(len(other)), strict=True))
-    partners = [by_hashed[hashed] if counts[hashed] == 1 else NONE for hashed in mine]
+    by_hash = dict(zip(other, range(len(other)), strict=True))
+    partners = [by_hash[each] if counts[each] == 1 else NONE for each in mine]
     if len(counts) < len(mine):
         if not all(labels.agree(vertex, partner) for vertex, partner in enumerate(partners) if partner != NONE):
             return None

@@ -127,13 +127,12 @@ class Labels:
     def shares_bytes(self) -> bool:
         return bool(self._addresses)
 
-    def doubt(self, ours: Contents, theirs: Contents) -> str:
-        """Why it is not known whether two tensors are equal, if so."""
-        if self._are_the_same(ours, theirs):
-            return ""
-        if reason := self.unreadable.get(theirs):
-            reason = f"in the reference, {reason}"
-        return self.unreadable.get(ours) or reason or ""
+    def doubts(self, ours: int, theirs: int) -> Iterator[str]:
+        """For each pair of tensors of two vertices that may or may not be equal, the reason."""
+        forms = (self.ours.forms[ours], self.theirs.forms[theirs]) if self.unreadable else ()
+        for mine, other in zip(*map(contents_in, forms), strict=False):
+            if not self._are_the_same(mine, other) and (mine in self.unreadable or other in self.unreadable):
+                yield self.unreadable.get(mine) or f"in the reference, {self.unreadable[other]}"
 
     def _are_the_same(self, ours: Contents, theirs: Contents) -> bool:
         return ours in self._addresses and self._addresses[ours] == self._addresses.get(theirs)

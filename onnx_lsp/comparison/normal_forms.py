@@ -9,18 +9,15 @@ from typing import Any, Literal, NamedTuple
 
 from onnx_lsp.comparison.contents import Contents
 from onnx_lsp.proto import protos
-from onnx_lsp.spec import schemas
+from onnx_lsp.spec import schemas, traits
 from onnx_lsp.spec.weights import Weights
-from onnx_lsp.syntax.tree import Attribute, Graph, Operation, Reference, Tensor, TypeExpr
+from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Operation, Reference, Tensor, TypeExpr
 
 # A "result" stands for a node's second or later output. A "free" value is read, but defined nowhere.
 Kind = Literal["scope", "input", "output", "constant", "node", "result", "free"]
 NormalValue = Hashable  # of an attribute: numbers that a tolerance applies to are Contents
 BODY = "a graph"
 
-_COMMUTATIVE = frozenset(
-    ("Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Max", "Mean", "Min", "Mul", "Or", "Sum", "Xor")
-)
 _ROW_OPERATORS = ("Softmax", "LogSoftmax", "Hardmax")
 # The opsets at which the same text came to compute something else, other than through a changed default.
 _REDEFINED = {
@@ -95,7 +92,7 @@ def of_operator(
     edition = opset is not None and opset < _REDEFINED.get(name, 0)
     if name in _ROW_OPERATORS and attributes["axis"] == -1:
         edition = False
-    commutative = name in _COMMUTATIVE and not attributes.get("broadcast")
+    commutative = Callee("", name) in traits.COMMUTATIVE and not attributes.get("broadcast")
     results = results if name == "Split" else _trimmed(results)
     kernel_shape = attributes.pop("kernel_shape", None) if name in KERNEL_OPERANDS else None
     operator = (domain, name, overload)

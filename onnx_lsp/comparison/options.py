@@ -27,6 +27,7 @@ class Options:
     ignore_weights: bool = False
     rtol: float = 0.0
     atol: float = 0.0
+    inline_functions: bool = False  # the caller does it, before it compares
 
     @property
     def is_tolerant(self) -> bool:

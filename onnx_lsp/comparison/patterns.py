@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from onnx_lsp import limits
@@ -20,6 +20,7 @@ from onnx_lsp.syntax.text import Span
 class PatternMatch(NamedTuple):
     nodes: list[Span]  # in the order of the pattern's nodes
     values: dict[str, str]  # by the pattern's names
+    is_certain: bool  # if not, weights that cannot be read were taken to be equal
 
 
 def find_pattern(pattern: Side, model: Side, options: Options, checkpoint: Checkpoint = carry_on) -> list[PatternMatch]:
@@ -34,7 +35,7 @@ def find_pattern(pattern: Side, model: Side, options: Options, checkpoint: Check
 
 
 def find_selection(
-    model: Side, site: Site, indexes: range, target: Side, options: Options, checkpoint: Checkpoint = carry_on
+    model: Side, site: Site, indexes: Container[int], target: Side, options: Options, checkpoint: Checkpoint = carry_on
 ) -> list[PatternMatch]:
     """Whatever the selected nodes read from outside, initializers too, stands for any value."""
     ours = flatten(model, Reading(root_opsets(target)), checkpoint)
@@ -51,14 +52,16 @@ def _find(ours: Flow, nodes: list[int], theirs: Flow, options: Options, checkpoi
     if any(ours.forms[vertex].broken for vertex in pattern.fixed):
         raise OnnxLspError("the pattern has a syntax error")
     budget = Budget(limits.SEARCH_STEPS + limits.SEARCH_STEPS_PER_LINK * sum(map(len, theirs.links)), checkpoint)
-    matcher = _Matcher(pattern, Labels(ours, theirs, options, checkpoint, among=pattern.fixed), budget)
+    labels = Labels(ours, theirs, options, checkpoint, among=pattern.fixed)
+    matcher = _Matcher(pattern, labels, budget)
     found: dict[frozenset[int], PatternMatch] = {}
     try:
         for images in matcher.matches():
             key = frozenset(images[vertex] for vertex in pattern.shown)
             if key not in found:
                 spans = [theirs.span(images[vertex]) for vertex in pattern.shown]
-                found[key] = PatternMatch(spans, matcher.values())
+                is_certain = not any(any(labels.doubts(vertex, images[vertex])) for vertex in pattern.fixed)
+                found[key] = PatternMatch(spans, matcher.values(), is_certain)
     except OutOfStepsError:
         parts = sum(step.via == NONE for step in matcher.steps)
         cause = f"its {parts} parts are not connected" if parts > 1 else "it is too symmetric"

@@ -138,10 +138,6 @@ class Plan:
             return NONE
         return self.pairing.back[scope] if self.pairing.back[scope] != NONE else NONE - 1
 
-    @cached_property
-    def homes(self) -> set[int]:
-        return {home for vertex in self.added if (home := self.home(vertex)) >= 0}
-
     def becomes_node(self, theirs: int) -> bool:
         """A function and a bare list of nodes have no place for an initializer."""
         kind, home = self._theirs.kind(theirs), self.home(theirs)

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 import onnx
 
 from onnx_lsp.comparison.contents import Contents
-from onnx_lsp.comparison.editing import Edits
 from onnx_lsp.comparison.flow import NONE
 from onnx_lsp.comparison.places import operand_places
 from onnx_lsp.comparison.plan import Plan, is_small
 from onnx_lsp.comparison.signatures import type_of
+from onnx_lsp.editing.editor import Editor
+from onnx_lsp.editing.listings import Listing, items_of
+from onnx_lsp.editing.pieces import Piece
 from onnx_lsp.proto.print_tensors import print_entries
 from onnx_lsp.spec.tensor_data import entries_of
 from onnx_lsp.spec.tensors import entries_in
 from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.sites import DeclarationRole
 from onnx_lsp.syntax.text import Edit, Span, apply_edits
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES, spell
 
@@ -25,8 +29,8 @@ _FIELDS = ("float_data", "double_data", "int32_data", "int64_data", "uint64_data
 
 
 class Renderer:
-    def __init__(self, plan: Plan, edits: Edits) -> None:
-        self._plan, self._edits = plan, edits
+    def __init__(self, plan: Plan, edit: Editor) -> None:
+        self._plan, self._text = plan, edit.text
         self._pairing = plan.pairing
         self._ours, self._theirs = plan.pairing.ours, plan.pairing.theirs
 
@@ -37,10 +41,8 @@ class Renderer:
             self._rewrite_attributes(vertex, partner)
         elif vertex in plan.changed and not plan.can_take_weights(partner):
             # An editor lets its user copy a line of the aligned text back, which must leave the weights usable.
-            start = ours.span(vertex).start
-            line_break = self._edits.source.newline + (self._edits.indent_at(start) or "")
             remark = "# The reference has other values here, in a file out of this model's reach."
-            self._edits.replace(Span(start, start), remark + line_break)
+            self._text.insert_before(self._listing_of(vertex), ours.items[vertex], [Piece("", (remark,))])
         elif ours.declaration(vertex):
             self._rewrite_declaration(vertex, partner)
         elif ours.kind(vertex) in ("node", "constant"):
@@ -50,39 +52,45 @@ class Renderer:
             else:
                 self._respell_node(vertex, partner)
 
+    def _listing_of(self, vertex: int) -> Listing:
+        role = cast("DeclarationRole", self._ours.roles[vertex])
+        return items_of(self._text.source, self._ours.sites[self._ours.scopes[vertex]], role)
+
     def _replace_node(self, vertex: int, partner: int) -> None:
         node, span = self._ours.node(vertex), self._ours.span(vertex)
         assert node is not None
         text = self.node(partner)
-        self._edits.take(span)
+        remarks = self._text.take_remarks_in(span)
+        self._text.take_text(span)  # drops the changes inside it
+        self._text.insert_before(self._listing_of(vertex), self._ours.items[vertex], [Piece("", remarks)])
         if (outputs := layout_of(node).outputs) and not self._pairing.labels.options.strict_names:
             span = Span(span.start + outputs[0].start, span.end)  # its label stays
-        self._edits.replace(span, text)
+        self._text.replace(span, text)
 
     def _respell_node(self, vertex: int, partner: int) -> None:
-        ours, theirs, plan, edits = self._ours, self._theirs, self._plan, self._edits
+        ours, theirs, plan = self._ours, self._theirs, self._plan
         node, start = ours.node(vertex), ours.span(vertex).start
         assert node is not None
         layout = layout_of(node)
         for position, result in ours.results(vertex).items():
             if result in plan.new_names:
-                edits.replace(layout.outputs[position].shifted(start), spell(plan.our_name(result)))
+                self._text.replace(layout.outputs[position].shifted(start), spell(plan.our_name(result)))
         names = list(map(plan.our_name, ours.operands(vertex)))
         if vertex in plan.rewritten and (their_node := theirs.node(partner)):
             if (function := theirs.callee(partner)) != NONE and layout.callee:
-                edits.replace(layout.callee.shifted(start), str(plan.callee(function)))
+                self._text.replace(layout.callee.shifted(start), str(plan.callee(function)))
             wanted = list(map(plan.name, theirs.operands(partner)))
             if list(map(bool, node.inputs)) != list(map(bool, their_node.inputs)) and layout.operand_list:
                 operands = ", ".join(spell(wanted.pop(0)) if name else "" for name in their_node.inputs)
-                edits.replace(layout.operand_list.shifted(start), f"({operands})")
+                self._text.replace(layout.operand_list.shifted(start), f"({operands})")
                 return
             names = _in_order_of(names, wanted) if ours.forms[vertex].commutative else wanted
         for span, source, name in zip(operand_places(ours, vertex), ours.operands(vertex), names, strict=True):
             if name != ours.names[source]:
-                edits.replace(span, spell(name))
+                self._text.replace(span, spell(name))
 
     def _rewrite_declaration(self, vertex: int, partner: int) -> None:
-        ours, plan, edits = self._ours, self._plan, self._edits
+        ours, plan = self._ours, self._plan
         declaration, span = ours.declaration(vertex), ours.span(vertex)
         assert declaration is not None
         name = plan.our_name(vertex)
@@ -90,16 +98,16 @@ class Renderer:
             wanted = self._theirs.operands(partner) if vertex in plan.rewritten else []
             name = plan.name(wanted[0]) if wanted else plan.our_name(operands[0])
         if vertex in plan.changed:
-            edits.replace(span, self.declaration(partner, name))
+            self._text.replace(span, self.declaration(partner, name))
         elif name != declaration.name:
-            edits.replace(declaration.name_span.shifted(span.start), spell(name))
+            self._text.replace(declaration.name_span.shifted(span.start), spell(name))
 
     def _rewrite_attributes(self, function: int, partner: int) -> None:
         site, their_site = self._ours.sites[function], self._theirs.sites[partner]
         wanted = [span.shifted(their_site.origin) for span in their_site.graph.attribute_spans]
         text = ", ".join(span.of(self._theirs.model.tree.text) for span in wanted)
         if (inputs := site.graph.inputs.span) and site.is_function and (wanted or site.graph.attributes):
-            self._edits.replace(Span(site.name_span.end, site.origin + inputs.start), f" <{text}> " if text else " ")
+            self._text.replace(Span(site.name_span.end, site.origin + inputs.start), f" <{text}> " if text else " ")
 
     def node(self, vertex: int) -> str:
         """Without its label, which one of ours may have already."""
@@ -128,7 +136,7 @@ class Renderer:
     def _renamed(self, span: Span, edits: list[Edit]) -> str:
         shifted = (Edit(edit.span.shifted(-span.start), edit.text) for edit in edits)
         text = apply_edits(span.of(self._theirs.model.tree.text), shifted)
-        return text.replace("\r\n", "\n").replace("\n", self._edits.source.newline)
+        return text.replace("\r\n", "\n").replace("\n", self._text.source.newline)
 
     def _in_node(self, vertex: int) -> Iterator[Edit]:
         theirs, plan, node = self._theirs, self._plan, self._theirs.node(vertex)
@@ -144,7 +152,7 @@ class Renderer:
             if (mine := self._pairing.back[body]) == NONE:
                 yield from self._in_graph(body)
             else:
-                yield Edit(theirs.span(body), self._edits.take(self._ours.span(mine)))
+                yield Edit(theirs.span(body), self._text.take_text(self._ours.span(mine)))
 
     def _in_graph(self, scope: int) -> Iterator[Edit]:
         theirs, site = self._theirs, self._theirs.sites[scope]

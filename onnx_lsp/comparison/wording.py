@@ -21,6 +21,7 @@ from onnx_lsp.syntax.tokens import quote, spell
 from onnx_lsp.syntax.tree import Reference
 
 UNDECIDED = "the graphs are so symmetric that the search for a pairing ran out of its budget"
+ONLY_FUNCTIONS = "only the functions differ: with their calls inlined, the two are isomorphic"
 _SHOWN_VALUES = 8
 _OTHER_PLACES = 8
 _Clause = tuple[str, Span | None]  # and the part of the vertex that it is about

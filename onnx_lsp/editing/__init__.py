@@ -1,1 +1,1 @@
-"""Text edits that change one thing in a model, and keep the comments and the layout around it."""
+"""The editor, which alone turns a change to a model into edits of its text."""

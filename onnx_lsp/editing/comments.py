@@ -1,100 +1,65 @@
-"""Writing and removing `# onnx-lsp:` comments."""
+"""Comments, and what each kind of them is about."""
 
 from __future__ import annotations
 
 import json
 import re
-import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple
 
-from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.syntax import lines
-from onnx_lsp.syntax.directives import Directive, directives
-from onnx_lsp.syntax.text import Edit, Source, Span
-from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK, STRING, is_identifier
-from onnx_lsp.syntax.tree import Tree
+from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.tokens import STRING
 
-IGNORE = re.compile(r"ignore\[([^\]]*)\]")
-_WHOLE_TOKENS = re.compile(rf'(?:[^"#/]++|(?:#|//)[^\n]*+|/|{STRING})*+')
-_LONG_LINE = 160
-
-
-def set_directive(source: Source, tree: Tree, key: str, value: str | Mapping[str, int] | None) -> list[Edit]:
-    """Leaves one directive for the setting, or none if the value is empty."""
-    existing = [directive for directive in directives(tree) if key in settings_in(directive)]
-    if not value:
-        return [removal(source, directive) for directive in existing]
-    text = f"{key} = {_toml(value)}"
-    if not existing:
-        return [lines.insertion(int(source.text.startswith(BYTE_ORDER_MARK)), f"# onnx-lsp: {text}{source.newline}")]
-    first, *others = existing
-    changed = [] if settings_in(first) == {key: value} else [Edit(first.span, text + _remark(first.text))]
-    return [*changed, *(removal(source, other) for other in others)]
+_COMMENT_OR_STRING = re.compile(rf"{STRING}|(?P<comment>(?:#|//)[^\r\n]*+)")
+_MARK = r"(?:#|//)[ \t]*onnx-lsp:[ \t]*"
+_DIRECTIVE = re.compile(rf"{_MARK}(?:(?P<ignore>ignore\[)|carry\b[ \t]*(?:v[0-9]+[ \t]+(?P<carried>[a-z]+)[ \t]+)?)?")
+_NEXT_DIRECTIVE = re.compile(_MARK)
+_NEXT_COMMENT = re.compile(r"#|//")
 
 
-def settings_in(directive: Directive) -> dict[str, object]:
-    return _read(directive.text) or {}
+class Comment(NamedTuple):
+    span: Span
+    text: str
+    # A remark is a person's. `ignore` is about a line, `carry` about an item or a graph, and a setting about the file.
+    kind: Literal["remark", "ignore", "item-carry", "graph-carry", "setting"]
+
+    @property
+    def can_be_owned(self) -> bool:
+        return self.kind not in ("graph-carry", "setting")
 
 
-def _read(text: str) -> dict[str, object] | None:
-    try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError):
-        return None
+def comments_in(text: str, span: Span) -> Iterator[Comment]:
+    """One for each directive and each remark, also where several share a line."""
+    if text.find("#", *span) >= 0 or text.find("//", *span) >= 0:
+        for match in _COMMENT_OR_STRING.finditer(text, *span):
+            start, stop = match.span()
+            while match["comment"] and start < stop:
+                comment = _first_comment(text, start, stop)
+                yield comment._replace(span=Span(start, start + len(part := comment.text.rstrip())), text=part)
+                start = comment.span.end
 
 
-def _remark(text: str) -> str:
-    """The TOML comment at the end of a directive."""
-    return next((text[mark.start() :] for mark in re.finditer(r"\s*#", text) if _read(text[: mark.start()])), "")
+def _first_comment(text: str, start: int, stop: int) -> Comment:
+    def until(following: re.Pattern[str], offset: int) -> tuple[Span, str]:
+        found = following.search(text, offset, stop)
+        span = Span(start, found.start() if found else stop)
+        return span, span.of(text)
+
+    directive = _DIRECTIVE.match(text, start, stop)
+    if directive is None:
+        is_commented_out = "onnx-lsp: carry" in text[start:stop] and _is_alone(text, start)
+        return Comment(*until(_NEXT_DIRECTIVE, stop if is_commented_out else start + 1), "remark")
+    end = directive.end()
+    if directive["ignore"]:
+        return Comment(*until(_NEXT_COMMENT, end), "ignore")
+    if directive["carried"] is None:
+        return Comment(Span(start, stop), text[start:stop], "setting")
+    with suppress(ValueError, RecursionError):
+        end += json.JSONDecoder().raw_decode(text[end:stop])[1] if _NEXT_COMMENT.search(text, end, stop) else 0
+    carried, found = directive["carried"], until(_NEXT_COMMENT, end)
+    return Comment(*found, "setting" if carried == "model" else "graph-carry" if carried == "graph" else "item-carry")
 
 
-def _toml(value: str | Mapping[str, int]) -> str:
-    if isinstance(value, str):
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return "{ " + ", ".join(f"{k if is_identifier(k) else _toml(k)} = {size}" for k, size in value.items()) + " }"
-
-
-def removal(source: Source, directive: Directive) -> Edit:
-    return next(lines.erase(source.text, [directive.comment]))
-
-
-def covered_line(directive: Directive, source: Source) -> int:
-    """An `ignore` comment covers its own line or, if it stands alone, the next line of code."""
-    after = lines.next_token(source.text, directive.comment.end) if directive.alone else directive.span.start
-    return source.line_of(after)
-
-
-def ignored_codes(directive: Directive) -> Iterator[tuple[str, Span]]:
-    if match := IGNORE.match(directive.text):
-        for word in re.finditer(r"[^,\s]+", match[1]):
-            yield word[0], Span(*word.span()).shifted(directive.span.start + match.start(1))
-
-
-def ignore(source: Source, tree: Tree, offset: int, code: str) -> Edit:
-    """Behind the line; above it if it is long or has a comment."""
-    number, text = source.line_of(offset), source.text
-    for directive in directives(tree):
-        if (codes := list(ignored_codes(directive))) and covered_line(directive, source) == number:
-            return lines.insertion(codes[-1][1].end, f", {code}")
-    line, comment = source.line_span(number), f"# onnx-lsp: ignore[{code}]"
-    if _is_in_string(text, line.start):
-        raise OnnxLspError("this line starts inside a string, so no comment can stand for it")
-    is_plain = line.end - line.start < _LONG_LINE and not re.search("#|//", line.of(text))
-    if is_plain and not _is_in_string(text, line.end):
-        return Edit(Span(lines.before_blanks(text, line.end), line.end), f"  {comment}")
-    start = line.start + text.startswith(BYTE_ORDER_MARK, line.start)
-    return lines.insertion(start, f"{lines.indent_at(source, start)}{comment}{source.newline}")
-
-
-def _is_in_string(text: str, offset: int) -> bool:
-    before = _WHOLE_TOKENS.match(text, 0, offset)
-    return before is None or before.end() < offset
-
-
-def unignore(source: Source, directive: Directive, code: Span) -> Edit:
-    """Takes one code out of an `ignore` comment, and the comment with its last one."""
-    spans = [span for _, span in ignored_codes(directive)]
-    index = spans.index(code)
-    if index + 1 < len(spans):
-        return Edit(Span(code.start, spans[index + 1].start), "")
-    return Edit(Span(spans[index - 1].end, code.end), "") if index else removal(source, directive)
+def _is_alone(text: str, offset: int) -> bool:
+    return not text[text.rfind("\n", 0, offset) + 1 : offset].strip()

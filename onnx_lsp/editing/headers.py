@@ -1,28 +1,34 @@
-"""Additions to the header of a model or a function."""
+"""Changes to the header of a model or a function."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
-from onnx_lsp.syntax import lines
+from onnx_lsp.editing.listings import header_entries_of, imports_of
+from onnx_lsp.editing.pieces import Piece, imports_text
+from onnx_lsp.editing.text_editor import TextEditor
 from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.text import Edit, Source, Span
-from onnx_lsp.syntax.tokens import quote
 
 
-def with_imports(source: Source, site: Site, versions: Mapping[str, int]) -> list[Edit]:
-    header = site.graph.header
-    assert header
-    added = [f"{quote(domain)} : {version}" for domain, version in versions.items()]
-    if pairs := header.pairs("opset_import"):
-        last = Span(pairs[-1].key_span.start, pairs[-1].value_span.end)
-        return lines.insert_after(source, last.shifted(site.origin), added, ",")
-    if entry := header.get("opset_import"):
-        return [lines.insertion(site.origin + entry.value_span.start + 1, ", ".join(added))]
-    return with_entry(source, site, f"opset_import: [{', '.join(added)}]")
+def set_entry(text: TextEditor, site: Site, key: str, value: str) -> None:
+    if site.graph.header and (entry := site.graph.header.get(key)):
+        text.replace(entry.value_span.shifted(site.origin), value)
+    elif site.graph.header:
+        text.append(header_entries_of(text.source, site), [Piece(f"{key}: {value}")])
 
 
-def with_entry(source: Source, site: Site, entry: str) -> list[Edit]:
-    assert site.graph.header
-    last = site.graph.header.entries[-1]
-    return lines.insert_after(source, Span(last.key_span.start, last.value_span.end).shifted(site.origin), [entry], ",")
+def set_imports(text: TextEditor, site: Site, versions: Mapping[str, int | None]) -> None:
+    listing, header = imports_of(text.source, site), site.graph.header
+    pairs = header.pairs("opset_import") if header else []
+    added = {domain: version for domain, version in versions.items() if version is not None}
+    for index, pair in enumerate(pairs, (listing.count if listing else 0) - len(pairs)):
+        domain = "" if pair.key == "ai.onnx" else pair.key
+        if versions.get(domain) is not None:
+            added.pop(domain, None)
+            text.replace(pair.value_span.shifted(site.origin), str(versions[domain]))
+        elif domain in versions and listing and index >= 0 and (len(pairs) > 1 or added):  # a model needs one
+            text.remove(listing, index)
+    if added and listing:
+        text.append(listing, (Piece(imports_text({domain: version})[1:-1]) for domain, version in added.items()))
+    elif added:
+        set_entry(text, site, "opset_import", imports_text(added))

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.proto.print_tensors import Keep, print_tensor
 from onnx_lsp.syntax.text import Edit, Span
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES, tokenize
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES, spell, tokenize
 
 # Each value of these is written as one whole number, its bits.
 AS_BITS = frozenset(("float16", "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz"))
@@ -39,3 +42,9 @@ def as_bits(data: str, start: int, element: str) -> Iterator[Edit]:
             except ValueError:
                 raise OnnxLspError(f"`{token.text[:30]}` is no number") from None
             yield Edit(Span(token.start, token.end).shifted(start), number_text(number, element))
+
+
+def initializer_text(name: str, array: NDArray[Any], keep: Keep | None) -> str:
+    proto = onnx.numpy_helper.from_array(array)
+    literal = print_tensor(proto, keep)
+    return f"{literal.type} {spell(name)} = {literal.values}"

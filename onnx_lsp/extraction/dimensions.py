@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from onnx_lsp.extraction.rewriting import Names
+from onnx_lsp.model.names import Names
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Expr, Symbol, from_atom, lone_atom, symbols_of
 from onnx_lsp.shapes.facts import Fact

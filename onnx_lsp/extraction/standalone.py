@@ -10,13 +10,16 @@ from typing import Any
 
 import onnx
 
-from onnx_lsp.extraction.choosing import listed
-from onnx_lsp.extraction.cuts import Cut, Value, ir_version, value_at
+from onnx_lsp.editing.copying import Copier
+from onnx_lsp.editing.listings import graphs_of, items_of, style_of
+from onnx_lsp.editing.pieces import Piece, imports_text, new_declaration
+from onnx_lsp.editing.text_editor import TextEditor
+from onnx_lsp.extraction.cuts import Cut
 from onnx_lsp.extraction.dimensions import Dimensions
-from onnx_lsp.extraction.needs import callees_of, domains_of, imports_text, with_functions
-from onnx_lsp.extraction.pieces import Listing, Piece, bracketed, indent_unit, lines_of, nodes_of
-from onnx_lsp.extraction.rewriting import Names, Rewriter, value_names
 from onnx_lsp.extraction.surroundings import surroundings_of
+from onnx_lsp.model.dependencies import callees_of, domains_of, with_functions
+from onnx_lsp.model.handles import Model, Value, ir_version
+from onnx_lsp.model.names import Names, value_names
 from onnx_lsp.proto import carried
 from onnx_lsp.shapes import dim_text
 from onnx_lsp.shapes.declared import dimension_names
@@ -26,7 +29,7 @@ from onnx_lsp.shapes.inference import Inference, infer
 from onnx_lsp.spec import schemas
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.sites import DECLARATION_ROLES, DeclarationRole, Site
-from onnx_lsp.syntax.text import Edit, Source, apply_edits
+from onnx_lsp.syntax.spelling import listed
 from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.syntax.tree import Callee
 
@@ -45,19 +48,19 @@ class Standalone:
     gaps: tuple[str, ...]  # types that are not known
 
 
-def write_model(source: Source, inference: Inference, cut: Cut) -> Standalone:
+def write_model(model: Model, inference: Inference, cut: Cut) -> Standalone:
     """The inference must be complete, and the text free of syntax errors."""
-    return _Writer(source, inference, cut).write()
+    return _Writer(model, inference, cut).write()
 
 
 class _Writer:
-    def __init__(self, source: Source, inference: Inference, cut: Cut) -> None:
-        self.source, self.inference, self.tree = source, inference, inference.tree
-        self.surroundings = surroundings_of(inference, cut.site)
+    def __init__(self, model: Model, inference: Inference, cut: Cut) -> None:
+        self.model, self.inference, self.source, self.tree = model, inference, model.source, model.tree
+        self.surroundings = surroundings_of(model, inference, cut.site)
         self.omitted = {value for value in cut.inputs[cut.named :] if self.surroundings.is_omitted(value)}
         self.cut = replace(cut, inputs=[value for value in cut.inputs if value not in self.omitted])
-        self.indent = indent_unit(source, cut.site)
-        self.functions, self.callees = with_functions(self.tree, callees_of(place.node for place in cut.nodes))
+        self.text = TextEditor(self.source, style_of(self.source, cut.site))
+        self.functions, self.callees = with_functions(self.tree, callees_of(place.syntax for place in cut.nodes))
         self.comments = [found for found in carried.carried_in(self.tree) if not found.role and not found.fault]
         self.notes: list[str] = []
         self.names: dict[Value, str] = dict.fromkeys(self.omitted, "")
@@ -70,7 +73,7 @@ class _Writer:
     def write(self) -> Standalone:
         cut, named = self.cut, self.dimensions.named
         if self.surroundings.call:
-            line = self.source.line_number(self.surroundings.call.start)
+            line = self.source.line_number(self.surroundings.call.span.start)
             self.notes.append(f"types and attributes are those of the call on line {line}")
         inputs = [_with_sizes(fact, named) for fact in self.input_facts]
         whole = list(map(self.surroundings.fact, cut.outputs))
@@ -87,7 +90,7 @@ class _Writer:
         text = self._text(header, inputs, outputs)
         if added := cut.inputs[cut.named :] if cut.named else ():
             self.notes.append(f"the cut also needs {self._listed(added)}, added after the inputs that were named")
-        read = {*cut.outputs, *(value for place in cut.nodes for value in place.reads())} if cut.named else set()
+        read = {*cut.outputs, *(value for place in cut.nodes for value in place.reads)} if cut.named else set()
         if idle := [value for value in cut.inputs[: cut.named] if value not in read]:
             self.notes.append(f"the outputs do not depend on {self._listed(idle)}")
         return Standalone(
@@ -122,10 +125,10 @@ class _Writer:
                 names[value] = fresh.fresh(value.name) if value.name in visible else value.name
                 visible.add(names[value])
         defined = {names[value] for value in (*cut.inputs, *cut.initializers)}
-        rewriter = Rewriter(fresh, defined, self.surroundings.arguments)
+        copier = Copier(self.text, fresh, defined, self.surroundings.arguments)
         for place in cut.nodes:
             results = {}
-            for value in place.results():
+            for value in place.outputs:
                 if value in given:  # the node must still put it somewhere
                     results[value.name] = fresh.fresh(f"{value.name}_unused")
                     continue
@@ -133,26 +136,22 @@ class _Writer:
                     names[value] = fresh.fresh(value.name) if value.name in visible else value.name
                     visible.add(names[value])
                 results[value.name] = names[value]
-            node, reads = place.node, {value.name: names[value] for value in place.reads()}
+            node, reads = place.syntax, {value.name: names[value] for value in place.reads}
             label = labels.fresh(node.label) if node.label else None
-            edits = list(rewriter.edits(place, reads, [results.get(name, "") for name in node.outputs], label))
+            yield copier.copy(place, reads, [results.get(name, "") for name in node.outputs], label)
             defined.update(results.values())
-            yield nodes_of(self.source, place.site).piece(place.at, edits)
 
     # Declarations
 
-    def _listing(self, site: Site, role: DeclarationRole) -> Listing:
-        return Listing(self.source, site.declarations(role), site.origin)
-
     def _declaration(self, value: Value, fact: Fact, roles: tuple[DeclarationRole, ...]) -> Piece:
         """With the comments of the declaration that the value had, which may hold its metadata."""
-        code = " ".join(filter(None, (fact.declaration(), spell(self.names[value]))))
+        plain = new_declaration(fact.declaration(), self.names[value])
         site = value.definition.site if value.definition else self.cut.site
         for role in roles:
             index = site.declarations(role).by_name.get(value.name)
             if index is not None and not site.declarations(role)[index].tensor:
-                return self._listing(site, role).piece(index)._replace(code=code, spaced=False)
-        return Piece(code)
+                return items_of(self.source, site, role).piece(index, plain.code)._replace(spaced=False)
+        return plain
 
     def _with_contents(self, piece: Piece, value: Value) -> Piece:
         """An input that is a shape takes only certain values, and a type cannot say which."""
@@ -164,9 +163,9 @@ class _Writer:
         return piece._replace(above=(*piece.above, _as_comment(remark)))
 
     def _copy(self, value: Value, site: Site, role: DeclarationRole, index: int) -> Piece:
-        name = self.names[value]
-        edits = [Edit(site.declared_name_span(role, index), spell(name))] if name != value.name else []
-        return self._listing(site, role).piece(index, edits)
+        if self.names[value] != value.name:
+            self.text.replace(site.declared_name_span(role, index), spell(self.names[value]))
+        return self.text.take(items_of(self.source, site, role), index)
 
     def _initializers(self) -> tuple[list[Piece], list[Piece]]:
         """What they add to the inputs, and to the values."""
@@ -189,7 +188,7 @@ class _Writer:
         boundary = {*self.cut.inputs, *self.cut.outputs}
         for site in dict.fromkeys(place.site for place in self.cut.nodes):
             for name, facts in self.surroundings.scope(site).declarations.types.items():
-                if (value := value_at(site, name)) in self.names and value.producer and value not in boundary:
+                if (value := self.model.value(site, name)) in self.names and value.producer and value not in boundary:
                     fact = _with_sizes(reduce(refine, facts), self.dimensions.named)
                     yield from (self._declaration(value, fact, ("values", "outputs")),) if fact.declaration() else ()
 
@@ -203,10 +202,10 @@ class _Writer:
             known |= {domain: v for domain, v in (schemas.opsets_of(header) or {}).items() if domain not in known}
         opsets = {domain: version for domain, version in known.items() if domain in used}
         if main and main.header:
-            header, opsets = main.header, opsets or dict(list(known.items())[:1])
-            spans = [entry.value_span for entry in header.entries if entry.key == "opset_import"]
-            edits = [Edit(span, "[]" if number else imports_text(opsets)) for number, span in enumerate(spans)]
-            return apply_edits(header.span.shifted(self.tree.graphs.start(0)).of(self.tree.text), edits)
+            opsets, origin = opsets or dict(list(known.items())[:1]), self.tree.graphs.start(0)
+            for number, entry in enumerate(entry for entry in main.header.entries if entry.key == "opset_import"):
+                self.text.replace(entry.value_span.shifted(origin), "[]" if number else imports_text(opsets))
+            return self.text.take_text(main.header.span.shifted(origin))
         guessed = sorted((used or {""}) - known.keys())
         opsets = {domain: schemas.newest_opset(domain) or 1 for domain in guessed} | opsets
         if "" in guessed:
@@ -236,7 +235,7 @@ class _Writer:
         return infer(parse(text, kind="model"), replace(self.inference.environment, dims={}))
 
     def _text(self, header: str, input_facts: list[Fact], output_facts: list[Fact]) -> str:
-        cut, indent, newline = self.cut, self.indent, self.source.newline
+        cut, style = self.cut, self.text.style
         defaults, initializers = self._initializers()
         inputs = [self._declaration(v, f, ("inputs", "values")) for v, f in zip(cut.inputs, input_facts, strict=True)]
         inputs = [self._with_contents(piece, value) for piece, value in zip(inputs, cut.inputs, strict=True)]
@@ -245,18 +244,12 @@ class _Writer:
         ]
         values = [*initializers, *self._declared_types()]
         name = spell(f"{cut.site.graph.name}_part".removeprefix("_"))
-        signature = f"{name} {bracketed([*inputs, *defaults], '()', indent, newline)}"
-        lines = [header + self._carried("model"), f"{signature} => {bracketed(outputs, '()', indent, newline)}"]
-        if values:
-            lines += [bracketed(values, "<>", indent, newline), "{"]
-        else:
-            lines[-1] += " {"
-        lines[-1] += self._carried("graph")
-        lines += [indent + lines_of(self.nodes, indent, newline), "}"] if self.nodes else ["}"]
+        opening = [header + self._carried("model"), name]
+        lines = [style.graph(opening, [*inputs, *defaults], outputs, values, self.nodes, self._carried("graph"))]
         for index in self.functions:
-            lines += ["", lines_of([Listing(self.source, self.tree.graphs, 0).piece(index)], "", newline)]
+            lines += ["", *style.lines([graphs_of(self.source, self.tree).piece(index)], "")]
         legend = [f"# {name} is {size} in the whole model" for name, size in self.dimensions.made_up.items()]
-        return newline.join([*map(_as_comment, legend), *lines, ""])
+        return style.newline.join([*map(_as_comment, legend), *lines, ""])
 
 
 def _as_comment(text: str) -> str:

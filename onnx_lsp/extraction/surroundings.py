@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-from onnx_lsp.extraction.cuts import Place, Value
-from onnx_lsp.extraction.rewriting import Argument, arguments_of
+from onnx_lsp.editing.copying import Arguments, arguments_of
+from onnx_lsp.model.handles import Model, NodeHandle, Value
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.inference import Inference
 from onnx_lsp.shapes.scope import Scope
@@ -17,8 +16,8 @@ from onnx_lsp.syntax.sites import Site, top_level_sites
 @dataclass(frozen=True)
 class Surroundings:
     root: Scope
-    arguments: Mapping[str, Argument] | None = None
-    call: Place | None = None
+    arguments: Arguments | None = None
+    call: NodeHandle | None = None
 
     def scope(self, site: Site) -> Scope:
         if site.parent is None:
@@ -42,14 +41,14 @@ class Surroundings:
         return bool(made and made.site.is_function and made.role == "inputs" and not self.root.facts.get(value.name))
 
 
-def surroundings_of(inference: Inference, site: Site) -> Surroundings:
+def surroundings_of(model: Model, inference: Inference, site: Site) -> Surroundings:
     root, text = site.root, inference.tree.text
     alone = inference.scope_of(root)
     assert alone
     if not root.is_function:
         return Surroundings(alone)
     sites = {top.graph: top for top in top_level_sites(inference.tree)}
-    pending: deque[tuple[Site, Scope, Mapping[str, Argument]]] = deque()
+    pending: deque[tuple[Site, Scope, Arguments]] = deque()
     if inference.main:
         pending.append((sites[inference.main.graph], inference.main, {}))
     seen = set()
@@ -59,8 +58,8 @@ def surroundings_of(inference: Inference, site: Site) -> Surroundings:
             pending += ((caller.body(index, at), body, outer) for at, body in (outcome.bodies or {}).items())
             if (called := outcome.callee) and called not in seen and called.graph in sites:
                 seen.add(called)
-                arguments = arguments_of(text, Place(caller, index), sites[called.graph], outer)
+                arguments = arguments_of(text, NodeHandle(model, caller, index), sites[called.graph], outer)
                 if called.graph is root.graph:
-                    return Surroundings(called, arguments, Place(caller, index))
+                    return Surroundings(called, arguments, NodeHandle(model, caller, index))
                 pending.append((sites[called.graph], called, arguments))
     return Surroundings(alone, arguments_of(text, None, root, None))

@@ -1,19 +1,16 @@
-"""Findings and their fixes, as data."""
+"""Findings and their fixes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from onnx_lsp.syntax.text import Edit, Source, Span
 
-if TYPE_CHECKING:
-    from onnx_lsp.rules.context import Context
+if TYPE_CHECKING:  # a check that finds nothing to fix need not load the editor
+    from onnx_lsp.editing.editor import Change, Editor
 
-# Makes the edits for the subjects of any number of fixes at once. It may raise OnnxLspError.
-Maker = Callable[["Context", list[Any]], Iterable[Edit]]
 Severity = Literal["error", "warning", "info", "hint"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info", "hint")
 
@@ -29,36 +26,43 @@ class Related(NamedTuple):
     file: OtherFile | None = None  # None for the finding's own file
 
 
-@dataclass(frozen=True, slots=True)
-class Fix:
-    """Checks run on every keystroke, so a fix that takes work gives `make` and `subject` in place of `edits`."""
+class Fix(NamedTuple):
+    """Checks run on every keystroke, so all work belongs in `change`. That may raise OnnxLspError."""
 
     title: str
-    edits: tuple[Edit, ...] = ()
+    change: Change
     safe: bool = False  # it guesses nothing, and cannot change what a valid model computes
-    make: Maker | None = None
-    subject: Any = field(default=None, compare=False, repr=False)
 
-    def made(self, context: Context) -> list[Edit]:
-        return list(self.make(context, [self.subject]) if self.make else self.edits)
+    @classmethod
+    def replacing(cls, title: str, text: str, *spans: Span, safe: bool = False) -> Fix:
+        return cls(title, lambda edit: edit.replace_all(Edit(span, text) for span in spans), safe)
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
     code: str
     span: Span
-    message: str
+    cause: object  # the message, or a typed value that gives the message as its string
     related: tuple[Related, ...] = ()
     fixes: tuple[Fix, ...] = ()
     label: str = ""  # a few words beside the underline
     severity: Severity | None = None  # None until the rule's default and the settings have been applied
 
+    @property
+    def message(self) -> str:
+        return str(self.cause)
 
-def replacement(span: Span, text: str | None) -> tuple[Fix, ...]:
-    return () if text is None else (Fix(f"Change to `{text}`", (Edit(span, text),)),)
+
+def replacement(span: Span, text: str | None, *, safe: bool = False) -> tuple[Fix, ...]:
+    return () if text is None else (Fix.replacing(f"Change to `{text}`", text, span, safe=safe),)
 
 
-def guessed(span: Span, message: str) -> tuple[Fix, ...]:
-    """For a message that ends in `spelling.did_you_mean`, about the text at the span."""
-    guess = message.partition("; did you mean `")[2]
-    return replacement(span, guess.removesuffix("`?") or None)
+def step(name: str, argument: object) -> Change:
+    """A registered transformation as a fix. It is loaded only when it is chosen."""
+
+    def change(edit: Editor) -> None:
+        from onnx_lsp.transforms.registry import transformation_named
+
+        transformation_named(name).run(edit, argument)
+
+    return change

@@ -10,11 +10,12 @@ from onnx_lsp.analysis.costs import Cost, multiply_adds, parameter_count
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.actions.compare import COMPARE
 from onnx_lsp.ide.comparison import reference_verdict
-from onnx_lsp.ide.markup import counted, one_line, shortened
+from onnx_lsp.ide.markup import one_line, shortened
 from onnx_lsp.ide.run_results import run_lens
 from onnx_lsp.ide.view import View
 from onnx_lsp.shapes import dim_text
 from onnx_lsp.syntax.sites import Site, top_level_sites
+from onnx_lsp.syntax.spelling import counted
 
 _LONGEST_FORMULA = 120
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.editing.editor import Editor
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.extraction.choosing import selected_nodes
 from onnx_lsp.ide.view import View, range_in
+from onnx_lsp.model.selection import selected_nodes
 from onnx_lsp.rules.reference import compared, model_of, options_of, reference_of
 from onnx_lsp.syntax.text import Span
 
@@ -31,19 +32,20 @@ class Found(NamedTuple):
 
 def reference_verdict(view: View) -> Verdict:
     """Of a complete snapshot it costs nothing, unless `compare = "numbers"`. Raises OnnxLspError."""
-    from onnx_lsp.comparison.wording import verdict
+    from onnx_lsp.comparison.wording import ONLY_FUNCTIONS, verdict
 
     result = compared(view.snapshot.context)
     name, count, isomorphic = result.reference.path.name, len(result.differences), result.outcome.isomorphic
     if view.snapshot.tree.has_errors and not count:
         return Verdict(f"Cannot be compared with {name} in full until its syntax errors are fixed", None, 0)
-    notes = tuple(result.outcome.not_compared)
+    notes = (*result.outcome.not_compared, *([ONLY_FUNCTIONS] if result.differs_only_in_functions else ()))
     return Verdict(verdict(isomorphic, count, name, notes), isomorphic, count, notes)
 
 
 def aligned_reference(view: View) -> tuple[str, Path]:
     """The reference's text in the document's names, order and layout, and the reference's path."""
-    from onnx_lsp.comparison import adoption
+    from onnx_lsp.comparison.adoption import adopt
+    from onnx_lsp.comparison.plan import Plan
     from onnx_lsp.comparison.wording import UNDECIDED
 
     if view.snapshot.tree.has_errors:
@@ -51,7 +53,9 @@ def aligned_reference(view: View) -> tuple[str, Path]:
     result = compared(view.snapshot.context)
     if result.outcome.is_paired is None:
         raise OnnxLspError(UNDECIDED)
-    return adoption.aligned_reference(result.outcome, view.snapshot.source), result.reference.path
+    edit = Editor(result.ours.model if result.outcome.differences else result.ours.original, None)
+    adopt(Plan(result.outcome, result.outcome.differences), edit, with_opsets=True)
+    return edit.commit().source.text, result.reference.path
 
 
 def find_selection(view: View, selection: Span, *, in_reference: bool) -> Found:

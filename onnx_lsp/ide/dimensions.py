@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from onnx_lsp.editing.types import unbound
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.view import View
 from onnx_lsp.project.settings import Layer, read_layer
@@ -16,7 +15,7 @@ from onnx_lsp.shapes.expressions import Symbol, lone_atom
 
 def dimensions(view: View) -> list[dict[str, Any]]:
     """In the order of the inputs. An expression of other names is no dimension of its own."""
-    inference = unbound(view.snapshot.inference)
+    inference = view.snapshot.model.inference
     if inference.main is None:
         return []
     names: dict[str, None] = {}
@@ -39,7 +38,7 @@ def dimensions(view: View) -> list[dict[str, Any]]:
 
 def checked(key: str, value: Any) -> Any:
     if complaints := read_layer(Layer({key: value}, None, "the command"))[1]:
-        raise OnnxLspError(complaints[0])
+        raise OnnxLspError(str(complaints[0]))
     return value
 
 

@@ -12,7 +12,7 @@ from onnx_lsp.ide import callees, glossary
 from onnx_lsp.ide.callees import Signature, signature_of
 from onnx_lsp.ide.calls import scopes_per_call
 from onnx_lsp.ide.hover_values import describe_value
-from onnx_lsp.ide.markup import Markup, counted, shortened
+from onnx_lsp.ide.markup import Markup, shortened
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, target_at
 from onnx_lsp.ide.tensor_summary import describe_values, size_text
 from onnx_lsp.ide.view import View
@@ -20,6 +20,7 @@ from onnx_lsp.project.settings import KEYS
 from onnx_lsp.shapes.conditions import essential
 from onnx_lsp.shapes.declared import DimNames, fact_of_type
 from onnx_lsp.spec import schemas
+from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.syntax.tokens import ELEMENT_NAMES, quote, spell
 
 _SHOWN = 8

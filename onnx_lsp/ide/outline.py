@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from lsprotocol import types as lsp
 
 from onnx_lsp import limits
-from onnx_lsp.ide.markup import counted, one_line
+from onnx_lsp.ide.markup import one_line
 from onnx_lsp.ide.node_groups import Group, groups_of
 from onnx_lsp.ide.view import View
 from onnx_lsp.syntax.sites import DeclarationRole, Site, top_level_sites
+from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import quote
 

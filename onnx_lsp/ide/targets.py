@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.editing.comments import IGNORE
+from onnx_lsp.editing.directives import IGNORE
 from onnx_lsp.ide.dimension_names import Notation, meanings_in, names_in_dimension, names_in_directive
 from onnx_lsp.ide.slots import Slot, SlotReader
 from onnx_lsp.shapes.declared import DimNames

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 from onnx_lsp import limits
 from onnx_lsp.findings.catalog import all_rules
-from onnx_lsp.findings.finding import SEVERITIES, Fix, Severity, guessed
-from onnx_lsp.syntax.spelling import did_you_mean
+from onnx_lsp.findings.finding import SEVERITIES, Fix, Severity, replacement
+from onnx_lsp.syntax.spelling import Misspelling, nearest
 from onnx_lsp.syntax.text import Span
 
 
 class _BadValueError(Exception):
-    """Its message completes "`key` …"."""
+    """Its arguments are those of a Misspelling, whose complaint completes "`key` …"."""
 
 
 # A reader takes the TOML value, and the folder that paths are relative to.
@@ -64,7 +64,7 @@ def _text(value: Any, _: Path | None) -> str:
 
 def _code(value: Any, folder: Path | None) -> str:
     if _text(value, folder) not in all_rules():
-        raise _BadValueError(f"names `{value}`, which is no rule{did_you_mean(value, all_rules())}")
+        raise _BadValueError(f"names `{value}`, which is no rule", value, nearest(value, all_rules()))
     return str(value)
 
 
@@ -112,6 +112,9 @@ class Settings:
     )
     strict_names: bool = field(default=False, metadata=_key(_flag, "In a comparison, names must be equal too."))
     ignore_weights: bool = field(default=False, metadata=_key(_flag, "In a comparison, weights' values may differ."))
+    inline_functions: bool = field(
+        default=False, metadata=_key(_flag, "In a comparison, a call of a local function stands for its nodes.")
+    )
     rtol: float | None = field(default=None, metadata=_key(_tolerance, "The relative tolerance of a comparison."))
     atol: float | None = field(default=None, metadata=_key(_tolerance, "The absolute tolerance of a comparison."))
     dims: Mapping[str, int] = field(
@@ -157,25 +160,28 @@ class Layer(NamedTuple):
     wins: bool = False  # the arguments of a run, which stand above even directives
 
 
-def read_layer(layer: Layer) -> tuple[dict[str, Any], list[str]]:
-    """The good values by field name, and a message for each bad one."""
-    values, complaints = {}, [layer.error] if layer.error else []
+def read_layer(layer: Layer) -> tuple[dict[str, Any], list[Misspelling]]:
+    """The good values by field name, and a complaint for each bad one."""
+    values, complaints = {}, [Misspelling(layer.error)] if layer.error else []
     for key, value in layer.values.items():
         if key not in KEYS:
-            complaints.append(f"`{key}` is not a setting{did_you_mean(key, KEYS)}")
+            complaints.append(Misspelling.of(f"`{key}` is not a setting", key, KEYS))
             continue
         try:
             values[KEYS[key].name] = KEYS[key].metadata["read"](value, layer.folder)
         except _BadValueError as error:
-            complaints.append(f"`{key}` {error}")
+            complaints.append(Misspelling(f"`{key}` {error.args[0]}", *error.args[1:]))
     return values, complaints
 
 
-def guessed_in_directive(text: str, directive: Span | None, word: str, message: str) -> tuple[Fix, ...]:
+def guessed_in_directive(text: str, directive: Span | None, slip: Misspelling) -> tuple[Fix, ...]:
     """The fix for a misspelt word, if a directive holds it."""
-    found = directive and re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])").search(text, *directive)
-    fixes = guessed(Span(*found.span()), message) if found else ()
-    return tuple(fix for fix in fixes if re.fullmatch(r"[\w-]+", fix.edits[0].text, re.ASCII))
+    found = directive and re.compile(rf"(?<![\w-]){re.escape(slip.word)}(?![\w-])").search(text, *directive)
+    return (
+        replacement(Span(*found.span()), slip.guess)
+        if found and re.fullmatch(r"[\w-]+", slip.guess or "", re.ASCII)
+        else ()
+    )
 
 
 @dataclass(frozen=True)
@@ -184,7 +190,7 @@ class Configuration:
 
     layers: tuple[Layer, ...] = ()
     settings: Settings = field(default_factory=Settings)
-    complaints: tuple[tuple[Layer, str], ...] = ()
+    complaints: tuple[tuple[Layer, Misspelling], ...] = ()
 
     @classmethod
     def of(cls, layers: tuple[Layer, ...]) -> Configuration:

@@ -13,7 +13,7 @@ from onnx_lsp.proto import carried, patches
 from onnx_lsp.proto.print_tensors import print_entries
 from onnx_lsp.proto.restoring import MALFORMED
 from onnx_lsp.spec import tensor_data
-from onnx_lsp.spec.tensors import dims_of, entries_in, extent
+from onnx_lsp.spec.tensors import dims_of, entries_in, extent, external_of
 from onnx_lsp.spec.weights import External
 from onnx_lsp.syntax.literal_sites import literals_in
 from onnx_lsp.syntax.text import Edit, Span, apply_edits
@@ -26,13 +26,19 @@ def externals_in(tree: Tree) -> Iterator[tuple[External, Callable[[External], Ed
         if tensor.external and (external := extent(entries_in(tensor), tensor.type.element, dims_of(tensor))):
             yield external, partial(_edit_entries, tensor.data_span.shifted(start))
     for found in carried.carried_in(tree) if '"external_data"' in tree.text else ():
-        for encoded in _objects_in(found.patch):
-            proto = onnx.TensorProto()
-            if isinstance(encoded.get("external_data"), list):
-                with suppress(*MALFORMED):
-                    patches.decode_into(proto, encoded)
-            if external := tensor_data.extent_of(proto):
-                yield external, partial(_edit_comment, found, encoded)
+        yield from (
+            (external, partial(_edit_comment, found, encoded)) for external, encoded in externals_carried(found)
+        )
+
+
+def externals_carried(found: carried.Carried) -> Iterator[tuple[External, patches.Patch]]:
+    for encoded in _objects_in(found.patch):
+        proto = onnx.TensorProto()
+        if isinstance(encoded.get("external_data"), list):
+            with suppress(*MALFORMED):
+                patches.decode_into(proto, encoded)
+        if external := tensor_data.extent_of(proto):
+            yield external, encoded
 
 
 def readdressed(tree: Tree, address: Callable[[External], External | None]) -> str:
@@ -42,12 +48,10 @@ def readdressed(tree: Tree, address: Callable[[External], External | None]) -> s
 
 
 def has_faulty_entries(tree: Tree) -> bool:
-    """Whether a tensor has external data that `externals_in` cannot place."""
+    """Whether a tensor's external data is not placed, or has another length than its type needs."""
+    external = (tensor for _, tensor in literals_in(tree) if tensor.external is not None)
     return any(
-        tensor.external is not None
-        and list(entries_in(tensor).items()) != [tensor_data.SPARSE_ENTRY]
-        and not extent(entries_in(tensor), tensor.type.element, dims_of(tensor))
-        for _, tensor in literals_in(tree)
+        not external_of(each) and list(entries_in(each).items()) != [tensor_data.SPARSE_ENTRY] for each in external
     )
 
 

@@ -41,7 +41,8 @@ def print_numbers(numbers: NDArray[Any]) -> tuple[list[str], Patch]:
     return texts, {f"[{i}]": patches.replacing(shown, patches.encode_bits(n)) for i, n in nans.items() if n != usual}
 
 
-def print_tensor(tensor: onnx.TensorProto, keep: Keep) -> Literal:
+def print_tensor(tensor: onnx.TensorProto, keep: Keep | None) -> Literal:
+    """Without `keep`, all values are written out."""
     fields, element = Fields(tensor), tensor_data.element_of(tensor)
     if element != "undefined" or not tensor.data_type:
         fields.always("data_type", 0)
@@ -56,7 +57,7 @@ def print_tensor(tensor: onnx.TensorProto, keep: Keep) -> Literal:
     return Literal(type_, _values(tensor, fields, element, math.prod(dims), keep), fields)
 
 
-def _values(tensor: onnx.TensorProto, fields: Fields, element: str, elements: int, keep: Keep) -> str:
+def _values(tensor: onnx.TensorProto, fields: Fields, element: str, elements: int, keep: Keep | None) -> str:
     field = tensor_data.typed_field(element)
     if element == "undefined":
         return "{}"
@@ -69,13 +70,13 @@ def _values(tensor: onnx.TensorProto, fields: Fields, element: str, elements: in
     is_whole = raw is not None and len(raw) == tensors.byte_size(element, elements)
     if raw is not None and field not in fields.left and (is_whole or may_move):
         fields.take("raw_data")
-        if is_large or not is_whole:
+        if keep and (is_large or not is_whole):
             return print_entries(tensor_data.entries_of(keep(raw)))
         numbers = tensor_data.numbers_of_raw(raw, element, elements)
     else:
         fields.take(field)
         numbers = tensor_data.typed_numbers(tensor)
-        if is_large and raw is None and (packed := tensor_data.raw_of_numbers(numbers, element, elements)):
+        if keep and is_large and raw is None and (packed := tensor_data.raw_of_numbers(numbers, element, elements)):
             return print_entries(tensor_data.entries_of(keep(packed)))
     texts, nans = print_numbers(numbers)
     fields.nest(field, nans)

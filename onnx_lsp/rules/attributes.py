@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 from onnx_lsp import limits
+from onnx_lsp.editing.editor import Editor
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix, Related, Severity, replacement
+from onnx_lsp.model.handles import NodeHandle, schema_at
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.node_fixes import attribute_removed, schema_at
-from onnx_lsp.syntax.lines import insertion
 from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.spelling import nearest
+from onnx_lsp.syntax.spelling import Misspelling
 from onnx_lsp.syntax.splice import indexes_of_true
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import spell
@@ -98,8 +99,12 @@ def _repeats(
         if (earlier := first.setdefault(attribute.name, span)) != span:
             related = (Related(earlier, "it is first given here"),)
             title = f"Remove this `{attribute.name}`"
-            fixes = (Fix(title, make=attribute_removed, subject=(*node, position)),) if node else ()
+            fixes = (Fix(title, partial(_remove_attribute, *node, position)),) if node else ()
             yield Finding("duplicate-attribute", span, f"`{attribute.name}` is given twice", related, fixes)
+
+
+def _remove_attribute(site: Site, index: int, position: int, edit: Editor) -> None:
+    edit.remove_attribute(NodeHandle(edit.model, site, index), position)
 
 
 def _reference_faults(site: Site, index: int, attribute: Attribute, start: int) -> Iterator[Finding]:
@@ -111,13 +116,14 @@ def _reference_faults(site: Site, index: int, attribute: Attribute, start: int) 
     if not root.is_function:
         yield Finding("undefined-reference", span, f"`@{name}` means something only in a function")
     elif name not in known:
-        guess = nearest(name, known)
-        message = f"`{root.graph.name}` has no attribute `{name}`" + f"; did you mean `{guess}`?" * bool(guess)
-        fixes = replacement(span, f"@{spell(guess)}" if guess else None)
-        yield Finding("undefined-reference", span, message, fixes=fixes)
+        slip = Misspelling.of(f"`{root.graph.name}` has no attribute `{name}`", name, known)
+        fixes = replacement(span, f"@{spell(slip.guess)}" if slip.guess else None)
+        yield Finding("undefined-reference", span, slip, fixes=fixes)
     elif not attribute.annotation and root.graph.header:
         schema, span = schema_at(site, index), attribute.name_span.shifted(start)
         kind = schema.attributes[attribute.name].kind if schema and attribute.name in schema.attributes else None
         message = f"a reference needs a type, as in `{spell(attribute.name)}: {kind or 'int'} = @{spell(name)}`"
-        fixes = (Fix(f"Add the type `{kind}`", (insertion(span.end, f": {kind}"),), safe=True),) if kind else ()
+        fixes = (
+            (Fix.replacing(f"Add the type `{kind}`", f": {kind}", Span(span.end, span.end), safe=True),) if kind else ()
+        )
         yield Finding("attribute-type", span, message, fixes=fixes)

@@ -10,10 +10,12 @@ from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding
 from onnx_lsp.proto import patches, restoring
 from onnx_lsp.proto.carried import Carried, carried_in
+from onnx_lsp.proto.externals import externals_carried
 from onnx_lsp.proto.patches import Patch
 from onnx_lsp.proto.printer import VALUE_FIELDS
 from onnx_lsp.rules.checks import slow_check
 from onnx_lsp.rules.context import Context
+from onnx_lsp.spec.weights import WeightsError, available
 from onnx_lsp.syntax.text import Span, find_word
 
 _NODE = "g (float[2] x) => (float[2] y) {\n  y = Relu (x)  # onnx-lsp: carry v1 node %s\n}"
@@ -41,6 +43,7 @@ _MESSAGES = {
 
 @slow_check(lambda context: find_word(context.tree.text, "onnx-lsp: carry") >= 0 and not context.tree.has_errors)
 def carry_comments(context: Context) -> Iterator[Finding]:
+    weights = context.inference.environment.weights
     for found in carried_in(context.tree):
         context.checkpoint()
         if found.fault:
@@ -48,6 +51,11 @@ def carry_comments(context: Context) -> Iterator[Finding]:
             continue
         if len(found.patch) == 1 and patches.is_plain_metadata(found.patch.get("metadata_props")):
             continue
+        try:
+            for external, _ in externals_carried(found) if weights else ():
+                available(weights).require(external)
+        except WeightsError as error:
+            yield Finding("external-data", found.span, str(error))
         message = onnx.FunctionProto if found.kind == "graph" and found.site.is_function else _MESSAGES[found.kind]
         try:
             restoring.apply_carried(found, message())

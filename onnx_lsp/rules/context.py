@@ -9,6 +9,7 @@ from functools import cached_property
 from operator import is_
 from typing import Any, TypeVar
 
+from onnx_lsp.model.handles import Model
 from onnx_lsp.project.host import Host
 from onnx_lsp.project.settings import Configuration, Settings
 from onnx_lsp.shapes.inference import Inference
@@ -44,6 +45,10 @@ class Context:
     @property
     def tree(self) -> Tree:
         return self.inference.tree
+
+    @cached_property
+    def model(self) -> Model:
+        return Model.of(self.source, self.inference)
 
     @property
     def settings(self) -> Settings:

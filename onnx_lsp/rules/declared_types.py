@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 
 from onnx_lsp import limits
-from onnx_lsp.editing.types import Place, retyped, unbound
+from onnx_lsp.editing.editor import Editor
+from onnx_lsp.editing.types import Declared, retype
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix, Related, Severity
 from onnx_lsp.proto.carried import is_sparse_stand_in
@@ -19,7 +21,7 @@ from onnx_lsp.shapes.declared import DimNames, contradicts, fact_of_type, misnam
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.sites import DeclarationRole, Site
-from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.syntax.text import Span
 
 _TRACED = 2_000  # stale values, to their causes; a keystroke has no time for more
 
@@ -193,9 +195,8 @@ def _fixes(group: list[Stale], untraced: Sequence[NodeProblem]) -> tuple[Fix, ..
     # The model's outputs are a promise to its callers. If only they are off, a node is as likely to be wrong.
     is_safe = any(role == "values" or site.parent for site, role, _ in places)
     title = "Update the stale declarations" if len(places) > 1 else f"Update the declared type of `{group[0].name}`"
-    return (Fix(title, safe=is_safe, make=with_inferred_types, subject=(places, untraced)),) if places else ()
+    return (Fix(title, partial(_retype, places, untraced), is_safe),) if places else ()
 
 
-def with_inferred_types(context: Context, subjects: list[tuple[list[Place], Sequence[NodeProblem]]]) -> Iterator[Edit]:
-    groups = (chain(places, (one.place for one in _stale_in(untraced))) for places, untraced in subjects)
-    return retyped(unbound(context.inference), dict.fromkeys(chain.from_iterable(groups)))
+def _retype(places: list[Declared], untraced: Sequence[NodeProblem], edit: Editor) -> None:
+    retype(edit, chain(places, (one.place for one in _stale_in(untraced))))

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import onnx
 
-from onnx_lsp.editing.headers import with_entry
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix
 from onnx_lsp.rules.checks import check
@@ -65,15 +64,15 @@ def header_faults(context: Context) -> Iterator[Finding]:
                 *(() if site.is_function else _model_faults(site, header)),
             ]
             for code, span, message in faults:
-                fixes = _version_added(context, site) if message == _NO_VERSION else ()
+                fixes = _version_added(site) if message is _NO_VERSION else ()
                 yield Finding(code, span.shifted(site.origin), message, fixes=fixes)
 
 
-def _version_added(context: Context, site: Site) -> tuple[Fix, ...]:
+def _version_added(site: Site) -> tuple[Fix, ...]:
     imports = [onnx.helper.make_opsetid(*pair) for pair in (schemas.opsets_of(site.graph.header) or {}).items()]
     # From 8 on, a model may hold all that the text can say.
-    entry = f"ir_version: {max(onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True), 8)}"
-    return (Fix(f"Add `{entry}`", tuple(with_entry(context.source, site, entry))),)
+    version = max(onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True), 8)
+    return (Fix(f"Add `ir_version: {version}`", lambda edit: edit.set_header(site, "ir_version", version)),)
 
 
 def _entry_faults(header: Header, is_function: bool) -> Iterator[tuple[str, Span, str]]:

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from onnx_lsp import limits
-from onnx_lsp.editing.types import Place
+from onnx_lsp.editing.types import Declared, retype
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix, replacement
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
-from onnx_lsp.rules.declared_types import with_inferred_types
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.sites import DECLARATION_ROLES
 from onnx_lsp.syntax.splice import indexes_of_true
@@ -118,7 +117,7 @@ def declaration_faults(context: Context) -> Iterator[Finding]:
                     yield Finding(code, span, message, fixes=_fixes(code, span, (site, role, index), scope))
 
 
-def _fixes(code: str, span: Span, place: Place, scope: Scope) -> tuple[Fix, ...]:
+def _fixes(code: str, span: Span, place: Declared, scope: Scope) -> tuple[Fix, ...]:
     site, role, index = place
     if code == "negative-dimension":
         return replacement(span, "?")
@@ -126,5 +125,5 @@ def _fixes(code: str, span: Span, place: Place, scope: Scope) -> tuple[Fix, ...]
     fact = scope.fact(name)
     is_known = fact.declaration() and (fact.shape is not None or fact.kind != "tensor")
     if code in ("missing-type", "unknown-rank") and role == "outputs" and is_known:
-        return (Fix(f"Give `{name}` its inferred type", safe=True, make=with_inferred_types, subject=([place], ())),)
+        return (Fix(f"Give `{name}` its inferred type", lambda edit: retype(edit, [place]), safe=True),)
     return ()

@@ -8,19 +8,17 @@ from functools import partial
 from itertools import chain
 
 from onnx_lsp import limits
-from onnx_lsp.editing.order import sorted_nodes
-from onnx_lsp.extraction.rewriting import Names, value_names
+from onnx_lsp.editing.editor import Editor
+from onnx_lsp.editing.pieces import new_node
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix, Related, replacement
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
 from onnx_lsp.rules.node_problems import NodeProblem, words
 from onnx_lsp.shapes.declared import Declarations
-from onnx_lsp.syntax import lines
 from onnx_lsp.syntax.sites import DeclarationRole, Definition, Site
-from onnx_lsp.syntax.spacing import INDENT
-from onnx_lsp.syntax.spelling import nearest
-from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.syntax.spelling import Misspelling, nearest
+from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import spell
 
 _GUESSES = 20  # for this many names a file
@@ -65,7 +63,6 @@ rule(
 @words("undefined-name")
 def undefined_operands(context: Context, occurrences: list[NodeProblem]) -> Iterator[Finding]:
     guesses: dict[str, str | None] = {}
-    graphs: dict[Site, Site] = {}
     reported = 0
     for occurrence in occurrences:
         site, node = occurrence.site, occurrence.node
@@ -80,8 +77,8 @@ def undefined_operands(context: Context, occurrences: list[NodeProblem]) -> Iter
                 else f"is defined only later, on line {context.line(later.span.start)}"
             )
             related = (Related(later.span, f"`{name}` is defined here"),)
-            graph = graphs.setdefault(later.site, later.site)  # one subject for all of a graph's findings
-            fixes = () if own or context.tree.has_errors else (Fix("Sort the nodes", (), True, _sorted, graph),)
+            sort = Fix("Sort the nodes", partial(Editor.sort_nodes, site=later.site), safe=True)
+            fixes = () if own or context.tree.has_errors else (sort,)
             yield Finding("used-before-definition", occurrence.span, f"`{name}` {where}", related, fixes)
         elif context.tree.kind != "nodes":
             if name not in guesses and len(guesses) < _GUESSES:
@@ -91,15 +88,6 @@ def undefined_operands(context: Context, occurrences: list[NodeProblem]) -> Iter
             continue
         if (reported := reported + 1) > limits.FINDINGS:
             return
-
-
-def _sorted(context: Context, sites: list[Site]) -> Iterator[Edit]:
-    """A body moves with its node, so it is sorted in a later round than the graph around it."""
-    done = 0
-    for edit in sorted(filter(None, (sorted_nodes(context.source, site) for site in set(sites)))):
-        if edit.span.start >= done:
-            done = edit.span.end
-            yield edit
 
 
 def _later_definition(context: Context, site: Site | None, name: str) -> Definition | None:
@@ -121,12 +109,10 @@ def _names_above(site: Site, index: int) -> Iterator[str]:
 
 
 def _undefined(name: str, span: Span, guess: str | None, site: Site, what: str = "") -> Finding:
-    message = what or f"`{name}` is not defined"
+    cause = Misspelling(what or f"`{name}` is not defined", name, guess)
     if not what and name in site.graph.values.by_name:
-        message += "; it has a declared type, but no values and no node"
-    elif guess:
-        message += f"; did you mean `{guess}`?"
-    return Finding("undefined-name", span, message, fixes=replacement(span, spell(guess) if guess else None))
+        cause = Misspelling(f"{cause.complaint}; it has a declared type, but no values and no node")
+    return Finding("undefined-name", span, cause, fixes=replacement(span, spell(guess) if guess else None))
 
 
 @check
@@ -147,24 +133,15 @@ def undefined_outputs(context: Context) -> Iterator[Finding]:
                     yield _undefined(name, span, guess, site, f"no node computes the output `{name}`")
             elif site.parent and not site.parameter(name) and site.producer(name) is None:
                 message = f"a body must compute its outputs itself; pass `{name}` through an Identity node"
-                fix = Fix("Add an Identity node", safe=True, make=_passed_through, subject=(site, index))
+                fix = Fix("Add an Identity node", partial(_pass_through, site, index), safe=True)
                 yield Finding("undefined-name", span, message, fixes=(fix,) if site.graph.nodes.span else ())
 
 
-def _passed_through(context: Context, outputs: list[tuple[Site, int]]) -> Iterator[Edit]:
-    names = Names(name for root in {site.root for site, _ in outputs} for name in value_names(root))
-    for site, index in outputs:
-        name, braces = site.graph.outputs[index].name, site.graph.nodes.span
-        assert braces
-        copy = spell(names.fresh(f"{name}_out"))
-        node, closer = f"{copy} = Identity ({spell(name)})", site.origin + braces.end - 1
-        yield Edit(site.declared_name_span("outputs", index), copy)
-        if lines.starts_line(context.source.text, closer):
-            yield lines.insertion(
-                closer, f"{INDENT}{node}{context.source.newline}{lines.indent_at(context.source, closer)}"
-            )
-        else:
-            yield lines.insertion(closer, f"{node} ")
+def _pass_through(site: Site, index: int, edit: Editor) -> None:
+    name = site.graph.outputs[index].name
+    copy = edit.fresh(site, f"{name}_out")
+    edit.replace_token(site.declared_name_span("outputs", index), spell(copy))
+    edit.append(site, new_node("Identity", [name], [copy]))
 
 
 @words("duplicate-name")
@@ -177,26 +154,16 @@ def reassignments(context: Context, occurrences: list[NodeProblem]) -> Iterator[
         )
         if not occurrence.node.broken:
             can_rename = first and first.site == occurrence.site and first.role == "nodes"
-            fix = Fix(f"Rename the earlier `{name}`", make=_earlier_renamed, subject=(first, occurrence.at))
+            fix = Fix(f"Rename the earlier `{name}`", partial(_rename_earlier, occurrence))
             yield replace(_duplicate(context, name, occurrence.span, earlier), fixes=(fix,) if can_rename else ())
 
 
-def _earlier_renamed(context: Context, subjects: list[tuple[Definition, int]]) -> Iterator[Edit]:
+def _rename_earlier(again: NodeProblem, edit: Editor) -> None:
     """As in a language that allows reassignment: uses up to the second definition mean the first."""
-    for first, again in subjects:
-        name = first.site.graph.nodes[first.item].outputs[first.position]
-        new = spell(Names(value_names(first.site.root)).fresh(name))
-        uses = _uses(first.site, name, range(first.item + 1, again + 1))
-        yield from (Edit(span, new) for span in (first.span, *uses))
-
-
-def _uses(site: Site, name: str, indexes: range) -> Iterator[Span]:
-    for index in indexes:
-        node = site.graph.nodes[index]
-        yield from (site.operand_span(index, position) for position, used in enumerate(node.inputs) if used == name)
-        for position, body in node.operation.bodies.items():
-            if name in body.captures:
-                yield from _uses(site.body(index, position), name, range(len(body.nodes)))
+    first = edit.model.value(again.site, again.node.outputs[again.position], again.at)
+    assert first.producer and first.definition
+    edit.draft(first.producer).outputs[first.definition.position] = name = edit.fresh(again.site, first.name)
+    edit.replace_all_uses(first, name)
 
 
 def _duplicate(context: Context, name: str, span: Span, earlier: Span) -> Finding:

@@ -4,32 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
-from onnx_lsp.editing import operands
-from onnx_lsp.editing.nodes import NodeDraft, without_attributes
-from onnx_lsp.extraction.rewriting import Names, value_names
+from onnx_lsp.editing.editor import Editor
+from onnx_lsp.editing.pieces import new_node
 from onnx_lsp.findings.finding import Fix, replacement
-from onnx_lsp.rules.context import Context
+from onnx_lsp.model.handles import schema_at
 from onnx_lsp.rules.node_problems import NodeProblem, remedy
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.problems import AttributeName
 from onnx_lsp.shapes.signature import kind_problem
 from onnx_lsp.spec import schemas
 from onnx_lsp.spec.schemas import Parameter, Schema
-from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES, spell
-
-
-def schema_at(site: Site, index: int) -> Schema | None:
-    domain, name, _ = site.graph.nodes[index].operation.callee
-    return schemas.find(domain, name, (schemas.opsets_of(site.root.graph.header) or {}).get(domain))
-
-
-def _draft(occurrence: NodeProblem, names: Names | None = None) -> NodeDraft:
-    names = names or Names(value_names(occurrence.site.root))
-    return NodeDraft(occurrence.site, occurrence.at, names, occurrence.outcome.inputs)
+from onnx_lsp.transforms import operands
 
 
 @remedy("attribute-type")
@@ -37,7 +26,7 @@ def _respelt(occurrence: NodeProblem) -> Iterator[Fix]:
     """The same numbers, so nothing is guessed."""
     site, _, index, problem = occurrence
     if problem.suggestion:
-        yield from (replace(fix, safe=True) for fix in replacement(occurrence.span, problem.suggestion))
+        yield from replacement(occurrence.span, problem.suggestion, safe=True)
         return
     schema, operation = schema_at(site, index), occurrence.node.operation
     for position, attribute in enumerate(operation.attributes):
@@ -45,7 +34,9 @@ def _respelt(occurrence: NodeProblem) -> Iterator[Fix]:
             unannotated = kind_problem("", replace(attribute, annotation=""), wanted.kind)
             if unannotated and unannotated.suggestion:
                 span = Span(attribute.name_span.end, attribute.length).shifted(site.attribute_start(index, position))
-                yield Fix(f"Change to `{unannotated.suggestion}`", (Edit(span, f" = {unannotated.suggestion}"),), True)
+                yield Fix.replacing(
+                    f"Change to `{unannotated.suggestion}`", f" = {unannotated.suggestion}", span, safe=True
+                )
 
 
 @remedy("unknown-attribute", "ignored-attribute")
@@ -56,15 +47,9 @@ def _stray_attribute(occurrence: NodeProblem) -> Iterator[Fix]:
     name = blame[0].name
     if schema and name in _movable(occurrence, schema):
         was_attribute = any(name in version.attributes for version in schemas.history(schema.domain, schema.name))
-        yield Fix(f"Pass `{name}` as an operand", safe=was_attribute, make=_moved_to_operands, subject=occurrence)
+        yield Fix(f"Pass `{name}` as an operand", partial(_move_to_operands, occurrence, schema), was_attribute)
     yield from replacement(occurrence.span, occurrence.problem.suggestion and spell(occurrence.problem.suggestion))
-    place = (occurrence.site, occurrence.at, occurrence.node.operation.index_of(name))
-    yield Fix(f"Remove `{name}`", make=attribute_removed, subject=place)
-
-
-def attribute_removed(context: Context, places: list[tuple[Site, int, int]]) -> Iterator[Edit]:
-    for site, index, position in places:
-        yield from without_attributes(context.tree.text, site, index, {position})
+    yield Fix(f"Remove `{name}`", lambda edit: edit.draft(occurrence.handle_in(edit)).attributes.pop(name))
 
 
 def _movable(occurrence: NodeProblem, schema: Schema) -> list[str]:
@@ -78,25 +63,19 @@ def _movable(occurrence: NodeProblem, schema: Schema) -> list[str]:
     ]
 
 
-def _moved_to_operands(context: Context, occurrences: list[NodeProblem]) -> Iterator[Edit]:
-    names = Names(name for root in {o.site.root for o in occurrences} for name in value_names(root))
-    for occurrence in {(o.site, o.at): o for o in occurrences}.values():
-        draft, schema = _draft(occurrence, names), schema_at(occurrence.site, occurrence.at)
-        assert schema
-        for attribute in _movable(occurrence, schema):
+def _move_to_operands(occurrence: NodeProblem, schema: Schema, edit: Editor) -> None:
+    draft = edit.draft(occurrence.handle_in(edit))
+    for attribute in _movable(occurrence, schema):
+        if attribute in draft.attributes:  # each of them has a finding with this fix
             operands.to_operand(draft, schema, attribute)
-        yield from draft.edits(context.source)
 
 
 @remedy("wrong-arity")
 def _early_operand(occurrence: NodeProblem) -> Iterator[Fix]:
     if (schema := schema_at(occurrence.site, occurrence.at)) and (moves := _still_attributes(occurrence, schema)):
         names = " and ".join(f"`{name}`" for name in moves.values())
-        yield Fix(
-            f"Write {names} as {'attributes' if len(moves) > 1 else 'an attribute'}",
-            make=_moved_to_attributes,
-            subject=occurrence,
-        )
+        title = f"Write {names} as {'attributes' if len(moves) > 1 else 'an attribute'}"
+        yield Fix(title, partial(_move_to_attributes, occurrence, schema))
 
 
 def _still_attributes(occurrence: NodeProblem, schema: Schema) -> dict[int, str]:
@@ -109,19 +88,11 @@ def _still_attributes(occurrence: NodeProblem, schema: Schema) -> dict[int, str]
     return {}
 
 
-def _moved_to_attributes(context: Context, occurrences: list[NodeProblem]) -> Iterator[Edit]:
-    for occurrence in occurrences:
-        draft, schema = _draft(occurrence), schema_at(occurrence.site, occurrence.at)
-        assert schema
-        for position, name in _still_attributes(occurrence, schema).items():
-            operands.to_attribute(draft, position, schema, name)
-        yield from draft.edits(context.source)
-
-
-class _Cast(NamedTuple):
-    occurrence: NodeProblem
-    position: int
-    element: str
+def _move_to_attributes(occurrence: NodeProblem, schema: Schema, edit: Editor) -> None:
+    node = occurrence.handle_in(edit)
+    for position, name in _still_attributes(occurrence, schema).items():
+        operands.to_attribute(edit.draft(node), position, schema, name)
+        edit.remove_unused(node.inputs[position], heir=node)
 
 
 @remedy("type-mismatch")
@@ -135,7 +106,7 @@ def _casts(occurrence: NodeProblem) -> Iterator[Fix]:
             peers = [other for i, other in enumerate(inputs) if _shares_type(schema.input(i), parameter) and other]
             if element := _cast_target(fact, parameter, peers):
                 title = f"Cast `{occurrence.node.inputs[position]}` to {element}"
-                yield Fix(title, make=_cast_inserted, subject=_Cast(occurrence, position, element))
+                yield Fix(title, partial(_insert_cast, occurrence, position, element))
 
 
 def _is_float(fact: Fact | None) -> bool:
@@ -152,23 +123,18 @@ def _cast_target(fact: Fact, parameter: Parameter, peers: list[Fact]) -> str | N
     return next((name for name in options if name != fact.element and f"tensor({name})" in parameter.types), None)
 
 
-def _cast_inserted(context: Context, casts: list[_Cast]) -> Iterator[Edit]:
-    for occurrence, position, element in casts:
-        draft = _draft(occurrence)
-        source = draft.inputs[position]
-        draft.inputs[position] = name = draft.names.fresh(f"{source}_{element}")
-        draft.before.append(f"{spell(name)} = Cast <to = {ELEMENT_TYPES[element]}> ({spell(source)})")
-        yield from draft.edits(context.source)
+def _insert_cast(occurrence: NodeProblem, position: int, element: str, edit: Editor) -> None:
+    draft, source = edit.draft(occurrence.handle_in(edit)), occurrence.node.inputs[position]
+    draft.inputs[position] = name = edit.fresh(occurrence.site, f"{source}_{element}")
+    draft.before.append(new_node("Cast", [source], [name], to=ELEMENT_TYPES[element]))
 
 
 @remedy("missing-attribute")
 def _split_count(occurrence: NodeProblem) -> Iterator[Fix]:
     schema = schema_at(occurrence.site, occurrence.at)
     if schema and (schema.domain, schema.name) == ("", "Split") and "num_outputs" in schema.attributes:
-        yield Fix(f"Add `num_outputs = {len(occurrence.node.outputs)}`", make=_split_counted, subject=occurrence)
-
-
-def _split_counted(context: Context, occurrences: list[NodeProblem]) -> Iterator[Edit]:
-    for draft in map(_draft, occurrences):
-        draft.attributes["num_outputs"] = len(draft.outputs)
-        yield from draft.edits(context.source)
+        count = len(occurrence.node.outputs)
+        yield Fix(
+            f"Add `num_outputs = {count}`",
+            lambda edit: edit.draft(occurrence.handle_in(edit)).attributes.update(num_outputs=count),
+        )

@@ -7,8 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from onnx_lsp import limits
+from onnx_lsp.editing.editor import Editor
 from onnx_lsp.findings.catalog import all_rules, rule
-from onnx_lsp.findings.finding import Finding, Fix, Related, replacement
+from onnx_lsp.findings.finding import Finding, Fix, Related, replacement, step
+from onnx_lsp.model.handles import NodeHandle
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, with_bodies
 from onnx_lsp.shapes.problems import AttributeName, Blame, Problem, Result, fill_names
@@ -52,6 +54,9 @@ class NodeProblem(NamedTuple):
     @property
     def node(self) -> Node:
         return self.site.graph.nodes[self.at]
+
+    def handle_in(self, edit: Editor) -> NodeHandle:
+        return NodeHandle(edit.model, self.site, self.at)
 
     @property
     def outcome(self) -> Outcome:
@@ -137,7 +142,10 @@ def plain_finding(context: Context, occurrence: NodeProblem) -> Finding:
             related.append(Related(site.operand_span(index, blame), note))
     span, message = occurrence.span, fill_names(problem.message, node.inputs)
     fixes = tuple(_remedies[problem.code](occurrence)) if problem.code in _remedies else ()
-    return Finding(problem.code, span, message, tuple(related), fixes or replacement(span, problem.suggestion), label)
+    fixes = fixes or replacement(span, problem.suggestion)
+    if problem.opset and not context.tree.has_errors:
+        fixes += (Fix(f"Change the opset to {problem.opset}", step("opset", problem.opset)),)
+    return Finding(problem.code, span, message, tuple(related), fixes, label)
 
 
 def _findings_in(context: Context, scopes: Iterable[tuple[Site, Scope]]) -> Iterator[Finding]:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
-from onnx_lsp.editing.headers import with_imports
+from onnx_lsp.editing.editor import Editor
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix
 from onnx_lsp.rules.context import Context
 from onnx_lsp.rules.node_problems import NodeProblem, words
 from onnx_lsp.spec import schemas
-from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.text import Edit
 from onnx_lsp.syntax.tokens import quote
 
 _DOUBLING = '\n<domain: "lib", opset_import: ["lib" : 1]> F{0} (a) => (c) {{ b = lib.F{1} (a) c = lib.F{1} (b) }}'
@@ -106,7 +105,9 @@ def missing_imports(context: Context, occurrences: list[NodeProblem]) -> Iterato
             named = f"the domain `{domain}`" if domain else "the default domain"
             version, is_certain = _version_to_import(context, domain)
             entry = f"{quote(domain)} : {version}"
-            fix = Fix(f"Import `{entry}`", safe=is_certain, make=_imported, subject=(root, domain, version))
+            fix = Fix(
+                f"Import `{entry}`", partial(Editor.set_import, site=root, domain=domain, version=version), is_certain
+            )
             message = f"{owner} does not import {named}; add `{entry}` to its `opset_import`"
             yield Finding("missing-import", occurrence.span, message, fixes=(fix,))
 
@@ -118,11 +119,6 @@ def _version_to_import(context: Context, domain: str) -> tuple[int, bool]:
         return max(elsewhere), len(elsewhere) == 1
     is_local = any(function.callee.domain == domain for function in context.tree.functions)
     return schemas.newest_opset(domain) or 1, is_local and domain not in schemas.STANDARD_DOMAINS
-
-
-def _imported(context: Context, imports: list[tuple[Site, str, int]]) -> Iterator[Edit]:
-    for root in dict.fromkeys(root for root, _, _ in imports):
-        yield from with_imports(context.source, root, {domain: n for site, domain, n in imports if site == root})
 
 
 @words("runtime-operator")

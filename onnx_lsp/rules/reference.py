@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from onnx_lsp import limits
@@ -10,6 +11,7 @@ from onnx_lsp.comparison.options import Options, Side
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix, OtherFile, Related
+from onnx_lsp.model.handles import Model
 from onnx_lsp.project.host import OtherModel
 from onnx_lsp.project.run_results import NotExportedError
 from onnx_lsp.project.settings import Settings
@@ -20,6 +22,7 @@ from onnx_lsp.shapes.inference import Inference
 if TYPE_CHECKING:
     from onnx_lsp.comparison.comparing import Alignment
     from onnx_lsp.comparison.differences import Difference
+    from onnx_lsp.transforms.flattened import Flattened
 
 _DIRECTIVE = '# onnx-lsp: reference = "reference.onnxtxt"\n'
 rule(
@@ -69,6 +72,9 @@ _LARGEST_FIX = 500  # vertices
 class Compared(NamedTuple):
     reference: OtherModel
     outcome: Alignment
+    ours: Flattened
+    theirs: Flattened
+    differs_only_in_functions: bool
 
     @property
     def differences(self) -> list[Difference]:
@@ -87,7 +93,13 @@ class Compared(NamedTuple):
 
 
 def options_of(settings: Settings) -> Options:
-    return Options(settings.strict_names, settings.ignore_weights, settings.rtol or 0.0, settings.atol or 0.0)
+    return Options(
+        settings.strict_names,
+        settings.ignore_weights,
+        settings.rtol or 0.0,
+        settings.atol or 0.0,
+        settings.inline_functions,
+    )
 
 
 def model_of(inference: Inference) -> Side:
@@ -102,21 +114,21 @@ def reference_of(context: Context) -> OtherModel:
 
 def compared(context: Context) -> Compared:
     """The document against its reference, computed once for each version of the two. Raises OnnxLspError."""
-    from onnx_lsp.comparison.comparing import compare_models
+    from onnx_lsp.transforms.flattened import compare_flattened
 
-    reference = reference_of(context)
-    model, other = model_of(context.inference), model_of(reference.inference)
-    options = options_of(context.settings)
-    before: Alignment | None = context.memory.get(_MEMORY) or context.earlier.get(_MEMORY)
-    if before is None or not before.is_of(model, other, options):
-        before = compare_models(model, other, options, context.checkpoint, before)
+    reference, settings = reference_of(context), context.settings
+    inputs = (model_of(context.inference), model_of(reference.inference), options_of(settings))
+    before: tuple[object, Compared] | None = context.memory.get(_MEMORY) or context.earlier.get(_MEMORY)
+    if before is None or before[0] != inputs:
+        models, earlier = (context.model, Model.of(reference.source, reference.inference)), before and before[1].outcome
+        before = inputs, Compared(reference, *compare_flattened(*models, inputs[2], context.checkpoint, earlier))
     context.memory[_MEMORY] = before
-    return Compared(reference, before)
+    return before[1]
 
 
 @slow_check(lambda context: context.settings.reference is not None)
 def differences_from_the_reference(context: Context) -> Iterator[Finding]:
-    from onnx_lsp.comparison.wording import UNDECIDED
+    from onnx_lsp.comparison.wording import ONLY_FUNCTIONS, UNDECIDED
 
     directive = context.setting_span("reference")
     try:
@@ -133,21 +145,27 @@ def differences_from_the_reference(context: Context) -> Iterator[Finding]:
         yield Finding("not-compared", directive, UNDECIDED)
     for reason in result.outcome.not_compared:
         yield Finding("not-compared", directive, reason, severity="info" if result.outcome.differences else None)
+    if result.differs_only_in_functions:
+        fix = Fix("Set `inline-functions = true`", lambda edit: edit.set_setting("inline-functions", True))
+        message = f"{ONLY_FUNCTIONS}; set `inline-functions = true` if that is no difference"
+        yield Finding("reference-mismatch", directive, message, fixes=(fix,))
+        return
     for count, difference in enumerate(result.differences[: limits.FINDINGS + 1]):
         context.checkpoint()
-        yield _finding(context, result, difference, with_fix=count < _MOST_FIXES and len(difference) <= _LARGEST_FIX)
+        yield _finding(result, difference, with_fix=count < _MOST_FIXES and len(difference) <= _LARGEST_FIX)
 
 
-def _finding(context: Context, result: Compared, difference: Difference, *, with_fix: bool) -> Finding:
-    from onnx_lsp.comparison.adoption import adoption
+def _finding(result: Compared, difference: Difference, *, with_fix: bool) -> Finding:
+    from onnx_lsp.comparison.adoption import adopt
+    from onnx_lsp.comparison.plan import Plan
     from onnx_lsp.comparison.wording import account_of
 
-    reference = result.reference
-    account = account_of(result.outcome, difference)
+    reference, outcome, ours, theirs, _ = result
+    account, file = account_of(outcome, difference), OtherFile(reference.path, reference.source)
     related = (
-        Related(account.reference_span, account.reference_note, OtherFile(reference.path, reference.source)),
-        *(Related(span, "this belongs to the same difference") for span in account.other_spans),
+        Related(theirs.origin(account.reference_span), account.reference_note, file),
+        *(Related(ours.origin(span), "this belongs to the same difference") for span in account.other_spans),
     )
-    edits = adoption(result.outcome, context.source, difference) if with_fix else []
-    fixes = (Fix("Take the reference's version", tuple(edits)),) if edits else ()
-    return Finding("reference-mismatch", account.span, account.message, related, fixes, account.kind)
+    plan = Plan(outcome, [difference]) if with_fix and ours.model is ours.original else None
+    fixes = (Fix("Take the reference's version", partial(adopt, plan)),) if plan and plan.is_faithful() else ()
+    return Finding("reference-mismatch", ours.origin(account.span), account.message, related, fixes, account.kind)

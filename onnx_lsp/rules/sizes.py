@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from onnx_lsp.findings.catalog import rule
-from onnx_lsp.findings.finding import Finding, Related
+from onnx_lsp.findings.finding import Finding, Fix, Related, step
 from onnx_lsp.project.settings import guessed_in_directive
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.conditions import Condition
+from onnx_lsp.shapes.declared import unknown_dimension
 from onnx_lsp.shapes.expressions import Symbol
 from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.spelling import did_you_mean
 from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.tree import Callee
 
 _CONDITIONS_PER_NAME = 64
 
@@ -99,13 +100,20 @@ def _verdict(context: Context, site: Site, symbol: Symbol, conditions: list[tupl
         return Finding(
             "impossible-size", span, f"this node runs only on empty inputs: it needs `{symbol.name}` to be 0"
         )
-    operator = site.graph.nodes[cause_index].operation.callee
-    message = (
-        f"`{symbol.name}` is declared dynamic, but must be {size} for the {operator} on line {context.line(span.start)}"
-    )
-    return Finding(
-        "fixed-dimension", _declaration_of(site, symbol.name) or span, message, (Related(span, f"this needs {cause}"),)
-    )
+    forced = ForcedSize(symbol.name, size, site.graph.nodes[cause_index].operation.callee, context.line(span.start))
+    fix = Fix(f"Fix `{symbol.name}` at {size}", step("dim", {symbol.name: size}))
+    related = (Related(span, f"this needs {cause}"),)
+    return Finding("fixed-dimension", _declaration_of(site, symbol.name) or span, forced, related, (fix,))
+
+
+class ForcedSize(NamedTuple):
+    name: str
+    size: int
+    operator: Callee
+    line: int
+
+    def __str__(self) -> str:
+        return f"`{self.name}` is declared dynamic, but must be {self.size} for the {self.operator} on line {self.line}"
 
 
 def _declaration_of(site: Site, name: str) -> Span | None:
@@ -117,15 +125,6 @@ def _declaration_of(site: Site, name: str) -> Span | None:
     return None
 
 
-def unknown_dimensions(wanted: Mapping[str, object], known: frozenset[str]) -> Iterator[str]:
-    """A message for each name that is neither a dimension of the inputs nor part of one."""
-    parts = {part for name in known for part in re.findall(r"\w+", name)}
-    for name in wanted:
-        if name not in known and name not in parts:
-            listing = f"; it has {', '.join(f'`{other}`' for other in sorted(known)[:8])}" if known else ""
-            yield f"the model's inputs have no dimension `{name}`{did_you_mean(str(name), known) or listing}"
-
-
 @check
 def unbound_names(context: Context) -> Iterator[Finding]:
     graph = context.tree.main
@@ -134,6 +133,6 @@ def unbound_names(context: Context) -> Iterator[Finding]:
     for layer in context.configuration.layers_with("dims"):
         if not layer.shared and isinstance(layer.values["dims"], Mapping):
             for name in layer.values["dims"]:
-                for message in unknown_dimensions({name: None}, context.inference.evaluator.names.on_inputs):
-                    fixes = guessed_in_directive(context.source.text, layer.span, str(name), message)
-                    yield Finding("unknown-dimension", layer.span or context.file_span, message, fixes=fixes)
+                if slip := unknown_dimension(str(name), context.inference.evaluator.names.on_inputs):
+                    fixes = guessed_in_directive(context.source.text, layer.span, slip)
+                    yield Finding("unknown-dimension", layer.span or context.file_span, slip, fixes=fixes)

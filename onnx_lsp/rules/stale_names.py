@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from onnx_lsp.editing.types import refreshed, unbound
+from onnx_lsp.editing.types import refresh
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix
 from onnx_lsp.rules.checks import check
@@ -13,7 +13,6 @@ from onnx_lsp.rules.context import Context
 from onnx_lsp.shapes import dim_text
 from onnx_lsp.shapes.declared import Declarations
 from onnx_lsp.shapes.expressions import UNKNOWN, Symbol, lone_atom, symbols_of
-from onnx_lsp.syntax.text import Edit
 
 _MOST_NAMES = 20
 _PLACEHOLDER = "unk__"  # how onnx's own inference names what it does not know
@@ -56,10 +55,6 @@ def stale_names(context: Context) -> Iterator[Finding]:
         if type_ and size is not UNKNOWN and all(part.kind == "model" for part in symbols_of(size)):
             span = type_.dim_spans[axis].shifted(site.declaration_start("values", index))
             message = f"declared types use `{symbol.name}`, which no input has; this size is {dim_text.show(size)}"
-            fix = Fix("Update all declared types", make=_refreshed)
+            fix = Fix("Update all declared types", refresh)
             yield Finding("stale-dimension", span, message, fixes=(fix,))
             return
-
-
-def _refreshed(context: Context, _: list[None]) -> list[Edit]:
-    return refreshed(unbound(context.inference))

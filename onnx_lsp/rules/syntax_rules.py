@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from onnx_lsp import limits
 from onnx_lsp.findings.catalog import rule
-from onnx_lsp.findings.finding import Finding, Fix, guessed, replacement
+from onnx_lsp.findings.finding import Finding, Fix, replacement
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context
 from onnx_lsp.syntax import tokens
-from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.syntax.text import Span
 
 _GOOD = "g (float[2] x) => (float[2] y) { y = Relu (x) }"
 _NESTED = "seq(" * (limits.NESTING + 1) + "float" + ")" * (limits.NESTING + 1)
@@ -111,21 +111,20 @@ rule(
 @check
 def syntax_problems(context: Context) -> Iterator[Finding]:
     slashes = []
-    for span, message, code in context.tree.problems:
+    for span, message, code, suggestion in context.tree.problems:
         if code == "slash-comment":
             slashes.append((span, message))
         elif code == "byte-order-mark":
-            yield Finding(code, span, message, fixes=(Fix("Remove the byte order mark", (Edit(span, ""),), True),))
+            yield Finding(
+                code, span, message, fixes=(Fix.replacing("Remove the byte order mark", "", span, safe=True),)
+            )
         elif code == "misread-body-name":
             name = "body_" + re.sub(r"\W+", "_", tokens.unquote(span.of(context.tree.text)), flags=re.ASCII).strip("_")
-            yield Finding(code, span, message, fixes=(Fix(f"Rename to `{name}`", (Edit(span, name),), True),))
+            yield Finding(code, span, message, fixes=(Fix.replacing(f"Rename to `{name}`", name, span, safe=True),))
         else:
-            fixes = guessed(span, message)
-            if "needs quotes:" in message:
-                fixes = replacement(span, tokens.quote(span.of(context.tree.text)))
-            yield Finding(code, span, message, fixes=fixes)
+            yield Finding(code, span, message, fixes=replacement(span, suggestion or None))
     if slashes:
-        fix = Fix("Change all `//` comments to `#`", tuple(Edit(span, "#") for span, _ in slashes), safe=True)
+        fix = Fix.replacing("Change all `//` comments to `#`", "#", *(span for span, _ in slashes), safe=True)
         yield Finding("slash-comment", *slashes[0], fixes=(fix,))
 
 
@@ -142,6 +141,6 @@ def string_escapes(context: Context) -> Iterator[Finding]:
             if escape := next((escape for escape in escapes if escape[1] not in '"\\'), None):
                 span, found = Span(*escape.span()).shifted(token.start), found + 1
                 message = f"`{escape[0]}` is just `{escape[1]}` here; for a backslash write `\\\\`"
-                fix = Fix("Keep the backslash", (Edit(Span(span.start, span.start), "\\"),))
+                fix = Fix.replacing("Keep the backslash", f"\\{escape[0]}", span)
                 yield Finding("string-escape", span, message, fixes=(fix,))
         position = line.end + 1

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, cast
 
 from onnx_lsp.editing import numbers
@@ -20,7 +21,7 @@ from onnx_lsp.syntax import literals
 from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.spelling import did_you_mean
 from onnx_lsp.syntax.splice import indexes_of_true
-from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Attribute, Declaration, Node, Tensor
 
 
@@ -108,20 +109,16 @@ def _faults(tensor: Tensor, weights: Weights | None) -> tuple[_Fault, ...]:
 
 def _fixes(tensor: Tensor, fault: TensorFault, start: int) -> tuple[Fix, ...]:
     element, data = tensor.type.element, tensor.data or ""
-    if element in numbers.AS_BITS and "bit patterns" in fault.message:
+    if element in numbers.AS_BITS and fault.is_not_bits:
         # Among decimals, a whole number may be a bit pattern already.
         is_safe = fault.is_fatal and len(data) < _HAND_WRITTEN and not _WHOLE_NUMBER.search(data)
-        return (Fix(f"Write these numbers as {element} bits", (), is_safe, _as_bits, (tensor, start)),)
+        bits = partial(numbers.as_bits, data, start + tensor.data_span.start + 1, element)
+        return (Fix(f"Write these numbers as {element} bits", lambda edit: edit.replace_all(bits()), is_safe),)
     if fault.code == "tensor-size" and len(tensor.type.dim_spans) == 1 and tensors.literal_count(element, 8) == 8:
         count = literals.checked_count(data, element) if len(data) < _HAND_WRITTEN else 0
-        edit = Edit(tensor.type.dim_spans[0].shifted(start), str(count))
-        return (Fix(f"Change the size to {count}", (edit,)),) if count else ()
+        span = tensor.type.dim_spans[0].shifted(start)
+        return (Fix.replacing(f"Change the size to {count}", str(count), span),) if count else ()
     return ()
-
-
-def _as_bits(_: Context, places: list[tuple[Tensor, int]]) -> Iterator[Edit]:
-    for tensor, start in places:
-        yield from numbers.as_bits(tensor.data or "", start + tensor.data_span.start + 1, tensor.type.element)
 
 
 def _external_fault(tensor: Tensor, weights: Weights | None) -> _Fault | None:
@@ -172,7 +169,7 @@ def tensor_problems(context: Context) -> Iterator[Finding]:
                 yield finding
     for first, *others in by_file.values():
         also = f" ({len(others):,} more tensor{'s' * (len(others) > 1)} too)" if others else ""
-        yield replace(first, message=first.message + also)
+        yield replace(first, cause=first.message + also)
 
 
 def _faults_in(context: Context, site: Site) -> Iterator[tuple[int, _Fault]]:

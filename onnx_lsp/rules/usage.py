@@ -5,24 +5,23 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, filterfalse, islice
 from operator import attrgetter
 from typing import TypeVar
 
 from onnx_lsp import limits
-from onnx_lsp.editing import dead_code
-from onnx_lsp.editing.types import is_known
-from onnx_lsp.extraction.rewriting import Names
+from onnx_lsp.editing.editor import Editor
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix, Related
+from onnx_lsp.model.handles import NodeHandle
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.parser import layout_of
 from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.splice import common_ends, indexes_of_true
-from onnx_lsp.syntax.text import Edit, Span
-from onnx_lsp.syntax.tokens import spell
+from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Node
 
 T = TypeVar("T")
@@ -119,18 +118,17 @@ def _unused(context: Context, site: Site, scope: Scope, tally: _Tally) -> Iterat
         if definition and definition.site is site and (definition.role == "nodes" or name in parameters):
             definitions.append((name, definition))
     is_sound = bool(definitions) and _names_are_sound(context)
-    functions = {function.callee for function in context.tree.functions} if definitions else set()
     for name, definition in definitions:
         if context.may_be_used_unread(name):
             continue
         fixes: tuple[Fix, ...] = ()
         if definition.role == "values":
-            fixes = (Fix(f"Remove the initializer `{name}`", (), is_sound, _removed, (site, name)),)
+            fixes = (Fix(f"Remove the initializer `{name}`", partial(_remove, site, name), is_sound),)
         elif definition.role == "nodes":
             node = graph.nodes[definition.item]
             if all(result in names for result in node.outputs if result):
-                is_safe = is_sound and is_known(node, functions)
-                fixes = (Fix(f"Remove the node of `{name}`", (), is_safe, _removed, (site, name)),)
+                is_safe = is_sound and NodeHandle(context.model, site, definition.item).is_known
+                fixes = (Fix(f"Remove the node of `{name}`", partial(_remove, site, name), is_safe),)
         message = f"{_KINDS[definition.role]}`{name}` is never used"
         yield Finding("unused-value", definition.span, message, fixes=() if context.tree.has_errors else fixes)
 
@@ -142,10 +140,6 @@ def _names_are_sound(context: Context) -> bool:
         if not _NAME_FAULTS.isdisjoint(codes) or any(name not in scope.facts for name in site.graph.outputs.by_name):
             return False
     return all(graph.outputs for graph in context.tree.graphs)
-
-
-def _removed(context: Context, values: list[tuple[Site, str]]) -> Iterator[Edit]:
-    return dead_code.removal(context.tree, values)
 
 
 def _shared_labels(context: Context, site: Site, tally: _Tally) -> Iterator[Finding]:
@@ -160,11 +154,14 @@ def _shared_labels(context: Context, site: Site, tally: _Tally) -> Iterator[Find
         if (earlier := first.setdefault(label, span)) != span:
             message = f"the node on line {context.line(earlier.start)} is already labelled `{label}`"
             related = (Related(earlier, "the label is first used here"),)
-            fix = Fix("Give the node a label of its own", safe=True, make=_relabelled, subject=(site, label, span))
+            fix = Fix("Give the node a label of its own", partial(_relabel, site, index), safe=True)
             yield Finding("duplicate-label", span, message, related, (fix,))
 
 
-def _relabelled(_: Context, labels: list[tuple[Site, str, Span]]) -> Iterator[Edit]:
-    sites = {site for site, _, _ in labels}
-    names = Names(node.label for site in sites for node in site.graph.nodes if node.label)
-    return (Edit(span, spell(names.fresh(label))) for _, label, span in labels)
+def _relabel(site: Site, index: int, edit: Editor) -> None:
+    draft = edit.draft(NodeHandle(edit.model, site, index))
+    draft.label = edit.fresh_label(site, draft.label or "")
+
+
+def _remove(site: Site, name: str, edit: Editor) -> None:
+    edit.remove_unused(edit.model.value(site, name))

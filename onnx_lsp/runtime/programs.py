@@ -9,13 +9,14 @@ from collections.abc import Iterable, Sequence
 import onnx
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.model.order import nodes_in_order
 from onnx_lsp.proto.restoring import Container, restored
 from onnx_lsp.runtime.feeding import Feeds
 from onnx_lsp.runtime.jobs import STAGE_BYTES, Program
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.inference import Inference, infer
-from onnx_lsp.spec import schemas
+from onnx_lsp.spec import schemas, traits
 from onnx_lsp.spec.tensors import bits_of
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.sites import Site, top_level_sites
@@ -25,9 +26,6 @@ from onnx_lsp.syntax.tree import Callee, Graph, Tree
 _USUAL_OPSET = 21
 _IR_VERSION = 11
 _UNKNOWN_COST = STAGE_BYTES // 8
-_RANDOM = frozenset(
-    ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
-)
 _MARK = re.compile(r"@([0-9]+)@")
 
 
@@ -51,7 +49,7 @@ def program_of(inference: Inference, feeds: Feeds, order: Sequence[int] | None =
     for site, container in zip(top_level_sites(tree), containers, strict=True):
         for start, node in _nodes_in(site, container):
             node.name = f"@{start}@"
-            if node.op_type in _RANDOM and not node.domain and all(a.name != "seed" for a in node.attribute):
+            if _needs_a_seed(node):
                 draws += 1  # so that a run repeats, and a model draws what its reference does
                 node.attribute.append(onnx.helper.make_attribute("seed", float(draws)))
     known: dict[Fact, int] = {}
@@ -74,8 +72,15 @@ def program_of(inference: Inference, feeds: Feeds, order: Sequence[int] | None =
     if order is None and not scope.has_errors and not scope.graph.captures:
         order = range(len(nodes))
     elif order is None:  # it is run by force, and its nodes may be unsorted
-        order = order_for(scope.graph, (name for node in nodes for name in node.outputs))
+        order = nodes_in_order(scope.graph)
     return Program(model.SerializeToString(), inference.environment.weights, feeds.values, reads, costs, order, alone)
+
+
+def _needs_a_seed(node: onnx.NodeProto) -> bool:
+    if Callee(node.domain, node.op_type) not in traits.RANDOM or any(each.name == "seed" for each in node.attribute):
+        return False
+    # A Dropout that cannot train draws nothing, and one side of a comparison often has none.
+    return node.op_type != "Dropout" or any(node.input[2:])
 
 
 def _nodes_in(site: Site, container: Container) -> Iterable[tuple[int, onnx.NodeProto]]:
@@ -105,19 +110,3 @@ def _fitting_opsets(tree: Tree) -> dict[str, int]:
         if scope and not scope.has_errors:
             return opsets | {"": version}
     raise OnnxLspError("no one opset has all of these nodes; give the graph a header")
-
-
-def order_for(graph: Graph, wanted: Iterable[str]) -> list[int]:
-    """The nodes that compute these values, each as late as it can be."""
-    producers, order, seen = graph.producers, [], set()
-    for name in wanted:
-        stack = [(producers[name], False)] if name and name in producers else []
-        while stack:
-            index, is_ready = stack.pop()
-            if is_ready:
-                order.append(index)
-            elif index not in seen:
-                seen.add(index)
-                stack.append((index, True))
-                stack += ((producers[r], False) for r in reversed(graph.nodes[index].reads) if r and r in producers)
-    return order

@@ -11,6 +11,7 @@ from onnx_lsp import processes
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.finding import Finding
+from onnx_lsp.model.order import nodes_in_order
 from onnx_lsp.processes import CrashError, Monitor, OutOfTimeError, StoppedError
 from onnx_lsp.project.host import OtherModel
 from onnx_lsp.project.run_results import Summary, is_module
@@ -18,7 +19,7 @@ from onnx_lsp.runtime import findings
 from onnx_lsp.runtime.divergence import Pairs, Parting
 from onnx_lsp.runtime.feeding import Feeds, Input, feed, inputs_of
 from onnx_lsp.runtime.jobs import Failure, Job, Measured, Stage
-from onnx_lsp.runtime.programs import main_graph, order_for, program_of
+from onnx_lsp.runtime.programs import main_graph, program_of
 from onnx_lsp.runtime.pytorch import exports
 from onnx_lsp.runtime.pytorch.signature import sample_for
 from onnx_lsp.runtime.seeding import seeded
@@ -125,7 +126,7 @@ def _add_reference(
     monitor.report("Pairing the values", None)
     pairs = Pairs(snapshot.tree, reference.inference.tree, checkpoint, align=align)
     wanted = [*(name for names in pairs.candidates.values() for name in names), *(o.name for o in theirs.outputs)]
-    job.reference, job.pairs = program_of(reference.inference, feeds, order_for(theirs, wanted)), pairs.candidates
+    job.reference, job.pairs = program_of(reference.inference, feeds, nodes_in_order(theirs, wanted)), pairs.candidates
     return pairs
 
 
@@ -159,7 +160,7 @@ def _measure(job: Job, snapshot: Snapshot, reference: OtherModel | None, run: Ru
         if run.sample == _SEEDED and not findings.is_about_loading(failure):
             sizes = ", ".join(f"{name} = {size}" for name, size in run.feeds.dims.items())
             note = f"; the sample was made up{f' with {sizes}' * bool(sizes)}, and `dims` or `sample` gives another"
-            run.failure = replace(run.failure, message=run.failure.message + note)
+            run.failure = replace(run.failure, cause=run.failure.message + note)
         run.findings.append(run.failure)
     return measured
 

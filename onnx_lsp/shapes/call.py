@@ -136,8 +136,8 @@ class Call(Assumptions):
 
     # Verdicts
 
-    def fail(self, message: str, *blame: Blame, code: str = "shape-mismatch") -> NoReturn:
-        self.problems.append(Problem(code, message, blame))
+    def fail(self, message: str, *blame: Blame, code: str = "shape-mismatch", opset: int | None = None) -> NoReturn:
+        self.problems.append(Problem(code, message, blame, opset=opset))
         raise Refused
 
     def warn(self, message: str, *blame: Blame, code: str = "beyond-spec") -> None:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from onnx_lsp import limits
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, symbols_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.spec import tensor_faults, tensors
 from onnx_lsp.spec.weights import Weights, WeightsError
+from onnx_lsp.syntax.spelling import Misspelling
 from onnx_lsp.syntax.splice import Derived
 from onnx_lsp.syntax.tokens import is_identifier
 from onnx_lsp.syntax.tree import Declaration, Graph, Tensor, TypeExpr
@@ -198,3 +201,17 @@ def misnamed_axis(declared: Fact, inferred: Fact) -> int | None:
             if on_inputs and (dims.differ(a, b) or dims.solve(a, b)):
                 return axis
     return None
+
+
+def unknown_dimension(name: str, known: frozenset[str]) -> Misspelling | None:
+    """For a name that is neither a dimension of the inputs nor part of one."""
+    if name in known or any(name in re.findall(r"\w+", other) for other in known):
+        return None
+    found = Misspelling.of(f"the model's inputs have no dimension `{name}`", name, known)
+    listing = f"; it has {', '.join(f'`{other}`' for other in sorted(known)[:8])}" if known and not found.guess else ""
+    return found._replace(complaint=found.complaint + listing)
+
+
+def require_dimensions(names: Iterable[str], known: frozenset[str]) -> None:
+    if unknown := next(filter(None, (unknown_dimension(name, known) for name in names)), None):
+        raise OnnxLspError(str(unknown))

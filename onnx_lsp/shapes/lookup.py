@@ -55,4 +55,4 @@ def _wrong_opset(callee: Callee, versions: list[schemas.Schema], imported: int) 
     else:
         successor = f"; use `{_SUCCESSORS[callee.name]}`" if callee.name in _SUCCESSORS else ""
         message = f"`{callee}` was removed in opset {versions[0].since}{successor}"
-    return Problem("operator-not-in-opset", message)
+    return Problem("operator-not-in-opset", message, opset=min(later, default=None))

@@ -27,6 +27,7 @@ class Problem(NamedTuple):
     blame: tuple[Blame, ...] = ()  # the last is underlined; the others are shown beside it
     suggestion: str | None = None  # text that would put the underlined token right
     is_error: bool = True
+    opset: int | None = None  # at which the node would be right
 
 
 def operand_name(index: int) -> str:

@@ -21,8 +21,10 @@ def arity_problems(schema: Schema, inputs: Sequence[Fact | None], outputs: Seque
         names = ", ".join(p.name + "…" * p.variadic + "?" * p.optional for p in schema.inputs)
         message = f"{schema.name} takes {_counted(schema.input_counts, 'operand')}" + f" ({names})" * bool(names)
         surplus = len(inputs) >= schema.input_counts.stop
-        message += f", but has {len(inputs)}{_attribute_hint(schema, len(inputs)) if surplus else ''}"
-        yield Problem("wrong-arity", message, (schema.input_counts.stop - 1,) if surplus else ())
+        problem = Problem(
+            "wrong-arity", f"{message}, but has {len(inputs)}", (schema.input_counts.stop - 1,) if surplus else ()
+        )
+        yield _at_a_later_opset(problem, schema, len(inputs)) if surplus else problem
     else:
         for index, fact in enumerate(inputs):
             if fact is None and (parameter := schema.input(index)) and not (parameter.optional or parameter.variadic):
@@ -40,16 +42,17 @@ def arity_problems(schema: Schema, inputs: Sequence[Fact | None], outputs: Seque
                 yield Problem("wrong-arity", f"{schema.name} needs a name for its result {parameter.name}")
 
 
-def _attribute_hint(schema: Schema, count: int) -> str:
+def _at_a_later_opset(problem: Problem, schema: Schema, count: int) -> Problem:
     for newer in reversed(schemas.history(schema.domain, schema.name)):
         if newer.since > schema.since and count in newer.input_counts:
-            moved = [parameter.name for parameter in newer.inputs if parameter.name in schema.attributes]
-            return (
-                f"; before opset {newer.since}, `{moved[0]}` is an attribute"
+            moved = next((parameter.name for parameter in newer.inputs if parameter.name in schema.attributes), None)
+            hint = (
+                f"before opset {newer.since}, `{moved}` is an attribute"
                 if moved
-                else f"; opset {newer.since} allows that"
+                else f"opset {newer.since} allows that"
             )
-    return ""
+            return problem._replace(message=f"{problem.message}; {hint}", opset=newer.since)
+    return problem
 
 
 def _counted(counts: range, noun: str) -> str:
@@ -114,7 +117,7 @@ def value_problem(schema: Schema, attribute: Attribute) -> Problem | None:
 
 
 def _unknown_attribute(schema: Schema, name: str, written: set[str]) -> Problem:
-    message, guess = f"{schema.name} has no attribute `{name}`", None
+    message, guess, later = f"{schema.name} has no attribute `{name}`", None, None
     versions = schemas.history(schema.domain, schema.name)
     having = [other.since for other in versions if name in other.attributes]
     if having and max(having) < schema.since:
@@ -122,12 +125,13 @@ def _unknown_attribute(schema: Schema, name: str, written: set[str]) -> Problem:
         is_operand = any(parameter.name == name for parameter in schema.inputs)
         message += f"; from opset {dropped} on it is an operand" if is_operand else f"; opset {dropped} dropped it"
     elif having:
-        message += f" before opset {min(since for since in having if since > schema.since)}"
+        later = min(since for since in having if since > schema.since)
+        message += f" before opset {later}"
     elif guess := nearest(name, schema.attributes.keys() - written):
         message += f"; did you mean `{guess}`?"
     elif schema.attributes:
         message += f"; it has {', '.join(f'`{other}`' for other in schema.attributes)}"
-    return Problem("unknown-attribute", message, (AttributeName(name),), guess)
+    return Problem("unknown-attribute", message, (AttributeName(name),), guess, opset=later)
 
 
 def result_types(schema: Schema, inputs: Sequence[Fact | None], count: int) -> tuple[list[Fact], list[Problem]]:
@@ -142,9 +146,7 @@ def result_types(schema: Schema, inputs: Sequence[Fact | None], count: int) -> t
             message = (
                 f"{schema.name} takes {listed(parameter.types)} as {parameter.name}, but {operand_name(index)} is "
             )
-            spoilt[parameter.constraint] = Problem(
-                "type-mismatch", f"{message}{fact}{_newer(schema, index, fact)}", (index,)
-            )
+            spoilt[parameter.constraint] = _refused_type(f"{message}{fact}", schema, index, fact)
         elif fact.schema_type and (parameter.homogeneous or not parameter.variadic):
             first = first_with.setdefault(parameter.constraint, index)
             other = inputs[first] or ANYTHING
@@ -175,11 +177,11 @@ def allows(parameter: Parameter, fact: Fact) -> bool:
     return any(type_.startswith(f"{fact.kind}(") for type_ in parameter.types)
 
 
-def _newer(schema: Schema, index: int, fact: Fact) -> str:
+def _refused_type(message: str, schema: Schema, index: int, fact: Fact) -> Problem:
     for newer in reversed(schemas.history(schema.domain, schema.name)):
         if newer.since > schema.since and (parameter := newer.input(index)) and allows(parameter, fact):
-            return f", which needs opset {newer.since}"
-    return ""
+            return Problem("type-mismatch", f"{message}, which needs opset {newer.since}", (index,), opset=newer.since)
+    return Problem("type-mismatch", message, (index,))
 
 
 def listed(types: Iterable[str]) -> str:

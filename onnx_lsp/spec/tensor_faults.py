@@ -33,6 +33,7 @@ class TensorFault(NamedTuple):
     code: str
     span: Span  # from the start of the tensor
     message: str
+    is_not_bits: bool = False  # numbers stand where their bit patterns must
 
     @property
     def is_fatal(self) -> bool:
@@ -72,7 +73,7 @@ def _value_fault(tensor: Tensor) -> TensorFault | None:
         return TensorFault("tensor-literal", tensor.data_span, message)
     given = literals.checked_count(data, element)
     if isinstance(given, literals.BadValue):
-        return TensorFault("tensor-literal", given.span.shifted(inside), given.message)
+        return TensorFault("tensor-literal", given.span.shifted(inside), given.message, given.is_decimal)
     elements = math.prod(tensors.dims_of(tensor))
     needed = tensors.literal_count(element, elements)
     if given != needed:
@@ -96,7 +97,9 @@ def _value_fault(tensor: Tensor) -> TensorFault | None:
         # 1e-5 to 1e-7 are common epsilons, and are subnormal in float16.
         if given > 1 or element != "float16" or int(numbers[0]) not in (17, 168, 839):
             message = f"`{element}` values are bit patterns: {numbers[index]} here means {value:.3g}"
-            return TensorFault("float-bits", literals.value_span(data, index).shifted(inside), message)
+            return TensorFault(
+                "float-bits", literals.value_span(data, index).shifted(inside), message, is_not_bits=True
+            )
     return None
 
 

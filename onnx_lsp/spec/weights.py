@@ -1,6 +1,6 @@
 """The way to a model's external data, and the checks that it still holds the bytes that the model means.
 
-A `checksum` entry says which bytes those are. docs/formats.md describes its two forms.
+A `checksum` entry says which bytes those are. docs/weights.md describes its two forms.
 """
 
 from __future__ import annotations
@@ -37,6 +37,7 @@ class Weights(ABC):
 
     def __init__(self) -> None:
         self._verified: dict[External, bool] = {}  # true if all of its bytes were checked, and not only samples
+        self._small: dict[str, int] = {}
         self._checksums: dict[External, str] = {}
         self._file_digests: dict[str, str] = {}
 
@@ -70,7 +71,9 @@ class Weights(ABC):
             raise WeightsError(f"`{external.location}` is too short: {cause}")
         if ours and ours["samples"] != self._samples_digest(external):
             raise _changed(external)
-        if external.checksum and size <= limits.VERIFIED_BYTES:
+        if (ours["whole"] if ours else FILE_CHECKSUM.fullmatch(external.checksum)) and self._is_small(
+            external.location
+        ):
             for _ in self._verified_pieces(external, PIECE_BYTES):
                 pass
         self._verified.setdefault(external, not external.checksum)
@@ -105,6 +108,12 @@ class Weights(ABC):
             digest.update(piece)
             yield piece
         self._checksums[external] = f"t1-{self._samples_digest(external)}-{digest.hexdigest()[:16]}"
+
+    def _is_small(self, location: str) -> bool:
+        """Whether a file fits in what may be read on opening, beside those before it."""
+        if location not in self._small and sum(self._small.values()) + self.size(location) <= limits.VERIFIED_BYTES:
+            self._small[location] = self.size(location)
+        return location in self._small
 
     def _pieces(self, external: External, size: int) -> Iterator[bytes]:
         for start in range(0, external.length, size):

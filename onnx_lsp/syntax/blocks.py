@@ -83,6 +83,9 @@ class Blocks:
     def producers(self) -> dict[str, int]:
         return {name: start + index for start, block in self for name, index in block.producers.items()}
 
+    def readers(self, name: str) -> list[int]:
+        return [i for s, b in self if name in b.mentions for i, n in enumerate(b.nodes, s) if name in n.reads]
+
     def producer(self, name: str, before: int) -> int | None:
         """The last node before that index that assigns the name."""
         self._searches += 1

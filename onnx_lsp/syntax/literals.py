@@ -36,6 +36,7 @@ _STORAGE: dict[str, np.dtype[Any]] = {
 class BadValue(NamedTuple):
     span: Span  # within the values' text
     message: str
+    is_decimal: bool = False  # where a whole number must stand
 
 
 def storage_of(element: str) -> np.dtype[Any]:
@@ -123,7 +124,8 @@ def _first_bad_entry(entries: list[tuple[str, int]], element: str, origin: int) 
         else:
             message = _fault_of(entry, element)
         if message:
-            return BadValue(Span(origin + start, origin + start + len(entry)), message)
+            is_decimal = not index % 2 and bool(_NUMBER.fullmatch(entry)) and not entry.removeprefix("-").isdigit()
+            return BadValue(Span(origin + start, origin + start + len(entry)), message, is_decimal)
     return None
 
 

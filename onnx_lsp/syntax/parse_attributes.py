@@ -11,7 +11,7 @@ from onnx_lsp.syntax.literals import to_float32
 from onnx_lsp.syntax.parse_types import parse_tensor, parse_type, unknown_type
 from onnx_lsp.syntax.recovery import SIGNATURE
 from onnx_lsp.syntax.scanner import ParseError, Scanner
-from onnx_lsp.syntax.spelling import did_you_mean
+from onnx_lsp.syntax.spelling import Misspelling
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Attribute, AttributeValue, Graph, Reference, SyntaxProblem
 
@@ -34,8 +34,8 @@ def parse_attribute(scanner: Scanner, parse_body: ParseBody, *, needs_value: boo
             attribute.kind = attribute.annotation = scanner.word("an attribute type, such as `int` or `floats`")
             attribute.annotation_span = scanner.last.shifted(-start)
             if attribute.kind not in tokens.ATTRIBUTE_KINDS:
-                hint = did_you_mean(attribute.kind, tokens.ATTRIBUTE_KINDS)
-                raise ParseError(scanner.last, f"`{attribute.kind}` is not an attribute type{hint}")
+                complaint = f"`{attribute.kind}` is not an attribute type"
+                raise ParseError(scanner.last, Misspelling.of(complaint, attribute.kind, tokens.ATTRIBUTE_KINDS))
         scanner.expect("=", f"`=` and a value for `{attribute.name}`")
         _parse_values(scanner, attribute, start, parse_body)
     attribute.length = scanner.last.end - start

@@ -8,7 +8,7 @@ from onnx_lsp.syntax import tokens
 from onnx_lsp.syntax.parse_types import parse_pairs
 from onnx_lsp.syntax.recovery import SIGNATURE
 from onnx_lsp.syntax.scanner import ParseError, Scanner
-from onnx_lsp.syntax.spelling import did_you_mean
+from onnx_lsp.syntax.spelling import Misspelling
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Header, HeaderEntry, Pair
 
@@ -44,7 +44,7 @@ def _parse_entry(scanner: Scanner, start: int) -> HeaderEntry:
     key = scanner.word("a header key, such as `ir_version` or `opset_import`")
     key_span = scanner.last
     if key not in _KEYS:
-        raise ParseError(key_span, f"`{key}` is not a header key{did_you_mean(key, _KEYS)}")
+        raise ParseError(key_span, Misspelling.of(f"`{key}` is not a header key", key, _KEYS))
     scanner.expect(":")
     first = scanner.position
     value: int | str | tuple[Pair, ...]

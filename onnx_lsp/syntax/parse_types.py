@@ -6,7 +6,7 @@ import re
 
 from onnx_lsp.syntax import tokens
 from onnx_lsp.syntax.scanner import ParseError, Scanner
-from onnx_lsp.syntax.spelling import did_you_mean
+from onnx_lsp.syntax.spelling import Misspelling, nearest
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Pair, Tensor, TypeExpr
 
@@ -36,9 +36,8 @@ def parse_type(scanner: Scanner) -> TypeExpr:
 
 
 def unknown_type(word: str, span: Span) -> ParseError:
-    familiar = _FAMILIAR_TYPES.get(word)
-    hint = f"; did you mean `{familiar}`?" if familiar else did_you_mean(word, sorted(tokens.TYPE_WORDS))
-    return ParseError(span, f"`{word}` is not a type{hint}")
+    guess = _FAMILIAR_TYPES.get(word) or nearest(word, sorted(tokens.TYPE_WORDS))
+    return ParseError(span, Misspelling(f"`{word}` is not a type", word, guess))
 
 
 def _parse_constructed(scanner: Scanner, result: TypeExpr, start: int) -> None:

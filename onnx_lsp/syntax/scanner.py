@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from onnx_lsp import limits
 from onnx_lsp.syntax import tokens
+from onnx_lsp.syntax.spelling import Misspelling
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import SyntaxProblem
 
@@ -23,8 +24,11 @@ INT64 = range(-(1 << 63), 1 << 63)
 class ParseError(Exception):
     """The current item cannot be read further."""
 
-    def __init__(self, span: Span, message: str, code: str = "syntax-error") -> None:
-        self.problem = SyntaxProblem(span, message, code)
+    def __init__(
+        self, span: Span, message: str | Misspelling, code: str = "syntax-error", suggestion: str = ""
+    ) -> None:
+        guess = message.guess if isinstance(message, Misspelling) else None
+        self.problem = SyntaxProblem(span, str(message), code, guess or suggestion)
 
 
 class Scanner:
@@ -141,7 +145,8 @@ class Scanner:
         if token.kind == "unclosed":
             return ParseError(span, "this quote is not closed")
         if word := self.sees(_FOREIGN_WORD):
-            return ParseError(Span(*word.span()), f'a name with letters outside ASCII needs quotes: "{word[0][:40]}"')
+            message = f'a name with letters outside ASCII needs quotes: "{word[0][:40]}"'
+            return ParseError(Span(*word.span()), message, suggestion=tokens.quote(word[0]))
         if not stay and token.kind != "other" and self.text.find("\n", self.last.end, token.start) >= 0 < self.last.end:
             return ParseError(self.last, f"expected {what} after this")
         if number := self.sees(_NUMBER_LIKE):

@@ -1,15 +1,19 @@
 """Guesses at the name that was meant."""
 
+from __future__ import annotations
+
 import difflib
 import heapq
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import ne
+from typing import NamedTuple
 
 from onnx_lsp.syntax.splice import indexes_of_true
 
 _CLOSELY_COMPARED = 12
 _SHORT = 12
+_LISTED = 5
 
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:
@@ -40,5 +44,28 @@ def subsequence_pattern(typed: str) -> re.Pattern[str]:
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """The end of a message, or nothing."""
-    guess = nearest(name, candidates)
-    return "" if guess is None else f"; did you mean `{guess}`?"
+    return str(Misspelling.of("", name, candidates))
+
+
+def listed(items: Sequence[str]) -> str:
+    shown = [*items[:_LISTED], *([f"{len(items) - _LISTED:,} more"] if len(items) > _LISTED else [])]
+    return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} and {shown[-1]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Misspelling(NamedTuple):
+    """A complaint about a word, with the word that was likely meant. As a string, it is the message."""
+
+    complaint: str
+    word: str = ""
+    guess: str | None = None
+
+    @classmethod
+    def of(cls, complaint: str, word: str, candidates: Iterable[str]) -> Misspelling:
+        return cls(complaint, word, nearest(word, candidates))
+
+    def __str__(self) -> str:
+        return self.complaint if self.guess is None else f"{self.complaint}; did you mean `{self.guess}`?"

@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from onnx_lsp.errors import OnnxLspError
+
 Encoding = Literal["utf-8", "utf-16", "utf-32"]
 Offsets = NDArray[np.int64]
 
@@ -51,9 +53,11 @@ class Change(NamedTuple):
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
-    """The text after edits that do not overlap."""
+    """The text after the edits. Overlapping ones are refused."""
     pieces, done = [], 0
     for span, replacement in sorted(edits, key=lambda edit: edit.span):
+        if span.start < done:
+            raise OnnxLspError("the change was not made, since two of its edits overlap")
         pieces += [text[done : span.start], replacement]
         done = span.end
     return "".join([*pieces, text[done:]])

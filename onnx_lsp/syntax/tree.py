@@ -282,6 +282,7 @@ class SyntaxProblem(NamedTuple):
     span: Span
     message: str
     code: str = "syntax-error"
+    suggestion: str = ""  # text that would put the span right
 
 
 @dataclass(eq=False, slots=True)

@@ -1,1 +1,1 @@
-"""Changes to a whole model, which are analysed again before they are offered."""
+"""Changes to a model. Each is a code action, a server command, a step of `edit` and a Python call."""

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import cache, reduce
 from itertools import pairwise
 
 import onnx
 
-from onnx_lsp.editing import dead_code, types
-from onnx_lsp.editing.nodes import NodeDraft
+from onnx_lsp.editing.editor import Editor
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.extraction.rewriting import Names, value_names
+from onnx_lsp.model.handles import Model, ir_version
 from onnx_lsp.shapes.declared import contradicts
 from onnx_lsp.shapes.dim_text import is_nameable, show
 from onnx_lsp.shapes.facts import ANYTHING, Fact, join, refine
 from onnx_lsp.shapes.scope import Outcome, Scope
 from onnx_lsp.spec import schemas
 from onnx_lsp.spec.schemas import Schema
-from onnx_lsp.syntax.sites import Site, top_level_sites
-from onnx_lsp.syntax.text import Edit
+from onnx_lsp.syntax.sites import Site
+from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Graph, Pair
 from onnx_lsp.transforms import versions
-from onnx_lsp.transforms.draft import Draft
+from onnx_lsp.transforms.registry import Offer, transformation
 
+_COMMON_OPSETS = (13, 17, 18, 21, 23)
 _MISFITS = ("wrong-arity", "unknown-attribute", "missing-attribute", "attribute-type")
 
 
@@ -36,49 +36,38 @@ def supported_opsets() -> range:
     return range(versions.OLDEST, min(versions.NEWEST, schemas.newest_opset("") or 0) + 1)
 
 
-def with_opset(draft: Draft, opset: int) -> Draft:
-    """In the model and its functions. Raises OnnxLspError, with the first node that cannot be carried over."""
-    tops = [site for site in top_level_sites(draft.tree) if default_imports(site)]
-    known = supported_opsets()
+def _offers(model: Model, selection: Span) -> Iterator[Offer]:
+    site = model.top_level[0]
+    entry, imports = site.graph.header and site.graph.header.get("opset_import"), default_imports(site)
+    whole = Span(entry.key_span.start, entry.value_span.end).shifted(site.origin) if entry else None
+    if whole and imports and whole.touches(selection.start) and whole.touches(selection.end):
+        others = sorted({*_COMMON_OPSETS, supported_opsets()[-1]} - {imports[-1].value})
+        yield from (Offer(f"Change the opset to {version}", version) for version in others)
+
+
+@transformation("opset", "Change the opset of the default domain", kind="refactor.rewrite.opset", offers=_offers)
+def change_opset(edit: Editor, opset: int) -> None:
+    """In the model and its functions. The refusal names the first node that cannot be carried over."""
+    before, known = edit.model, supported_opsets()
+    tops = {site: int(imports[-1].value) for site in before.top_level if (imports := default_imports(site))}
     if not tops:
         raise OnnxLspError("there is no import of the default domain to change")
-    if any(version not in known for version in (opset, *(default_imports(site)[-1].value for site in tops))):
+    if any(version not in known for version in (opset, *tops.values())):
         raise OnnxLspError(f"the opset can be changed only from and to opsets {known[0]} to {known[-1]}")
-    edits: list[Edit] = []
-    calls = _calls(draft)
-    dropped: dict[int, set[str]] = {}  # operands that became attributes, by the number of their graph
-    for number, top in enumerate(top_level_sites(draft.tree)):
-        if imports := default_imports(top):
-            edits += (Edit(pair.value_span.shifted(top.origin), str(opset)) for pair in imports)
-            edits += _ir_version(top, opset)
-            for node in _carried_over(draft, top, calls, int(imports[-1].value), opset):
-                edits += node.edits(draft.source)
-                dropped.setdefault(number, set()).update(set(node.node.inputs) - set(node.inputs))
-    after = draft.edited(edits)
-    if errors := after.new_errors(draft, "runtime-operator", "beyond-spec", "ignored-attribute"):
-        raise OnnxLspError(f"cannot change to opset {opset}: {errors[0].message}")
-    _require_same_types(draft, after, opset)
-    tops = top_level_sites(after.tree)
-    unused = [(site, name) for number, names in dropped.items() for site in tops[number].walk() for name in names]
-    return after.edited(dead_code.removal(after.tree, [(site, name) for site, name in unused if _defines(site, name)]))
+    calls, needed = _calls(before), onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)], True)
+    for top, old in tops.items():
+        edit.set_import(top, "", opset)
+        if 3 < (ir_version(top) or 0) < needed:  # 3 stays: later IR versions read its initializers as defaults
+            edit.set_header(top, "ir_version", needed)
+        _carry_over(edit, top, calls, old, opset)
+    edit.verify(f"cannot change to opset {opset}", "runtime-operator", "beyond-spec", "ignored-attribute")
+    _require_same_types(before, edit.model, opset)
 
 
-def _defines(site: Site, name: str) -> bool:
-    return name in site.graph.producers or site.parameter(name) is not None
-
-
-def _ir_version(site: Site, opset: int) -> Iterator[Edit]:
-    """Raised to the one that came with the opset. IR version 3 stays: later ones read its initializers as defaults."""
-    entry = site.graph.header and site.graph.header.get("ir_version")
-    needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)], ignore_unknown=True)
-    if entry and isinstance(entry.value, int) and 3 < entry.value < needed:
-        yield Edit(entry.value_span.shifted(site.origin), str(needed))
-
-
-def _calls(draft: Draft) -> dict[Graph, list[Scope]]:
+def _calls(model: Model) -> dict[Graph, list[Scope]]:
     """For each function and body, its inference at every place that the model reaches it from."""
     found: dict[Graph, list[Scope]] = {}
-    pending = [draft.inference.main] if draft.inference.main and draft.tree.functions else []
+    pending = [model.inference.main] if model.inference.main and model.tree.functions else []
     seen = set(pending)
     while pending:
         for outcome in pending.pop().outcomes:
@@ -99,27 +88,26 @@ def _operands(alone: Outcome, calls: list[Outcome]) -> list[Fact | None]:
     return facts
 
 
-def _carried_over(draft: Draft, top: Site, calls: dict[Graph, list[Scope]], old: int, new: int) -> Iterator[NodeDraft]:
-    names = Names(value_names(top))
-    steps: dict[str, list[tuple[Schema, Schema]]] = {}
+def _carry_over(edit: Editor, top: Site, calls: dict[Graph, list[Scope]], old: int, new: int) -> None:
+    steps_of = cache(lambda name: _steps(name, old, new))
     for site in top.walk():
-        scope = draft.inference.scope_of(site)
-        for index, node in enumerate(site.graph.nodes):
-            domain, name, _ = node.operation.callee
+        scope = edit.model.inference.scope_of(site)
+        for node in edit.model.nodes_of(site):
+            domain, name, _ = node.callee
             try:
-                if not domain and name not in steps:
-                    steps[name] = _steps(name, old, new)
-                outcome = scope.outcomes[index] if scope else None
+                outcome = scope.outcomes[node.at] if scope else None
                 # A node that does not fit the old opset may be written for the new one, and stays as it is.
-                if not domain and steps[name] and not (outcome and any(p.code in _MISFITS for p in outcome.problems)):
-                    called = [call.outcomes[index] for call in calls.get(site.graph, ())]
-                    changed = NodeDraft(site, index, names, _operands(outcome, called) if outcome else ())
-                    for source, target in steps[name]:
-                        versions.step(changed, source, target)
-                    yield changed
+                if domain or not steps_of(name) or (outcome and any(p.code in _MISFITS for p in outcome.problems)):
+                    continue
+                draft, called = edit.draft(node), [call.outcomes[node.at] for call in calls.get(site.graph, ())]
+                draft.assume(_operands(outcome, called) if outcome else (), opset=new)
+                for source, target in steps_of(name):
+                    versions.step(draft, source, target)
             except OnnxLspError as error:
-                line = draft.source.line_number(site.node_start(index))
+                line = edit.model.source.line_number(node.span.start)
                 raise OnnxLspError(f"cannot change to opset {new}: the {name} on line {line}: {error}") from None
+            for operand in set(node.syntax.inputs).difference(draft.inputs):  # it became an attribute
+                edit.remove_unused(edit.model.value(site, operand, node.at), heir=node)
 
 
 def _steps(name: str, old: int, new: int) -> list[tuple[Schema, Schema]]:
@@ -139,8 +127,8 @@ def _steps(name: str, old: int, new: int) -> list[tuple[Schema, Schema]]:
     return list(pairwise(way))
 
 
-def _require_same_types(before: Draft, after: Draft, opset: int) -> None:
-    for old, new in zip(types.all_sites(before.tree), types.all_sites(after.tree), strict=True):
+def _require_same_types(before: Model, after: Model, opset: int) -> None:
+    for old, new in zip(before.graphs(), after.graphs(), strict=True):
         for name, index in old.graph.producers.items():
             was, now = before.inference.fact(old, name), after.inference.fact(new, name)
             if was is not now and _differ(was, now):

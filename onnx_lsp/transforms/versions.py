@@ -9,12 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from onnx_lsp.editing import operands
-from onnx_lsp.editing.nodes import NewTensor, NodeDraft
+from onnx_lsp.editing.drafts import NewTensor, NodeDraft
+from onnx_lsp.editing.pieces import new_node
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.facts import ANYTHING
 from onnx_lsp.spec.schemas import Schema
-from onnx_lsp.syntax.tokens import ELEMENT_NAMES, spell
+from onnx_lsp.syntax.tokens import ELEMENT_NAMES
+from onnx_lsp.transforms import operands
 
 # The opsets whose changes this file covers. A later one must be read through before it is added.
 OLDEST, NEWEST = 7, 29
@@ -94,19 +96,22 @@ def _softmax(node: NodeDraft, is_up: bool) -> None:
     if axis == -1 or axis == (rank := _rank(node)) - 1:
         node.attributes.setdefault("axis", axis)
         return
-    data, result = spell(node.inputs[0]), spell(node.outputs[0])
+    data, result, sizes = node.inputs[0], node.outputs[0], (node.operand(0) or ANYTHING).shape or ()
     node.inputs[0], node.outputs[0], node.attributes["axis"] = node.fresh("in"), node.fresh("out"), -1
-    before, after = spell(node.inputs[0]), spell(node.outputs[0])
     if is_up:
-        shape = spell(node.fresh("shape"))
-        node.before += [f"{shape} = Shape ({data})", f"{before} = Flatten <axis = {axis}> ({data})"]
-        node.after.append(f"{result} = Reshape ({after}, {shape})")
+        # Without `allowzero`, a 0 copies a size of the flat tensor, which is right only for a lone first axis.
+        is_copied_wrongly = not all(dims.at_most(1, size) for size in sizes[axis % rank == 1 :])
+        if is_copied_wrongly and node.opset < 14:
+            raise OnnxLspError("its operand may be empty, which only opset 14 and later can put back into shape")
+        shape, options = node.fresh("shape"), {"allowzero": 1} if is_copied_wrongly else {}
+        node.before += [new_node("Shape", [data], [shape]), new_node("Flatten", [data], node.inputs[:1], axis=axis)]
+        node.after.append(new_node("Reshape", [node.outputs[0], shape], [result], **options))
     else:
         swapped = list(range(rank))
         swapped[axis], swapped[-1] = swapped[-1], swapped[axis]
         node.attributes["axis"] = rank - 1
-        node.before.append(f"{before} = Transpose <perm = {swapped}> ({data})")
-        node.after.append(f"{result} = Transpose <perm = {swapped}> ({after})")
+        node.before.append(new_node("Transpose", [data], node.inputs[:1], perm=tuple(swapped)))
+        node.after.append(new_node("Transpose", node.outputs[:1], [result], perm=tuple(swapped)))
 
 
 @_change("Split", 18)
@@ -154,7 +159,7 @@ def _shape(node: NodeDraft, is_up: bool) -> None:
     result, node.outputs[0] = node.outputs[0], node.fresh("all")
     node.attributes.clear()
     indices = node.constant("axes", "int64", tuple(sizes))
-    node.after.append(f"{spell(result)} = Gather ({spell(node.outputs[0])}, {spell(indices)})")
+    node.after.append(new_node("Gather", [node.outputs[0], indices], [result]))
 
 
 @_change("AveragePool MaxPool LpPool", 22)
@@ -205,7 +210,7 @@ def _resize_modes(node: NodeDraft, is_up: bool) -> None:
         # Before 11, runtimes round down when they enlarge, and up when they shrink.
         scales = _constants(node, 1)
         if not scales or not all(isinstance(scale, float) for scale in scales) or min(scales) < 1 < max(scales):
-            if node.node.operation.callee.name != "Upsample":
+            if node.node.callee.name != "Upsample":
                 raise OnnxLspError("its rounding depends on its scales, which must be constants on one side of 1")
             scales = (1.0,)
         node.attributes["nearest_mode"] = "floor" if min(scales) >= 1 else "ceil"
@@ -252,9 +257,8 @@ def _dft(node: NodeDraft, is_up: bool) -> None:
 @_change("Dropout", 10)
 def _dropout_mask(node: NodeDraft, _: bool) -> None:
     """10 changed the type of the mask, and 12 what it holds outside training."""
-    graph = node.site.graph
-    if mask := "".join(node.outputs[1:]):
-        if mask in graph.outputs.by_name or any(mask in other.reads for other in graph.nodes):
+    if any(node.outputs[1:]):
+        if (mask := node.node.outputs[-1]).is_graph_output or mask.uses:
             raise OnnxLspError("its mask is used, and opsets 10 and 12 changed that")
         node.outputs[1] = ""
 

@@ -10,7 +10,7 @@ from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.documents import Document, UnreadableError, read_document, text_document
 from onnx_lsp.workspace.formats.kinds import format_of_name, format_of_text
-from onnx_lsp.workspace.origins import Origin
+from onnx_lsp.workspace.origins import Origin, source_of
 from onnx_lsp.workspace.stamps import Stamp, stamp_of
 
 
@@ -56,7 +56,7 @@ def read_textual_buffer(source: Source, path: Path | None) -> BufferContents:
     except UnreadableError as error:
         unread = Document("", path, format=format_of_text(source.text, path), original=source.text)
         return BufferContents(Source(""), origin=Origin(unread, error))
-    return BufferContents(Source(document.text), document.weights, Origin(document))
+    return BufferContents(source_of(document), document.weights, Origin(document))
 
 
 def read_view(source: Source, file: BinaryFile) -> BufferContents:

@@ -36,6 +36,12 @@ class UnreadableError(OnnxLspError):
         self.cause, self.line, self.column = cause, line, column
 
 
+class InaccessibleError(OnnxLspError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path}: {cause}")
+        self.cause = cause
+
+
 @dataclass(frozen=True)
 class Document:
     text: str
@@ -60,7 +66,7 @@ def read_document(path: Path) -> Document:
             raise UnreadableError(path, f"it is larger than the limit of {limits.TEXT_BYTES >> 20:,} MB for text")
         return decode_document(path.read_bytes(), path)
     except OSError as error:
-        raise OnnxLspError(f"{path}: {error.strerror}") from None
+        raise InaccessibleError(path, str(error.strerror)) from None
 
 
 def read_binary_file(path: Path) -> tuple[onnx.ModelProto, InlineWeights]:

@@ -19,6 +19,7 @@ from onnx_lsp.syntax.tree import Graph
 from onnx_lsp.workspace.config import file_layers
 from onnx_lsp.workspace.documents import Document, read_document, text_document
 from onnx_lsp.workspace.models import require_no_syntax_errors
+from onnx_lsp.workspace.origins import source_of
 from onnx_lsp.workspace.stamps import Stamps, stamp_of
 from onnx_lsp.workspace.weights import FolderWeights
 
@@ -164,10 +165,10 @@ def overrides(values: Mapping[str, Any], origin: str) -> tuple[Layer, ...]:
     given = {key: str(v) if isinstance(v, Path) else v for key, v in values.items() if v is not None and v != {}}
     layer = Layer(given, Path.cwd(), origin)
     if complaints := read_layer(layer)[1]:
-        raise OnnxLspError(complaints[0])
+        raise OnnxLspError(str(complaints[0]))
     return (layer,)
 
 
 def analyze_document(document: Document, layers: tuple[Layer, ...] = ()) -> Snapshot:
     """A complete analysis. Text with no path has no weights or settings files beside it."""
-    return analyze(Source(document.text), FileHost(document.path, layers, document.weights), kind=document.kind)
+    return analyze(source_of(document), FileHost(document.path, layers, document.weights), kind=document.kind)

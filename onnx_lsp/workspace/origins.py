@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
@@ -24,13 +23,12 @@ from onnx_lsp.workspace.formats.textual import without_comments
 # Traps of writing ONNX text by hand, which say nothing about a model that was printed.
 _TEXT_ONLY = ("float-bits",)
 _HEAD = 1 << 16
-_LINE = re.compile(r"`[^`]*`|(?<=\bon line )([0-9]+)\b(?! of)")
 
 
 def printed_findings(snapshot: Snapshot) -> list[Finding]:
     """Each names its node, since the user has not seen the text. Nothing there can be fixed by an edit."""
     findings = (finding for finding in snapshot.findings if finding.code not in _TEXT_ONLY)
-    return [replace(f, message=f.message + _node_note(snapshot.tree, f.span.start), fixes=()) for f in findings]
+    return [replace(f, cause=f.message + _node_note(snapshot.tree, f.span.start), fixes=()) for f in findings]
 
 
 def _node_note(tree: Tree, offset: int) -> str:
@@ -64,6 +62,24 @@ def _origin_of(file: OtherFile) -> tuple[Origin, Tree] | None:
     return (Origin(document), parse(document.text)) if document and document.text == file.source.text else None
 
 
+def source_of(document: Document) -> Source:
+    """Its ONNX text. For JSON and protobuf text, a message about it names the lines of that file."""
+    return Source(document.text) if document.original is None else _PrintedSource(document)
+
+
+class _PrintedSource(Source):
+    def __init__(self, document: Document) -> None:
+        super().__init__(document.text)
+        self._origin = Origin(document)
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return parse(self.text, kind="model")
+
+    def line_number(self, offset: int) -> int:
+        return self._origin.source.line_number(self._origin.span(self._tree, offset).start)
+
+
 class Origin:
     """The JSON or protobuf text behind a snapshot. A finding stands where its node or declaration opens."""
 
@@ -90,28 +106,8 @@ class Origin:
         return [(finding, printed.get(id(finding))) for finding in sorted(rated, key=lambda finding: finding.span)]
 
     def _placed(self, finding: Finding, snapshot: Snapshot) -> tuple[Finding, Finding]:
-        def line(printed: int) -> int:
-            """A signature has many declarations on one line; the one that is meant is usually related."""
-            for span in (related.span for related in finding.related if not related.file):
-                if snapshot.source.line_of(span.start) + 1 == printed:
-                    return self.source.line_of(self.span(snapshot.tree, span.start).start) + 1
-            return self.line(snapshot, printed)
-
-        def reworded(message: str) -> str:
-            return _LINE.sub(lambda found: str(line(int(found[1]))) if found[1] else found[0], message)
-
-        related = tuple(r if r.file else Related(r.span, reworded(r.message)) for r in finding.related)
-        shown = replace(finding, message=reworded(finding.message), label=reworded(finding.label), related=related)
-        related = tuple(r if r.file else Related(self.span(snapshot.tree, r.span.start), r.message) for r in related)
-        return replace(shown, span=self.span(snapshot.tree, finding.span.start), related=related), shown
-
-    def line(self, snapshot: Snapshot, printed: int) -> int:
-        """The line of the original for a line of the printed text, both counted from 1."""
-        if not 0 < printed <= snapshot.source.line_count:
-            return printed
-        line = snapshot.source.line_span(printed - 1)
-        indent = len(text := line.of(snapshot.text)) - len(text.lstrip())
-        return self.source.line_of(self.span(snapshot.tree, line.start + indent).start) + 1
+        related = (r if r.file else Related(self.span(snapshot.tree, r.span.start), r.message) for r in finding.related)
+        return replace(finding, span=self.span(snapshot.tree, finding.span.start), related=tuple(related)), finding
 
     def span(self, tree: Tree, offset: int) -> Span:
         site = site_at(tree, offset)

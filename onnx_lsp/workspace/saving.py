@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -13,18 +14,19 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.proto.externals import externals_in, has_faulty_entries, readdressed
 from onnx_lsp.proto.restoring import restored
 from onnx_lsp.spec import tensor_data, wire
-from onnx_lsp.spec.weights import FILE_CHECKSUM, External
+from onnx_lsp.spec.weights import FILE_CHECKSUM, External, WeightsError
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.tree import Tree
 from onnx_lsp.workspace.copying import Progress, WeightsCopy
 from onnx_lsp.workspace.documents import Document, read_document
 from onnx_lsp.workspace.formats.kinds import Format, format_of_name
 from onnx_lsp.workspace.models import tree_of
-from onnx_lsp.workspace.weights import INLINE_LOCATION
+from onnx_lsp.workspace.weights import INLINE_LOCATION, FolderWeights
 from onnx_lsp.workspace.writing import write_file, write_with_data
 
 _PROTOBUF_BYTES = (2 << 30) - 1
 _TEXTUAL_WEIGHTS = 16 << 20  # JSON and protobuf text with more than this inline are too slow to read
+_FAULTY = "the external data of a tensor has faulty entries, so its weights may be lost; `check` shows where"
 
 
 class Saved(NamedTuple):
@@ -57,9 +59,9 @@ def save_document(
     format_ = format_of_target(target)
     tree = parse(document.text, kind=document.kind) if format_ == "text" else _model_tree(document, target)
     copy = WeightsCopy(document.weights_or_folder(), [external for external, _ in externals_in(tree)], progress)
-    missing = [*copy.missing.values(), *["a tensor's external data has faulty entries"] * has_faulty_entries(tree)]
-    if missing:
-        _require_no_loss(copy, missing[0], target)
+    missing, faults = list(copy.missing.values()), [_FAULTY] if has_faulty_entries(tree) else []
+    if missing or faults:
+        _require_no_loss(copy, [*missing, *faults][0], target)
     if document.path and not (in_place and target.exists() and target.samefile(document.path)):
         inputs = [*inputs, document.path, *(document.path.parent / location for location in copy.locations)]
     writer = _TextWriter(tree, copy) if format_ == "text" else _ProtoWriter(tree, copy, format_, external_data)
@@ -68,7 +70,7 @@ def save_document(
         files.append(write_with_data(target, writer.write_data, writer.write, inputs=inputs, taken=copy.missing))
     else:
         write_file(target, lambda file: writer.write(file, ""), inputs=inputs)
-    return Saved(files, _caveats(document) if format_ == "text" else writer.warnings, missing)
+    return Saved(files, [*faults, *(_caveats(document) if format_ == "text" else writer.warnings)], missing)
 
 
 def warnings_of(saved: Saved, known: Collection[str] = ()) -> list[str]:
@@ -91,7 +93,8 @@ def _require_no_loss(copy: WeightsCopy, cause: str, target: Path) -> None:
     if INLINE_LOCATION in copy.missing:
         raise OnnxLspError(f"cannot write {target}: {copy.missing[INLINE_LOCATION]}")
     for location, reason in copy.missing.items():
-        if WeightsCopy(Document("", target).weights_or_folder(), [External(location, 0, 0)]).locations:
+        with suppress(WeightsError):
+            FolderWeights(target).size(location)
             raise OnnxLspError(f"cannot write {target}: {reason}, and there it would read another file of that name")
     if not target.is_file() or not target.stat().st_size:
         return

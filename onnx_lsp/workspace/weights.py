@@ -33,6 +33,10 @@ def read_range(path: Path, offset: int, length: int, stamp: Stamp, name: str) ->
     return data
 
 
+def _is_absolute(location: str) -> bool:
+    return PurePosixPath(location).is_absolute() or bool(PureWindowsPath(location).anchor)
+
+
 class FolderWeights(Weights):
     """Opens no file outside the model's folder, except for links into the model's own `blobs`."""
 
@@ -44,7 +48,7 @@ class FolderWeights(Weights):
 
     def path(self, location: str) -> Path:
         """With all links followed."""
-        if PurePosixPath(location).is_absolute() or PureWindowsPath(location).anchor:
+        if _is_absolute(location):
             raise WeightsError(f"`{location}` is an absolute path; external data must lie in the model's folder")
         try:
             folder, named = self.model.parent.resolve(), self.model.parent / location
@@ -63,8 +67,9 @@ class FolderWeights(Weights):
         return read_range(self._file(location)[0], offset, length, self._stamps[location], location)
 
     def file_of(self, external: External) -> tuple[Path, int] | None:
-        known = self._files.get(external.location)
-        if not isinstance(known, tuple):
+        if external.location == INLINE_LOCATION:  # it stands for another file in each text
+            return None
+        if not isinstance(self._files.get(external.location), tuple):
             self.path(external.location)
         return self.model.parent / external.location, external.offset
 
@@ -90,8 +95,9 @@ class FolderWeights(Weights):
 
     def _look_up(self, location: str) -> tuple[Path, int] | str:
         try:
+            if not _is_absolute(location):  # a link out of the folder may yet give way to a file
+                self._stamps[location] = stamp_of(self.model.parent / location)
             path = self.path(location)
-            self._stamps[location] = stamp_of(path)
             status = path.stat()
         except WeightsError as error:
             return str(error)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -83,7 +84,8 @@ def write_with_data(
 
 def data_files_for(model: Path) -> Iterator[Path]:
     """The names that a model's data file may get, best first."""
-    return (model.with_name(f"{model.name}{f'.{number}' if number > 1 else ''}.data") for number in count(1))
+    stem = re.sub(r"[:\\\ud800-\udfff]", "_", model.name)  # a location is UTF-8, and must not look like a drive
+    return (model.with_name(f"{stem}{f'.{number}' if number > 1 else ''}.data") for number in count(1))
 
 
 def _move_data(new: Path, old: Path, model: PendingFile, target: Path) -> bool:

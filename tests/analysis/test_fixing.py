@@ -4,11 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
-from onnx_lsp.analysis.fixing import fix_all, safe_fixes
+from onnx_lsp.analysis.reviewing import safe_fixes
 from onnx_lsp.findings.catalog import all_rules
-from onnx_lsp.syntax.text import apply_edits
 from onnx_lsp.workspace.documents import as_document
-from tests.edits import snapshot_of
+from tests.edits import after_fix, snapshot_of, transformed
 from tests.random_models import all_graphs, feeds, random_model, run
 from tests.random_text import EXAMPLES, random_edit
 from tests.support import HEADER
@@ -16,9 +15,10 @@ from tests.support import HEADER
 
 def fixed(text):
     """Checks that the edits give the text, and that nothing is left to fix."""
-    edits, snapshot = fix_all(snapshot_of(text))
-    assert apply_edits(text, edits) == snapshot.text
-    assert fix_all(snapshot_of(snapshot.text)).edits == []
+    if not safe_fixes(snapshot_of(text)):
+        return text
+    snapshot = snapshot_of(transformed(text, "fix"))
+    assert transformed(snapshot, "fix") == snapshot.text
     return snapshot.text
 
 
@@ -100,7 +100,7 @@ def test_more_stale_declarations_than_are_traced():
     text = f"g (float[3] v0) => (v2499) <{declared}> {{\n{nodes}}}"
     (finding,) = snapshot_of(text).findings
     assert "499 more are stale further on" in finding.message
-    assert apply_edits(text, finding.fixes[0].made(snapshot_of(text).context)) == text.replace("[2]", "[3]")
+    assert after_fix(snapshot_of(text), finding.fixes[0]) == text.replace("[2]", "[3]")
 
 
 def test_damaged_texts_converge():

@@ -38,7 +38,8 @@ def test_weights_go_along_into_another_folder(model, suffix):
     target = model.parent / "out" / f"part.{suffix}"
     result = extract(model, "--inputs", "a", "--outputs", "y", "m", "-o", target)
     assert (result.exit_code, result.stdout) == (0, "")
-    assert result.stderr == "note: the cut also needs `b`, added after the inputs that were named\n"
+    stored = f"note: the large weights are in {target}.data\n" if suffix == "onnxtxt" else ""
+    assert result.stderr == f"note: the cut also needs `b`, added after the inputs that were named\n{stored}"
     part = onnx.load(target)
     onnx.checker.check_model(part, full_check=True)
     assert [tensor.name for tensor in part.graph.initializer] == ["w"]

@@ -8,11 +8,15 @@ import pytest
 from onnx.printer import to_text
 
 import onnx_lsp
-from onnx_lsp.comparison.adoption import adoption, aligned_reference
+from onnx_lsp.comparison.adoption import adopt
 from onnx_lsp.comparison.comparing import compare_models
 from onnx_lsp.comparison.options import Side
+from onnx_lsp.comparison.plan import Plan
+from onnx_lsp.editing.editor import Editor
+from onnx_lsp.model.handles import Model
+from onnx_lsp.shapes.inference import Environment
 from onnx_lsp.syntax.parser import parse
-from onnx_lsp.syntax.text import Source, apply_edits
+from onnx_lsp.syntax.text import Source
 from tests.comparison.edits import edited
 from tests.random_models import all_graphs, feeds, random_model, run, scrambled
 from tests.support import HEADER
@@ -59,10 +63,10 @@ def test_scattered_edits_are_as_many_differences_and_each_fix_removes_one(seed):
     text, reference = to_text(scrambled(changed, seed) if seed % 3 else changed), to_text(model)
     found = outcome(text, reference)
     assert len(found.differences) == len(edits) > 0
-    aligned = aligned_reference(found, Source(text))
+    aligned = adopted(found, found.differences)
     assert outcome(aligned, reference).isomorphic
     onnx.checker.check_model(onnx.parser.parse_model(aligned), full_check=True)
-    fixed = apply_edits(text, adoption(found, Source(text), found.differences[0]))
+    fixed = adopted(found, found.differences[:1])
     assert len(outcome(fixed, reference).differences) == len(edits) - 1
 
 
@@ -70,7 +74,7 @@ def test_scattered_edits_are_as_many_differences_and_each_fix_removes_one(seed):
 def test_even_an_unrelated_reference_can_be_aligned(seed):
     text, reference = to_text(random_model(seed, 6)), to_text(scrambled(random_model(seed + 100, 6), seed))
     assert onnx_lsp.compare(text, reference).isomorphic is False
-    aligned = aligned_reference(outcome(text, reference), Source(text))
+    aligned = adopted(found := outcome(text, reference), found.differences)
     assert outcome(aligned, reference).isomorphic, aligned
 
 
@@ -83,3 +87,11 @@ def test_edits_among_identical_branches(count):
         assert onnx_lsp.compare(scrambled(onnx.parser.parse_model(text), seed), text).isomorphic
         changed = scrambled(onnx.parser.parse_model(text.replace("Relu", "Erf", 2)), seed)
         assert len(onnx_lsp.compare(changed, text).differences) == 2
+
+
+def adopted(found, differences):
+    tree = found.pairing.ours.model.tree
+    adopt(
+        Plan(found, differences), edit := Editor(Model(Source(tree.text), tree, Environment()), None), with_opsets=True
+    )
+    return edit.commit().source.text

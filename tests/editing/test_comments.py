@@ -1,6 +1,6 @@
 import pytest
 
-from onnx_lsp.editing.comments import set_directive
+from onnx_lsp.editing.directives import set_directive
 from onnx_lsp.syntax.text import apply_edits
 from tests.edits import snapshot_of
 

@@ -6,7 +6,7 @@ import onnx
 import onnx_lsp
 from onnx_lsp.comparison.comparing import compare_models
 from onnx_lsp.comparison.options import Side
-from onnx_lsp.extraction.choosing import selected_nodes
+from onnx_lsp.model.selection import selected_nodes
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.workspace.documents import Document

@@ -1,9 +1,7 @@
 import pytest
 
 from onnx_lsp import OnnxLspError
-from onnx_lsp.extraction.cuts import Place
-from onnx_lsp.extraction.inlining import function_called, inline
-from onnx_lsp.syntax.text import apply_edits
+from tests.edits import transformed
 from tests.extraction.support import checked, clean, computed, selection
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "local" : 1]> '
@@ -13,9 +11,7 @@ LOCAL = '<domain: "local", opset_import: ["" : 21]> '
 def inlined(text):
     """The calls that are selected."""
     snapshot, site, indexes = selection(text)
-    function = function_called(snapshot.tree, site.graph.nodes[indexes[0]].operation.callee)
-    calls = [Place(site, index) for index in indexes]
-    return apply_edits(snapshot.text, inline(snapshot.source, snapshot.inference, function, calls))
+    return transformed(snapshot, "inline", snapshot.model.nodes_of(site, indexes))
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])

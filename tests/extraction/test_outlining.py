@@ -1,9 +1,9 @@
 import pytest
 
 from onnx_lsp import OnnxLspError
-from onnx_lsp.extraction.occurrences import other_occurrences
-from onnx_lsp.extraction.outlining import outline
-from onnx_lsp.syntax.text import apply_edits
+from onnx_lsp.analysis.reviewing import editor_of
+from onnx_lsp.transforms.occurrences import other_occurrences
+from tests.edits import transformed
 from tests.extraction.support import checked, clean, computed, selection
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21]> '
@@ -11,8 +11,7 @@ HEADER = '<ir_version: 10, opset_import: ["" : 21]> '
 
 def outlined(text, everywhere=False):
     snapshot, site, indexes = selection(text)
-    others = other_occurrences(snapshot.tree, None, site, indexes) if everywhere else ()
-    return apply_edits(snapshot.text, outline(snapshot.source, snapshot.tree, site, indexes, others))
+    return transformed(snapshot, "outline-all" if everywhere else "outline", snapshot.model.nodes_of(site, indexes))
 
 
 def main_nodes(text):
@@ -42,8 +41,8 @@ def test_comments_move_with_their_nodes_and_the_rest_is_untouched(newline):
             float[2] w = {2, 3}  # stays
         > {
             a=Neg(x)   # odd layout
-            c = local.MulRelu (a, w)
             # onnx-lsp: target = "onnx"
+            c = local.MulRelu (a, w)
             # After.
             y = Add (c, a)
         }  # end
@@ -180,4 +179,4 @@ def test_constants_whose_values_cannot_be_read_are_not_taken_for_equal():
           w = {constant.format(396)} y = Mul (a, w)
         }}"""
     )
-    assert other_occurrences(snapshot.tree, None, site, indexes) == []
+    assert other_occurrences(editor_of(snapshot), snapshot.model.nodes_of(site, indexes)) == []

@@ -7,14 +7,13 @@ import onnx
 import pytest
 
 import onnx_lsp
+from onnx_lsp.analysis.reviewing import editor_of
 from onnx_lsp.api.extracting import extract_cut
 from onnx_lsp.extraction.cuts import cut_of_nodes, nodes_in_between
-from onnx_lsp.extraction.inlining import calls_of, inline
-from onnx_lsp.extraction.occurrences import other_occurrences
-from onnx_lsp.extraction.outlining import outline
 from onnx_lsp.syntax.sites import top_level_sites
-from onnx_lsp.syntax.text import apply_edits
+from onnx_lsp.transforms.occurrences import other_occurrences
 from onnx_lsp.workspace.documents import as_document
+from tests.edits import transformed
 from tests.extraction.support import checked, isomorphic
 from tests.random_models import feeds, random_model, run
 from tests.support import analysis
@@ -65,7 +64,7 @@ def test_a_cut_computes_what_the_whole_did(seed):
     snapshot = analysis(text)
     main = top_level_sites(snapshot.tree)[0]
     first = chance.randrange(len(main.graph.nodes))
-    cut = cut_of_nodes(main, range(first, min(first + 8, len(main.graph.nodes))))
+    cut = cut_of_nodes(snapshot.model.nodes_of(main, range(first, min(first + 8, len(main.graph.nodes)))))
     assert_computes(extract_cut(snapshot, cut, None), values)
 
 
@@ -73,7 +72,7 @@ def test_a_cut_computes_what_the_whole_did(seed):
 def test_a_cut_in_any_body_or_function_is_valid(seed):
     snapshot, chance = analysis(text_of(seed)), random.Random(seed)
     for _ in range(3):
-        part = extract_cut(snapshot, cut_of_nodes(*some_nodes(snapshot.tree, chance)), None)
+        part = extract_cut(snapshot, cut_of_nodes(snapshot.model.nodes_of(*some_nodes(snapshot.tree, chance))), None)
         checked(part.text)
         assert part.problems == ()
 
@@ -91,12 +90,10 @@ def test_a_cut_of_a_whole_function_computes_what_its_call_did(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_extract_then_inline_is_isomorphic_to_the_start(seed):
     start = analysis(text_of(seed))
-    edits = outline(start.source, start.tree, *some_nodes(start.tree, random.Random(seed)))
-    middle = analysis(apply_edits(start.text, edits))
+    middle = analysis(transformed(start, "outline", start.model.nodes_of(*some_nodes(start.tree, random.Random(seed)))))
     assert_same_results(start.text, middle.text)
     function = top_level_sites(middle.tree)[-1]
-    calls = calls_of(middle.tree, function.graph.callee)
-    end = apply_edits(middle.text, inline(middle.source, middle.inference, function, calls))
+    end = transformed(middle, "inline", list(middle.model.nodes(function.graph.callee)))
     checked(end)
     assert isomorphic(end, start.text)
 
@@ -107,10 +104,8 @@ def test_replacing_every_occurrence_changes_no_result():
         start, chance = analysis(text_of(seed, steps=30)), random.Random(seed)
         site, (first, *_) = some_nodes(start.tree, chance)
         indexes = range(first, min(first + chance.randint(1, 3), len(site.graph.nodes)))
-        others = other_occurrences(start.tree, None, site, indexes)
-        assert_same_results(
-            start.text, apply_edits(start.text, outline(start.source, start.tree, site, indexes, others))
-        )
+        others = other_occurrences(editor_of(start), nodes := start.model.nodes_of(site, indexes))
+        assert_same_results(start.text, transformed(start, "outline-all" if others else "outline", nodes))
         replaced += len(others)
     assert replaced > len(SEEDS)
 
@@ -120,6 +115,5 @@ def test_inlining_every_function_changes_no_result(seed):
     start = text = text_of(seed)
     while (snapshot := analysis(text)).tree.functions:
         function = random.Random(seed).choice(top_level_sites(snapshot.tree)[1:])
-        calls = calls_of(snapshot.tree, function.graph.callee)
-        text = apply_edits(snapshot.text, inline(snapshot.source, snapshot.inference, function, calls))
+        text = transformed(snapshot, "inline", list(snapshot.model.nodes(function.graph.callee)))
     assert_same_results(start, text)

@@ -82,12 +82,10 @@ def test_a_cut_keeps_comments_and_takes_only_what_it_needs():
     )
     assert part.text == clean("""
         <ir_version: 10, opset_import: ["" : 21], metadata_props: ["k" : "v"]>
-        g_part (float[N,2] a) => (float[N,2] c)
-        <
+        g_part (float[N,2] a) => (float[N,2] c) <
         \t# Learnt.
         \tfloat[2] w = {2, 3}  # by hand
-        >
-        {
+        > {
         \t# The scale.
         \tb   = Mul (a, w)  # beside
 

@@ -46,10 +46,10 @@ def model(nodes, opsets='"" : 21', inputs="float[2,3] x"):
         (
             "Sort the nodes",
             "# last\n  y = Add ($0t, u)  # sum\n\n  u = Neg (t)\n  # first\n  t = Abs (x)  # size",
-            "# first\n  t = Abs (x)  # size\n\n  u = Neg (t)\n  # last\n  y = Add (t, u)  # sum",
+            "# first\n  t = Abs (x)  # size\n  u = Neg (t)\n  # last\n  y = Add (t, u)  # sum",
         ),
-        ("Sort the nodes", "y = Neg ($0t) t = Abs (x)", "t = Abs (x) y = Neg (t)"),
-        ("Remove the node of `u`", "t = Abs (x)  # why\n  $0u = Neg (t)\n  y = Neg (x)", "y = Neg (x)"),
+        ("Sort the nodes", "y = Neg ($0t) t = Abs (x)", "t = Abs (x)\n  y = Neg (t)"),
+        ("Remove the node of `u`", "t = Abs (x)  # why\n  $0u = Neg (t)\n  y = Neg (x)", "# why\n  y = Neg (x)"),
         ("Remove the node of `u`", "y = Neg (x) $0u = Neg (y)", "y = Neg (x)"),
         ("Rename the earlier `y`", "y = Abs (x)\n  $0y = Neg (y)", "y_2 = Abs (x)\n  y = Neg (y_2)"),
         (
@@ -82,7 +82,7 @@ def test_fixes_of_nodes(title, before, after):
 
 def test_an_operand_that_is_still_an_attribute():
     before = "a = Constant <value = int64[1] {1}> ()\n  y = ReduceMax (x, $0a)"
-    after = "a = Constant <value = int64[1] {1}> ()\n  y = ReduceMax <axes = [1]> (x)"
+    after = "y = ReduceMax <axes = [1]> (x)"
     check_action("Write `axes` as an attribute", model(before, '"" : 17'), model(after, '"" : 17'))
 
 

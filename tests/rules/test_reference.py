@@ -1,9 +1,11 @@
+import re
+
 import numpy as np
 import onnx
 import pytest
 
-from onnx_lsp.syntax.text import apply_edits
 from tests.comparison.support import function, model
+from tests.edits import after_fix
 from tests.support import analysis
 
 DIRECTIVE = '# onnx-lsp: reference = "reference.onnxtxt"\n'
@@ -15,6 +17,19 @@ def findings(tmp_path):
         if reference is not None:
             (tmp_path / "reference.onnxtxt").write_text(reference)
         return [f for f in analysis(text + DIRECTIVE, tmp_path / "m.onnxtxt").findings if f.code == code]
+
+    return of
+
+
+@pytest.fixture
+def taken(tmp_path):
+    def of(text, reference):
+        (tmp_path / "reference.onnxtxt").write_text(reference)
+        snapshot = analysis(text + DIRECTIVE, tmp_path / "m.onnxtxt")
+        (finding,) = [f for f in snapshot.findings if f.code == "reference-mismatch"]
+        fixed = after_fix(snapshot, finding.fixes[0])
+        assert DIRECTIVE.strip() in fixed
+        return re.sub(rf"{re.escape(DIRECTIVE.strip())}\r?\n", "", fixed)
 
     return of
 
@@ -48,10 +63,9 @@ def test_a_difference_links_to_what_the_reference_has(findings):
     ],
 )
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_the_fix_takes_the_references_version_in_our_names(findings, text, reference, fixed, newline):
+def test_the_fix_takes_the_references_version_in_our_names(taken, text, reference, fixed, newline):
     text = model(text).replace("\n", newline)
-    (finding,) = findings(text, model(reference))
-    assert apply_edits(text, finding.fixes[0].edits) == model(fixed).replace("\n", newline)
+    assert taken(text, model(reference)) == model(fixed).replace("\n", newline)
 
 
 @pytest.mark.parametrize(
@@ -63,10 +77,9 @@ def test_the_fix_takes_the_references_version_in_our_names(findings, text, refer
         model("a = Abs (x); y = Neg (a)", outputs="float[] y, float[] a"),
     ],
 )
-def test_a_fix_brings_along_what_it_needs(findings, reference):
+def test_a_fix_brings_along_what_it_needs(findings, taken, reference):
     text = model("a = Abs (x); y = Neg (a)")
-    (finding,) = findings(text, reference)
-    fixed = apply_edits(text, finding.fixes[0].edits)
+    fixed = taken(text, reference)
     onnx.parser.parse_model(fixed)
     assert not findings(fixed, reference)
 
@@ -83,10 +96,11 @@ def test_a_fix_points_at_weights_inside_a_binary_reference_only_within_reach(tmp
     reference.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((4, 2048), np.float32), "w"))
     onnx.save(reference, own / folder / "r.onnx")
     text = f'# onnx-lsp: reference = "{folder}/r.onnx"\n' + model("y = Relu (x)")
-    (finding,) = [f for f in analysis(text, own / "m.onnxtxt").findings if f.code == "reference-mismatch"]
+    snapshot = analysis(text, own / "m.onnxtxt")
+    (finding,) = [f for f in snapshot.findings if f.code == "reference-mismatch"]
     assert len(finding.fixes) == (folder == ".")
     for fix in finding.fixes:
-        fixed = analysis(apply_edits(text, fix.edits), own / "m.onnxtxt")
+        fixed = analysis(after_fix(snapshot, fix), own / "m.onnxtxt")
         assert not {"reference-mismatch", "external-data", "not-compared"} & {f.code for f in fixed.findings}
 
 

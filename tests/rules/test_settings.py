@@ -75,7 +75,7 @@ def test_values_of_the_wrong_kind_are_refused(key):
     for value in (-1, [[]], {"a": []}, [{}]):
         values, complaints = read_layer(Layer({key: value}, None, ""))
         assert not values
-        assert complaints[0].startswith(f"`{key}` ")
+        assert str(complaints[0]).startswith(f"`{key}` ")
 
 
 def test_bad_directives():

@@ -2,13 +2,9 @@ import numpy as np
 import onnx
 import pytest
 
-from onnx_lsp.editing import types
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.syntax.text import apply_edits
-from onnx_lsp.transforms.declaring import fully_typed
-from onnx_lsp.transforms.draft import Draft
 from onnx_lsp.workspace.documents import as_document
-from tests.edits import act, actions, check_action, snapshot_of
+from tests.edits import act, actions, check_action, snapshot_of, transformed
 from tests.random_models import feeds, random_model, run
 from tests.support import HEADER
 
@@ -34,7 +30,7 @@ def test_declare_and_strip():
           y = Abs (x)
         }}
         """
-    declared = bare.replace("y) {{", 'y) <\n          float["2 * N"] t,\n          int64[1,?] i\n        > {{')
+    declared = bare.replace("y) {{", 'y) <float["2 * N"] t, int64[1,?] i> {{')
     check_action("Declare the types of all values", bare.format("$0"), declared.format(""))
     check_action("Strip the declared types of inner values", declared.format("$0"), bare.format(""))
 
@@ -82,7 +78,7 @@ def test_making_a_dimension_dynamic():
 @pytest.mark.parametrize(
     ("size", "title", "reason"),
     [
-        ("2", "Make this size dynamic, as `batch`", "`batch` must be 2 for the Reshape"),
+        ("2", "Make this size dynamic, as `batch`", "`batch` .* must be 2 for the Reshape"),
         ("N", "Fix `N` at 1", "cannot run"),
     ],
 )
@@ -93,7 +89,7 @@ def test_a_size_that_the_nodes_hold_is_refused(size, title, reason):
 
 def test_a_size_that_onnx_would_refuse_is_left_open():
     graph = 'g (float[2,10] x) => (y) <float[2] s = {1, 0.7}> { t = Resize (x, "", s) y = Abs (t) }'
-    typed = fully_typed(Draft.of(snapshot_of(HEADER + graph)), {})
+    typed = transformed(HEADER + graph, "declare-types")
     assert "float[2,?] t" in typed
     onnx.checker.check_model(onnx.parser.parse_model(typed), full_check=True)
 
@@ -106,12 +102,12 @@ def test_nothing_is_offered_beside_a_syntax_error():
 def test_typed_models_pass_the_full_check_and_compute_the_same(seed):
     model = random_model(seed)
     text, inputs = as_document(model).text, feeds(model)
-    typed = fully_typed(Draft.of(snapshot_of(text)), {"N": 3} if seed % 2 else {})
+    typed = transformed(transformed(text, "dim", {"N": 3} if seed % 2 else {}), "declare-types")
     proto = onnx.parser.parse_model(typed)
     onnx.checker.check_model(proto, full_check=True)
     declared = {value.name for value in (*proto.graph.value_info, *proto.graph.output)}
     assert declared == {name for node in proto.graph.node for name in node.output}
     for got, wanted in zip(run(proto, inputs), run(model, inputs), strict=True):
         np.testing.assert_array_equal(got, wanted)
-    assert fully_typed(Draft.of(snapshot := snapshot_of(typed)), {}) == typed
-    assert seed % 2 or apply_edits(typed, types.stripped(snapshot.tree)) == text
+    assert transformed(snapshot := snapshot_of(typed), "declare-types") == typed
+    assert seed % 2 or transformed(snapshot, "strip-types") == text

@@ -6,12 +6,9 @@ import pytest
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.spec import schemas
-from onnx_lsp.syntax.text import apply_edits
 from onnx_lsp.transforms import versions
-from onnx_lsp.transforms.draft import Draft
-from onnx_lsp.transforms.opset import with_opset
 from onnx_lsp.workspace.documents import as_document
-from tests.edits import check_action, snapshot_of
+from tests.edits import check_action, transformed
 from tests.random_models import feeds, random_model, run
 
 X = {"x": np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype(np.float32)}
@@ -23,9 +20,7 @@ def model(opset, nodes, values="", rank=4):
 
 
 def changed(text, opset):
-    draft = with_opset(Draft.of(snapshot_of(text)), opset)
-    assert apply_edits(text, draft.edits) == draft.source.text
-    return draft.source.text
+    return transformed(text, "opset", opset)
 
 
 def assert_computes_the_same(text, opsets, inputs):

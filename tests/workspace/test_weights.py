@@ -6,8 +6,10 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
+from onnx.numpy_helper import from_array
 
 import onnx_lsp
 from onnx_lsp import limits
@@ -197,3 +199,62 @@ def test_the_same_bytes_of_the_same_file_are_equal_unread(bytes_read):
     assert onnx_lsp.compare("swapped.onnxtxt", "m.onnx").isomorphic is None
     Path("far").mkdir()
     assert onnx_lsp.compare("m.onnx", Path(shutil.copy("m.onnx", "far"))).isomorphic is None
+
+
+def test_texts_that_mean_other_bytes_at_one_place_are_not_called_equal(monkeypatch):
+    monkeypatch.setattr(limits, "VERIFIED_BYTES", 0)
+    for name, shift in (("a", 3), ("b", 99)):
+        save_affine(f"{name}.onnx", shift=shift)
+        Path(f"{name}_view.onnxtxt").write_text(cli("convert", f"{name}.onnx", "-").stdout)
+    assert cli("compare", "a_view.onnxtxt", "b_view.onnxtxt").exit_code == 2
+    cli("convert", "a.onnx", "m.onnxtxt")
+    Path("m.onnxtxt").rename("old.onnxtxt")
+    Path("m.onnxtxt.data").unlink()
+    change_one_weight("a.onnx")
+    cli("convert", "a.onnx", "m.onnxtxt")
+    assert cli("compare", "old.onnxtxt", "m.onnxtxt").exit_code == 2
+
+
+def test_a_wrong_length_does_not_make_a_stub_of_a_whole_model():
+    with_entry("length", "0")
+    save_affine("good.onnx")
+    assert (cli("convert", "m.onnx", "good.onnx").exit_code, affine_result("good.onnx")) == (2, 23)
+
+
+def test_weights_that_only_a_comment_names_are_checked():
+    model = onnx.parser.parse_model(HEADER + "g (float[9000] x) => (float[9000] y) { y = Add (x, s) }")
+    values, places = from_array(np.ones(2000, np.float32), "s"), from_array(np.arange(2000))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, places, [9000]))
+    onnx.save(model, "m.onnx")
+    cli("convert", "m.onnx", "m.onnxtxt")
+    assert onnx_lsp.check("m.onnxtxt") == []
+    change_one_weight("m.onnxtxt.data")
+    assert [found.code for found in onnx_lsp.check("m.onnxtxt")] == ["external-data"]
+
+
+def test_the_limit_on_opening_is_for_all_files_together(monkeypatch, bytes_read):
+    save_affine("m.onnx")
+    onnx.save(onnx.load("m.onnx"), "m.onnx", save_as_external_data=True, all_tensors_to_one_file=False)
+    Path("m.onnxtxt").write_text(cli("convert", "m.onnx", "-").stdout)
+    monkeypatch.setattr(limits, "VERIFIED_BYTES", 5 * SIZE)
+    bytes_read.clear()
+    assert onnx_lsp.check("m.onnxtxt") == []
+    assert 4 * SIZE < sum(bytes_read) < 6 * SIZE
+
+
+@posix
+def test_a_file_in_place_of_a_refused_link_is_noticed(here):
+    Path("in").mkdir()
+    Path("in/w").symlink_to(Path("../w"))
+    weights = FolderWeights(here / "in" / "m.onnx")
+    with pytest.raises(onnx_lsp.OnnxLspError, match="leads out"):
+        weights.size("w")
+    Path("in/w").unlink()
+    Path("in/w").touch()
+    assert weights.is_outdated
+
+
+def test_json_holds_the_largest_float():
+    Path("m.onnxtxt").write_text(HEADER + "g () => (float w) <float w = {-3.4028235e+38}> {}")
+    assert cli("convert", "m.onnxtxt", "m.json").exit_code == 0
+    assert onnx.load("m.json").graph.initializer[0].float_data == [np.finfo(np.float32).min]

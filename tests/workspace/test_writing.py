@@ -47,7 +47,7 @@ def test_a_model_replaces_its_own_data(old_and_new, either_kind_of_file):
     onnx.checker.check_model(onnx.load("m.onnx"))
 
 
-@pytest.mark.parametrize("backup", ["backup.onnx", "m.onnx.bak"])
+@pytest.mark.parametrize("backup", ["backup.onnx", "m.onnx.bak", "m.onnx_old"])
 @pytest.mark.parametrize("keep", [shutil.move, shutil.copy])
 def test_data_that_another_model_uses_stays(old_and_new, backup, keep):
     keep("m.onnx", backup)
@@ -218,3 +218,25 @@ def test_a_cached_blob_is_not_written_through_its_link(old_and_new, here):
 
 def test_fix_says_that_it_leaves_a_binary_alone(old_and_new):
     assert "new.onnx is left as it is" in cli("check", "--fix", "new.onnx").stderr
+
+
+@posix
+def test_ownership_goes_by_the_file_and_not_by_its_name(old_and_new):
+    save_affine("other.onnx", data="alias.bin")
+    Path("alias.bin").unlink()
+    Path("alias.bin").symlink_to("m.onnx.data")
+    cli(*CONVERT)
+    assert affine_result("other.onnx") == 23
+
+    Path("w").mkdir()
+    onnx.save(onnx.load("new.onnx"), "out.onnx", save_as_external_data=True, location="w/out.onnx.data")
+    Path("out.onnx.data").write_text("mine")
+    cli("convert", "new.onnx", "out.onnx", "--external-data")
+    assert Path("out.onnx.data").read_text() == "mine"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has such names")
+@pytest.mark.parametrize("name", ["a:b.onnxtxt", os.fsdecode(b"\xe9.onnxtxt")])
+def test_a_model_of_any_name_finds_its_data(old_and_new, name):
+    assert cli("convert", "new.onnx", name).exit_code == 0
+    assert affine_result(name) == 57

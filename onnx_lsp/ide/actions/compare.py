@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.extraction.choosing import selected_nodes
-from onnx_lsp.ide.actions.registry import Action, provides
+from onnx_lsp.ide.actions.action import Action
+from onnx_lsp.ide.actions.registry import provides
 from onnx_lsp.ide.view import View
+from onnx_lsp.model.selection import selected_nodes
 from onnx_lsp.syntax.text import Span
 
 COMPARE = "onnx-lsp.compare"

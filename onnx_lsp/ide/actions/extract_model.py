@@ -13,10 +13,12 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.api.extracting import Extracted, extract_cut
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.extraction.choosing import selected_nodes
-from onnx_lsp.extraction.cuts import Cut, Place, Value, cut_between, cut_of_nodes, value_at
-from onnx_lsp.ide.actions.registry import Action, provides
+from onnx_lsp.extraction.cuts import Cut, cut_between, cut_of_nodes
+from onnx_lsp.ide.actions.action import Action
+from onnx_lsp.ide.actions.registry import provides
 from onnx_lsp.ide.view import View
+from onnx_lsp.model.handles import NodeHandle, Value
+from onnx_lsp.model.selection import selected_nodes
 from onnx_lsp.syntax.sites import Site, site_at
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.workspace.detaching import detached
@@ -59,24 +61,26 @@ def _cut(view: View, selection: Span, upstream: bool) -> Cut:
     if upstream and (found := _value_at(view, selection)):
         return cut_between(found[0], [], [found[1]])
     if not upstream and (selected := selected_nodes(view.snapshot.tree, selection)):
-        return cut_of_nodes(*selected)
+        return cut_of_nodes(view.snapshot.model.nodes_of(*selected))
     raise OnnxLspError("there is no node here")
 
 
 def _value_at(view: View, selection: Span) -> tuple[Site, Value] | None:
     """The computed value that is named at the cursor, or else the first result of the node there."""
-    tree, offset = view.snapshot.tree, selection.start
+    model, tree, offset = view.snapshot.model, view.snapshot.tree, selection.start
     named: list[Value] = []
     if (selected := selected_nodes(tree, selection)) and len(selected[1]) == 1:
         site, index = selected[0], selected[1][0]
-        results, operands = list(Place(site, index).results()), enumerate(site.graph.nodes[index].inputs)
+        results, operands = NodeHandle(model, site, index).outputs, enumerate(site.graph.nodes[index].inputs)
         named += (value for value in results if value.definition and value.definition.span.touches(offset))
-        named += (value_at(site, name, index) for at, name in operands if site.operand_span(index, at).touches(offset))
+        named += (
+            model.value(site, name, index) for at, name in operands if site.operand_span(index, at).touches(offset)
+        )
         named += results
     elif (around := site_at(tree, offset)) and (
         at := around.graph.outputs.index_at(offset - around.origin)
     ) is not None:
-        named.append(value_at(around, around.graph.outputs[at].name))
+        named.append(model.value(around, around.graph.outputs[at].name))
     return next(((value.producer.site, value) for value in named if value.name and value.producer), None)
 
 

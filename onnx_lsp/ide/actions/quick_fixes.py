@@ -9,16 +9,19 @@ from itertools import islice
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.analysis.fixing import fix_all, safe_fixes
-from onnx_lsp.editing import comments
+from onnx_lsp.analysis.reviewing import edits_of, safe_fixes
+from onnx_lsp.editing import directives
 from onnx_lsp.editing.composition import coarse
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.finding import Finding, Fix
-from onnx_lsp.ide.actions.registry import Action, provides
+from onnx_lsp.ide.actions.action import Action
+from onnx_lsp.ide.actions.registry import provides
+from onnx_lsp.ide.actions.transformations import workspace_edit
 from onnx_lsp.ide.diagnostics import diagnostic
 from onnx_lsp.ide.view import View
 from onnx_lsp.syntax import lines
 from onnx_lsp.syntax.text import Span
+from onnx_lsp.transforms.registry import transformation_named
 
 _FIX_ALL = "source.fixAll"
 _MOST_FINDINGS = 20
@@ -54,7 +57,7 @@ def quick_fixes(view: View, selection: Span) -> Iterator[Action]:
 
 
 def _fixed(view: View, fix: Fix) -> lsp.WorkspaceEdit:
-    if not (edits := fix.made(view.snapshot.context)):
+    if not (edits := edits_of(view.snapshot, fix)):
         raise OnnxLspError("too little is known to make this change")
     return view.workspace_edit(coarse(view.snapshot.text, edits))
 
@@ -67,13 +70,11 @@ def _can_ignore(view: View, finding: Finding) -> bool:
 
 def _ignored(view: View, finding: Finding) -> lsp.WorkspaceEdit:
     snapshot = view.snapshot
-    return view.workspace_edit([comments.ignore(snapshot.source, snapshot.tree, finding.span.start, finding.code)])
+    return view.workspace_edit([directives.ignore(snapshot.source, snapshot.tree, finding.span.start, finding.code)])
 
 
 @provides(_FIX_ALL)
 def all_fixes(view: View, _: Span) -> Iterator[Action]:
-    def edit() -> lsp.WorkspaceEdit:
-        return view.workspace_edit(coarse(view.snapshot.text, fix_all(view.snapshot).edits))
-
     if safe_fixes(view.snapshot):
-        yield Action("Apply all safe fixes", _FIX_ALL, edit)
+        fix = transformation_named("fix")
+        yield Action(fix.title, fix.kind, partial(workspace_edit, view, fix))

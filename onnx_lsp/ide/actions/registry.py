@@ -1,36 +1,18 @@
-"""What a code action is, and how providers of them are found."""
+"""Finds the code actions at a place."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
-from lsprotocol import types as lsp
-
 from onnx_lsp.embedded.snippets import EmbeddedSource
+from onnx_lsp.ide.actions import transformations
+from onnx_lsp.ide.actions.action import Action, Provider
 from onnx_lsp.ide.view import View
 from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.syntax.text import Span
 
-
-@dataclass(frozen=True)
-class Action:
-    """Editors ask for actions whenever the cursor moves, so all real work belongs in `edit`.
-
-    `edit` may raise OnnxLspError, whose message the user then sees. The title must be unique at its place.
-    """
-
-    title: str
-    kind: str
-    edit: Callable[[], lsp.WorkspaceEdit] | None = None
-    command: lsp.Command | None = None  # runs after the edit
-    diagnostics: Sequence[lsp.Diagnostic] = ()
-    preferred: bool = False
-
-
 CONVERT = "refactor.rewrite.convert"
-Provider = Callable[[View, Span], Iterable[Action]]
 _providers: list[tuple[tuple[str, ...], Provider]] = []
 
 
@@ -43,9 +25,14 @@ def provides(*kinds: str) -> Callable[[Provider], Provider]:
 
 
 @cache
-def providers() -> list[tuple[tuple[str, ...], Provider]]:
+def _own_providers() -> list[tuple[tuple[str, ...], Provider]]:
     import_modules_of("onnx_lsp.ide.actions")
     return _providers
+
+
+def providers() -> list[tuple[tuple[str, ...], Provider]]:
+    """Each with the kinds of its actions."""
+    return [*_own_providers(), *transformations.providers()]
 
 
 def is_wanted(kind: str, only: Sequence[str] | None) -> bool:
@@ -57,7 +44,9 @@ def actions_at(view: View, selection: Span, only: Sequence[str] | None = None) -
         if view.origin and CONVERT not in kinds:  # the others speak of text that the editor does not have
             continue
         if any(is_wanted(kind, only) and _suits(kind, view) for kind in kinds):
-            yield from (action for action in provider(view, selection) if is_wanted(action.kind, only))
+            # A client that cannot ask for an edit later would have all of them made at each move of the cursor.
+            found = (a for a in provider(view, selection) if only or view.client.resolves_edits or not a.is_incidental)
+            yield from (action for action in found if is_wanted(action.kind, only))
 
 
 def _suits(kind: str, view: View) -> bool:

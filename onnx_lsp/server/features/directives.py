@@ -7,7 +7,7 @@ from typing import Any
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.editing.comments import set_directive
+from onnx_lsp.editing.directives import set_directive
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.dimensions import checked, dimensions, reference_text
 from onnx_lsp.ide.view import View

@@ -30,7 +30,7 @@ def register(server: Server) -> None:
             values["reference"] = ""
         layer = Layer(values | {"compare": "numbers"}, host.folder, "the command", wins=True)
         if complaints := read_layer(layer)[1]:
-            raise OnnxLspError(complaints[0])
+            raise OnnxLspError(str(complaints[0]))
         return view, await asyncio.to_thread(_runnable, view, host.with_layer(layer), force)
 
     async def run(arguments: dict[str, Any], *, compares: bool = False) -> dict[str, Any] | None:

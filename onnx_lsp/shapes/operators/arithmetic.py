@@ -54,7 +54,9 @@ def _check_division(node: Call) -> None:
         and node.version < 28
     ):
         blame = ("fmod",) if node.has_attribute("fmod") else ()
-        node.fail(f"before opset 28, Mod of {element} values needs `fmod = 1`", *blame, code="attribute-value")
+        node.fail(
+            f"before opset 28, Mod of {element} values needs `fmod = 1`", *blame, code="attribute-value", opset=28
+        )
     if is_integer and 0 in (node.maybe_contents(1) or ()) and 0 not in (node.maybe_shape(0) or ()):
         node.fail(f"{node.operator} divides integers by zero: {node.name(1)} holds a 0", 1, code="operand-value")
 

@@ -18,6 +18,8 @@ from onnx_lsp.workspace.formats.kinds import Format
 # Neither format lets a string run over lines, so these are always comments.
 _COMMENT_LINE = re.compile(r"^[ \t]*//[^\n]*", re.MULTILINE)
 
+# protobuf writes the largest float, which masks use, rounded up, and then refuses to read that.
+_LARGEST_FLOAT = re.compile(r"(?<=[ -])3\.4028235e\+38(?=,?$)", re.MULTILINE)
 _FAILED_FIELD = re.compile(r"Failed to parse (\w+) field: ")
 
 
@@ -86,6 +88,7 @@ def write_textual(model: onnx.ModelProto, format_: Format) -> tuple[str, str | N
         text = text_format.MessageToString(model)
     else:
         text = json_format.MessageToJson(model, preserving_proto_field_name=True) + "\n"
+        text = _LARGEST_FLOAT.sub("3.4028234663852886e+38", text)
     try:
         is_whole = read_textual(text, format_).SerializeToString() == model.SerializeToString()
     except TextualError:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from onnx_lsp.syntax.tokens import quote
 from onnx_lsp.syntax.tree import Callee, Graph, Node, Tree
 
 
@@ -43,10 +42,6 @@ def with_functions(tree: Tree, callees: set[Callee]) -> tuple[list[int], set[Cal
 
 def domains_of(callees: Iterable[Callee]) -> set[str]:
     return {"" if callee.domain == "ai.onnx" else callee.domain for callee in callees}
-
-
-def imports_text(opsets: Mapping[str, int]) -> str:
-    return f"[{', '.join(f'{quote(domain)} : {version}' for domain, version in opsets.items())}]"
 
 
 def _callees_in(graphs: Iterable[Graph]) -> Iterator[Callee]:

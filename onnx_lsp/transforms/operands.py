@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from onnx_lsp.editing.nodes import NodeDraft
+import numpy as np
+
+from onnx_lsp.editing.drafts import NodeDraft
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.spec.schemas import Schema
 
@@ -28,7 +30,9 @@ def to_operand(draft: NodeDraft, schema: Schema, attribute: str) -> None:
         raise OnnxLspError(f"the element type for `{parameter.name}` is not known")
     is_vector = schema.name == "TopK" or (attribute == "axes" and not isinstance(value, tuple))
     del draft.attributes[attribute]
-    draft.set_operand(position, draft.constant(parameter.name, element, (value,) if is_vector else value))
+    draft.set_operand(
+        position, draft.constant(parameter.name, element, (value,) if is_vector else value, in_place_of=attribute)
+    )
 
 
 def to_attribute(draft: NodeDraft, position: int, schema: Schema, attribute: str) -> None:
@@ -40,5 +44,12 @@ def to_attribute(draft: NodeDraft, position: int, schema: Schema, attribute: str
     if fact.contents is None or len(values) < len(fact.contents) or (len(values) != 1 and not kind.endswith("s")):
         raise OnnxLspError(f"`{attribute}` must be an attribute, and `{draft.inputs[position]}` is no constant")
     numbers = tuple(map(float if kind.startswith("float") else int, values))
+    with np.errstate(over="ignore"):
+        if kind.startswith("float") and not np.array_equal(
+            np.array(numbers, np.float32).tolist(), values, equal_nan=True
+        ):
+            raise OnnxLspError(
+                f"`{attribute}` must be an attribute, which would round `{draft.inputs[position]}` to float"
+            )
     draft.attributes[attribute] = numbers if kind.endswith("s") else numbers[0]
     draft.set_operand(position, "")

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.extraction.cuts import Cut, Place, cut_between, cut_of_nodes, nodes_in_between, value_at
+from onnx_lsp.model.handles import Model, NodeHandle
 from onnx_lsp.syntax.sites import Site, site_at, top_level_sites
-from onnx_lsp.syntax.spelling import did_you_mean
+from onnx_lsp.syntax.spelling import did_you_mean, listed
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tree import Tree
-
-_LISTED = 5
 
 
 def selected_nodes(tree: Tree, span: Span) -> tuple[Site, range] | None:
@@ -30,53 +28,32 @@ def selected_nodes(tree: Tree, span: Span) -> tuple[Site, range] | None:
     return None
 
 
-def cut_by_values(source: Source, tree: Tree, inputs: Sequence[str], outputs: Sequence[str], scope: str | None) -> Cut:
-    """With no outputs, the cut ends where the graph of its inputs does."""
-    inputs, outputs = list(dict.fromkeys(inputs)), list(dict.fromkeys(outputs))
-    sites, names = _sites(tree, scope), [*outputs, *inputs]
-    homes = []
+def graph_with_values(model: Model, names: Sequence[str], scope: str | None = None) -> Site:
+    """The one graph that sees all of these values. The main graph goes before any other."""
+    sites, homes = _sites(model.tree, scope), []
     for site in sites:
-        values = [value_at(site, name) for name in names]
-        known = all(
-            value.definition or (tree.kind == "nodes" and value.name in site.graph.captures) for value in values
-        )
-        if known and (scope or any(value.definition and value.definition.site == site for value in values)):
+        definitions = {name: site.definition(name) for name in names}
+        free = site.graph.captures if model.tree.kind == "nodes" else ()
+        is_known = all(definition or name in free for name, definition in definitions.items())
+        if is_known and (scope or any(definition and definition.site == site for definition in definitions.values())):
             homes.append(site)
-            if site.graph is tree.main:
+            if site.graph is model.tree.main:
                 break
     if not homes:
-        raise OnnxLspError(_why_not_found(source, sites, names))
-    site = _only(source, homes, f"`{names[0]}`")
-    if not (outputs := outputs or list(site.graph.outputs.by_name)):
-        raise OnnxLspError("the graph has no outputs, so those of the cut must be named")
-    return cut_between(site, [value_at(site, name) for name in inputs], [value_at(site, name) for name in outputs])
+        raise OnnxLspError(_why_not_found(model.source, sites, names))
+    return _only(model.source, homes, f"`{names[0]}`")
 
 
-def cut_by_nodes(source: Source, tree: Tree, names: Sequence[str], lines: Sequence[range], scope: str | None) -> Cut:
-    """A node goes by its label or by one of its results. Lines count from 1."""
-    chosen = [place for stretch in lines for place in _on_lines(source, tree, stretch)]
+def chosen_nodes(
+    model: Model, names: Sequence[str], lines: Sequence[range] = (), scope: str | None = None
+) -> list[NodeHandle]:
+    """Nodes of one graph, in order. A node goes by its label or by one of its results. Lines count from 1."""
+    chosen = [node for stretch in lines for node in _on_lines(model, stretch)]
     if names:
-        chosen += _named_nodes(source, [chosen[0].site] if chosen else _sites(tree, scope), names)
-    site = chosen[0].site
-    if stray := next((place for place in chosen if place.site != site), None):
-        raise OnnxLspError(f"{_node(source, stray)} is not in the same graph as {_node(source, chosen[0])}")
-    indexes = {place.at for place in chosen}
-    require_convex(source, site, indexes)
-    return cut_of_nodes(site, indexes)
-
-
-def require_convex(source: Source, site: Site, indexes: Collection[int]) -> None:
-    if between := nodes_in_between(site, indexes):
-        nodes = listed([_node(source, Place(site, index)) for index in between])
-        raise OnnxLspError(
-            f"the selection is not convex: values leave it and come back through {nodes}; "
-            f"select {'that node' if len(between) == 1 else 'those nodes'} too"
-        )
-
-
-def listed(items: Sequence[str]) -> str:
-    shown = [*items[:_LISTED], *([f"{len(items) - _LISTED:,} more"] if len(items) > _LISTED else [])]
-    return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} and {shown[-1]}"
+        chosen += _named_nodes(model, [chosen[0].site] if chosen else _sites(model.tree, scope), names)
+    if stray := next((node for node in chosen if node.site != chosen[0].site), None):
+        raise OnnxLspError(f"{describe_node(stray)} is not in the same graph as {describe_node(chosen[0])}")
+    return model.nodes_of(chosen[0].site, sorted({node.at for node in chosen}))
 
 
 def describe(source: Source, site: Site) -> str:
@@ -85,9 +62,9 @@ def describe(source: Source, site: Site) -> str:
     return f"the {kind} `{name}` on line {source.line_number(site.name_span.start)}"
 
 
-def _node(source: Source, place: Place) -> str:
-    name = place.node.label or next(filter(None, place.node.outputs), "")
-    return f"`{name}` ({place.node.operation.callee}, line {source.line_number(place.start)})"
+def describe_node(node: NodeHandle) -> str:
+    name = node.syntax.label or next(filter(None, node.syntax.outputs), "")
+    return f"`{name}` ({node.callee}, line {node.model.source.line_number(node.span.start)})"
 
 
 def _sites(tree: Tree, scope: str | None) -> list[Site]:
@@ -123,7 +100,7 @@ def _own_values(site: Site) -> Iterator[str]:
     return filter(None, chain(graph.inputs.by_name, initializers, graph.producers))
 
 
-def _why_not_found(source: Source, sites: list[Site], names: list[str]) -> str:
+def _why_not_found(source: Source, sites: list[Site], names: Sequence[str]) -> str:
     homes = {name: site for site in reversed(sites) for name in _own_values(site)}
     for name in names:
         if name in homes or any(site.definition(name) for site in sites):
@@ -137,18 +114,19 @@ def _why_not_found(source: Source, sites: list[Site], names: list[str]) -> str:
     return f"no one graph can see all of these values: {apart}"
 
 
-def _on_lines(source: Source, tree: Tree, lines: range) -> list[Place]:
-    found = None
+def _on_lines(model: Model, lines: range) -> list[NodeHandle]:
+    found, source = None, model.source
     if lines and 1 <= lines[0] <= source.line_count:
         span = Span(source.line_span(lines[0] - 1).start, source.line_span(min(lines[-1], source.line_count) - 1).end)
-        found = selected_nodes(tree, span)
+        found = selected_nodes(model.tree, span)
     if found is None:
         where = f"line {lines.start}" if len(lines) == 1 else f"lines {lines.start} to {lines.stop - 1}"
         raise OnnxLspError(f"there is no node on {where}")
-    return [Place(found[0], index) for index in found[1]]
+    return model.nodes_of(*found)
 
 
-def _named_nodes(source: Source, sites: list[Site], names: Sequence[str]) -> list[Place]:
+def _named_nodes(model: Model, sites: list[Site], names: Sequence[str]) -> list[NodeHandle]:
+    source = model.source
     homes: dict[Site, list[int]] = {}
     known: dict[str, Site] = {}
     for site in sites:
@@ -166,4 +144,4 @@ def _named_nodes(source: Source, sites: list[Site], names: Sequence[str]) -> lis
         apart = listed([f"`{name}` is in {describe(source, site)}" for site, name in reversed(places.items())])
         raise OnnxLspError(f"the nodes are not in one graph: {apart}")
     site = _only(source, list(homes), f"`{names[0]}`")
-    return [Place(site, index) for index in homes[site]]
+    return model.nodes_of(site, homes[site])

@@ -1,0 +1,95 @@
+"""`onnx-lsp edit`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from onnx_lsp.cli.options import force_option, sizes_in
+
+
+class _Command(click.Command):
+    """Every registered transformation is an option. Their order counts, which click would not keep."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        from onnx_lsp.transforms.registry import transformations
+
+        steps: list[tuple[str, list[str]]] = []
+        rest: list[str] = []
+        words = rest
+        for word in args:
+            flag, has_value, value = word.partition("=")
+            if flag.startswith("--") and (step := transformations().get(flag[2:])):
+                if not (steps and steps[-1][0] == step.name and step.takes == dict[str, int]):
+                    steps.append((step.name, []))
+                words = steps[-1][1] if step.takes or has_value else rest
+                words += [value] if has_value else []
+            else:
+                words = rest if word.startswith("-") or (steps and _is_complete(*steps[-1])) else words
+                words.append(word)
+        left = super().parse_args(ctx, rest)
+        ctx.params["steps"] = steps
+        return left
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from onnx_lsp.transforms.registry import transformations
+
+        with formatter.section("Steps"):
+            formatter.write_dl(
+                [(f"--{n} {s.argument.words}", f"{s.title}.") for n, s in sorted(transformations().items())]
+            )
+
+
+def _is_complete(name: str, words: list[str]) -> bool:
+    from onnx_lsp.transforms.registry import transformations
+
+    return transformations()[name].takes is int and bool(words)
+
+
+def _value_of(name: str, words: list[str]) -> Any:
+    """What does not fit is passed on as it is, and refused with what the step takes."""
+    from onnx_lsp.transforms.registry import transformations
+
+    takes = transformations()[name].takes
+    if takes is int and len(words) == 1 and words[0].isascii() and words[0].isdigit():
+        return int(words[0][:20])
+    return sizes_in(words) if takes == dict[str, int] and words else words or None
+
+
+@click.command("edit", cls=_Command, options_metavar="")
+@click.argument("model", type=click.Path(path_type=Path, allow_dash=True), metavar="MODEL STEP... -o FILE")
+@click.option(
+    "-o",
+    "--output-file",
+    "target",
+    required=True,
+    type=click.Path(path_type=Path, dir_okay=False, allow_dash=True),
+    help="The file to write, which may be MODEL; its suffix picks the format. `-` prints the text.",
+)
+@click.option("--no-verify", is_flag=True, hidden=True, expose_value=False)  # no step runs the model
+@force_option
+def command(model: Path, target: Path, force: bool, steps: list[tuple[str, list[str]]]) -> None:
+    """Change a model in any format. The steps apply in the order given.
+
+    If one is refused, nothing is written and the status is 2.
+    """
+    from onnx_lsp.api.editing import edit_document
+    from onnx_lsp.cli import files
+    from onnx_lsp.cli.writing import progress_bar, report
+    from onnx_lsp.syntax.spelling import counted
+    from onnx_lsp.workspace.saving import format_of_target
+
+    if not steps:
+        raise click.UsageError("Give a step, such as --fix.")
+    if target != Path("-"):
+        format_of_target(target)
+    with progress_bar(f"Editing {model.name}") as progress:
+        values = [(name, _value_of(name, words)) for name, words in steps]
+        edited = edit_document(files.read(model, force=force), values, force=force)
+        saved = None if target == Path("-") else edited.saved_as(target, progress)
+    if saved is None:
+        click.echo(edited.text.encode(errors="replace"), nl=False)
+    errors = [found.message for found in edited.errors]
+    report(saved, edited.notes, [f"it has {counted(len(errors), 'error')}; the first: {errors[0]}"] if errors else [])

@@ -1,0 +1,110 @@
+"""Collects changes to the tokens and lists of one text, and turns them into the least edits."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from operator import attrgetter
+from typing import TypeVar
+
+from onnx_lsp.editing.comments import Comment, comments_in
+from onnx_lsp.editing.list_changes import ListChange
+from onnx_lsp.editing.listings import Listing
+from onnx_lsp.editing.pieces import Piece, Style
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits, change_between
+
+T = TypeVar("T")
+_by_span = attrgetter("span")
+
+
+class TextEditor:
+    """Changes may lie inside each other, as when a node moves and its operands change too."""
+
+    def __init__(self, source: Source, style: Style, moved: set[Span] | None = None) -> None:
+        self.source, self.style = source, style
+        self._moved = set() if moved is None else moved  # the remarks that were taken elsewhere
+        self._edits: list[Edit] = []  # in order
+        self._changes: dict[Span, ListChange] = {}
+        self._places: list[Span] = []  # of those, in order
+
+    def for_a_copy(self) -> TextEditor:
+        """An editor whose changes show only in what is taken from it."""
+        return TextEditor(self.source, self.style, self._moved)
+
+    def replace(self, span: Span, text: str) -> None:
+        edit, at = Edit(span, text), bisect_left(self._edits, span, key=_by_span)
+        if span.of(self.source.text) != text and edit not in self._edits[at : at + 1]:
+            insort(self._edits, edit, key=_by_span)
+
+    def remove(self, listing: Listing, index: int) -> None:
+        """Its directives go with it. Its remarks stay where it was, unless they were taken."""
+        self._change(listing).removed.add(index)
+
+    def insert_before(self, listing: Listing, index: int, pieces: Iterable[Piece]) -> None:
+        self._change(listing).before[index] += pieces
+
+    def insert_after(self, listing: Listing, index: int, pieces: Iterable[Piece]) -> None:
+        self._change(listing).after[index] += pieces
+
+    def append(self, listing: Listing, pieces: Iterable[Piece]) -> None:
+        self.insert_after(listing, listing.count - 1, pieces)
+
+    def take(self, listing: Listing, index: int) -> Piece:
+        """An item with its comments and with the changes inside it, to be put elsewhere."""
+        self._moved.update(comment.span for comment in (*listing.above(index), *listing.beside(index)))
+        return listing.piece(index, self.take_text(listing.span(index)))
+
+    def take_text(self, span: Span) -> str:
+        edits = [Edit(edit.span.shifted(-span.start), edit.text) for edit in self._pop_within(span)]
+        self._moved.update(comment.span for comment in comments_in(self.source.text, span))
+        return apply_edits(span.of(self.source.text), edits)
+
+    def take_remarks(self, listing: Listing, index: int) -> tuple[str, ...]:
+        """Those in and around an item that is to go, for what takes its place."""
+        return self.take_remarks_in(listing.span(index), listing.above(index), listing.beside(index))
+
+    def take_remarks_in(
+        self, span: Span, above: Iterable[Comment] = (), beside: Iterable[Comment] = ()
+    ) -> tuple[str, ...]:
+        found = (*above, *comments_in(self.source.text, span), *beside)
+        remarks = [comment for comment in found if comment.kind == "remark" and comment.span not in self._moved]
+        self._moved.update(comment.span for comment in remarks)
+        return tuple(comment.text for comment in remarks)
+
+    def edits(self) -> list[Edit]:
+        edits = self._pop_within(Span(0, len(self.source.text)))
+        if any(second.span.start < first.span.end for first, second in pairwise(edits)):
+            raise OnnxLspError("the change was not made, since two of its edits overlap")
+        return list(self._trimmed(edits))
+
+    def _trimmed(self, edits: list[Edit]) -> Iterator[Edit]:
+        for span, text in edits:
+            if (old := span.of(self.source.text)) != text:
+                start, old_end, new_end = change_between(old, text) if "\n" in old else (0, len(old), len(text))
+                yield Edit(Span(start, old_end).shifted(span.start), text[start:new_end])
+
+    def _change(self, listing: Listing) -> ListChange:
+        if listing.inside not in self._changes:
+            self._changes[listing.inside] = ListChange(listing, self.style, self._moved)
+            insort(self._places, listing.inside)
+        return self._changes[listing.inside]
+
+    def _pop_within(self, span: Span) -> list[Edit]:
+        for place in sorted(_popped(self._places, span, lambda each: each), key=lambda inner: inner.end - inner.start):
+            change = self._changes.pop(place)
+            for index in change.removed if self._edits else ():
+                _popped(self._edits, change.listing.span(index), _by_span)
+            for edit in change.edits():
+                insort(self._edits, edit, key=_by_span)
+        return _popped(self._edits, span, _by_span)
+
+
+def _popped(ordered: list[T], span: Span, key: Callable[[T], Span]) -> list[T]:
+    """Takes out those that lie within a span."""
+    first = bisect_left(ordered, (span.start, span.start), key=key)
+    stop = bisect_left(ordered, (span.end, span.end + 1), key=key)
+    near = ordered[first:stop]
+    ordered[first:stop] = [each for each in near if key(each).end > span.end]
+    return [each for each in near if key(each).end <= span.end]

@@ -1,0 +1,231 @@
+"""Handles for the nodes and values of one version of a model, across its bodies and functions.
+
+A graph's handle is its `Site`. Handles are cheap, compare by what they stand for, and never change.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onnx_lsp.shapes.facts import ANYTHING, Fact
+from onnx_lsp.shapes.inference import Environment, Inference, infer
+from onnx_lsp.spec import schemas, tensor_faults, tensors, traits
+from onnx_lsp.spec.schemas import Schema
+from onnx_lsp.syntax.parser import parse
+from onnx_lsp.syntax.sites import Definition, Site, top_level_sites
+from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
+from onnx_lsp.syntax.tree import Callee, Node, Tensor, Tree
+
+_PLAIN_CONSTANTS = {"int": np.int64, "ints": np.int64, "float": np.float32, "floats": np.float32}
+
+
+class Model:
+    def __init__(self, source: Source, tree: Tree, environment: Environment, known: Inference | None = None) -> None:
+        """`known` is an inference of this text or an earlier one, to start from."""
+        self.source, self.tree, self.environment, self._known = source, tree, environment, known
+        self.bound_sizes: Mapping[str, int] = environment.dims
+
+    @classmethod
+    def of(cls, source: Source, inference: Inference) -> Model:
+        return cls(source, inference.tree, inference.environment, inference)
+
+    def edited(self, edits: Iterable[Edit]) -> Model:
+        source = Source(apply_edits(self.source.text, edits))
+        return Model(source, parse(source.text, self.tree, self.tree.kind), self.environment, self._known)
+
+    @cached_property
+    def inference(self) -> Inference:
+        """What holds at every size, whatever the `dims` setting binds just now."""
+        known = self._known
+        if known is None or known.tree is not self.tree or known.environment.dims or not known.complete:
+            known = self._known = infer(self.tree, replace(self.environment, dims={}), known)
+        return known
+
+    @cached_property
+    def top_level(self) -> list[Site]:
+        """The main graph, if there is one, and the functions."""
+        return top_level_sites(self.tree)
+
+    @property
+    def main(self) -> Site | None:
+        return self.top_level[0] if self.tree.main else None
+
+    @cached_property
+    def functions(self) -> dict[Callee, Site]:
+        """Those that a node can call."""
+        sites = (site for site in reversed(self.top_level) if site.is_function)
+        return {site.graph.callee: site for site in sites if not traits.is_standard(site.graph.callee)}
+
+    def graphs(self) -> Iterator[Site]:
+        """Every graph, body and function."""
+        return (site for top in self.top_level for site in top.walk())
+
+    def nodes(self, *operators: str | Callee) -> Iterator[NodeHandle]:
+        """All nodes, or those of some operators. A plain name is one of the default domain."""
+        wanted = {Callee("", each) if isinstance(each, str) else each for each in operators}
+        for site in self.graphs():
+            for start, block in site.graph.blocks:
+                if not wanted or not wanted.isdisjoint(block.mentions):
+                    found = (i for i, n in enumerate(block.nodes, start) if not wanted or n.operation.callee in wanted)
+                    yield from (NodeHandle(self, site, index) for index in found)
+
+    def nodes_of(self, site: Site, indexes: Iterable[int] | None = None) -> list[NodeHandle]:
+        return [NodeHandle(self, site, at) for at in (range(len(site.graph.nodes)) if indexes is None else indexes)]
+
+    def value(self, site: Site, name: str, before: int | None = None) -> Value:
+        """What a name means at a node of a graph, or at its end."""
+        definition = site.definition(name, before)
+        return Value(self, definition.site if definition else site.root, name, definition)
+
+
+class NodeHandle(NamedTuple):
+    model: Model
+    site: Site
+    at: int
+
+    @property
+    def syntax(self) -> Node:
+        return self.site.graph.nodes[self.at]
+
+    @property
+    def span(self) -> Span:
+        return self.site.node_span(self.at)
+
+    @property
+    def callee(self) -> Callee:
+        return self.syntax.operation.callee
+
+    @property
+    def schema(self) -> Schema | None:
+        return schema_at(self.site, self.at)
+
+    @property
+    def inputs(self) -> list[Value]:
+        """An omitted operand has the name ""."""
+        return [self.model.value(self.site, name, self.at) for name in self.syntax.inputs]
+
+    @property
+    def reads(self) -> list[Value]:
+        """The operands that are given, and the values that its bodies capture."""
+        return [self.model.value(self.site, name, self.at) for name in self.syntax.reads if name]
+
+    @property
+    def outputs(self) -> list[Value]:
+        """The results that have a name."""
+        named = ((position, name) for position, name in enumerate(self.syntax.outputs) if name)
+        return [Value(self.model, self.site, n, Definition(self.site, "nodes", self.at, at)) for at, n in named]
+
+    @property
+    def input(self) -> Value:
+        return self.inputs[0]
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def bodies(self) -> list[Site]:
+        return [self.site.body(self.at, position) for position in self.syntax.operation.bodies]
+
+    @property
+    def holder(self) -> NodeHandle | None:
+        """The node whose body it is in."""
+        return NodeHandle(self.model, self.site.parent, self.site.holder[0]) if self.site.parent else None
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it is no custom operator, which may have effects beside its results."""
+        return self.callee in self.model.functions or traits.is_registered(self.callee)
+
+
+class Use(NamedTuple):
+    node: NodeHandle
+    operand: int
+
+
+class Value(NamedTuple):
+    """A name is not enough, since a body may use one of the enclosing graph's for something else."""
+
+    model: Model
+    site: Site  # that defines it
+    name: str
+    definition: Definition | None  # None for a free name
+
+    @property
+    def producer(self) -> NodeHandle | None:
+        made = self.definition
+        return NodeHandle(self.model, made.site, made.item) if made and made.role == "nodes" else None
+
+    @property
+    def uses(self) -> list[Use]:
+        """Also those in bodies."""
+        return list(self._uses_in(self.site))
+
+    def _uses_in(self, site: Site) -> Iterator[Use]:
+        for node in self.model.nodes_of(site, site.graph.blocks.readers(self.name)):
+            if site.definition(self.name, node.at) in (self.definition, None):  # an unsorted use finds none
+                yield from (Use(node, at) for at, name in enumerate(node.syntax.inputs) if name == self.name)
+                for body in node.bodies:
+                    yield from self._uses_in(body)
+
+    @property
+    def is_graph_input(self) -> bool:
+        return self.definition is not None and self.definition.role == "inputs"
+
+    @property
+    def is_graph_output(self) -> bool:
+        return self.name in self.site.graph.outputs.by_name
+
+    @property
+    def type(self) -> Fact:
+        """With its shape, and with its contents if it is small and they are known."""
+        return self.model.inference.fact(self.site, self.name) if self.definition else ANYTHING
+
+    @property
+    def initializer(self) -> Definition | None:
+        """The declaration that holds its values, or its default if it is an input."""
+        made = self.definition
+        if made is None or made.role == "nodes":
+            return None
+        if made.site.declarations(made.role)[made.item].tensor:
+            return made
+        values = made.site.graph.values
+        last = values.by_name.get(self.name, -1)  # a declared type may follow the initializer
+        found = (index for index in range(last, -1, -1) if values[index].name == self.name and values[index].tensor)
+        return None if (index := next(found, None)) is None else Definition(made.site, "values", index)
+
+    @property
+    def constant(self) -> NDArray[Any] | None:
+        """The values of a Constant, or of an initializer that no caller can override. It may read weights."""
+        literal: object = None
+        if (node := self.producer) and node.callee == traits.CONSTANT and node.syntax.operation.attributes:
+            given = node.syntax.operation.attributes[0]
+            if given.kind in _PLAIN_CONSTANTS and given.reference is None:
+                return np.array(given.values if given.is_list else given.values[0], _PLAIN_CONSTANTS[given.kind])
+            literal = next(iter(given.values), None)
+        elif (made := self.initializer) and (not self.is_graph_input or (ir_version(self.site) or 4) < 4):
+            literal = self.site.declarations("inputs" if made.role == "inputs" else "values")[made.item].tensor
+        if isinstance(literal, Tensor) and tensor_faults.is_readable(literal):
+            return tensors.tensor_to_array(literal, self.model.environment.weights)
+        return None
+
+
+def opsets_at(site: Site) -> Mapping[str, int]:
+    return schemas.opsets_of(site.root.graph.header) or {}
+
+
+def schema_at(site: Site, index: int) -> Schema | None:
+    domain, name, _ = site.graph.nodes[index].operation.callee
+    return schemas.find(domain, name, opsets_at(site).get(domain))
+
+
+def ir_version(site: Site) -> int | None:
+    header = site.root.graph.header
+    entry = header.get("ir_version") if header else None
+    return entry.value if entry and isinstance(entry.value, int) else None

@@ -1,0 +1,155 @@
+"""Puts a function's nodes in place of its calls."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise, zip_longest
+
+from onnx_lsp.editing.copying import Copier, arguments_of
+from onnx_lsp.editing.editor import Editor
+from onnx_lsp.editing.pieces import Piece, new_declaration
+from onnx_lsp.editing.types import type_text
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.model.dependencies import callees_of, domains_of
+from onnx_lsp.model.handles import Model, NodeHandle, opsets_at
+from onnx_lsp.model.names import Names, value_names
+from onnx_lsp.model.selection import describe_node, selected_nodes
+from onnx_lsp.spec import schemas
+from onnx_lsp.syntax.sites import Site, site_at
+from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.tree import Callee
+from onnx_lsp.transforms.registry import Offer, transformation
+
+
+def _offers(model: Model, selection: Span) -> Iterator[Offer]:
+    found, site = selected_nodes(model.tree, selection), site_at(model.tree, selection.start)
+    here = model.nodes_of(*found) if found and len(found[1]) == 1 else []
+    is_on_name = site and site.is_function and site.name_span.touches(selection.start)
+    callee = here[0].callee if here else site.graph.callee if site and is_on_name else None
+    if callee in model.functions and callee and (calls := list(model.nodes(callee))):
+        if here and len(calls) > 1:
+            yield Offer(f"Inline this call of `{callee}`", here)
+        which = "the call" if len(calls) == 1 else f"all {len(calls):,} calls"
+        yield Offer(f"Inline {which} of `{callee}`{' and remove the function' if model.main else ''}", calls)
+
+
+@transformation("inline", "Inline these calls", kind="refactor.inline", offers=_offers)
+def inline(edit: Editor, calls: list[NodeHandle]) -> None:
+    """When a model's last call of a function goes, so does the function."""
+    model, inliners, by_callee = edit.model, dict[Site, _Inliner](), defaultdict(list)
+    for call in sorted(calls, key=lambda call: call.span):
+        if call.callee not in model.functions:
+            raise OnnxLspError(f"{describe_node(call)} is no call of a local function")
+        by_callee[call.callee].append(call)
+    if any(second.span.start < first.span.end for first, second in pairwise(sorted(calls, key=lambda c: c.span))):
+        raise OnnxLspError("one call is inside another; inline them one at a time")
+    for callee, group in by_callee.items():
+        _require_sound(model.functions[callee], group)
+        for call in group:
+            inliners[call.site.root] = inliners.get(call.site.root) or _Inliner(edit, call.site.root)
+            inliners[call.site.root].expand(call, model.functions[callee])
+    copied = callees_of(node for callee in by_callee for node in model.functions[callee].graph.nodes)
+    kept = {node.callee for node in set(model.nodes(*by_callee)).difference(calls)}
+    _remove_functions(edit, by_callee.keys() - kept - copied if model.tree.kind == "model" else set(), copied)
+
+
+def _offer_for_all(model: Model, _: Span) -> Iterator[Offer]:
+    yield from [Offer("Inline all functions", is_incidental=True)] if model.main and model.functions else ()
+
+
+@transformation("inline-functions", "Inline all functions", offers=_offer_for_all)
+def inline_functions(edit: Editor) -> None:
+    """Functions that nothing calls go too."""
+    main, functions = edit.model.top_level[0], edit.model.functions
+    if unsafe := edit.model.inference.functions.expansion.unsafe:
+        raise OnnxLspError(f"`{min(unsafe)}` cannot be inlined: it is recursive, or expands to too many nodes")
+    while functions and (calls := [call for call in edit.model.nodes(*functions) if call.site.root == main]):
+        inline(edit, [call for call in calls if not call.holder or not _is_within_a_call(call.holder)])
+        main, functions = edit.commit().top_level[0], edit.model.functions
+    _remove_functions(edit, {callee for callee, site in functions.items() if site != main})
+
+
+def _is_within_a_call(node: NodeHandle) -> bool:
+    return node.callee in node.model.functions or (node.holder is not None and _is_within_a_call(node.holder))
+
+
+def _remove_functions(edit: Editor, callees: set[Callee], copied: Iterable[Callee] = ()) -> None:
+    """With the imports that only they needed."""
+    gone = [edit.model.functions[callee] for callee in callees]
+    left = [site for site in edit.model.top_level if site.graph.callee not in callees or not site.is_function]
+    mentioned = set(copied).union(*((site.graph.callee, *site.graph.mentions) for site in left)) - callees
+    for domain in domains_of(callees) - domains_of(each for each in mentioned if isinstance(each, Callee)):
+        for site in left:
+            edit.set_import(site, domain, None)
+    for site in gone:
+        edit.remove_function(site)
+
+
+def _require_sound(function: Site, calls: Sequence[NodeHandle]) -> None:
+    graph, callee = function.graph, function.graph.callee
+    if callee in graph.mentions:
+        raise OnnxLspError(f"`{callee}` calls itself")
+    if graph.captures:
+        raise OnnxLspError(f"`{callee}` does not define `{graph.captures[0]}`; fix the function first")
+    names = Counter(parameter.name for parameter in (*graph.inputs, *graph.outputs))
+    if twice := next((name for name, times in names.items() if times > 1), None):
+        raise OnnxLspError(f"`{callee}` has `{twice}` twice among its inputs and outputs; fix the function first")
+    if any(len(c.syntax.inputs) > len(graph.inputs) or len(c.syntax.outputs) > len(graph.outputs) for c in calls):
+        raise OnnxLspError(f"a call has more operands or results than `{callee}` has; fix it first")
+    defaults = {attribute.name for attribute in graph.attributes if attribute.value_span.end}
+    for call in calls:
+        certain = {attribute.name for attribute in call.site.root.graph.attributes if attribute.value_span.end}
+        for attribute in call.syntax.operation.attributes:
+            if attribute.name in defaults and attribute.reference not in (None, *certain):
+                raise OnnxLspError(
+                    f"`{callee}` has a default for `{attribute.name}`, which would be lost where "
+                    f"`@{attribute.reference}` is not given; give `{attribute.reference}` a default first"
+                )
+
+
+def _imports(function: Site, root: Site) -> dict[str, int]:
+    """What the function's nodes need. Refuses if one of them would mean something else where it is going."""
+    ours, theirs, callees = opsets_at(function), opsets_at(root), callees_of(function.graph.nodes)
+    for callee in sorted(callees):
+        (domain,) = domains_of([callee])
+        before, after = ours.get(domain), theirs.get(domain)
+        if before and after and len({schemas.find(domain, callee.name, opset) for opset in (before, after)}) > 1:
+            raise OnnxLspError(f"`{callee}` at the function's opset {before} is not the same as at opset {after} here")
+    return {domain: version for domain, version in ours.items() if domain in domains_of(callees) - theirs.keys()}
+
+
+class _Inliner:
+    """For the calls in one top-level graph, which share its names."""
+
+    def __init__(self, edit: Editor, root: Site) -> None:
+        self.edit, self.text, self.visible = edit, edit.text.for_a_copy(), value_names(root)
+        self.names = Names(self.visible)
+
+    def expand(self, call: NodeHandle, function: Site) -> None:
+        edit, graph = self.edit, function.graph
+        self.names.taken |= value_names(function)
+        for domain, version in _imports(function, call.site.root).items():
+            edit.set_import(call.site, domain, version)
+        renamed = dict(zip_longest(graph.inputs.by_name, call.syntax.inputs, fillvalue=""))
+        results = {
+            inner: outer for inner, outer in zip(graph.outputs.by_name, call.syntax.outputs, strict=False) if outer
+        }
+        for name in filter(None, chain.from_iterable(node.outputs for node in graph.nodes)):
+            renamed[name] = results.get(name) or (self.names.fresh(name) if name in self.visible else name)
+            self.visible.add(renamed[name])
+        copier = Copier(self.text, self.names, self.visible, arguments_of(edit.model.source.text, call, function, None))
+        pieces = [Piece("", edit.take_remarks(call))]
+        for node in edit.model.nodes_of(function):
+            label = node.syntax.label and edit.fresh_label(call.site, node.syntax.label)
+            pieces.append(copier.copy(node, renamed, [renamed.get(name, "") for name in node.syntax.outputs], label))
+        edit.replace(call, *pieces)
+        # Types are those of this call, since the function's names for sizes mean nothing outside it.
+        scope = edit.model.inference.scope_of(call.site) if graph.values else None
+        for name, index in graph.values.by_name.items():
+            called = (
+                scope.outcomes[call.at].callee if scope and name in graph.producers and name not in results else None
+            )
+            if called and (type_ := type_text(called.fact(name))):
+                piece = self.text.take(edit.declarations(function, "values"), index)
+                edit.declare(call.site, "values", piece._replace(code=new_declaration(type_, renamed[name]).code))

@@ -1,0 +1,113 @@
+"""What a transformation is, and how it is found and called."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple, TypeVar, get_type_hints
+
+from onnx_lsp.editing.editor import Editor
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.model.handles import Model, NodeHandle
+from onnx_lsp.model.selection import chosen_nodes
+from onnx_lsp.plugins import import_modules_of
+from onnx_lsp.syntax.spelling import did_you_mean
+from onnx_lsp.syntax.text import Span
+
+Function = TypeVar("Function", bound=Callable[..., None])
+
+
+class Offer(NamedTuple):
+    """A code action at some place of the text."""
+
+    title: str
+    argument: Any = None
+    is_incidental: bool = False  # it is offered nearly everywhere, so nobody should work it out in advance
+
+
+Offers = Callable[[Model, Span], Iterable[Offer]]
+
+
+class Argument(NamedTuple):
+    words: str  # on the command line
+    wanted: str  # in Python and JSON
+    fits: Callable[[Any], bool]
+
+
+def _are_names(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(isinstance(name, str) for name in value)
+
+
+def _are_sizes(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(hasattr(n, "__index__") and 0 <= n < 1 << 63 for n in value.values())
+
+
+# By the annotation of a transformation's second parameter.
+_ARGUMENTS = {
+    None: Argument("", "no value", lambda value: value in (None, True)),
+    int: Argument("N", "a whole number", lambda value: type(value) is int),
+    dict[str, int]: Argument("NAME=SIZE...", "sizes by name, each a whole number, 0 or more", _are_sizes),
+    list[str]: Argument("NAME...", "a list of names", _are_names),
+    list[NodeHandle]: Argument("NODE...", "a list of nodes, by label or result", _are_names),
+}
+
+
+@dataclass(frozen=True)
+class Transformation:
+    name: str
+    title: str
+    function: Callable[..., None]
+    kind: str  # of its code actions
+    offers: Offers
+
+    @cached_property
+    def takes(self) -> Any:
+        parameters = list(inspect.signature(self.function).parameters)
+        return get_type_hints(self.function)[parameters[1]] if len(parameters) > 1 else None
+
+    @property
+    def argument(self) -> Argument:
+        return _ARGUMENTS[self.takes]
+
+    def run(self, edit: Editor, argument: Any = None) -> None:
+        self.function(edit, *(() if self.takes is None else (argument,)))
+
+    def run_as_asked(self, edit: Editor, value: Any) -> None:
+        """With a value from outside, which is checked first."""
+        value = [value] if isinstance(value, str) else value
+        if not self.argument.fits(value):
+            raise OnnxLspError(f"`{self.name}` takes {self.argument.wanted}")
+        self.run(edit, chosen_nodes(edit.model, value) if self.takes == list[NodeHandle] else value)
+
+
+_transformations: dict[str, Transformation] = {}
+
+
+def transformation(
+    name: str, title: str, *, kind: str = "", offers: Offers | None = None
+) -> Callable[[Function], Function]:
+    """Registers a function of an Editor and at most one argument. Without an argument, it is offered everywhere."""
+
+    def register(function: Function) -> Function:
+        def everywhere(model: Model, selection: Span) -> Iterable[Offer]:
+            if (main := model.main) and main.graph.nodes.span and _transformations[name].takes is None:
+                yield Offer(title, is_incidental=selection.start > main.origin + main.graph.nodes.span.start)
+
+        _transformations[name] = Transformation(name, title, function, kind or f"source.{name}", offers or everywhere)
+        return function
+
+    return register
+
+
+@cache
+def transformations() -> dict[str, Transformation]:
+    import_modules_of("onnx_lsp.transforms")
+    return _transformations
+
+
+def transformation_named(name: str) -> Transformation:
+    if name not in transformations():
+        raise OnnxLspError(f"there is no step `{name}`{did_you_mean(name, transformations())}")
+    return transformations()[name]

@@ -1,0 +1,118 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import onnx_lsp
+from onnx_lsp.analysis.reviewing import editor_of
+from onnx_lsp.editing.pieces import new_node
+from onnx_lsp.syntax.text import Edit, Span, apply_edits
+from onnx_lsp.transforms import registry
+from onnx_lsp.workspace.documents import Document
+from onnx_lsp.workspace.host import analyze_document
+from tests.edits import act, snapshot_of, tidy
+from tests.support import HEADER, cli
+from tests.workspace.models import SIZE, affine_result, save_affine
+
+MODEL = HEADER + tidy("""
+    g (float[N] x, bool c, float[1] d = {5}) => (float[N] y) <float[1] w = {2}, float[N] a> {
+      a = Identity (x)
+      b = Identity (a)
+      k = Constant <value_ints = [3, 4]> ()
+      y = If (c) <
+        then_branch = yes () => (float[N] t) { t = Mul (b, w) },
+        else_branch = no () => (float[N] e) { e = Add (b, b) }
+      >
+    }
+    """)
+
+
+def test_handles_reach_across_bodies():
+    model = snapshot_of(MODEL).model
+    b, w, d, k, y = (model.value(model.main, name) for name in "bwdky")
+    assert [(use.node.callee.name, use.operand) for use in b.uses] == [("Mul", 0), ("Add", 0), ("Add", 1)]
+    assert (b.producer.input.name, str(b.type), b.uses[0].node.holder) == ("a", "float[N]", y.producer)
+    assert (w.constant.tolist(), k.constant.tolist(), d.constant, b.constant) == ([2], [3, 4], None, None)
+    assert (y.is_graph_output, d.is_graph_input, b.is_graph_output) == (True, True, False)
+    assert [node.output.name for node in model.nodes("Add", "Identity")] == ["a", "b", "e"]
+
+
+def test_a_name_that_a_body_has_for_itself_is_another_value():
+    body = "b (int64 i, bool c, float x) => (bool c, float r) { r = Add (x, a) }"
+    edit = editor_of(
+        snapshot_of(f'{HEADER}g (float x, int64 n) => (float y) {{ a = Neg (x) y = Loop (n, "", a) <body = {body}> }}')
+    )
+    x, a = (edit.model.value(edit.model.main, name) for name in "xa")
+    assert [use.node.callee.name for use in x.uses] == ["Neg"]
+    edit.replace_all_uses(a, x)
+    with pytest.raises(onnx_lsp.OnnxLspError, match="another value"):
+        edit.finish()
+
+
+def test_edits_are_minimal_and_a_node_read_too_early_moves_up():
+    edit = editor_of(snapshot_of(MODEL))
+    edit.append(edit.model.main, new_node("Neg", ["x"], ["n"]))
+    edit.draft(next(edit.model.nodes("Mul"))).inputs[0] = "n"
+    edits = edit.finish()
+    assert apply_edits(MODEL, edits) == MODEL.replace("(b, w)", "(n, w)").replace("  y = If", "  n = Neg (x)\n  y = If")
+    assert sum(span.end - span.start + len(text) for span, text in edits) < 25
+
+
+def test_overlapping_edits_are_refused():
+    with pytest.raises(onnx_lsp.OnnxLspError, match="overlap"):
+        apply_edits("abcdef", [Edit(Span(0, 4), ""), Edit(Span(1, 2), "x")])
+    edit = editor_of(snapshot_of(MODEL))
+    edit.replace_token(Span(1, 5), "a")
+    edit.replace_token(Span(3, 8), "b")
+    with pytest.raises(onnx_lsp.OnnxLspError, match="overlap"):
+        edit.finish()
+
+
+@pytest.mark.parametrize(("name", "words"), [("y", "no node computes the output `y`"), ("b", "`b` is not defined")])
+def test_a_new_error_is_refused_even_if_the_settings_hide_it(name, words):
+    edit = editor_of(snapshot_of('# onnx-lsp: ignore = ["undefined-name"]\n' + MODEL))
+    edit.remove(edit.model.value(edit.model.main, name).producer)
+    with pytest.raises(onnx_lsp.OnnxLspError, match=words):
+        edit.finish()
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    monkeypatch.setattr(registry, "_transformations", dict(registry.transformations()))
+    registry.transformations.cache_clear()
+    yield
+    registry.transformations.cache_clear()
+
+
+@pytest.mark.parametrize("target", ["out.onnx", "out.onnxtxt"])
+def test_weights_are_added_and_dropped(here, own_registry, target):
+    @registry.transformation("double", "Double the shift")
+    def double(edit):
+        shift = next(edit.model.nodes("Add")).inputs[1]
+        edit.replace_all_uses(shift, edit.add_initializer(shift.site, shift.name, shift.constant * 2))
+        edit.remove_unused(shift)
+
+    save_affine("m.onnx")
+    assert cli("edit", "m.onnx", "--double", "-o", target).exit_code == 0
+    assert affine_result(target) == 26
+    assert sum(path.stat().st_size for path in Path().glob("out*")) < 9 * SIZE
+
+    cli("convert", "m.onnx", "m.onnxtxt")
+    double(edit := editor_of(analyze_document(Document(Path("m.onnxtxt").read_text(), Path("m.onnxtxt")))))
+    edit.finish()
+    assert np.all(edit.model.value(edit.model.main, "B_2").constant == 6)
+
+
+def test_the_example_of_the_architecture_page_is_an_action_a_step_and_a_call(here, own_registry):
+    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text("utf-8")
+    (example,) = re.findall(r"```python\n([^`]*@transformation[^`]*)```", page)
+    assert example.count("\n") < 30
+    exec(example, {})
+    wanted = MODEL.replace("  a = Identity (x)\n  b = Identity (a)\n", "").replace(", float[N] a", "")
+    wanted = wanted.replace("(b, w)", "(x, w)").replace("(b, b)", "(x, x)")
+    assert onnx_lsp.edit(MODEL, remove_identity=True).text == wanted
+    onnx.save(onnx.parser.parse_model(MODEL), "m.onnx")
+    assert "Identity" not in cli("edit", "m.onnx", "--remove-identity", "-o", "-").stdout != ""
+    assert act("$0" + MODEL, "Remove Identity nodes", ["source"]) == wanted

@@ -1,0 +1,86 @@
+"""Every registered transformation, on random models with a remark in every place that can hold one."""
+
+import os
+import random
+import re
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+
+import onnx_lsp
+from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.tokens import tokenize
+from onnx_lsp.transforms.registry import transformations
+from onnx_lsp.workspace.documents import as_document
+from tests.edits import snapshot_of, transformed
+from tests.extraction.support import checked
+from tests.extraction.test_properties import all_values
+from tests.random_models import feeds, random_model, run
+
+SEEDS = range(8 * int(os.environ.get("ONNX_LSP_FUZZ", "1")))
+SETTING = '# onnx-lsp: target = "onnx"'
+
+
+def commented(seed):
+    """Between any two tokens, in onnx's layout or ours, with either line ending."""
+    model, chance = random_model(seed, steps=16, dead=True), random.Random(seed)
+    text = onnx.printer.to_text(model) if seed % 2 else as_document(model).text
+    ends = [token.end for token in tokenize(text) if token.kind != "comment" and token.text not in "-@"]
+    for number, end in enumerate(sorted(chance.sample(ends, len(ends) // (6, 30)[seed % 4 > 1]), reverse=True)):
+        comment = SETTING if number % 20 == 7 else f"# remark {number}."
+        if "#" not in text[end:].partition("\n")[0]:
+            text = f"{text[:end]}{chance.choice([' ', chr(10)])}{comment}\n{text[end:].removeprefix(chr(10))}"
+    return model, text.replace("\n", "\r\n") if seed % 3 == 0 else text
+
+
+def arguments_for(transformation, snapshot, chance):
+    """Those that the editor would offer at some places, which any transformation has, and a step with none."""
+    model, length = snapshot.model, len(snapshot.text)
+    nodes = [node.span for node in model.nodes()]
+    places = [Span(at, at) for at in range(min(length, model.main.graph.nodes.span.start))]
+    places += [
+        Span(first.start, last.end) for first, last in zip(nodes, nodes[1:] + nodes[-1:], strict=True) if first <= last
+    ] + nodes
+    offered = {
+        offer.title + str(place.start if "node" in offer.title else ""): offer.argument
+        for place in places
+        for offer in transformation.offers(model, place)
+        if offer.argument != onnx.defs.onnx_opset_version()  # onnxruntime lags behind onnx
+    }
+    return chance.sample(list(offered.values()), min(3, len(offered))) if transformation.takes else [None]
+
+
+@pytest.mark.parametrize("name", sorted(transformations()))
+def test_comments_survive_and_the_results_are_the_same(name):
+    changed = 0
+    for seed in SEEDS:
+        model, text = commented(seed)
+        if name in ("strip-types", "refresh-types"):
+            text = transformed(text, "declare-types").replace("[N,", "[?,").replace("[?,", "[N,", 1)
+        snapshot, rows = snapshot_of(text), 1 if name == "dim" else 3
+        for argument in arguments_for(transformations()[name], snapshot, random.Random(seed)):
+            try:
+                after = transformed(snapshot, name, argument)
+            except onnx_lsp.OnnxLspError as error:
+                assert "would put an error" not in str(error) and "overlap" not in str(error), seed
+                continue
+            changed += after != text
+            before, now = (Counter(re.findall(r"# remark \d+\.", each)) for each in (text, after))
+            assert before == now or ("inline" in name and before <= now), seed
+            assert after.count(SETTING) == text.count(SETTING), seed
+            assert ("\r\n" in text) == ("\n" not in after.replace("\r\n", "")), seed
+            result, given = checked(after), feeds(model, rows=rows)
+            wanted = (
+                all_values(model)
+                if name == "outputs"
+                else dict(zip(names(model.graph.output), run(model, given), strict=True))
+            )
+            got = run(result, {key: given[key] for key in names(result.graph.input)})
+            np.testing.assert_equal(got, [wanted[key] for key in names(result.graph.output)], str(seed))
+    assert changed
+
+
+def names(values):
+    return [value.name for value in values]
