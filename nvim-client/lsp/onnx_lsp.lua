@@ -25,5 +25,8 @@ return {
       return vim.lsp.handlers["workspace/applyEdit"](failure, params, context)
     end,
   },
-  on_init = hosts.leave_whole_files_alone,
+  on_init = function(client)
+    hosts.leave_whole_files_alone(client)
+    server.explain_refused_actions(client)
+  end,
 }

@@ -21,6 +21,10 @@ other (float[N,4] a, float[4,3] b) => (float[N,3] out) {
 }
 """
 REPEATING = MODEL.replace("Softmax", "Relu")
+# The call cannot be inlined. The function's name would be a link in a notification.
+RECURSIVE = MODEL.replace("Relu", 'local."[a](command:b)"').replace("21]", '21, "local" : 1]') + (
+    '<domain: "local", opset_import: ["local" : 1]>\n"[a](command:b)" (p) => (q) { q = local."[a](command:b)" (p) }\n'
+)
 EMOJI = MODEL.replace("active = Relu", '["😀😀"] active = Relu')
 PYTHON = f'import onnx\n\nmodel = onnx.parser.parse_model("""\n{MODEL.replace("(x, w)", "(w, w)")}""")\n'
 WEIGHT = np.arange(64 * 48, dtype=np.float32).reshape(64, 48)

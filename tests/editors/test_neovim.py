@@ -114,6 +114,16 @@ def test_dimensions_are_bound_and_freed(nvim):
     """)
 
 
+def test_a_refused_action_gives_its_reason_alone(nvim, tmp_path):
+    (tmp_path / "model.onnxtxt").write_text(models.RECURSIVE)
+    nvim("""
+        open("model.onnxtxt")
+        go_to("active")
+        vim.lsp.buf.code_action({ filter = function(action) return action.title:find("Inline this") end, apply = true })
+        equal(wait_for_message("calls itself"), 'onnx-lsp: `local."[a](command:b)"` calls itself')
+    """)
+
+
 def test_occurrences_of_the_selection_fill_the_quickfix_list(nvim, tmp_path):
     (tmp_path / "model.onnxtxt").write_text(models.REPEATING)
     nvim("""

@@ -244,6 +244,33 @@ def test_settings_reach_the_server(window):
     expect(window.errors).to_have_count(1)
 
 
+def test_a_refused_action_gives_its_reason_alone(window):
+    window.open("recursive.onnxtxt", models.RECURSIVE)
+    expect(window.errors).not_to_have_count(0)
+    window.go_to(4, 5)
+    window.refactor("Inline this call")
+    expect(window.notifications).to_have_text(['`local."[a] (command:b)"` calls itself'])
+
+
+def test_an_action_from_the_menu_runs_its_command_after_its_edit(window):
+    window.open("menu.onnxtxt", models.MODEL)
+    expect(window.text).to_contain_text("float[batch,3] = Relu")
+    window.go_to(4, 5)
+    window.refactor("Extract everything")
+    expect(window.notifications).to_contain_text(["Extracted menu_part.onnxtxt"])
+
+
+def test_a_refused_rename_gives_its_reason_as_text(window):
+    window.open("taken.onnxtxt", models.MODEL.replace("active", '"[a](command:b)"'))
+    expect(window.text).to_contain_text("float[batch,3] = Relu")
+    window.go_to(3, 5)
+    window.keyboard.press("F2")
+    expect(window.find(".rename-input")).to_have_value("hidden")
+    window.find(".rename-input").fill("[a](command:b)")
+    window.keyboard.press("Enter")
+    expect(window.notifications).to_have_text(["`[a] (command:b)` is already in use on line 4"])
+
+
 def test_a_missing_server_is_explained_and_an_untrusted_workspace_names_none(open_window, home, tmp_path):
     tools.write_server_script(tmp_path / "env" / "onnx-lsp")
     (tmp_path / ".vscode").mkdir()

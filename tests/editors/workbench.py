@@ -156,6 +156,10 @@ class Window:
         self.command("Show or Focus Hover")
         return self.find(".monaco-hover:visible").first
 
+    def refactor(self, title):
+        self.command("Refactor...")
+        self.find(".action-widget .monaco-list-row.action", has_text=title).first.dispatch_event("click")
+
     def reset(self):
         def attempt():
             self.keyboard.press("Escape")

@@ -65,6 +65,18 @@ async def test_edits_are_made_late_for_a_client_that_can_ask(start_editor):
     assert "float[N,3] unused" in after(MODEL, resolved.edit)
 
 
+async def test_a_command_comes_with_its_edit_so_that_a_refusal_stops_both(start_editor):
+    options = lsp.ClientCodeActionResolveOptions(["edit", "command"])
+    text_document = attrs.evolve(
+        CAPABILITIES.text_document, code_action=lsp.CodeActionClientCapabilities(resolve_support=options)
+    )
+    editor = await start_editor(attrs.evolve(CAPABILITIES, text_document=text_document))
+    action, *_ = await editor.actions(editor.open("a.onnxtxt", MODEL), (4, 3), only=["refactor.extract.model"])
+    assert (action.edit, action.command) == (None, None)
+    resolved = await editor.lsp.code_action_resolve_async(action)
+    assert resolved.edit and resolved.command.command == "onnx-lsp.reportExtraction"
+
+
 async def test_a_settings_file_takes_effect_at_once(editor):
     uri = editor.open("a.onnxtxt", MODEL)
     await editor.diagnostics(uri, lambda found: len(found) == 3)

@@ -1,8 +1,17 @@
 import { homedir } from "node:os";
 import * as vscode from "vscode";
-import { type DynamicFeature, LanguageClient, type Location, type StaticFeature } from "vscode-languageclient/node";
+import {
+  type DynamicFeature,
+  LanguageClient,
+  type Location,
+  LSPErrorCodes,
+  type MessageSignature,
+  ResponseError,
+  type StaticFeature,
+} from "vscode-languageclient/node";
 import type { Launch } from "./discovery";
 import { fromServer, hosts, MODELS, SECTION, toServer } from "./documents";
+import { messageOf, showError } from "./messages";
 
 // VS Code takes these from one provider, or asks the user to choose. In a host language they are left to its server.
 const WHOLE_FILE_FEATURES =
@@ -54,6 +63,23 @@ export class Client extends LanguageClient {
       editor.selection.start,
       locations,
     );
+  }
+
+  /** A refusal is no failure of the server, so the user gets its reason without the method and the code. */
+  override handleFailedRequest<T>(
+    type: MessageSignature,
+    token: vscode.CancellationToken | undefined,
+    error: unknown,
+    defaultValue: T,
+    showNotification = true,
+    throwOnCancel = false,
+  ): T {
+    if (!(error instanceof ResponseError) || error.code !== LSPErrorCodes.RequestFailed) {
+      return super.handleFailedRequest(type, token, error, defaultValue, showNotification, throwOnCancel);
+    }
+    if (!showNotification) throw new Error(messageOf(error)); // VS Code shows it, as for a rename
+    showError(error);
+    return defaultValue;
   }
 
   override registerFeature(feature: StaticFeature | DynamicFeature<unknown>): void {

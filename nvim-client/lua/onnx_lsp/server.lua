@@ -3,6 +3,7 @@ local M = {}
 
 local NAME = "onnx_lsp"
 local START_MILLISECONDS = 60000
+local REQUEST_FAILED = -32803
 
 function M.notify(message, level)
   vim.notify("onnx-lsp: " .. message, level or vim.log.levels.ERROR)
@@ -83,6 +84,21 @@ function M.request(buffer, method, params, use)
       use(result, client)
     end
   end, buffer)
+end
+
+--- Neovim's own menu of code actions would put an error code before the reason for a refusal.
+---@param client vim.lsp.Client
+function M.explain_refused_actions(client)
+  local request = client.request
+  function client.request(self, method, params, handler, ...)
+    local function handle(failure, ...)
+      if failure and failure.code == REQUEST_FAILED then
+        return M.notify(failure.message)
+      end
+      return handler(failure, ...)
+    end
+    return request(self, method, params, method == "codeAction/resolve" and handler and handle or handler, ...)
+  end
 end
 
 function M.command(buffer, name, argument)

@@ -55,6 +55,8 @@ def _offer(server: Server, view: View, params: lsp.CodeActionParams) -> list[lsp
         )
         if action.edit and server.client.resolves_edits:
             result.data = {"uri": view.uri, "version": view.version, "span": list(selection), "at": params.range.start}
+            if "command" in view.client.capability("text_document.code_action.resolve_support.properties"):
+                result.command = None  # it comes with the edit, or clients would run it after a refusal too
         elif action.edit:
             try:
                 result.edit = action.edit()
