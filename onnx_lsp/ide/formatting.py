@@ -8,10 +8,13 @@ from onnx_lsp.editing.composition import coarse
 from onnx_lsp.ide.view import View
 from onnx_lsp.syntax.formatter import format_edits
 from onnx_lsp.syntax.text import Span
+from onnx_lsp.workspace.models import require_no_syntax_errors
 
 
 def formatting(view: View, selection: Span | None = None) -> list[lsp.TextEdit]:
     source = view.snapshot.source
+    if view.snapshot.tree.has_errors:
+        require_no_syntax_errors(view.snapshot.tree, "nothing was formatted: the text")
     edits = format_edits(source, view.snapshot.tree)
     if selection:
         # A selection of whole lines ends at the start of the next.

@@ -35,6 +35,8 @@ from onnx_lsp.workspace.formats.kinds import format_of_name
 _log = logging.getLogger(__name__)
 # Takes a request's parameters or a command's one argument, as a dict.
 Handler = Callable[[dict[str, Any]], Awaitable[Any]]
+# Neovim drops an error answer to these without a word, so the reason is sent as a message.
+_ERRORS_GO_UNSEEN = (lsp.TEXT_DOCUMENT_FORMATTING, lsp.TEXT_DOCUMENT_RANGE_FORMATTING)
 
 
 class Server(LanguageServer):
@@ -132,6 +134,8 @@ class Server(LanguageServer):
             try:
                 return await handler(_Arguments.of(params) if is_ours else params)
             except OnnxLspError as error:
+                if method in _ERRORS_GO_UNSEEN:
+                    return self.show(str(error), lsp.MessageType.Warning)
                 raise JsonRpcException(str(error), lsp.LSPErrorCodes.RequestFailed) from None
 
         self.feature(method, options)(handle)

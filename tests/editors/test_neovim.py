@@ -124,6 +124,15 @@ def test_a_refused_action_gives_its_reason_alone(nvim, tmp_path):
     """)
 
 
+def test_formatting_says_which_syntax_error_stops_it(nvim, tmp_path):
+    (tmp_path / "model.onnxtxt").write_text(models.MODEL.replace("(hidden)", "(hidden =)"))
+    nvim("""
+        open("model.onnxtxt")
+        vim.lsp.buf.format({ timeout_ms = 60000 })
+        wait_for_message("syntax error on line 4")
+    """)
+
+
 def test_occurrences_of_the_selection_fill_the_quickfix_list(nvim, tmp_path):
     (tmp_path / "model.onnxtxt").write_text(models.REPEATING)
     nvim("""

@@ -271,6 +271,13 @@ def test_a_refused_rename_gives_its_reason_as_text(window):
     expect(window.notifications).to_have_text(["`[a] (command:b)` is already in use on line 4"])
 
 
+def test_formatting_says_which_syntax_error_stops_it(window):
+    window.open("unformatted.onnxtxt", models.MODEL.replace("(hidden)", "(hidden =)"))
+    expect(window.errors).not_to_have_count(0)
+    window.command("Format Document")
+    expect(window.notifications).to_have_text([re.compile(r"^nothing was formatted: .* syntax error on line 4: ")])
+
+
 def test_a_missing_server_is_explained_and_an_untrusted_workspace_names_none(open_window, home, tmp_path):
     tools.write_server_script(tmp_path / "env" / "onnx-lsp")
     (tmp_path / ".vscode").mkdir()

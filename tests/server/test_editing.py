@@ -31,6 +31,17 @@ async def test_formatting(editor):
     assert edited(text, edits) == text.replace('t=Neg( "😀" )', '  t = Neg ("😀")')
 
 
+async def test_formatting_says_which_syntax_error_stops_it(editor):
+    options, line = lsp.FormattingOptions(4, True), lsp.Range(lsp.Position(0, 0), lsp.Position(1, 0))
+    empty = lsp.TextDocumentIdentifier(editor.open("empty.onnxtxt", ""))
+    broken = lsp.TextDocumentIdentifier(editor.open("a.onnxtxt", "g (float x) => (y) {\ny=Abs(x,,=)\n}"))
+    for document in (empty, broken):
+        assert not await editor.lsp.text_document_formatting_async(lsp.DocumentFormattingParams(document, options))
+        params = lsp.DocumentRangeFormattingParams(document, line, options)
+        assert not await editor.lsp.text_document_range_formatting_async(params)
+    assert ["syntax error on line 2: " in shown.message for shown in editor.lsp.messages] == [True, True]
+
+
 async def test_actions_and_commands(editor):
     uri = editor.open("a.onnxtxt", MODEL)
     fix, ignore = await editor.actions(uri, (2, 10), only=["quickfix"])
