@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.findings.finding import SEVERITIES, Finding, Related
 from onnx_lsp.ide.view import View, range_in
 from onnx_lsp.workspace.origins import place_in
@@ -28,7 +29,12 @@ def diagnostics(view: View) -> list[lsp.Diagnostic]:
     if view.origin:
         original = replace(view, snapshot=replace(view.snapshot, source=view.origin.source))
         return [diagnostic(original, finding) for finding, _ in view.origin.findings(view.snapshot)]
-    return [diagnostic(view, finding) for finding in view.snapshot.findings]
+    return [] if _is_yet_to_be_written(view.snapshot) else [diagnostic(view, found) for found in view.snapshot.findings]
+
+
+def _is_yet_to_be_written(snapshot: Snapshot) -> bool:
+    """The text was read, and holds at most comments."""
+    return not snapshot.tree.graphs and snapshot.tree.text == snapshot.text and not snapshot.host.obstacle
 
 
 def diagnostic(view: View, finding: Finding) -> lsp.Diagnostic:

@@ -278,6 +278,15 @@ def test_formatting_says_which_syntax_error_stops_it(window):
     expect(window.notifications).to_have_text([re.compile(r"^nothing was formatted: .* syntax error on line 4: ")])
 
 
+def test_an_empty_file_has_no_error(window):
+    window.open("new.onnxtxt", "")
+    problems = window.find("#status\\.problems")
+    window.keyboard.type("=")
+    expect(problems).not_to_have_attribute("aria-label", re.compile("No Problems"))
+    window.keyboard.press("Backspace")
+    expect(problems).to_have_attribute("aria-label", re.compile("No Problems"))
+
+
 def test_a_missing_server_is_explained_and_an_untrusted_workspace_names_none(open_window, home, tmp_path):
     tools.write_server_script(tmp_path / "env" / "onnx-lsp")
     (tmp_path / ".vscode").mkdir()

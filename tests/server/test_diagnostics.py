@@ -2,6 +2,7 @@ import attrs
 import pytest
 from lsprotocol import types as lsp
 
+import onnx_lsp
 from tests.server.conftest import CAPABILITIES
 from tests.support import HEADER
 
@@ -35,6 +36,18 @@ async def test_positions_after_an_emoji(start_editor, encoding, width):
     editor.change(uri, (2, 11 + width), (2, 12 + width), "z")
     fault = next(d for d in await editor.diagnostics(uri) if d.code == "undefined-name")
     assert (fault.message, fault.range.start) == ("`z` is not defined", lsp.Position(2, 11 + width))
+
+
+async def test_a_new_file_has_no_error_in_the_editor_but_fails_a_check(editor):
+    for number, text in enumerate(("", "\ufeff \n", "# to do\n")):
+        assert await editor.diagnostics(editor.open(f"{number}.onnxtxt", text)) == []
+        (path := editor.root / f"{number}.onnxtxt").write_text(text, "utf-8")
+        assert codes(onnx_lsp.check(path)) == ["unreadable-file"]
+
+
+async def test_a_file_that_only_seems_empty_keeps_its_error(editor):
+    for name, text in {"binary.onnxtxt": "\x08\0", "cr.onnxtxt": "# a\rg () => () {}", "missing.onnx": ""}.items():
+        assert codes(await editor.diagnostics(editor.open(name, text))) == ["unreadable-file"]
 
 
 async def test_unused_values_are_faded(editor):
