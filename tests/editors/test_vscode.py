@@ -287,6 +287,19 @@ def test_an_empty_file_has_no_error(window):
     expect(problems).to_have_attribute("aria-label", re.compile("No Problems"))
 
 
+@pytest.mark.parametrize("result", ["y", "z"])
+def test_enter_after_the_name_of_an_output_breaks_the_line(window, result):
+    window.open(f"{result}.onnxtxt", f"g (float[N,4] x) => (\n\n) {{\n  {result} = Neg (x)\n  y_old = Abs (x)\n}}\n")
+    expect(window.text).to_contain_text("float[N,4] = Abs")
+    window.go_to(2, 1)
+    window.keyboard.insert_text("float[N,4] ")
+    window.keyboard.type("y")
+    expect(window.find(".suggest-widget.visible")).to_contain_text("y_old")
+    window.keyboard.press("Enter")
+    expect(window.position).to_contain_text("Ln 3, ")
+    expect(window.text.locator(".view-line", has_text=re.compile(r"^float\[N,4\]\sy$"))).to_have_count(1)
+
+
 def test_a_missing_server_is_explained_and_an_untrusted_workspace_names_none(open_window, home, tmp_path):
     tools.write_server_script(tmp_path / "env" / "onnx-lsp")
     (tmp_path / ".vscode").mkdir()

@@ -72,6 +72,15 @@ def test_a_bracket_opens_the_list_only_where_a_name_must_follow():
     assert not completions(*at("<$0>"), "<").items and not completions(*at("g (float[N] x, float[$0"), "[").items
 
 
+@pytest.mark.parametrize("signature", ["g (float x) => (float[N,4] %s)", "g (float x) => (float z) <float[N,4] %s>"])
+def test_a_declared_name_is_offered_first_as_it_is_typed(signature):
+    text = signature + " { y1 = Neg (x)  y2 = Neg (y1) }"
+    assert labels(text % "y$0") == ["y", "y2", "y1"]
+    assert labels(text % "y1$0") == ["y1"]
+    assert labels(text % "$0") == ["y2", "y1"]
+    assert labels(text % "other$0") == []
+
+
 def test_operators_are_those_of_the_opset():
     text = '<ir_version: 7, opset_import: ["" : %d]>\ng () => () { y = $0 }'
     old, new = labels(text % 9), labels(text % 21)

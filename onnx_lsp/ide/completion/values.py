@@ -14,7 +14,7 @@ from onnx_lsp.shapes.facts import ANYTHING, Fact, types_conflict
 from onnx_lsp.shapes.signature import allows
 from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.spelling import subsequence_pattern
-from onnx_lsp.syntax.tokens import quote, spell
+from onnx_lsp.syntax.tokens import is_identifier, quote, spell
 
 _CANDIDATES = 600
 _OFFERS = 100
@@ -47,10 +47,12 @@ def results(view: View, cursor: Cursor) -> Iterator[Offer]:
 
 
 def output_names(view: View, cursor: Cursor) -> Iterator[Offer]:
-    """The graph's results, the last first."""
+    """The graph's results, the last first. A name that is typed may be a new one, so it leads, and Enter keeps it."""
     if (site := cursor.site) and not cursor.slot.callee:
         made = chain.from_iterable(map(attrgetter("outputs"), reversed(site.graph.nodes.items)))
-        yield from (_offer(name, _fact(view, site, name), cursor) for name in _matching(made, cursor)[:_OFFERS])
+        names = _matching(made, cursor)[:_OFFERS]
+        typed = [cursor.typed] if names and is_identifier(cursor.typed) else []
+        yield from (_offer(name, _fact(view, site, name), cursor) for name in dict.fromkeys((*typed, *names)))
 
 
 def _visible(site: Site, before: int) -> tuple[Iterable[str], Iterable[str]]:
