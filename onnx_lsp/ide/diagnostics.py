@@ -17,13 +17,15 @@ _FADED = ("unused-value", "unused-ignore")
 
 
 @cache
-def _rules_page() -> str:
+def _rules_page() -> Path:
     """The reference of the rules: in the package once installed, and in `docs/` in a checkout."""
     package = Path(__file__).resolve().parent.parent
-    return (package / "rules.md" if (package / "rules.md").exists() else package.parent / "docs" / "rules.md").as_uri()
+    return package / "rules.md" if (package / "rules.md").exists() else package.parent / "docs" / "rules.md"
 
 
 def diagnostics(view: View) -> list[lsp.Diagnostic]:
+    if view.path == _rules_page():  # its examples are wrong on purpose, and every finding links to it
+        return []
     if view.embedded is not None:
         return [found for part in view.parts() for found in diagnostics(part)]
     if view.origin:
@@ -43,7 +45,7 @@ def diagnostic(view: View, finding: Finding) -> lsp.Diagnostic:
         message=finding.message,
         severity=lsp.DiagnosticSeverity(1 + SEVERITIES.index(finding.severity or "error")),
         code=finding.code,
-        code_description=lsp.CodeDescription(f"{_rules_page()}#{finding.code}"),
+        code_description=lsp.CodeDescription(f"{_rules_page().as_uri()}#{finding.code}"),
         source="onnx-lsp",
         tags=[lsp.DiagnosticTag.Unnecessary] if finding.code in _FADED else None,
         related_information=[_related(view, related) for related in finding.related],

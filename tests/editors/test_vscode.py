@@ -300,6 +300,22 @@ def test_enter_after_the_name_of_an_output_breaks_the_line(window, result):
     expect(window.text.locator(".view-line", has_text=re.compile(r"^float\[N,4\]\sy$"))).to_have_count(1)
 
 
+@pytest.mark.parametrize("place", ["hover", "problems"])
+def test_the_code_of_a_finding_leads_to_its_rule_alone(window, place):
+    window.open(f"{place}.onnxtxt", models.MODEL.replace("Relu", "Reloo"))
+    expect(window.errors).to_have_count(1)
+    window.go_to(4, 15)
+    if place == "hover":
+        window.hover().locator("a.code-link").click()
+    else:
+        window.command("Problems: Focus on Problems View")
+        window.find(".markers-panel a", has_text="unknown-operator").click()
+        window.command("View: Toggle Panel Visibility")
+    expect(window.graph.locator("h2")).to_have_text(["unknown-operator"])
+    expect(window.graph.locator("pre")).to_have_count(2)
+    expect(window.find("#status\\.problems")).to_have_attribute("aria-label", re.compile(r"^Errors: 1$"))
+
+
 def test_a_missing_server_is_explained_and_an_untrusted_workspace_names_none(open_window, home, tmp_path):
     tools.write_server_script(tmp_path / "env" / "onnx-lsp")
     (tmp_path / ".vscode").mkdir()

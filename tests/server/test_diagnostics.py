@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import attrs
 import pytest
 from lsprotocol import types as lsp
+from pygls.uris import to_fs_path
 
 import onnx_lsp
 from tests.server.conftest import CAPABILITIES
@@ -48,6 +51,15 @@ async def test_a_new_file_has_no_error_in_the_editor_but_fails_a_check(editor):
 async def test_a_file_that_only_seems_empty_keeps_its_error(editor):
     for name, text in {"binary.onnxtxt": "\x08\0", "cr.onnxtxt": "# a\rg () => () {}", "missing.onnx": ""}.items():
         assert codes(await editor.diagnostics(editor.open(name, text))) == ["unreadable-file"]
+
+
+async def test_the_page_that_a_code_links_to_has_its_rule_and_no_findings(editor):
+    (fault,) = await editor.diagnostics(editor.open("a.onnxtxt", MODEL))
+    uri, _, anchor = fault.code_description.href.partition("#")
+    page = Path(to_fs_path(uri)).read_text("utf-8")
+    assert f"\n## {anchor}\n" in page
+    assert await editor.diagnostics(editor.open(uri, page, "markdown")) == []
+    assert await editor.diagnostics(editor.open("rules.md", page, "markdown")) != []
 
 
 async def test_unused_values_are_faded(editor):

@@ -12,6 +12,7 @@ import {
 import type { Launch } from "./discovery";
 import { fromServer, hosts, MODELS, SECTION, toServer } from "./documents";
 import { messageOf, showError } from "./messages";
+import { ruleLink } from "./rules";
 
 // VS Code takes these from one provider, or asks the user to choose. In a host language they are left to its server.
 const WHOLE_FILE_FEATURES =
@@ -31,7 +32,7 @@ export class Client extends LanguageClient {
           trusted: vscode.workspace.isTrusted,
           settings: { [SECTION]: vscode.workspace.getConfiguration().get(SECTION) },
         }),
-        uriConverters: { code2Protocol: toServer, protocol2Code: fromServer },
+        uriConverters: { code2Protocol: toServer, protocol2Code: (text) => ruleLink(text) ?? fromServer(text) },
         middleware: {
           executeCommand: async (command, args, next) => {
             const result: unknown = await next(command, args);

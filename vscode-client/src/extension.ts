@@ -3,6 +3,7 @@ import { registerBinaryModels } from "./binaryModels";
 import { registerCommands } from "./commands";
 import { Comparison } from "./comparison";
 import { GraphPanel } from "./graphPanel";
+import { registerRules } from "./rules";
 import { registerSaving } from "./saving";
 import { Server } from "./server";
 
@@ -16,6 +17,7 @@ export function activate(context: ExtensionContext): void {
     graph,
     comparison,
     ...registerBinaryModels(server),
+    ...registerRules(),
     ...registerSaving(server),
     ...registerCommands(context, server, graph, comparison),
   );
