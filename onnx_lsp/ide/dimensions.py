@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -25,15 +26,23 @@ def dimensions(view: View) -> list[dict[str, Any]]:
             names.update((dim, None) for dim in type_.dims or () if isinstance(dim, str))
             type_ = type_.inner
     conditions = [condition for condition in essential(inference.main.conditions) if condition.is_nameable]
+    origins = shared_sizes(view.snapshot.configuration.layers)
     return [
         {
             "name": name,
             "value": view.snapshot.settings.dims.get(name),
+            "origin": origins.get(name),
             "conditions": list(dict.fromkeys(str(c) for c in conditions if symbol in c.symbols)),
         }
         for name in names
         if isinstance(symbol := lone_atom(inference.evaluator.names.dim(name)), Symbol) and symbol.name == name
     ]
+
+
+def shared_sizes(layers: Iterable[Layer]) -> dict[str, str]:
+    """Where each size comes from that is not the document's own. The layers are farthest first."""
+    nearest = {name: layer for layer in layers for name in read_layer(layer)[0].get("dims", ())}
+    return {name: layer.origin for name, layer in nearest.items() if layer.shared}
 
 
 def checked(key: str, value: Any) -> Any:

@@ -25,6 +25,7 @@ REPEATING = MODEL.replace("Softmax", "Relu")
 RECURSIVE = MODEL.replace("Relu", 'local."[a](command:b)"').replace("21]", '21, "local" : 1]') + (
     '<domain: "local", opset_import: ["local" : 1]>\n"[a](command:b)" (p) => (q) { q = local."[a](command:b)" (p) }\n'
 )
+THREE_DIMENSIONS = "g (float[batch,seq,width] x) => (float[batch,seq,width] y) {\n  y = Neg (x)\n}\n"
 EMOJI = MODEL.replace("active = Relu", '["😀😀"] active = Relu')
 PYTHON = f'import onnx\n\nmodel = onnx.parser.parse_model("""\n{MODEL.replace("(x, w)", "(w, w)")}""")\n'
 WEIGHT = np.arange(64 * 48, dtype=np.float32).reshape(64, 48)

@@ -133,6 +133,24 @@ def test_formatting_says_which_syntax_error_stops_it(nvim, tmp_path):
     """)
 
 
+def test_sizes_from_a_settings_file_are_named_and_not_copied(nvim, tmp_path):
+    (tmp_path / "onnx-lsp.toml").write_text("dims = { seq = 2, width = 3 }")
+    (tmp_path / "model.onnxtxt").write_text(models.THREE_DIMENSIONS)
+    nvim("""
+        open("model.onnxtxt")
+        vim.cmd("OnnxBind")
+        wait_for_message("seq = 2, from onnx-lsp.toml")
+        vim.cmd("OnnxBind batch=7 seq=")
+        wait_for_message("`seq` still has a size from onnx-lsp.toml")
+        wait_for_text("dims = { batch = 7 }")
+        vim.cmd("OnnxBind seq=5")
+        wait(function() return text():find("seq = 5") and text():find("batch = 7") and not text():find("width = ") end)
+        vim.cmd("OnnxBind!")
+        wait_for_message("`width` still has a size from onnx-lsp.toml")
+        equal(text():find("dims"), nil)
+    """)
+
+
 def test_occurrences_of_the_selection_fill_the_quickfix_list(nvim, tmp_path):
     (tmp_path / "model.onnxtxt").write_text(models.REPEATING)
     nvim("""

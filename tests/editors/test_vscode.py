@@ -316,6 +316,20 @@ def test_the_code_of_a_finding_leads_to_its_rule_alone(window, place):
     expect(window.find("#status\\.problems")).to_have_attribute("aria-label", re.compile(r"^Errors: 1$"))
 
 
+def test_sizes_from_a_settings_file_are_named_and_not_copied(window):
+    (settings := window.folder / "onnx-lsp.toml").write_text("dims = { seq = 2, width = 3 }")
+    window.open("shared.onnxtxt", models.THREE_DIMENSIONS)
+    window.command("ONNX: Bind Dimensions…")
+    expect(window.find(".quick-input-list")).to_contain_text("= 2, from onnx-lsp.toml")
+    window.pick("seq", "seq", within="Bind dimensions")
+    window.answer("The size of seq", "")
+    expect(window.notifications).to_contain_text(["`seq` still has a size from onnx-lsp.toml"])
+    window.pick("batch", "batch", within="Bind dimensions")
+    window.answer("The size of batch", "7")
+    expect(window.text).to_contain_text("dims = { batch = 7 }")
+    settings.unlink()
+
+
 def test_a_missing_server_is_explained_and_an_untrusted_workspace_names_none(open_window, home, tmp_path):
     tools.write_server_script(tmp_path / "env" / "onnx-lsp")
     (tmp_path / ".vscode").mkdir()

@@ -35,6 +35,20 @@ async def test_commands_write_directives(editor):
     assert edited(bound, editor.applied[-1]) == MODEL
 
 
+async def test_sizes_from_elsewhere_name_their_origin(start_editor):
+    editor = await start_editor(initialization_options={"settings": {"onnx-lsp": {"dims": {"M": 4}}}})
+    (editor.root / "onnx-lsp.toml").write_text("dims = { N = 2, M = 3 }")
+    for directive, origin in (("", "onnx-lsp.toml"), ("# onnx-lsp: dims = { N = 2 }\n", None)):
+        uri = editor.open(f"{origin}.onnxtxt", directive + MODEL)
+        answer = await editor.lsp.protocol.send_request_async("onnx/dimensions", {"textDocument": {"uri": uri}})
+        rows = [row if isinstance(row, dict) else row._asdict() for row in answer]
+        assert [row["origin"] for row in rows] == [origin, "the editor's settings"]
+        await command(editor, "bindDimensions", uri=uri, dims={"N": None})
+        assert editor.lsp.messages.pop().message.startswith("`N` still has a size from onnx-lsp.toml")
+        assert not editor.lsp.messages
+    assert [edited(directive + MODEL, edit) for edit in editor.applied] == [MODEL]
+
+
 async def test_a_bad_size_is_refused(editor):
     await command(editor, "bindDimensions", uri=editor.open("a.onnxtxt", MODEL), dims={"N": -1})
     await editor.until(lambda: editor.lsp.messages)

@@ -5,6 +5,8 @@ import type { Server } from "./server";
 interface Dimension {
   name: string;
   value: number | null;
+  /** Where the size comes from, unless from the model itself. */
+  origin?: string | null;
   conditions: string[];
 }
 
@@ -15,7 +17,7 @@ export async function bindDimensions(server: Server, model: Uri): Promise<void> 
     if (!dimensions.length) throw new Error("The model's inputs have no named dimensions.");
     const items = dimensions.map((dimension) => ({
       label: dimension.name,
-      description: dimension.value === null ? "any size" : `= ${dimension.value}`,
+      description: describe(dimension),
       detail: dimension.conditions.join(", "),
       dimension,
     }));
@@ -23,9 +25,15 @@ export async function bindDimensions(server: Server, model: Uri): Promise<void> 
     const chosen = (await window.showQuickPick(items, options))?.dimension;
     const size = chosen && (await askForSize(chosen));
     if (size === undefined) return;
-    const dims = Object.fromEntries(dimensions.map((each) => [each.name, each === chosen ? size : each.value]));
+    const own = dimensions.filter((each) => each === chosen || (each.value !== null && !each.origin));
+    const dims = Object.fromEntries(own.map((each) => [each.name, each === chosen ? size : each.value]));
     await server.execute("bindDimensions", model, { dims });
   }
+}
+
+function describe({ value, origin }: Dimension): string {
+  if (value === null) return "any size";
+  return origin ? `= ${value}, from ${origin}` : `= ${value}`;
 }
 
 export async function fixDimensions(server: Server, model: Uri): Promise<void> {
@@ -40,9 +48,9 @@ async function dimensionsOf(server: Server, model: Uri): Promise<Dimension[]> {
   return (await server.request<Dimension[] | null>("onnx/dimensions", model)) ?? [];
 }
 
-async function askForSize({ name, value }: Dimension): Promise<number | null | undefined> {
+async function askForSize({ name, value, origin }: Dimension): Promise<number | null | undefined> {
   const answer = await window.showInputBox({
-    prompt: plain(`The size of ${name}, or nothing for any size`),
+    prompt: plain(`The size of ${name}, or nothing for ${origin ? `the one from ${origin}` : "any size"}`),
     value: value?.toString(),
     validateInput: (text) => (/^\s*\d{0,15}\s*$/.test(text) ? undefined : "A size is a whole number, 0 or more."),
   });

@@ -84,7 +84,8 @@ end
 local function describe(dimension)
   local size = type(dimension.value) == "number" and (" = %d"):format(dimension.value) or ": any size"
   local conditions = #dimension.conditions > 0 and ("  (%s)"):format(table.concat(dimension.conditions, ", ")) or ""
-  return dimension.name .. size .. conditions
+  local origin = type(dimension.origin) == "string" and ", from " .. dimension.origin or ""
+  return dimension.name .. size .. origin .. conditions
 end
 
 local function sizes_in(command)
@@ -120,18 +121,19 @@ end
 
 function M.bind(buffer, command)
   local changes = sizes_in(command)
-  if command.bang then
-    return server.execute(buffer, "bindDimensions", { dims = changes })
-  end
   server.request(buffer, "onnx/dimensions", {}, function(dimensions)
-    if #(dimensions or {}) == 0 then
+    if not command.bang and #(dimensions or {}) == 0 then
       return server.notify("the model's inputs have no named dimensions")
-    elseif not next(changes) then
+    elseif not command.bang and not next(changes) then
       return vim.notify(table.concat(vim.tbl_map(describe, dimensions), "\n"))
     end
     local dims = {}
-    for _, dimension in ipairs(dimensions) do
-      dims[dimension.name] = dimension.value
+    for _, dimension in ipairs(dimensions or {}) do
+      if command.bang then
+        dims[dimension.name] = vim.NIL
+      elseif type(dimension.value) == "number" and type(dimension.origin) ~= "string" then
+        dims[dimension.name] = dimension.value
+      end
     end
     server.execute(buffer, "bindDimensions", { dims = vim.tbl_extend("force", dims, changes) })
   end)

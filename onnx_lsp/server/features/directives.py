@@ -9,7 +9,7 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.editing.directives import set_directive
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.ide.dimensions import checked, dimensions, reference_text
+from onnx_lsp.ide.dimensions import checked, dimensions, reference_text, shared_sizes
 from onnx_lsp.ide.view import View
 from onnx_lsp.server.core import Server, path_of
 from onnx_lsp.syntax.text import Edit
@@ -46,10 +46,13 @@ def register(server: Server) -> None:
             await apply(server, view, edits, label)
 
     async def bind_dimensions(arguments: dict[str, Any]) -> None:
-        dims = arguments["dims"] or {}  # Lua sends an empty table as a list
+        dims = given = arguments["dims"] or {}  # Lua sends an empty table as a list
         if isinstance(dims, dict):
             dims = {name: size for name, size in dims.items() if size is not None}
-        await write(await server.view(arguments["uri"]), "dims", checked("dims", dims), "Bind dimensions")
+        await write(view := await server.view(arguments["uri"]), "dims", checked("dims", dims), "Bind dimensions")
+        for name, origin in shared_sizes(layer for layer in view.snapshot.configuration.layers if layer.shared).items():
+            if name in given and name not in dims:
+                server.show(f"`{name}` still has a size from {origin}; to free it, remove it there.")
 
     async def set_reference(arguments: dict[str, Any]) -> None:
         view, path = await server.view(arguments["uri"]), checked("reference", arguments.get("path") or "")
