@@ -350,6 +350,23 @@ def test_a_missing_server_is_explained_and_an_untrusted_workspace_names_none(ope
         tools.write_server_script(home / "bin" / "onnx-lsp")
 
 
+def test_installing_in_restricted_mode_leads_to_trust(open_window, home, tmp_path):
+    (tmp_path / "model.onnxtxt").write_text(models.MODEL)
+    (home / "bin" / "onnx-lsp").unlink()
+    window = open_window(tmp_path)
+    try:
+        window.open("model.onnxtxt")
+        toasts = window.find(".notifications-toasts")
+        toasts.get_by_role("button", name="Install", exact=True).click()
+        toasts.get_by_role("button", name="Manage Workspace Trust").click()
+        window.find(".workspace-trust-editor").get_by_role("button", name="Trust", exact=True).click()
+        expect(window.find(".workspace-trust-editor.trusted")).to_be_visible()
+        expect(toasts.get_by_role("button", name="Install", exact=True)).to_be_visible()
+    finally:
+        window.page.close()
+        tools.write_server_script(home / "bin" / "onnx-lsp")
+
+
 def test_the_source_in_the_package_installs(package, tmp_path):
     with zipfile.ZipFile(package) as archive:
         archive.extractall(tmp_path)

@@ -7,7 +7,7 @@ import { bindDimensions, fixDimensions } from "./dimensions";
 import { isModel, toServer } from "./documents";
 import { extract } from "./extraction";
 import type { GraphPanel } from "./graphPanel";
-import { install } from "./installation";
+import { install, offerTrust } from "./installation";
 import { showError } from "./messages";
 import { NoServerError, type Server } from "./server";
 
@@ -68,6 +68,7 @@ export function registerCommands(
     exportReference: onModel((model) => server.execute("exportReference", model)),
     restartServer: () => server.restart(),
     async installServer() {
+      if (!vscode.workspace.isTrusted) return offerTrust();
       await install(context);
       await server.restart();
     },

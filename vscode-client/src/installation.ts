@@ -51,9 +51,17 @@ export async function openPathSetting(): Promise<void> {
   await vscode.commands.executeCommand("workbench.action.openSettings", `${SECTION}.server.path`);
 }
 
+/** Once the folder is trusted, the server is looked for again, and the installation is offered if there is none. */
+export async function offerTrust(): Promise<void> {
+  const choice = await vscode.window.showWarningMessage(
+    "Installing the server runs a task, and Restricted Mode allows none. Trust the folder, then install again.",
+    "Manage Workspace Trust",
+  );
+  if (choice) await vscode.commands.executeCommand("workbench.trust.manage");
+}
+
 export async function install(context: vscode.ExtensionContext): Promise<void> {
   const around = surroundings(context);
-  if (!around.isTrusted) throw new Error("Installing runs a task, and tasks need a trusted workspace.");
   await runTask("Create an environment", await newEnoughPython(around), ["-m", "venv", ownEnvironment(context)]);
   await runTask("Install the server", around.ownPython, ["-m", "pip", "install", requirement(context)]);
 }
