@@ -5,10 +5,12 @@ import random
 import numpy as np
 import onnx
 import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as native
 
 INPUTS = {"x": ("A", "B", 4), "y": ("B", 4), "z": ("A", 2, "C"), "w": ("C",)}
 USUAL = {"A": 4, "B": 6, "C": 9}
 END = 2**63 - 1
+REFUSALS = (native.Fail, native.InvalidArgument, native.InvalidGraph, native.RuntimeException)
 
 
 def text_of(lines):
@@ -29,7 +31,7 @@ def run(lines, sizes):
     try:
         session = onnxruntime.InferenceSession(model.SerializeToString(), options)
         return feeds | dict(zip(names, session.run(None, feeds), strict=True))
-    except Exception:  # it has no common base class for its errors
+    except REFUSALS:
         return None
 
 
@@ -37,6 +39,7 @@ class Builder:
     def __init__(self, seed):
         self.chance, self.lines = random.Random(seed), ["start = Identity (x)"]
         self.values = run(self.lines, USUAL)
+        assert self.values is not None, "onnxruntime refused a lone Identity"
 
     def grow(self, steps):
         for _ in range(steps):

@@ -7,7 +7,7 @@ import pytest
 
 from onnx_lsp.shapes.inference import Environment, infer
 from onnx_lsp.syntax.parser import parse
-from tests.shapes.symbolic_graphs import USUAL, Builder, run, text_of
+from tests.shapes.symbolic_graphs import REFUSALS, USUAL, Builder, run, text_of
 
 SEEDS = range(int(os.environ.get("ONNX_LSP_SEEDS", "40")))
 
@@ -59,10 +59,25 @@ def test_random_graph(seed):
     tree = parse(text_of(lines))
     symbolic = infer(tree).main
     others = [{name: chance.choice(options) for name in USUAL} for options in ((0, 1, 4), (1, 2, 3), (5, 7, 10, 13))]
+    assert len(lines) > 1, "onnxruntime refused every node"
     for sizes in (USUAL, *others):
-        if (values := run(lines, sizes)) is not None:
-            compare(symbolic, sizes, values)
-            compare(infer(tree, Environment(sizes)).main, sizes, values)
+        values = run(lines, sizes)
+        if values is None and sizes is not USUAL:  # the graph was grown to run at the usual sizes only
+            continue
+        assert values is not None, "onnxruntime refused the graph"
+        for scope in (symbolic, infer(tree, Environment(sizes)).main):
+            _, compared = compare(scope, sizes, values)
+            assert compared or sizes is not USUAL
+
+
+@pytest.mark.parametrize("error", [RuntimeError, *REFUSALS])
+def test_a_random_graph_fails_if_onnxruntime_runs_nothing(monkeypatch, error):
+    def refuse(*_):
+        raise error("broken")
+
+    monkeypatch.setattr("onnxruntime.InferenceSession", refuse)
+    with pytest.raises((AssertionError, RuntimeError), match=r"refused|broken"):
+        test_random_graph(0)
 
 
 def test_nearly_all_sizes_are_exact():
