@@ -8,7 +8,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate, chain, count, repeat
+from itertools import accumulate, chain, count, filterfalse, repeat
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -32,17 +32,42 @@ class Block:
         return dict(zip(chain.from_iterable(outputs), indexes, strict=True))
 
     @cached_property
+    def readers(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for index, node in enumerate(self.nodes):
+            for name in {*node.reads} - {""}:
+                found.setdefault(name, []).append(index)
+        return found
+
+    @cached_property
+    def captures(self) -> tuple[str, ...]:
+        """The names that it reads before it assigns them, in order."""
+        assigned, free = {""}, list[str]()
+        for node in self.nodes:
+            if not assigned.issuperset(reads := node.reads):
+                free += filterfalse(assigned.__contains__, reads)
+            assigned.update(node.outputs)
+        return tuple(dict.fromkeys(free))
+
+    @cached_property
+    def unread(self) -> set[str]:
+        """The names that it assigns and does not read."""
+        return set(self.producers).difference(chain.from_iterable(map(attrgetter("reads"), self.nodes)))
+
+    @cached_property
+    def labels(self) -> frozenset[str | None]:
+        return frozenset(map(attrgetter("label"), self.nodes))
+
+    @cached_property
     def operations(self) -> frozenset[Operation]:
         return frozenset(map(attrgetter("operation"), self.nodes))
 
     @cached_property
     def mentions(self) -> frozenset[object]:
         """Every name and callee in its nodes or their bodies."""
-        found: set[object] = {*self.producers, *chain.from_iterable(map(attrgetter("inputs"), self.nodes))}
-        for operation in self.operations:
-            found.add(operation.callee)
-            found.update(*(body.mentions for body in operation.bodies.values()))
-        return frozenset(found)
+        operands = chain.from_iterable(map(attrgetter("inputs"), self.nodes))
+        inner = (body.mentions for operation in self.operations for body in operation.bodies.values())
+        return frozenset[object]().union(*inner, self.producers, operands, map(attrgetter("callee"), self.operations))
 
 
 class Kept(NamedTuple):
@@ -59,7 +84,7 @@ class Blocks:
 
     def __init__(self, nodes: list[Node], kept: Iterable[Kept] = ()) -> None:
         self.blocks: list[Block] = []
-        self._searches = done = 0
+        self._searches = self._reader_searches = done = 0
         for old, first, stop, at in kept:
             low, high = bisect_left(old.starts, first), bisect_right(old.starts, stop) - 1
             if low < high:
@@ -100,6 +125,21 @@ class Blocks:
                     if name in block.nodes[index].outputs:
                         return start + index
         return None
+
+    @cached_property
+    def _readers(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for start, block in self:
+            for name, indexes in block.readers.items():
+                found.setdefault(name, []).extend(map(start.__add__, indexes))
+        return found
+
+    def readers(self, name: str) -> list[int]:
+        """The nodes that read the name, as an operand or in a body: each once, in order."""
+        self._reader_searches += 1
+        if self._reader_searches > _SEARCHES_BEFORE_INDEXING:
+            return list(self._readers.get(name, ()))
+        return [start + i for start, block in self if name in block.mentions for i in block.readers.get(name, ())]
 
 
 class NodeList(list[Node]):

@@ -3,30 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import islice
-from weakref import WeakKeyDictionary
 
 from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.tree import Callee, Graph, Node
 
 _CONSTANT = Callee("", "Constant")
 _LINES_PER_STEP = 8
-_readers: WeakKeyDictionary[Graph, Mapping[str, Sequence[int]]] = WeakKeyDictionary()
-
-
-def readers(graph: Graph) -> Mapping[str, Sequence[int]]:
-    """For each name, the nodes that read it, in order. Made once for each version of a graph."""
-    if graph not in _readers:
-        found = defaultdict(list)
-        for index, node in enumerate(graph.nodes.items):
-            for name in node.reads:
-                found[name].append(index)
-        found.pop("", None)
-        _readers[graph] = dict(found)
-    return _readers[graph]
 
 
 def is_folded(graph: Graph, node: Node) -> bool:
@@ -34,7 +18,7 @@ def is_folded(graph: Graph, node: Node) -> bool:
     return (
         node.operation.callee == _CONSTANT
         and len(node.outputs) == 1
-        and node.outputs[0] in readers(graph)
+        and bool(graph.blocks.readers(node.outputs[0]))
         and node.outputs[0] not in graph.outputs.by_name
     )
 
@@ -69,7 +53,7 @@ def _producers(site: Site, index: int) -> set[int]:
 def _readers_near(graph: Graph, index: int, centre: int, size: int) -> set[int]:
     found: set[int] = set()
     for name in graph.nodes[index].outputs:
-        others = readers(graph).get(name, ())
+        others = graph.blocks.readers(name)
         middle = bisect_left(others, centre)
         found.update(others[max(middle - size, 0) : middle + size])
     return {other for other in found if not is_folded(graph, graph.nodes[other])}

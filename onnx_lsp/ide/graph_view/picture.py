@@ -11,7 +11,7 @@ from lsprotocol import types as lsp
 
 from onnx_lsp import limits
 from onnx_lsp.findings.finding import Finding
-from onnx_lsp.ide.graph_view.neighbourhood import is_folded, neighbourhood, readers
+from onnx_lsp.ide.graph_view.neighbourhood import is_folded, neighbourhood
 from onnx_lsp.ide.view import View
 from onnx_lsp.shapes import elements
 from onnx_lsp.shapes.facts import ANYTHING
@@ -70,7 +70,7 @@ class _Picture:
         if (index := graph.values.index_at(offset)) is not None:
             name = graph.values[index].name
             centre = self._unfolded(graph.producers[name]) if name in graph.producers else self._first_reader(name)
-            return f"node:{centre}" if name in graph.producers or name in readers(graph) else None, centre
+            return f"node:{centre}" if name in graph.producers or graph.blocks.readers(name) else None, centre
         # A cursor in a line's indentation means the node on that line.
         source = self.view.snapshot.source
         line = source.line_span(source.line_of(offset + self.site.origin)).shifted(-self.site.origin)
@@ -83,11 +83,11 @@ class _Picture:
         return f"node:{self._unfolded(index)}" if is_on_line else None, self._unfolded(index)
 
     def _first_reader(self, name: str) -> int | None:
-        return readers(self.graph)[name][0] if name in readers(self.graph) else None
+        return next(iter(self.graph.blocks.readers(name)), None)
 
     def _unfolded(self, index: int) -> int:
         if self.graph.nodes and is_folded(self.graph, node := self.graph.nodes[index]):
-            return readers(self.graph)[node.outputs[0]][0]
+            return self.graph.blocks.readers(node.outputs[0])[0]
         return index
 
     def _add_node(self, index: int) -> None:
@@ -105,7 +105,7 @@ class _Picture:
         rows = [*self._attribute_rows(index), *rows]
         if len(rows) > _ROWS:
             rows[_ROWS - 1 :] = [self._row(f"and {len(rows) - _ROWS + 1:,} more", spans[0].start)]
-        later = {other for name in node.outputs for other in readers(self.graph).get(name, ())}
+        later = {other for name in node.outputs for other in self.graph.blocks.readers(name)}
         spans += (self._declaration_span(name) for name in node.outputs if name in self.graph.values.by_name)
         box = self._box(identity, "node", str(node.operation.callee) if node.operation.callee.name else "?", spans)
         box |= {
@@ -161,7 +161,7 @@ class _Picture:
         name, span = self.graph.inputs[index].name, self.graph.inputs.span_of(index).shifted(self.site.origin)
         identity = f"input:{index}"
         if identity not in self.boxes and self._add_value(identity, "input", name, span):
-            self.boxes[identity]["hiddenAfter"] = len(set(readers(self.graph).get(name, ())) - self.shown)
+            self.boxes[identity]["hiddenAfter"] = len(set(self.graph.blocks.readers(name)) - self.shown)
         return identity if identity in self.boxes else None
 
     def _add_value(self, identity: str, kind: str, name: str, span: Span) -> str | None:
@@ -175,7 +175,7 @@ class _Picture:
     def _add_interface(self) -> None:
         """The outputs of the nodes that are shown, and what no node touches."""
         for index, given in enumerate(self.graph.inputs):
-            if given.name not in readers(self.graph) or self.focus == f"input:{index}":
+            if not self.graph.blocks.readers(given.name) or self.focus == f"input:{index}":
                 self._add_input(index)
         for index, result in enumerate(self.graph.outputs):
             definition = self.site.definition(result.name)
