@@ -8,7 +8,7 @@ import time
 import psutil
 
 from onnx_lsp.server.transport import read_messages
-from onnx_lsp.syntax.text import Source, Span
+from onnx_lsp.syntax.text import Edit, Source, Span
 
 
 class Editor:
@@ -65,9 +65,16 @@ class Editor:
         return dict(zip(("line", "character"), self.source.position(offset), strict=True))
 
     def edit(self, span: Span, text: str, accept=lambda found: True) -> float:
-        change = {"range": {"start": self._position(span.start), "end": self._position(span.end)}, "text": text}
-        self.source, self._version = self.source.edited(span, text), self._version + 1
-        params = {"textDocument": {"uri": self.uri, "version": self._version}, "contentChanges": [change]}
+        return self.edit_all([Edit(span, text)], accept)
+
+    def edit_all(self, edits: list[Edit], accept) -> float:
+        """In one message, and the last first, as editors send the edits of several cursors."""
+        changes = [
+            {"range": {"start": self._position(span.start), "end": self._position(span.end)}, "text": text}
+            for span, text in sorted(edits, reverse=True)
+        ]
+        self.source, self._version = self.source.edited(edits), self._version + 1
+        params = {"textDocument": {"uri": self.uri, "version": self._version}, "contentChanges": changes}
         return self._await_diagnostics(self._send("textDocument/didChange", params), accept)
 
     def hover(self, offset: int) -> float:
@@ -78,8 +85,8 @@ class Editor:
         return time.perf_counter() - start
 
 
-def has(code: str):
-    return lambda found: any(diagnostic["code"] == code for diagnostic in found)
+def has(code: str, count: int = 1):
+    return lambda found: sum(diagnostic["code"] == code for diagnostic in found) >= count
 
 
 def lacks(code: str):

@@ -1,8 +1,10 @@
 """Seeded texts that use all of the syntax, and seeded damage to any text. The texts parse, but mean nothing."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 
+from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 
 EXAMPLES = [path.read_text("utf-8") for path in sorted((Path(__file__).parent.parent / "examples").glob("*.onnxtxt"))]
@@ -126,6 +128,13 @@ class Writer:
         others = ["ir_version: 10", "model_version: 3", f"metadata_props: [{self.maybe(self.pairs)}]"]
         header = self.header(["producer_name", "producer_version", "domain", "doc_string"], others)
         return header + self.graph(self.name()) + "".join(self.function() for _ in range(self.chance.randint(0, 2)))
+
+
+def random_edits(text, chance, edit=None):
+    """One to four edits that do not overlap, each in a piece of the text of its own."""
+    cuts = sorted(chance.randint(0, len(text)) for _ in range(chance.randint(0, 3)))
+    pieces = map(Span._make, pairwise([0, *cuts, len(text)]))
+    return [Edit(piece, (edit or random_edit)(piece.of(text), chance)) for piece in pieces]
 
 
 def random_edit(text, chance):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import tomllib
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,7 +25,7 @@ from onnx_lsp.shapes.inference import Environment, Inference, infer
 from onnx_lsp.shapes.scope import Pace
 from onnx_lsp.syntax.directives import Directive, directives
 from onnx_lsp.syntax.parser import parse
-from onnx_lsp.syntax.text import Change, Source, Span, change_between
+from onnx_lsp.syntax.text import Source, Span, Unchanged, unchanged_by
 from onnx_lsp.syntax.tree import Graph, Tree, TreeKind
 
 _log = logging.getLogger(__name__)
@@ -75,10 +76,13 @@ def analyze(
     """
     text, pace = source.text, pace or Pace()
     refusal = _refusal(text)
+    edits = source.edits_since(previous.source) if previous else []
     if previous and previous.text is text:
         tree = previous.tree
+    elif previous and previous.tree.graphs and not refusal:  # the tree of a refused text is not of that text
+        tree = parse(text, previous.tree, kind, edits)
     else:
-        tree = parse("" if refusal else text, previous.tree if previous else None, kind)
+        tree = parse("" if refusal else text, kind=kind)
     comments = list(directives(tree))
     configuration = configuration_of(comments, host)
     settings = configuration.settings
@@ -107,7 +111,7 @@ def analyze(
     if complete:
         slow = [finding for check in slow_checks for finding in _run(check, context)]
     elif previous and slow_checks:
-        slow = list(_moved(previous.slow_findings, change_between(previous.text, text)))
+        slow = list(_moved(previous.slow_findings, unchanged_by(previous.text, edits)))
         context.memory.update((key, value) for key, value in previous.memory.items() if _is_slow(key))
     else:
         slow = []
@@ -186,14 +190,15 @@ def _run(check: Check, context: Context) -> list[Finding]:
     return findings
 
 
-def _moved(findings: list[Finding], change: Change) -> Iterator[Finding]:
+def _moved(findings: list[Finding], stretches: list[Unchanged]) -> Iterator[Finding]:
     """Findings of an earlier text at their places in the new one. Their fixes are stale, and go."""
 
+    old_starts = [stretch.start - stretch.shift for stretch in stretches]
+
     def moved(span: Span) -> Span:
-        growth = change.new_end - change.old_end
-        start = span.start + growth if span.start >= change.old_end else min(span.start, change.start)
-        end = span.end + growth if span.end > change.old_end else min(span.end, change.new_end)
-        return Span(start, max(start, end))
+        first, last = (stretches[max(bisect_right(old_starts, at) - 1, 0)] for at in (span.start, span.end - 1))
+        start = min(span.start + first.shift, first.end)
+        return Span(start, max(start, min(span.end + last.shift, last.end)))
 
     for finding in findings:
         related = tuple(r if r.file else Related(moved(r.span), r.message) for r in finding.related)

@@ -17,7 +17,7 @@ from pygls.exceptions import JsonRpcException
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.rules.context import Cancelled
 from onnx_lsp.shapes.scope import Pace
-from onnx_lsp.syntax.text import Encoding, Source, Span
+from onnx_lsp.syntax.text import Edit, Encoding, Source, Span
 from onnx_lsp.workspace.buffers import BinaryFile, BufferContents, is_plain, read_textual_buffer, read_view
 from onnx_lsp.workspace.host import FileHost
 from onnx_lsp.workspace.origins import Origin
@@ -88,7 +88,7 @@ class OpenDocument:
         for change in params.content_changes:
             if isinstance(change, lsp.TextDocumentContentChangePartial):
                 ends = (source.offset(at.line, at.character, encoding) for at in (change.range.start, change.range.end))
-                source = source.edited(Span(*sorted(ends)), change.text)
+                source = source.edited([Edit(Span(*sorted(ends)), change.text)])
             else:
                 source = Source(change.text)
         self.revision = Revision(source, params.text_document.version)

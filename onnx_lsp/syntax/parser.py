@@ -6,6 +6,7 @@ onnx's `parser.cc` is the specification: whatever that accepts is read here to t
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from onnx_lsp import limits
@@ -18,7 +19,7 @@ from onnx_lsp.syntax.parse_node import BODY_ATTRIBUTE, WITH_BODIES, NodeParser
 from onnx_lsp.syntax.quick_nodes import plain_layout, read_plain_nodes
 from onnx_lsp.syntax.reuse import ItemsBuilder, Reuse
 from onnx_lsp.syntax.scanner import ParseError
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tree import (
     Attribute,
     Graph,
@@ -41,9 +42,18 @@ _STRAY_BRACE = re.compile(rf"\}}{tokens.TRIVIA}(?:{recovery.NODE_START.pattern})
 _NEXT_BODY = re.compile(rf",{tokens.TRIVIA}{BODY_ATTRIBUTE.pattern}")
 
 
-def parse(text: str, previous: Tree | None = None, kind: TreeKind | None = None) -> Tree:
-    """`kind` settles whether the first graph is a function; otherwise its header and signature do."""
-    return _Parser(text, Reuse(previous, text) if previous else None).tree(kind)
+def parse(
+    text: str, previous: Tree | None = None, kind: TreeKind | None = None, edits: Iterable[Edit] | None = None
+) -> Tree:
+    """The tree of a text, which shares with `previous` all that `edits` of `previous.text` leave alone.
+
+    Without `edits`, all from the first difference to the last is read again. `kind` settles whether the first graph
+    is a function; otherwise its header and signature do.
+    """
+    if previous is None:
+        return _Parser(text, None).tree(kind)
+    edits = [Edit(Span(0, len(previous.text)), text)] if edits is None else edits
+    return _Parser(text, Reuse(previous, edits)).tree(kind)
 
 
 def layout_of(node: Node) -> Layout:

@@ -1,15 +1,15 @@
-"""Finds the items of the previous tree that an edit left alone."""
+"""Finds the items of the previous tree that edits left alone."""
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
 from onnx_lsp.syntax.blocks import Blocks, Kept, NodeList
-from onnx_lsp.syntax.text import Offsets, Span, change_between
+from onnx_lsp.syntax.text import Edit, Offsets, Span, unchanged_by
 from onnx_lsp.syntax.tree import Graph, Item, Items, Layout, Tree
 
 LOOK_AHEAD = 8  # over how many further declarations the parser may look to word an error
@@ -23,42 +23,34 @@ class ReusedItems(NamedTuple):
 
 
 class Reuse:
-    """Old lists by role. Only the lists of graphs that must be parsed again are here: others come whole."""
+    """Answers the parser, in positions of the new text. A role is the name of a list, such as "nodes"."""
 
-    def __init__(self, previous: Tree, text: str) -> None:
-        self._change = change_between(previous.text, text)
-        self._growth = self._change.new_end - self._change.old_end
-        self._lists: dict[str, list[tuple[Items[Any], int]]] = defaultdict(list)
-        if previous.kind != "nodes":
-            self._lists["graphs"].append((previous.graphs, 0))
-        for index in self._disturbed(previous.graphs, 0) if previous.kind != "nodes" else (0,):
-            self._open(previous.graphs[index], previous.graphs.start(index))
+    def __init__(self, previous: Tree, edits: Iterable[Edit]) -> None:
+        self._previous = previous
+        self._stretches = unchanged_by(previous.text, edits)
+        self._ends = [stretch.end for stretch in self._stretches[:-1]]
 
-    def _disturbed(self, items: Items[Any], origin: int) -> set[int]:
-        first = items.index_before(self._change.start - origin)
-        last = items.index_before(self._change.old_end - origin)
-        # With many lists to look through, a search would cost more than parsing.
-        return {index for index in (first - 1, first, last, len(items) - 1, *items.fragile[:8]) if index >= 0}
-
-    def _open(self, graph: Graph, origin: int) -> None:
-        for role in ("inputs", "outputs", "values", "nodes"):
-            self._lists[role].append((getattr(graph, role), origin))
-        for index in self._disturbed(graph.nodes, origin) if len(self._lists["nodes"]) < 32 else ():
-            node = graph.nodes[index]
-            if isinstance(node.placement, Layout):
-                for position, body in node.operation.bodies.items():
-                    inside = node.placement.attributes[position].start + node.operation.attributes[position].spans[0][0]
-                    self._open(body, origin + graph.nodes.start(index) + inside)
-
-    def _find(self, role: str, position: int) -> tuple[Items[Any], int, int] | None:
-        """The list, its origin in the new text, and the index of the old item that starts at `position`."""
-        if self._change.start <= position < self._change.new_end:
+    def _find(self, role: str, position: int) -> tuple[Items[Any], int, int, int] | None:
+        """The old list with an item at `position`, its origin, the item's index, and where the next edit starts."""
+        number = bisect_right(self._ends, position)
+        start, end, origin = self._stretches[number]
+        if position < start:
             return None
-        shift = self._growth if position >= self._change.new_end else 0
-        for items, origin in self._lists[role]:
-            index = items.index_before(position - shift - origin)
-            if index >= 0 and items.start(index) + origin + shift == position:
-                return items, origin + shift, index
+        end += number == len(self._ends)  # no edit follows the last stretch
+        graphs = self._previous.graphs
+        if (index := graphs.index_before(position - origin)) < 0:
+            return None
+        if role == "graphs":
+            is_found = self._previous.kind != "nodes" and origin + graphs.start(index) == position
+            return (graphs, origin, index, end) if is_found else None
+        around: tuple[Graph, int] | None = graphs[index], origin + graphs.start(index)
+        while around:
+            graph, origin = around
+            items: Items[Any] = getattr(graph, role)
+            index = items.index_before(position - origin)
+            if index >= 0 and origin + items.start(index) == position:
+                return items, origin, index, end
+            around = _body_around(graph, origin, position)
         return None
 
     def run(self, role: str, position: int, limit: int) -> ReusedItems | None:
@@ -69,9 +61,9 @@ class Reuse:
         """
         if (found := self._find(role, position)) is None:
             return None
-        items, origin, first = found
-        horizon = min(limit, self._change.start) if position < self._change.start else limit
-        stop = items.index_before(horizon - origin - 1) - (1 if role in ("nodes", "graphs") else LOOK_AHEAD + 1)
+        items, origin, first, next_edit = found
+        horizon = min(limit, next_edit) - origin
+        stop = items.index_before(horizon - 1) - (1 if role in ("nodes", "graphs") else LOOK_AHEAD + 1)
         if (fragile := bisect_left(items.fragile, first)) < len(items.fragile):
             stop = min(stop, items.fragile[fragile] - 1)
         if stop <= first:
@@ -80,16 +72,25 @@ class Reuse:
 
     def same(self, role: str, span: Span, item: Item) -> Item:
         """The old item for text that was read again to the same end, so that what hangs on it is kept."""
-        if span.start < self._change.new_end and span.end >= self._change.start:
-            return item
-        if (found := self._find(role, span.start)) is None:
+        if (found := self._find(role, span.start)) is None or span.end >= found[3]:
             return item
         old: Item = found[0][found[2]]
         return old if (old.length, old.broken) == (item.length, item.broken) else item
 
     def resumes_at(self, position: int) -> int:
         """From where on it is worth asking again."""
-        return self._change.new_end if self._change.start <= position < self._change.new_end else position
+        return max(position, self._stretches[bisect_right(self._ends, position)].start)
+
+
+def _body_around(graph: Graph, origin: int, position: int) -> tuple[Graph, int] | None:
+    """The body that holds a position, and where it starts."""
+    index = graph.nodes.index_before(position - origin)
+    if index >= 0 and isinstance(layout := (node := graph.nodes[index]).placement, Layout):
+        for number, body in node.operation.bodies.items():
+            inside = layout.attributes[number].start + node.operation.attributes[number].spans[0].start
+            if (start := origin + graph.nodes.start(index) + inside) <= position < start + body.length:
+                return body, start
+    return None
 
 
 class ItemsBuilder(Generic[Item]):

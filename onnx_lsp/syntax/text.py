@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, reduce
+from itertools import accumulate, dropwhile, pairwise
+from operator import attrgetter
 from typing import Literal, NamedTuple
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,7 @@ _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2)}
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _CHUNK = 1 << 16
 _STRETCH = 1 << 12  # of a long line, whose columns are counted once
+_REMEMBERED_STEPS = 200
 
 
 class Span(NamedTuple):
@@ -42,12 +45,12 @@ class Edit(NamedTuple):
     text: str
 
 
-class Change(NamedTuple):
-    """Two texts are equal before `start`, and again from `old_end` and `new_end` on."""
+class Unchanged(NamedTuple):
+    """A stretch that two texts share. A list of them is in order, and its last one ends both texts, even if empty."""
 
-    start: int
-    old_end: int
-    new_end: int
+    start: int  # in the new text
+    end: int
+    shift: int  # how far it has moved
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
@@ -59,7 +62,27 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def change_between(old: str, new: str) -> Change:
+def unchanged_by(text: str, edits: Iterable[Edit]) -> list[Unchanged]:
+    """What edits leave alone. That includes what they replace with itself at either end."""
+    stretches, done, shift = [], 0, 0
+    for span, new in sorted(edits, key=attrgetter("span")):
+        head, tail = _equal_ends(old := span.of(text), new)
+        if not head == len(old) == len(new):
+            stretches.append(Unchanged(done + shift, span.start + head + shift, shift))
+            done, shift = span.end - tail, shift + len(new) - len(old)
+    return [*stretches, Unchanged(done + shift, len(text) + shift, shift)]
+
+
+def _unchanged_by_both(first: list[Unchanged], second: list[Unchanged]) -> list[Unchanged]:
+    both = []
+    for start, end, shift in second:
+        low = bisect_left(first, start - shift, key=attrgetter("end"))
+        for old in first[low : bisect_right(first, end - shift, key=attrgetter("start"))]:
+            both.append(Unchanged(max(start, old.start + shift), min(end, old.end + shift), old.shift + shift))
+    return [*(stretch for stretch in both[:-1] if stretch.start < stretch.end), both[-1]]
+
+
+def _equal_ends(old: str, new: str) -> tuple[int, int]:
     shorter = min(len(old), len(new))
     head, step = 0, _CHUNK
     while step:
@@ -74,7 +97,7 @@ def change_between(old: str, new: str) -> Change:
             tail += step
         else:
             step //= 2
-    return Change(head, len(old) - tail, len(new) - tail)
+    return head, tail
 
 
 def find_word(text: str, word: str, start: int = 0) -> int:
@@ -92,10 +115,11 @@ class Source:
     def __init__(self, text: str) -> None:
         self.text = text
         self._columns: dict[tuple[int, Encoding], list[int]] = {}
+        self._steps: tuple[tuple[ref[Source], list[Unchanged]], ...] = ()  # from each earlier source to the next
 
     @cached_property
     def _starts(self) -> Offsets:
-        return np.array([0, *_line_starts(self.text, 0, len(self.text))], np.int64)
+        return np.append(np.int64(0), _line_starts(self.text, 0, len(self.text)))
 
     @property
     def line_count(self) -> int:
@@ -106,15 +130,29 @@ class Source:
         """The line break that this text uses."""
         return "\r\n" if self.line_count > 1 and self.text.startswith("\r\n", self.line_span(0).end) else "\n"
 
-    def edited(self, span: Span, replacement: str) -> Source:
-        result = Source("".join((self.text[: span.start], replacement, self.text[span.end :])))
-        growth = len(replacement) - (span.end - span.start)
-        # Whole lines are rescanned, since the edit may join or split a CRLF.
-        first, after = max(self.line_of(span.start) - 1, 0), self.line_of(span.end) + 1
-        end = int(self._starts[after]) + growth if after < self.line_count else len(result.text)
-        middle = np.array(_line_starts(result.text, int(self._starts[first]), end), np.int64)
-        result._starts = np.concatenate([self._starts[: first + 1], middle, self._starts[after + 1 :] + growth])
+    def edited(self, edits: Iterable[Edit]) -> Source:
+        """The source after edits that do not overlap. It remembers them for `edits_since`."""
+        edits = list(edits)
+        result, stretches = Source(apply_edits(self.text, edits)), unchanged_by(self.text, edits)
+        result._steps = (*self._steps[1 - _REMEMBERED_STEPS :], (ref(self), stretches))
+        pieces, done = [self._starts[:1]], 0
+        for start, end, shift in stretches:
+            # A line that starts at the edge of a stretch is found anew, since the edit may join or split a CRLF.
+            first, stop = self._starts.searchsorted((start - shift + 1, end - shift))
+            if first < stop:
+                kept = self._starts[first:stop] + shift
+                pieces += [_line_starts(result.text, done, int(kept[0]))[:-1], kept]
+                done = int(kept[-1])
+        result._starts = np.concatenate([*pieces, _line_starts(result.text, done, len(result.text))])
         return result
+
+    def edits_since(self, earlier: Source) -> list[Edit]:
+        """Edits that turn an earlier text into this one. Unless `edited` led here from there, one replaces it all."""
+        steps = [stretches for _, stretches in dropwhile(lambda step: step[0]() is not earlier, self._steps)]
+        if not steps:
+            return [Edit(Span(0, len(earlier.text)), self.text)]
+        gaps = pairwise([Unchanged(0, 0, 0), *reduce(_unchanged_by_both, steps)])
+        return [Edit(Span(a.end - a.shift, b.start - b.shift), self.text[a.end : b.start]) for a, b in gaps]
 
     def line_of(self, offset: int) -> int:
         return int(self._starts.searchsorted(offset, "right")) - 1
@@ -178,10 +216,10 @@ def _width(text: str, encoding: Encoding) -> int:
     return len(text) if text.isascii() else len(text.encode(codec, "surrogatepass")) // width
 
 
-def _line_starts(text: str, start: int, end: int) -> list[int]:
+def _line_starts(text: str, start: int, end: int) -> Offsets:
     if text.find("\r", start, end) >= 0:
-        return [match.end() for match in _LINE_BREAK.finditer(text, start, end)]
+        return np.array([match.end() for match in _LINE_BREAK.finditer(text, start, end)], np.int64)
     starts = []  # str.find is many times faster than a regex on long lines
     while start := text.find("\n", start, end) + 1:
         starts.append(start)
-    return starts
+    return np.array(starts, np.int64)
