@@ -12,13 +12,14 @@ from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.blocks import BLOCK_SIZE
 
 
-def quiet_scopes(context: Context, findings: Sequence[Finding]) -> frozenset[Scope]:
-    """`findings` are those of all quick checks, before any setting or comment hides one."""
+def clean_scopes(context: Context, findings: Sequence[Finding]) -> frozenset[Scope]:
+    """The scopes to skip next time. `findings` are those of all quick checks, before any is hidden."""
     scopes, tree = context.scopes, context.tree
-    quiet = set(context.skipped)
+    bodies = ((scope.outcomes[index].bodies or {}).values() for _, scope in scopes for index in scope.reportable)
+    clean = set(context.top_scopes).union(*bodies) & context.earlier.clean_scopes
     # A syntax error or the limit may have kept a finding back, and so may the one finding for a whole weights file.
     if tree.unread or tree.kind == "nodes" or len(findings) > limits.FINDINGS:
-        return frozenset(quiet)
+        return frozenset(clean)
     starts = sorted(finding.span.start for finding in findings)
     for site, scope in reversed(scopes):  # bodies before the graphs that hold them
         start, end = site.origin, site.origin + site.graph.length
@@ -28,6 +29,6 @@ def quiet_scopes(context: Context, findings: Sequence[Finding]) -> frozenset[Sco
         if bisect_left(starts, start) < bisect_left(starts, end) or tree.text.find('"location"', start, end) >= 0:
             continue
         outcomes = (scope.outcomes[index] for index in scope.reportable)
-        if all(o.bodies and not (o.problems or o.callee) and quiet.issuperset(o.bodies.values()) for o in outcomes):
-            quiet.add(scope)
-    return frozenset(quiet)
+        if all(o.bodies and not (o.problems or o.callee) and clean.issuperset(o.bodies.values()) for o in outcomes):
+            clean.add(scope)
+    return frozenset(clean)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from bisect import bisect
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
@@ -32,7 +31,6 @@ def safe_fixes(snapshot: Snapshot) -> list[Fix]:
 
 def fix_all(snapshot: Snapshot) -> Fixed:
     edits: list[Edit] = []
-    snapshot = replace(snapshot, memory={})  # an analysis uses up the memory, and this one is not the document's next
     for _ in range(_ROUNDS):
         step = _round(snapshot)
         text = apply_edits(snapshot.text, step)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import logging
 import tomllib
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from onnx_lsp import limits
-from onnx_lsp.analysis.clean_scopes import quiet_scopes
+from onnx_lsp.analysis.clean_scopes import clean_scopes
 from onnx_lsp.analysis.suppression import without_ignored
 from onnx_lsp.editing.comments import IGNORE
 from onnx_lsp.errors import OnnxLspError
@@ -20,7 +19,7 @@ from onnx_lsp.findings.finding import SEVERITIES, Finding, Related
 from onnx_lsp.project.host import Host
 from onnx_lsp.project.settings import Configuration, Layer, Settings, guessed_in_directive
 from onnx_lsp.rules.checks import Check, all_checks
-from onnx_lsp.rules.context import Context
+from onnx_lsp.rules.context import Context, Memory
 from onnx_lsp.shapes.inference import Environment, Inference, infer
 from onnx_lsp.shapes.scope import Pace
 from onnx_lsp.syntax.directives import Directive, directives
@@ -42,7 +41,7 @@ class Snapshot:
     findings: list[Finding]  # in the order of the text, each with its severity
     complete: bool  # if not, some findings and facts are those of an earlier version
     slow_findings: list[Finding]
-    memory: dict[Hashable, Any]
+    memory: Memory
 
     @property
     def text(self) -> str:
@@ -89,21 +88,19 @@ def analyze(
     library, unread_schemas = _library(settings, host)
     environment = Environment(_sizes(tree, settings, host), host.weights, library)
     inference = infer(tree, environment, previous.inference if previous else None, pace)
-    earlier = previous.memory if previous else {}
-    context = Context(
-        source, inference, configuration, host, should_stop, earlier, quiet=earlier.get("quiet", frozenset())
-    )
+    earlier, memory = previous.memory if previous else Memory(), Memory()
+    context = Context(source, inference, configuration, host, should_stop, earlier, memory)
     if obstacle := host.obstacle:
         first_line = Finding("unreadable-file", source.line_span(0), obstacle, severity="error")
-        return Snapshot(source, inference, configuration, host, [first_line], inference.complete, [], {})
+        return Snapshot(source, inference, configuration, host, [first_line], inference.complete, [], memory)
     if refusal or not tree.graphs:
         finding = refusal or Finding(
             "unreadable-file", Span(0, 0), "the file is empty" if not text.strip() else "the file holds only comments"
         )
-        return Snapshot(source, inference, configuration, host, _presented([finding], context), True, [], {})
+        return Snapshot(source, inference, configuration, host, _presented([finding], context), True, [], memory)
 
     findings = [finding for check in all_checks().quick for finding in _run(check, context)]
-    context.memory["quiet"] = quiet_scopes(context, findings)
+    memory.clean_scopes = clean_scopes(context, findings)
     findings += (Finding("bad-setting", context.setting_span("schemas"), message) for message in unread_schemas)
     findings += (_bad_setting(context, layer, message) for layer, message in configuration.complaints)
     slow_checks = [check for check, applies in all_checks().slow if applies(context)]
@@ -112,11 +109,11 @@ def analyze(
         slow = [finding for check in slow_checks for finding in _run(check, context)]
     elif previous and slow_checks:
         slow = list(_moved(previous.slow_findings, unchanged_by(previous.text, edits)))
-        context.memory.update((key, value) for key, value in previous.memory.items() if _is_slow(key))
+        memory.alignment, memory.kernel_complaints = earlier.alignment, earlier.kernel_complaints
     else:
         slow = []
     kept = without_ignored([*findings, *slow], comments, source, settings, complete=complete and not tree.has_errors)
-    return Snapshot(source, inference, configuration, host, _presented(kept, context), complete, slow, context.memory)
+    return Snapshot(source, inference, configuration, host, _presented(kept, context), complete, slow, memory)
 
 
 def _bad_setting(context: Context, layer: Layer, message: str) -> Finding:
@@ -125,11 +122,6 @@ def _bad_setting(context: Context, layer: Layer, message: str) -> Finding:
     quoted = message.split("`")[1::2]  # the misspelt word, and then the guess
     fixes = guessed_in_directive(context.source.text, layer.span, quoted[-2], message) if len(quoted) > 1 else ()
     return Finding("bad-setting", layer.span, message, fixes=fixes)
-
-
-def _is_slow(key: Hashable) -> bool:
-    """A slow check's keys start with "slow", and outlive the snapshots that skip it."""
-    return isinstance(key, tuple) and key[:1] == ("slow",)
 
 
 def _refusal(text: str) -> Finding | None:

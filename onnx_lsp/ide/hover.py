@@ -88,7 +88,7 @@ def _function_attribute(view: View, target: Target, markup: Markup) -> Iterator[
         yield f"Attribute of {markup.code(str(function.callee))}"
         passed: dict[str, int] = {}
         for offset, scope in scopes_per_call(view.snapshot, target.site.root):
-            given = (getattr(scope.evaluator, "arguments", None) or {}).get(target.name)
+            given = (scope.basis.arguments or {}).get(target.name)
             value = given and (given.values if given.is_list else given.values[0])
             passed.setdefault(markup.code(shortened(callees.value_text(value), 60)) if given else "omitted", offset)
         calls = (f"{text} in the call on line {view.position(offset).line + 1}" for text, offset in passed.items())

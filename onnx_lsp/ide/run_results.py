@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from lsprotocol import types as lsp
 
 from onnx_lsp.ide.view import View
-from onnx_lsp.project.run_results import LastRun, Summary
-from onnx_lsp.rules.run_findings import LAST_RUN
+from onnx_lsp.project.run_results import Summary
 from onnx_lsp.syntax.sites import Site
 
 
 def observed(view: View, site: Site, name: str) -> Summary | None:
-    run: LastRun | None = view.snapshot.memory.get(LAST_RUN)
+    run = view.snapshot.memory.last_run
     return run.values.get(name) if run and site.graph is view.snapshot.tree.main else None
 
 

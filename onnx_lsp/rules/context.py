@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import is_
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from onnx_lsp.project.host import Host
+from onnx_lsp.project.run_results import LastRun
 from onnx_lsp.project.settings import Configuration, Settings
 from onnx_lsp.shapes.inference import Inference
 from onnx_lsp.shapes.scope import Scope
-from onnx_lsp.syntax.sites import Site, top_level_sites
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.splice import Derived
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tokens import spell
-from onnx_lsp.syntax.tree import Tree
+from onnx_lsp.syntax.tree import Node, Tree
+
+if TYPE_CHECKING:  # slow to import, and seldom needed
+    from onnx_lsp.comparison.comparing import Alignment
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,6 +31,21 @@ class Cancelled(BaseException):
     """A newer edit made this work useless. Not an Exception, so that no handler of failures swallows it."""
 
 
+@dataclass(eq=False)
+class Memory:
+    """What the checks of one analysis leave for the next. Only that one analysis writes to it."""
+
+    clean_scopes: frozenset[Scope] = frozenset()  # those with no finding
+    derived: dict[Hashable, Derived[Any, Any]] = field(default_factory=dict)
+    results: dict[Hashable, tuple[tuple[object, ...], Any]] = field(default_factory=dict)
+    shared_labels: dict[Hashable, tuple[list[Node], set[str | None]]] = field(default_factory=dict)
+    last_run: LastRun | None = None
+    is_reference_exported: bool = False
+    # Of slow checks. These outlive the snapshots that skip them.
+    alignment: Alignment | None = None
+    kernel_complaints: Mapping[Any, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, eq=False)
 class Context:
     source: Source
@@ -34,12 +53,8 @@ class Context:
     configuration: Configuration
     host: Host
     should_stop: Callable[[], bool] = lambda: False
-    # What checks remembered for the previous snapshot, and for this one.
-    earlier: dict[Hashable, Any] = field(default_factory=dict)
-    memory: dict[Hashable, Any] = field(default_factory=dict)
-    # Scopes that had no finding in the previous snapshot, and those of them that `scopes` met and left out.
-    quiet: frozenset[Scope] = frozenset()
-    skipped: list[Scope] = field(default_factory=list)
+    earlier: Memory = field(default_factory=Memory)  # of the previous snapshot, and only to be read
+    memory: Memory = field(default_factory=Memory)
 
     @property
     def tree(self) -> Tree:
@@ -52,22 +67,22 @@ class Context:
     @cached_property
     def scopes(self) -> list[tuple[Site, Scope]]:
         """Every graph, body and function that may have a finding, with its inference. A function is taken alone."""
-
-        def is_quiet(scope: Scope) -> bool:
-            if scope in self.quiet:
-                self.skipped.append(scope)
-            return scope in self.quiet
-
-        tops = ((site, self.inference.scope_of(site)) for site in self.top_sites)
-        return [p for site, scope in tops if scope and not is_quiet(scope) for p in with_bodies(site, scope, is_quiet)]
+        is_clean = self.earlier.clean_scopes.__contains__
+        tops = ((self.top_site(index), scope) for index, scope in enumerate(self.top_scopes) if not is_clean(scope))
+        return [pair for site, scope in tops for pair in with_bodies(site, scope, is_clean)]
 
     @cached_property
-    def top_sites(self) -> list[Site]:
-        return top_level_sites(self.tree)
+    def top_scopes(self) -> list[Scope]:
+        main = self.inference.main
+        return [*([main] if main else []), *map(self.inference.functions.alone, self.tree.functions)]
+
+    def top_site(self, index: int) -> Site:
+        graphs = self.tree.graphs
+        return Site(graphs[index], graphs.start(index), graphs[index] is not self.tree.main)
 
     @property
     def main(self) -> Site | None:
-        return Site(self.tree.main, self.tree.graphs.start(0)) if self.tree.main else None
+        return self.top_site(0) if self.tree.main else None
 
     def checkpoint(self) -> None:
         """A slow check calls this now and then."""
@@ -86,23 +101,23 @@ class Context:
     @cached_property
     def file_span(self) -> Span:
         """Where a finding about the whole file stands."""
-        for site in self.top_sites[:1]:
-            if site.graph.name_span.end:
-                return site.name_span
+        if self.tree.graphs and self.tree.graphs[0].name_span.end:
+            return self.top_site(0).name_span
         return Span(0, min(1, len(self.tree.text)))
 
     def derived(self, key: Hashable, items: Sequence[T], derive: Callable[[T], R]) -> Derived[T, R]:
         """A value for each item, computed only for items that are new since the previous snapshot."""
-        before: Derived[T, R] = self.memory.get(key) or self.earlier.get(key) or Derived()
-        self.memory[key] = result = before.updated(items, derive)
+        before: Derived[T, R] = self.memory.derived.get(key) or self.earlier.derived.get(key) or Derived()
+        self.memory.derived[key] = result = before.updated(items, derive)
         return result
 
     def remember(self, key: Hashable, inputs: tuple[object, ...], compute: Callable[[], R]) -> R:
         """The previous snapshot's result, if the inputs are the same objects. It must hold no absolute position."""
-        before = self.memory.get(key) or self.earlier.get(key)
-        same = before is not None and len(before[0]) == len(inputs) and all(map(is_, before[0], inputs))
-        self.memory[key] = before if same else (inputs, compute())
-        result: R = self.memory[key][1]
+        known = self.memory.results.get(key) or self.earlier.results.get(key)
+        if not (known and len(known[0]) == len(inputs) and all(map(is_, known[0], inputs))):
+            known = inputs, compute()
+        self.memory.results[key] = known
+        result: R = known[1]
         return result
 
     def may_be_used_unread(self, name: str) -> bool:

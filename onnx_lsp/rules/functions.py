@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
+from operator import attrgetter
 
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Related
 from onnx_lsp.rules.checks import check
-from onnx_lsp.rules.context import Context, key_of
+from onnx_lsp.rules.context import Context
 from onnx_lsp.spec import schemas
 from onnx_lsp.spec.schemas import Opsets
 from onnx_lsp.syntax.sites import Site
@@ -75,9 +78,15 @@ def function_faults(context: Context) -> Iterator[Finding]:
     main = context.tree.main
     model_opsets = context.inference.evaluator.opsets
     version = main.header.get("ir_version") if main and main.header else None
-    for site in context.top_sites:
-        function = site.graph
-        if not site.is_function or function.broken or (function.header and function.header.broken):
+    functions, cycles = context.tree.functions, context.inference.functions.expansion.cycles
+    key = ("opset", frozenset((model_opsets or {}).items()))
+    conflicts = context.derived(key, functions, partial(_opset_conflict, model_opsets=model_opsets or {})).values
+    counts = Counter(chain(map(attrgetter("callee"), functions), *cycles))
+    for index, (function, conflict) in enumerate(zip(functions, conflicts, strict=True)):
+        if not conflict and counts[function.callee] == 1 and function.callee.domain not in schemas.STANDARD_DOMAINS:
+            continue
+        site = context.top_site(index + bool(main))
+        if function.broken or (function.header and function.header.broken):
             continue
         if (first := sites.setdefault(function.callee, site)) is not site:
             message = f"`{function.callee}` is already defined on line {context.line(first.name_span.start)}"
@@ -95,11 +104,9 @@ def function_faults(context: Context) -> Iterator[Finding]:
         elif _is_hidden(function.callee) and any(function.callee in graph.mentions for graph in context.tree.graphs):
             message = f"`{function.name}` can be called only if it has a `domain` of its own"
             yield Finding("function-domain", site.name_span, message)
-        if version and isinstance(version.value, int) and version.value >= 8:
-            compute = partial(_opset_conflict, function, model_opsets)
-            if conflict := context.remember(("opset", key_of(site)), (function, model_opsets), compute):
-                yield Finding("function-opset", site.operator_span(conflict[0]), conflict[1])
-    for cycle in context.inference.functions.expansion.cycles if sites else ():
+        if conflict and version and isinstance(version.value, int) and version.value >= 8:
+            yield Finding("function-opset", site.operator_span(conflict[0]), conflict[1])
+    for cycle in cycles:
         if start := min((callee for callee in cycle if callee in sites), key=lambda c: sites[c].origin, default=None):
             others = [f"`{callee}`" for callee in cycle if callee != start]
             through = f", through {', '.join(sorted(others)[:5])}" if others else ""

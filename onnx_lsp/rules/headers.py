@@ -58,7 +58,7 @@ rule(
 
 @check
 def header_faults(context: Context) -> Iterator[Finding]:
-    for site in context.top_sites:
+    for site, _ in context.scopes:
         if header := site.graph.header:
             faults = [
                 *_entry_faults(header, site.is_function),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 from onnx_lsp import limits
@@ -165,7 +166,7 @@ class _Calls:
 
     def __init__(self, context: Context, known: list[Finding]) -> None:
         self._context = context
-        self._sites = {site.graph: site for site in context.top_sites if site.is_function}
+        self._indexes = dict(zip(context.tree.graphs, count()))
         self._always = {(finding.code, finding.span) for finding in known}
         self._found: dict[tuple[str, Span], Finding] = {}
         self._first_errors: dict[Scope, Finding | None] = {}
@@ -186,16 +187,16 @@ class _Calls:
                 if cause := self._first_error(callee, span, scope.outcomes[index]):
                     first = first or cause
                     message = f"this call of `{callee.graph.callee}` fails: {cause.message}"
-                    related = (Related(cause.span, "it fails here"),) if callee.graph in self._sites else ()
+                    related = (Related(cause.span, "it fails here"),) if callee.graph in self._indexes else ()
                     self._found.setdefault(("call-fails", span), Finding("call-fails", span, message, related))
         return first
 
     def _first_error(self, callee: Scope, call: Span, outcome: Outcome) -> Finding | None:
         if callee in self._first_errors:
             return self._first_errors[callee]
-        if callee.graph not in self._sites:  # it stands in a `schemas` file
+        if callee.graph not in self._indexes:  # it stands in a `schemas` file
             return _first_problem(callee) if callee.graph in self._context.inference.environment.library else None
-        scopes = list(with_bodies(self._sites[callee.graph], callee))
+        scopes = list(with_bodies(self._context.top_site(self._indexes[callee.graph]), callee))
         note = Related(call, f"when called here with ({', '.join(str(fact or '') for fact in outcome.inputs)})")
         errors = []
         for finding in _findings_in(self._context, scopes):

@@ -61,7 +61,6 @@ rule(
     good=_DIRECTIVE + "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add (x, w) }",
 )
 
-_MEMORY = ("slow", "reference")
 _MOST_FIXES = 100
 _LARGEST_FIX = 500  # vertices
 
@@ -107,10 +106,10 @@ def compared(context: Context) -> Compared:
     reference = reference_of(context)
     model, other = model_of(context.inference), model_of(reference.inference)
     options = options_of(context.settings)
-    before: Alignment | None = context.memory.get(_MEMORY) or context.earlier.get(_MEMORY)
+    before = context.memory.alignment or context.earlier.alignment
     if before is None or not before.is_of(model, other, options):
         before = compare_models(model, other, options, context.checkpoint, before)
-    context.memory[_MEMORY] = before
+    context.memory.alignment = before
     return Compared(reference, before)
 
 

@@ -11,8 +11,6 @@ from onnx_lsp.project.run_results import Misfit, NotExportedError, is_module
 from onnx_lsp.rules.checks import check, slow_check
 from onnx_lsp.rules.context import Context
 
-# Keys in the memory of a snapshot.
-LAST_RUN, EXPORTED = "last-run", "reference-is-exported"
 _NUMBERS = '# onnx-lsp: reference = "reference.onnxtxt"\n# onnx-lsp: compare = "numbers"\n'
 _MODULE = '# onnx-lsp: reference = "model.py:build"\n'
 _RELU = "g (float[2] x) => (float[2] y) { y = Relu (x) }"
@@ -107,7 +105,7 @@ def last_run(context: Context) -> Iterable[Finding]:
     run = context.host.last_run()
     if run is None or run.source is not context.source:
         return ()
-    context.memory[LAST_RUN] = run
+    context.memory.last_run = run
     return run.findings
 
 
@@ -131,7 +129,7 @@ def module_faults(context: Context) -> Iterator[Finding]:
     except OnnxLspError:
         return  # `bad-reference` says why
     else:
-        context.memory[EXPORTED] = True
+        context.memory.is_reference_exported = True
         if not graph.broken and not any(given.broken for given in graph.inputs):
             yield from _placed(context, "module-signature", "reference", misfits)
 

@@ -119,8 +119,8 @@ class _Kernels:
         self._context = context
         self._functions = {site.graph: site for site in top_level_sites(context.tree)}
         self._local = {function.callee for function in context.tree.functions}
-        self._earlier: dict[_Kind, str] = context.earlier.get(("slow", "target"), {})
-        self._complaints = context.memory[("slow", "target")] = dict[_Kind, str]()
+        self._earlier = context.earlier.kernel_complaints
+        self._complaints = context.memory.kernel_complaints = dict[_Kind, str]()
         self._places: dict[str, dict[Span, None]] = {}
         self._seen: set[Scope] = set()
 

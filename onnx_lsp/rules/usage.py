@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import chain, filterfalse, islice
 from operator import attrgetter
-from typing import TypeVar
 
 from onnx_lsp import limits
 from onnx_lsp.editing import dead_code
@@ -20,12 +18,11 @@ from onnx_lsp.rules.context import Context, key_of
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.parser import layout_of
 from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.splice import common_ends, indexes_of_true
+from onnx_lsp.syntax.splice import differences, indexes_of_true
 from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tokens import spell
-from onnx_lsp.syntax.tree import Node
 
-T = TypeVar("T")
+_label = attrgetter("label")
 _KINDS = {"nodes": "", "inputs": "the input ", "values": "the initializer "}
 _NAME_FAULTS = frozenset(("undefined-name", "duplicate-name", "wrong-arity"))
 
@@ -53,68 +50,28 @@ rule(
 )
 
 
-@dataclass
-class _Tally:
-    """How often a graph's nodes read each name and bear each label."""
-
-    nodes: list[Node] = field(default_factory=list)
-    reads: Counter[str] = field(default_factory=Counter)
-    labels: Counter[str | None] = field(default_factory=Counter)
-    unread: set[str] = field(default_factory=set)  # defined names that no node reads
-    shared_labels: set[str | None] = field(default_factory=set)
-
-    def update(self, scope: Scope) -> None:
-        nodes = scope.graph.nodes.items
-        head, tail = common_ends(self.nodes, nodes)
-        gone, added = self.nodes[head : len(self.nodes) - tail], nodes[head : len(nodes) - tail]
-        lost = _recount(self.reads, _all("reads", gone), _all("reads", added))
-        new_labels = list(map(attrgetter("label"), added))
-        _recount(self.labels, list(map(attrgetter("label"), gone)), new_labels)
-        results = set(_all("outputs", added))
-        undefined = {name for name in (lost | set(_all("outputs", gone))) - results if name not in scope.facts}
-        self.unread = set(filterfalse(self.reads.__contains__, (results | self.unread | lost) - undefined))
-        self.shared_labels = {x for x in chain(self.shared_labels, new_labels) if x and self.labels[x] > 1}
-        self.nodes = nodes
-
-
-def _all(names: str, nodes: list[Node]) -> list[str]:
-    return list(chain.from_iterable(map(attrgetter(names), nodes)))
-
-
-def _recount(counts: Counter[T], gone: list[T], added: list[T]) -> set[T]:
-    """Returns the keys that dropped out."""
-    counts.update(added)
-    counts.subtract(gone)
-    lost = {key for key in gone if not counts[key]}
-    for key in lost:
-        del counts[key]
-    return lost
-
-
 @check
 def usage(context: Context) -> Iterator[Finding]:
     for site, scope in context.scopes:
-        key = ("tally", key_of(site))
-        # Copying the counts would take longer than all the rest, so one analysis takes them over from the last.
-        tally: _Tally = context.earlier.pop(key, None) or _Tally()
-        tally.update(scope)
-        context.memory[key] = tally
-        yield from _shared_labels(context, site, tally)
+        yield from _shared_labels(context, site)
         if site.graph.outputs.span and not site.graph.broken:
-            yield from _unused(context, site, scope, tally)
+            yield from _unused(context, site, scope)
 
 
-def _unused(context: Context, site: Site, scope: Scope, tally: _Tally) -> Iterator[Finding]:
+def _unused(context: Context, site: Site, scope: Scope) -> Iterator[Finding]:
     graph = site.graph
     # Who calls a body or a function decides what its inputs are.
     parameters = {
         *scope.declarations.initializers,
         *(graph.inputs.by_name if not (site.parent or site.is_function) else ()),
     }
-    names = {*tally.unread, *filterfalse(tally.reads.__contains__, parameters)}
-    names -= {"", *graph.outputs.by_name}
+    blocks = graph.blocks.blocks
+    names = parameters.union(*(block.unread for block in blocks))
+    names.difference_update(("",), graph.outputs.by_name, *(block.captures for block in blocks))
+    # A name that is assigned twice may still be read, in the block of its other definition.
+    names = set(islice(filterfalse(graph.blocks.readers, sorted(names)), limits.FINDINGS + 1))
     definitions = []
-    for name in sorted(names)[: limits.FINDINGS + 1]:
+    for name in sorted(names):
         definition = site.definition(name)
         if definition and definition.site is site and (definition.role == "nodes" or name in parameters):
             definitions.append((name, definition))
@@ -148,12 +105,23 @@ def _removed(context: Context, values: list[tuple[Site, str]]) -> Iterator[Edit]
     return dead_code.removal(context.tree, values)
 
 
-def _shared_labels(context: Context, site: Site, tally: _Tally) -> Iterator[Finding]:
-    if not tally.shared_labels:
+def _labels_borne_twice(context: Context, site: Site) -> set[str | None]:
+    """Only a label that was shared before, or is on a new node, can be."""
+    nodes, key = site.graph.nodes.items, key_of(site)
+    old, shared = context.earlier.shared_labels.get(key, ([], set()))
+    suspects = shared.union(*(map(_label, nodes[added]) for _, added in differences(old, nodes))) - {None, ""}
+    bearers = (block.nodes for _, block in site.graph.blocks if suspects and not suspects.isdisjoint(block.labels))
+    shared = {label for label, n in Counter(map(_label, chain.from_iterable(bearers))).items() if label and n > 1}
+    context.memory.shared_labels[key] = nodes, shared
+    return shared
+
+
+def _shared_labels(context: Context, site: Site) -> Iterator[Finding]:
+    if not (shared := _labels_borne_twice(context, site)):
         return
     nodes = site.graph.nodes
     first: dict[str | None, Span] = {}
-    labelled = indexes_of_true(map(tally.shared_labels.__contains__, map(attrgetter("label"), nodes)))
+    labelled = indexes_of_true(map(shared.__contains__, map(_label, nodes)))
     for index in islice(labelled, 2 * limits.FINDINGS + 2):
         label = nodes[index].label
         span = (layout_of(nodes[index]).label or Span(0, 1)).shifted(site.node_start(index))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from onnx_lsp.shapes import native, registry, signature
 from onnx_lsp.shapes.call import Call, Refused, Undecided
@@ -14,11 +15,11 @@ from onnx_lsp.shapes.facts import ANYTHING, Fact, refine, tensor
 from onnx_lsp.shapes.forward_pass import infer_scope
 from onnx_lsp.shapes.lookup import missing_operator
 from onnx_lsp.shapes.problems import Problem, Result
-from onnx_lsp.shapes.scope import Facts, Outcome, Pace, Scope
+from onnx_lsp.shapes.scope import Basis, Facts, Outcome, Pace, Round, Scope
 from onnx_lsp.spec import schemas
 from onnx_lsp.spec.schemas import Opsets, Schema
 from onnx_lsp.spec.weights import Weights
-from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Node, Operation
+from onnx_lsp.syntax.tree import Callee, Graph, Node, Operation
 
 _MEMO_ENTRIES = 50_000
 _MEMO_NODE_LENGTH = 8192  # a longer node holds weights, which the memo must not keep alive
@@ -37,14 +38,15 @@ class Evaluator:
     memo: dict[Any, Outcome]
     functions: Mapping[Callee, Graph]
     call_function: Callable[[Graph, Operation, Inputs, Sequence[str], str], Outcome]
-    arguments: Mapping[str, Attribute] | None = None  # in a call: what `@name` means
+    basis: Basis
+    deaths: Counter[str]
 
-    def evaluate(self, node: Node, inputs: Inputs, visible: Facts, earlier: Outcome) -> Outcome:
+    def evaluate(self, node: Node, inputs: Inputs, visible: Facts, earlier: Outcome, pace: Pace) -> Outcome:
         operation = self._resolved(node.operation)
         key = (operation, inputs, len(node.outputs) if all(node.outputs) else tuple(map(bool, node.outputs)))
         if known := self.memo.get(key):
             return known
-        bodies = _Bodies(self, operation, visible, earlier)
+        bodies = _Bodies(self, operation, visible, earlier, pace)
         shared = not operation.bodies and operation is node.operation and node.length < _MEMO_NODE_LENGTH
         unknown = (ANYTHING,) * len(node.outputs)
         try:
@@ -61,7 +63,10 @@ class Evaluator:
             message = f"onnx-lsp failed on this node, so it is not checked ({type(error).__name__}: {error})"
             outcome = Outcome(unknown, inputs, (Problem("not-checked", message, is_error=False),))
         if operation.bodies:
-            return Outcome(outcome.outputs, inputs, outcome.problems, outcome.conditions, bodies.all(), outcome.callee)
+            # A dropped reference shifts the positions of the attributes after it.
+            scopes = dict(zip(node.operation.bodies, bodies.all(), strict=True))
+            found = outcome.problems, outcome.conditions
+            return Outcome(outcome.outputs, inputs, *found, scopes, outcome.callee, bodies.rounds)
         if shared:
             if len(self.memo) >= _MEMO_ENTRIES:
                 self.memo.clear()
@@ -70,13 +75,13 @@ class Evaluator:
 
     def _resolved(self, operation: Operation) -> Operation:
         """With each `@name` replaced by what the call passed, or dropped if it passed nothing."""
-        if not operation.has_references or self.arguments is None:
+        if not operation.has_references or self.basis.arguments is None:
             return operation
         attributes = []
         for attribute in operation.attributes:
             if attribute.reference is None:
                 attributes.append(attribute)
-            elif passed := self.arguments.get(attribute.reference):
+            elif passed := self.basis.arguments.get(attribute.reference):
                 opaque = passed.body or passed.reference is not None
                 attributes.append(attribute if opaque else replace(passed, name=attribute.name))
         return Operation(operation.callee, tuple(attributes))
@@ -112,7 +117,7 @@ class Evaluator:
         attempts = []
         for schema in candidates:
             call = Call(schema, operation, inputs, node.outputs, self.names, self.weights, bodies.infer)
-            outputs = _run(call, node.outputs)
+            outputs = _run(call, node.outputs, self.deaths)
             attempts.append((call, outputs))
             if not any(problem.is_error for problem in call.problems):
                 break
@@ -129,7 +134,7 @@ def _distance(problems: Sequence[Problem]) -> tuple[int, int]:
     return sum(code in ("wrong-arity", "unknown-attribute", "missing-attribute") for code in errors), bool(errors)
 
 
-def _run(call: Call, output_names: Sequence[str]) -> tuple[Fact, ...]:
+def _run(call: Call, output_names: Sequence[str], deaths: Counter[str]) -> tuple[Fact, ...]:
     schema = call.schema
     call.problems += signature.arity_problems(schema, call.inputs, output_names)
     call.problems += signature.attribute_problems(schema, call.operation)
@@ -140,7 +145,8 @@ def _run(call: Call, output_names: Sequence[str]) -> tuple[Fact, ...]:
         call.problems += () if miscounted else type_problems
         return tuple(types)
     try:
-        inferred = (registry.rule_for(schema.domain, schema.name) or native.infer)(call)
+        rule = registry.rule_for(schema.domain, schema.name)
+        inferred = rule(call) if rule else native.infer(call, deaths)
     except (Undecided, Refused):
         return tuple(types)
     for position, result in enumerate((inferred if isinstance(inferred, list) else [inferred])[: len(types)]):
@@ -158,27 +164,35 @@ def _run(call: Call, output_names: Sequence[str]) -> tuple[Fact, ...]:
 class _Bodies:
     """The bodies of one node, each as it was last inferred."""
 
-    def __init__(self, evaluator: Evaluator, operation: Operation, visible: Facts, earlier: Outcome) -> None:
-        self._evaluator, self._graphs, self._visible = evaluator, operation.bodies, visible
-        self._earlier = earlier.bodies or {}
+    def __init__(
+        self, evaluator: Evaluator, operation: Operation, visible: Facts, earlier: Outcome, pace: Pace
+    ) -> None:
+        self._evaluator, self._graphs, self._visible, self._pace = evaluator, operation.bodies, visible, pace
+        self._earlier = earlier.rounds or {}
         self._scopes: dict[int, Scope] = {}
+        self.rounds: dict[Round, Scope] = {}
 
     def infer(self, position: int, inputs: Sequence[Fact], can_run: bool) -> Scope:
-        graph, evaluator = self._graphs[position], self._evaluator
-        previous = self._scopes.get(position) or self._earlier.get(position)
-        if previous and previous.evaluator is not evaluator:
+        graph, evaluator, key = self._graphs[position], self._evaluator, (position, tuple(inputs), can_run)
+        # The nearest start is a round with the same inputs, and then any round of this body.
+        others = (scope for (other, _, _), scope in self._earlier.items() if other == position)
+        previous = self.rounds.get(key) or self._earlier.get(key) or self._scopes.get(position) or next(others, None)
+        if previous and previous.basis.fixed != evaluator.basis.fixed:
             previous = None
         declarations = (previous.declarations if previous else Declarations()).updated(
             graph, evaluator.names, evaluator.weights
         )
-        outer = {name: self._visible[name] for name in self._visible.keys() & graph.mentions}
+        names = graph.mentions
+        seen = names.intersection(self._visible) if len(self._visible) < len(names) else self._visible.keys() & names
+        outer = {name: self._visible[name] for name in cast("Iterable[str]", seen)}
         initial = outer if can_run else {name: fact and fact.type_only for name, fact in outer.items()}
         initial |= declarations.initializers
         for index, (name, declared, _) in enumerate(declarations.inputs.values):
             initial[name] = refine(inputs[index], declared.type_only) if index < len(inputs) else declared
-        self._scopes[position] = infer_scope(graph, declarations, initial, evaluator, previous, Pace())
-        return self._scopes[position]
+        scope = infer_scope(graph, declarations, initial, evaluator, previous, self._pace)
+        self._scopes[position] = self.rounds[key] = scope
+        return scope
 
-    def all(self) -> dict[int, Scope]:
+    def all(self) -> list[Scope]:
         """Bodies that no rule asked for are still checked."""
-        return {position: self._scopes.get(position) or self.infer(position, (), True) for position in self._graphs}
+        return [self._scopes.get(position) or self.infer(position, (), True) for position in self._graphs]

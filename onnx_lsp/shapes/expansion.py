@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -16,19 +15,19 @@ class Expansion(NamedTuple):
     cycles: list[list[Callee]]  # each function calls the next, and the last calls the first
     too_large: frozenset[Callee]
     unsafe: frozenset[Callee]  # all that must not be expanded, with those that reach a cycle
+    extents: Mapping[Callee, tuple[int, int]]  # the nodes and the levels that each expands to
 
 
-def plan_expansion(functions: Mapping[Callee, Graph]) -> Expansion:
-    calls: dict[Callee, Counter[Callee]] = {}
-    sizes: dict[Callee, int] = {}
-    depths: dict[Callee, int] = {}
-    for callee, function in functions.items():
-        used: Counter[Callee] = Counter()
-        depths[callee] = _count_callees(function, used)
-        sizes[callee] = used.total()
-        calls[callee] = Counter(
-            {other: n for other, n in used.items() if other in functions and not _is_standard(other)}
-        )
+NO_EXPANSION = Expansion([], frozenset(), frozenset(), {})
+
+
+def plan_expansion(functions: Mapping[Callee, Graph], stale: Set[Callee], before: Expansion) -> Expansion:
+    """The plan for these functions, of which only the `stale` ones expand otherwise than they did `before`."""
+    calls = {
+        callee: {other: n for other, n in function.callees.items() if other in functions and not is_standard(other)}
+        for callee, function in functions.items()
+        if callee in stale
+    }
     cycles: list[list[Callee]] = []
     recursive: set[Callee] = set()
     while True:
@@ -38,25 +37,22 @@ def plan_expansion(functions: Mapping[Callee, Graph]) -> Expansion:
         except CycleError as error:
             cycles.append(list(reversed(error.args[1][1:])))
             recursive.update(cycles[-1])
-    too_large = set()
-    for callee in order:
+    if (cycles or before.cycles) and len(calls) < len(functions):  # which cycles are named depends on all functions
+        return plan_expansion(functions, functions.keys(), NO_EXPANSION)
+    extents = dict(before.extents)
+    too_large = {callee for callee in before.too_large if callee in functions and callee not in stale}
+    for callee in filter(calls.__contains__, order):
         if callee in recursive or not recursive.isdisjoint(calls[callee]):
             recursive.add(callee)
             continue
-        sizes[callee] = min(
-            sizes[callee] + sum(n * sizes[f] for f, n in calls[callee].items()), 2 * limits.EXPANDED_NODES
-        )
-        depths[callee] += max((depths[other] for other in calls[callee]), default=0)
-        if sizes[callee] > limits.EXPANDED_NODES or depths[callee] > limits.CALL_DEPTH:
+        inner = [(n, *extents[other]) for other, n in calls[callee].items()]
+        size = functions[callee].callees.total() + sum(n * size for n, size, _ in inner)
+        depth = functions[callee].depth + max((depth for _, _, depth in inner), default=0)
+        extents[callee] = min(size, 2 * limits.EXPANDED_NODES), depth
+        if size > limits.EXPANDED_NODES or depth > limits.CALL_DEPTH:
             too_large.add(callee)
-    return Expansion(cycles, frozenset(too_large), frozenset(too_large | recursive))
+    return Expansion(cycles, frozenset(too_large), frozenset(too_large | recursive), extents)
 
 
-def _is_standard(callee: Callee) -> bool:
+def is_standard(callee: Callee) -> bool:
     return callee.domain in schemas.STANDARD_DOMAINS and bool(schemas.history(callee.domain, callee.name))
-
-
-def _count_callees(graph: Graph, used: Counter[Callee]) -> int:
-    """Returns how deep the graph's bodies nest."""
-    used.update(node.operation.callee for node in graph.nodes)
-    return 1 + max((_count_callees(b, used) for node in graph.nodes for b in node.operation.bodies.values()), default=0)

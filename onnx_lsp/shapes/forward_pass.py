@@ -6,7 +6,7 @@ Blocks with no such node are skipped whole.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import chain
 from operator import attrgetter
@@ -17,12 +17,13 @@ from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.problems import Problem, Result
 from onnx_lsp.shapes.scope import CLEAN, NEW, STALE, Bindings, Facts, NodeEvaluator, Outcome, Pace, Scope, Summary, bind
 from onnx_lsp.syntax.blocks import Block
-from onnx_lsp.syntax.splice import common_ends
+from onnx_lsp.syntax.splice import differences
 from onnx_lsp.syntax.tree import Graph, Node
 
 _CHECK_EVERY = 32
 # Looking names up block by block is slow for each node, and a table of them all is slow to set up.
 _VISITS_BEFORE_TABLE = 256
+_VISITS_AFTER_STOP = 64
 _outputs = attrgetter("outputs")
 
 
@@ -41,7 +42,7 @@ def infer_scope(
         known = previous.summaries.get(block) if previous and not visited else None
         summaries[block] = known or Summary.of(run.outcomes[start : start + len(block.nodes)])
     facts = run.table if run.table is not None and run.tabled == len(graph.nodes) else run.bindings
-    return Scope(graph, evaluator, declarations, initial, run.outcomes, facts, run.marks, summaries)
+    return Scope(graph, evaluator.basis, declarations, initial, run.outcomes, facts, run.marks, summaries)
 
 
 class _Pass:
@@ -58,9 +59,11 @@ class _Pass:
         self.outcomes, self.marks, self._dirty = _carry_over(graph.nodes.items, previous)
         if previous:
             self._dirty |= _changed(previous.initial, initial) | _changed(previous.declarations.types, self._types)
+            self._dirty |= _changed(previous.basis.revisions, evaluator.basis.revisions)
         self._is_fresh = previous is None
         self._due = STALE if pace.catch_up else NEW  # the least mark that is visited
         self._visits, self._stopped = 0, False
+        self._spare_visits = 0 if self._is_fresh else _VISITS_AFTER_STOP
         self.bindings = Bindings(graph, initial, self.outcomes)
         # The facts of all names that are defined before the node `tabled`.
         self.table: Facts | None = {**initial, "": None} if self._is_fresh or len(graph.blocks) < 3 else None
@@ -74,22 +77,28 @@ class _Pass:
         # Asked first, so that the blocks are indexed when a file opens rather than at its first edit.
         if dirty.isdisjoint(block.mentions) and not is_due:
             return False
-        reached = start if self._stopped else self._visit(start, block)
+        reached = start if self._stopped else self._visit(start, block.nodes)
+        # Where the effects of one edit used up the time, the places of the others are still published with it.
+        index = reached - 1
+        while self._spare_visits and (index := marks.find(NEW, index + 1, end)) >= 0:
+            self._spare_visits -= 1
+            self._visit(index, [block.nodes[index - start]])
         marks[reached:end] = bytes((STALE,)) * (end - reached)
         return reached > start or is_new
 
-    def _visit(self, start: int, block: Block) -> int:
-        """Returns the index at which it stopped, or the end of the block."""
+    def _visit(self, start: int, nodes: list[Node]) -> int:
+        """Returns the index at which it stopped, or the end of the nodes."""
         dirty, marks, outcomes, types, due = self._dirty, self.marks, self.outcomes, self._types, self._due
         memo = self._evaluator.memo
-        for index, node in enumerate(block.nodes, start):
+        for index, node in enumerate(nodes, start):
             results = node.outputs
             if marks[index] < due and dirty.isdisjoint(node.inputs) and dirty.isdisjoint(results):
                 bodies = node.operation.bodies
-                if not bodies or all(dirty.isdisjoint(body.mentions) for body in bodies.values()):
+                is_touched = bodies and not all(dirty.isdisjoint(body.mentions) for body in bodies.values())
+                if not is_touched and node.operation.callee not in dirty:
                     continue
             self._visits += 1
-            if not self._visits % _CHECK_EVERY and self._pace.should_stop(self._visits):
+            if not self._visits % _CHECK_EVERY and not self._stopped and self._pace.should_stop(self._visits):
                 self._stopped = True
                 return index
             facts = self.table if self.table is not None and self.tabled == index else self._facts_at(index)
@@ -98,7 +107,7 @@ class _Pass:
             inputs, earlier = tuple(map(facts.get, node.inputs)), outcomes[index]
             outcome = memo.get((node.operation, inputs, len(results)))
             if outcome is None or None in inputs or len(results) != 1 or (name := results[0]) in facts or name in types:
-                outcome = _evaluate(node, inputs, facts, types, self._evaluator, earlier)
+                outcome = _evaluate(node, inputs, facts, types, self._evaluator, earlier, self._pace)
                 pairs = zip(results, outcome.outputs, earlier.outputs, strict=True)
                 dirty.update(name for name, new, old in pairs if name and new is not old and not self._is_fresh)
                 facts.update(zip(results, outcome.outputs, strict=True))
@@ -107,14 +116,16 @@ class _Pass:
                 fact = facts[name] = outcome.outputs[0]
                 if fact is not earlier.outputs[0] and not self._is_fresh:
                     dirty.add(name)
-            outcomes[index], marks[index] = outcome, CLEAN
+            is_cut_short = outcome.rounds and not all(body.complete for body in outcome.rounds.values())
+            outcomes[index], marks[index] = outcome, STALE if is_cut_short else CLEAN
             self.tabled += facts is self.table
-        return start + len(block.nodes)
+        return start + len(nodes)
 
     def _facts_at(self, index: int) -> Facts | None:
         """At least what the node there can see of the names that it touches. None if the pass must stop."""
         nodes = self._graph.nodes.items
-        if self.table is None and self._visits <= _VISITS_BEFORE_TABLE and not nodes[index].operation.bodies:
+        is_rare = self._stopped or (self.table is None and self._visits <= _VISITS_BEFORE_TABLE)
+        if is_rare and not nodes[index].operation.bodies:
             return self.bindings.before(index, (*nodes[index].inputs, *nodes[index].outputs))
         if self.table is None:
             self.table = {**self.bindings.initial, "": None}
@@ -122,13 +133,13 @@ class _Pass:
             stretch = slice(self.tabled, min(index, self.tabled + 4096))
             bind(self.table, nodes[stretch], self.outcomes[stretch])
             self.tabled = stretch.stop
-            if self.tabled < index and self._pace.should_stop(self._visits):
+            if self.tabled < index and self.marks[index] != NEW and self._pace.should_stop(self._visits):
                 self._stopped = True
                 return None
         return self.table
 
 
-def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> set[object]:
+def _changed(old: Mapping[Any, Any], new: Mapping[Any, Any]) -> set[object]:
     return set() if old is new or old == new else {name for name, _ in old.items() ^ new.items()}
 
 
@@ -138,32 +149,28 @@ def _unvisited(results: int) -> Outcome:
 
 
 def _carry_over(nodes: list[Node], previous: Scope | None) -> tuple[list[Outcome], bytearray, set[object]]:
-    """Outcomes and marks for the new list of nodes, and the names that the edit itself made dirty."""
+    """Outcomes and marks for the new list of nodes, and the names that the edits themselves made dirty."""
     if previous is None:
         return list(map(_unvisited, map(len, map(_outputs, nodes)))), bytearray((NEW,)) * len(nodes), set()
-    old = previous.graph.nodes.items
-    head, tail = common_ends(old, nodes)
-    gone, added = slice(head, len(old) - tail), nodes[head : len(nodes) - tail]
-    old_names = list(filter(None, chain.from_iterable(map(_outputs, old[gone]))))
-    new_names = list(filter(None, chain.from_iterable(map(_outputs, added))))
-    repeats = len(set(old_names)) < len(old_names) or len(set(new_names)) < len(new_names)
-    dirty: set[object] = {*old_names, *new_names} if repeats else {*old_names} ^ {*new_names}
-    old_facts: Facts = {}
-    bind(old_facts, old[gone], previous.outcomes[gone])
-    by_results = dict(zip(map(_outputs, old[gone]), zip(old[gone], previous.outcomes[gone], strict=True), strict=True))
-
-    def stand_in(node: Node) -> Outcome:
-        """Holds the facts that the rest of the graph last saw, and the bodies to start from."""
-        old_node, old_outcome = by_results.get(node.outputs, (None, None))
-        if old_outcome and old_node is node:
-            return old_outcome
-        outcome = Outcome(tuple(old_facts.get(name) or ANYTHING for name in node.outputs))
-        outcome.bodies = old_outcome.bodies if old_outcome else None
-        return outcome
-
+    old, dirty = previous.graph.nodes.items, set[object]()
     outcomes, marks = previous.outcomes.copy(), previous.marks.copy()
-    outcomes[gone], marks[gone] = map(stand_in, added), bytes((NEW,)) * len(added)
+    for gone, added in reversed(differences(old, nodes)):
+        old_names = list(filter(None, chain.from_iterable(map(_outputs, old[gone]))))
+        new_names = list(filter(None, chain.from_iterable(map(_outputs, nodes[added]))))
+        repeats = len(set(old_names)) < len(old_names) or len(set(new_names)) < len(new_names)
+        dirty |= {*old_names, *new_names} if repeats else {*old_names} ^ {*new_names}
+        outcomes[gone] = _stand_ins(nodes[added], old[gone], outcomes[gone])
+        marks[gone] = bytes((NEW,)) * (added.stop - added.start)
     return outcomes, marks, dirty
+
+
+def _stand_ins(nodes: list[Node], old: list[Node], old_outcomes: list[Outcome]) -> Iterator[Outcome]:
+    """Outcomes with the facts that the rest of the graph last saw, and the bodies to start from."""
+    old_facts: Facts = {}
+    bind(old_facts, old, old_outcomes)
+    rounds = {node.outputs: outcome.rounds for node, outcome in zip(old, old_outcomes, strict=True)}
+    for node in nodes:
+        yield Outcome(tuple(old_facts.get(name) or ANYTHING for name in node.outputs), rounds=rounds.get(node.outputs))
 
 
 def _evaluate(
@@ -173,6 +180,7 @@ def _evaluate(
     types: Mapping[str, tuple[Fact, ...]],
     evaluator: NodeEvaluator,
     earlier: Outcome,
+    pace: Pace,
 ) -> Outcome:
     """The outcome of the operation, and what hangs on the node's names. `rules/` words those problems."""
     problems = []
@@ -180,7 +188,7 @@ def _evaluate(
         undefined = [index for index, name in enumerate(node.inputs) if name not in facts]
         problems += [Problem("undefined-name", "", (index,), is_error=False) for index in undefined]
         inputs = tuple(facts.get(name, ANYTHING) for name in node.inputs)
-    outcome = evaluator.evaluate(node, inputs, facts, earlier)
+    outcome = evaluator.evaluate(node, inputs, facts, earlier, pace)
     outputs, seen = list(outcome.outputs), set()
     for position, name in enumerate(node.outputs):
         if name and (name in facts or name in seen):

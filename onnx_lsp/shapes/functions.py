@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
+from itertools import filterfalse
 from typing import Any
 
 from onnx_lsp import limits
@@ -12,60 +15,71 @@ from onnx_lsp.shapes import custom
 from onnx_lsp.shapes.call import fresh_size
 from onnx_lsp.shapes.declared import Declarations, DimNames, contradicts, dimension_names
 from onnx_lsp.shapes.evaluator import Evaluator, Inputs
-from onnx_lsp.shapes.expansion import Expansion, plan_expansion
+from onnx_lsp.shapes.expansion import NO_EXPANSION, is_standard, plan_expansion
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.forward_pass import infer_scope
 from onnx_lsp.shapes.localize import localize
 from onnx_lsp.shapes.problems import AttributeName, Problem, Result, operand_name
-from onnx_lsp.shapes.scope import Facts, Outcome, Pace, Scope
+from onnx_lsp.shapes.scope import Basis, Facts, Outcome, Pace, Scope
 from onnx_lsp.shapes.signature import kind_problem
 from onnx_lsp.spec import schemas
 from onnx_lsp.spec.schemas import Opsets
 from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.spelling import nearest
-from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Operation
+from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Operation, Tree
 
 _REMEMBERED_CALLS = 20_000
 
 
 class Functions:
-    """One version of a model's functions, with those that the `schemas` setting adds."""
+    """A model's functions for one analysis, with those that the `schemas` setting adds."""
 
-    def __init__(self, local: Sequence[Graph], library: Sequence[Graph], weights: Weights | None) -> None:
-        self.local, self._library, self._weights = local, library, weights
-        self.by_callee = {function.callee: function for function in (*library, *reversed(local))}
+    def __init__(self, library: Sequence[Graph], weights: Weights | None) -> None:
+        self._library, self._weights, self._lineage = library, weights, object()
+        self.local: Sequence[Graph] = []
+        self.by_callee: dict[Callee, Graph] = {}
+        self.expansion = NO_EXPANSION
+        self._revisions: dict[Callee, int] = {}
+        self._deaths: Counter[str] = Counter()
+        # Caches, which versions share for as long as every entry holds for both.
         self._memos: dict[Any, dict[Any, Outcome]] = {}
         self._calls: dict[Any, Scope] = {}
         self._alone: dict[Graph, Scope] = {}
         self._alone_before: dict[Callee, Scope] = {}
 
-    def edited(self, local: Sequence[Graph]) -> Functions:
-        """The next version, which keeps what does not depend on the functions."""
-        result = Functions(local, self._library, self._weights)
-        result._alone_before = {function.callee: scope for function, scope in list(self._alone.items())}
-        leaves = {f for f in local if not any(any(map(may_be_call, block.operations)) for _, block in f.blocks)}
-        result._alone = {function: scope for function, scope in list(self._alone.items()) if function in leaves}
-        result._calls = {key: scope for key, scope in list(self._calls.items()) if key[0] in leaves}
-        for opsets, memo in list(self._memos.items()):
-            result._memos[opsets] = {key: known for key, known in list(memo.items()) if not may_be_call(key[0])}
+    def for_tree(self, tree: Tree) -> Functions:
+        """Those of the next analysis. It keeps all that is known of functions that reach no changed one."""
+        result = copy(self)
+        result.local, result._deaths = tree.functions, Counter()
+        if result.local == self.local and (self.by_callee or not self._library):
+            return result
+        functions = result.by_callee = {f.callee: f for f in (*self._library, *reversed(result.local))}
+        changed = {callee for callee, _ in functions.items() ^ self.by_callee.items()}
+        if list(functions) != list(self.by_callee):  # so what is said of an unknown callee may change too
+            called = {callee for graph in (*self._library, *tree.graphs) for callee in graph.callees}
+            changed.update(filterfalse(is_standard, called - functions.keys()))
+            result._memos = {}
+        stale = _with_callers(changed, functions)
+        result.expansion = plan_expansion(functions, stale, self.expansion)
+        result._revisions = self._revisions | {callee: self._revisions.get(callee, 0) + 1 for callee in stale}
+        kept = {function for function in (*self._library, *result.local) if stale.isdisjoint(function.callees)}
+        alone = list(self._alone.items())
+        result._alone = {function: scope for function, scope in alone if function in kept}
+        result._alone_before = {function.callee: scope for function, scope in alone if function not in kept}
+        result._calls = {key: scope for key, scope in list(self._calls.items()) if key[0] in kept}
         return result
-
-    @cached_property
-    def expansion(self) -> Expansion:
-        return plan_expansion(self.by_callee)
 
     def evaluator(self, opsets: Opsets | None, names: DimNames, arguments: Mapping[str, Attribute] | None) -> Evaluator:
         # Types in attributes are read with `names`, but only a function's own names are ever ignored.
         memo = self._memos.setdefault((opsets is None, frozenset((opsets or {}).items()), bool(names.owner)), {})
-        return Evaluator(opsets, names, self._weights, memo, self.by_callee, self._call, arguments)
+        basis = Basis((self._lineage, opsets, names), self._revisions, arguments)
+        return Evaluator(opsets, names, self._weights, memo, self.by_callee, self._call, basis, self._deaths)
 
     def alone(self, function: Graph) -> Scope:
         """The function with nothing known of its operands but their declared types."""
         if function not in self._alone:
             names = DimNames(dimension_names(function.inputs.items), owner=str(function.callee) or "?")
-            self._alone[function] = self._infer(
-                function, names, None, None, self._alone_before.pop(function.callee, None)
-            )
+            self._alone[function] = self._infer(function, names, None, None, self._alone_before.get(function.callee))
         return self._alone[function]
 
     def _infer(
@@ -77,10 +91,7 @@ class Functions:
         previous: Scope | None = None,
     ) -> Scope:
         evaluator = self.evaluator(schemas.opsets_of(function.header), names, arguments)
-        before = previous.evaluator if previous else None
-        if previous and isinstance(before, Evaluator) and (before.opsets, before.names) == (evaluator.opsets, names):
-            previous = previous.invalidated(may_be_call)
-        else:
+        if previous and previous.basis.fixed != evaluator.basis.fixed:
             previous = None
         declarations = (previous.declarations if previous else Declarations()).updated(function, names, self._weights)
         initial: Facts = dict(declarations.initializers)
@@ -138,10 +149,15 @@ class Functions:
         return self._calls[key]
 
 
-def may_be_call(operation: Operation) -> bool:
-    """Whether what it does may hang on the model's functions."""
-    domain, name, _ = operation.callee
-    return bool(operation.bodies) or domain not in schemas.STANDARD_DOMAINS or not schemas.history(domain, name)
+def _with_callers(callees: set[Callee], functions: Mapping[Callee, Graph]) -> set[Callee]:
+    callers: dict[Callee, list[Callee]] = {}
+    for caller, function in functions.items():
+        for callee in function.callees:
+            callers.setdefault(callee, []).append(caller)
+    found = list(callees)
+    for callee in found:
+        found += callers.pop(callee, ())
+    return set(found)
 
 
 def _call_problems(function: Graph, operation: Operation, inputs: Inputs, results: Sequence[str]) -> Iterator[Problem]:

@@ -11,8 +11,8 @@ from onnx_lsp.shapes.declared import Declarations, DimNames, dimension_names
 from onnx_lsp.shapes.evaluator import Evaluator
 from onnx_lsp.shapes.facts import ANYTHING, Fact
 from onnx_lsp.shapes.forward_pass import infer_scope
-from onnx_lsp.shapes.functions import Functions, may_be_call
-from onnx_lsp.shapes.scope import Facts, Pace, Scope
+from onnx_lsp.shapes.functions import Functions
+from onnx_lsp.shapes.scope import STALE, Facts, Pace, Scope
 from onnx_lsp.spec import schemas
 from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.sites import Site
@@ -64,22 +64,17 @@ def infer(
     graph = tree.main or Graph()
     opsets = schemas.opsets_of(graph.header)
     names = DimNames(dimension_names(graph.inputs.items), environment.dims)
-    start = previous.main if previous else None
-    if previous and (previous.environment, previous.evaluator.opsets, previous.evaluator.names) == (
-        environment,
-        opsets,
-        names,
-    ):
-        functions, evaluator = previous.functions, previous.evaluator
-        if functions.local != tree.functions:
-            functions = functions.edited(tree.functions)
-            evaluator = functions.evaluator(opsets, names, None)
-            start = start.invalidated(may_be_call) if start else None
+    start, pace = previous.main if previous else None, pace or Pace()
+    before = previous and (previous.environment, previous.evaluator.opsets, previous.evaluator.names)
+    if previous and before == (environment, opsets, names):
+        functions, names = previous.functions, previous.evaluator.names
         declarations = start.declarations if start else Declarations()
     else:
-        functions = Functions(tree.functions, environment.library, environment.weights)
-        evaluator = functions.evaluator(opsets, names, None)
-        start, declarations = start.invalidated() if start else None, Declarations()
+        functions, declarations = Functions(environment.library, environment.weights), Declarations()
+        if start:  # every node may mean something else, so all of them are the edited place
+            start, pace = replace(start, marks=bytearray((STALE,)) * len(start.marks)), replace(pace, catch_up=True)
+    functions = functions.for_tree(tree)
+    evaluator = functions.evaluator(opsets, names, None)
     if tree.main is None:
         return Inference(tree, environment, functions, evaluator, None)
 
@@ -87,8 +82,5 @@ def infer(
     version = graph.header and graph.header.get("ir_version")
     is_old = bool(version and isinstance(version.value, int) and version.value < 4)
     initial: Facts = {**declarations.initializers, **declarations.model_inputs(defaults_are_constant=is_old)}
-    pace = pace or Pace()
-    if start and previous and evaluator is not previous.evaluator:
-        pace = replace(pace, catch_up=True)  # here the edited place is whatever was just invalidated
     scope = infer_scope(graph, declarations, initial, evaluator, start, pace)
     return Inference(tree, environment, functions, evaluator, scope)

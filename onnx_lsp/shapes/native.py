@@ -26,7 +26,6 @@ _CPP_WORDING = re.compile(r"\[\w+Error\]|\(op_type:[^)]*\):?|^\w+(?:Error|Except
 
 
 _worker = Worker("-m", "onnx_lsp.shapes.native_worker")
-_deaths: Counter[str] = Counter()
 
 
 def ask(job: str, *arguments: object, seconds: float | None = None) -> Any:
@@ -37,7 +36,8 @@ def ask(job: str, *arguments: object, seconds: float | None = None) -> Any:
         return None
 
 
-def infer(node: Call) -> list[Fact]:
+def infer(node: Call, deaths: Counter[str]) -> list[Fact]:
+    """The results as onnx sees them. `deaths` counts, by operator, the workers that this analysis has lost."""
     operation = node.operation
     literals = [value for attribute in operation.attributes for value in attribute.values if isinstance(value, Tensor)]
     if node.schema.runtime_only or operation.bodies or operation.has_references:
@@ -57,10 +57,10 @@ def infer(node: Call) -> list[Fact]:
     )
     types = {name: protos.type_to_proto(_type_of(fact, sizes)) for name, fact in given.items()}
     data = {name: constant for name, fact in given.items() if (constant := _constant_of(fact))}
-    gave_up = _deaths[node.operator] >= _DEATHS_BEFORE_GIVING_UP
+    gave_up = deaths[node.operator] >= _DEATHS_BEFORE_GIVING_UP
     answer = None if gave_up else ask("node", proto, node.version, types, data)
     if answer is None:
-        _deaths[node.operator] += 1
+        deaths[node.operator] += 1
         node.warn(
             f"onnx's inference crashed or hung on {node.operator}, so this node is not checked", code="not-checked"
         )

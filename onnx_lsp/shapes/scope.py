@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
@@ -15,15 +15,16 @@ from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.problems import Problem
 from onnx_lsp.syntax.blocks import Block
 from onnx_lsp.syntax.splice import indexes_of_true
-from onnx_lsp.syntax.tree import Graph, Node, Operation
+from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Node
 
 Facts = dict[str, Fact | None]  # None for "", and for a function's input that the call omitted
+Round = tuple[int, tuple[Fact, ...], bool]  # a body's position and inputs, and whether it can run
 # A node's mark: its outcome is current; an earlier pass did not get to it; it has just been typed.
 CLEAN, STALE, NEW = range(3)
 
 
 class Outcome:
-    __slots__ = ("bodies", "callee", "conditions", "inputs", "needs_report", "outputs", "problems")
+    __slots__ = ("bodies", "callee", "conditions", "inputs", "needs_report", "outputs", "problems", "rounds")
 
     def __init__(
         self,
@@ -33,6 +34,7 @@ class Outcome:
         conditions: tuple[Condition, ...] = (),
         bodies: dict[int, Scope] | None = None,
         callee: Scope | None = None,
+        rounds: dict[Round, Scope] | None = None,
     ) -> None:
         self.outputs = outputs
         self.inputs = inputs
@@ -40,10 +42,12 @@ class Outcome:
         self.conditions = conditions
         self.bodies = bodies  # by the position of the attribute
         self.callee = callee  # a local function, inferred for these operands
+        self.rounds = rounds  # every inference of a body: a Loop takes several to reach `bodies`
         self.needs_report = bool(problems or bodies or (callee and callee.needs_report))
 
     def amended(self, outputs: tuple[Fact, ...], problems: Sequence[Problem]) -> Outcome:
-        return Outcome(outputs, self.inputs, (*problems, *self.problems), self.conditions, self.bodies, self.callee)
+        problems = (*problems, *self.problems)
+        return Outcome(outputs, self.inputs, problems, self.conditions, self.bodies, self.callee, self.rounds)
 
     @property
     def has_errors(self) -> bool:
@@ -51,11 +55,24 @@ class Outcome:
         return any(problem.is_error for problem in self.problems) or any(s and s.has_errors for s in scopes)
 
 
+class Basis(NamedTuple):
+    """What a graph's outcomes depend on beside its text and the facts that it starts from."""
+
+    fixed: object  # unless this is equal, no outcome carries over
+    revisions: Mapping[Callee, int]  # how often each callee has changed its meaning
+    arguments: Mapping[str, Attribute] | None  # in a call: what `@name` means
+
+
 class NodeEvaluator(Protocol):
     @property
     def memo(self) -> dict[Any, Outcome]: ...
 
-    def evaluate(self, node: Node, inputs: tuple[Fact | None, ...], visible: Facts, earlier: Outcome) -> Outcome: ...
+    @property
+    def basis(self) -> Basis: ...
+
+    def evaluate(
+        self, node: Node, inputs: tuple[Fact | None, ...], visible: Facts, earlier: Outcome, pace: Pace
+    ) -> Outcome: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +140,7 @@ class Scope:
     """`outcomes` and `marks` run parallel to the graph's nodes."""
 
     graph: Graph
-    evaluator: NodeEvaluator
+    basis: Basis
     declarations: Declarations
     initial: Facts  # inputs, initializers, and what it sees of the enclosing graphs
     outcomes: list[Outcome]
@@ -163,14 +180,3 @@ class Scope:
             for condition, index in self.summaries[block].conditions.items():
                 first.setdefault(condition, start + index)
         return first
-
-    def invalidated(self, affected: Callable[[Operation], bool] | None = None) -> Scope:
-        """To start a pass from, when something outside the graph changed what some nodes, or all, mean."""
-        if affected is None:
-            return replace(self, marks=bytearray((STALE,)) * len(self.marks))
-        marks, affected = self.marks.copy(), cache(affected)
-        for start, block in self.graph.blocks:
-            if operations := set(filter(affected, block.operations)):
-                for index in indexes_of_true(node.operation in operations for node in block.nodes):
-                    marks[start + index] = STALE
-        return replace(self, marks=marks)

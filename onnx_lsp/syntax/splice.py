@@ -1,14 +1,14 @@
-"""Work on lists of items that changed in one place, at the speed of C for the rest."""
+"""Work on lists of items that changed in a few places, at the speed of C for the rest."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, count, takewhile
+from itertools import compress, count
 from operator import is_not
 from typing import Generic, TypeVar
 
-from onnx_lsp.syntax.blocks import Block, NodeList
+from onnx_lsp.syntax.blocks import NodeList
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -18,29 +18,41 @@ def indexes_of_true(flags: Iterable[object]) -> Iterator[int]:
     return compress(count(), flags)
 
 
-def common_ends(old: Sequence[T], new: Sequence[T]) -> tuple[int, int]:
-    """How many items at the front, and how many others at the back, are the same objects."""
-    shorter = min(len(old), len(new))
+def differences(old: Sequence[T], new: Sequence[T]) -> list[tuple[slice, slice]]:
+    """Each stretch of `old` that is gone, in order, with the stretch of `new` in its place. Items count by identity."""
     if old is new:
-        return shorter, 0
-    head = tail = 0
-    if isinstance(old, NodeList) and isinstance(new, NodeList):
-        head = _shared_length(old.blocks.blocks, new.blocks.blocks)
-        tail = _shared_length(reversed(old.blocks.blocks), reversed(new.blocks.blocks))
-    head += _same_at(old, new, range(head, shorter))
-    tail = min(tail, shorter - head)
-    return head, tail + _same_at(old, new, range(-1 - tail, head - shorter - 1, -1))
+        return []
+    if not (isinstance(old, NodeList) and isinstance(new, NodeList)):
+        return list(_differences(old, new, 0, 0))
+    before, after, found = old.blocks.starts, new.blocks.starts, list[tuple[slice, slice]]()
+    for gone, added in _differences(old.blocks.blocks, new.blocks.blocks, 0, 0):
+        i, j = before[gone.start], after[added.start]
+        found += _differences(old[i : before[gone.stop]], new[j : after[added.stop]], i, j)
+    return found
 
 
-def _shared_length(old: Iterable[Block], new: Iterable[Block]) -> int:
-    shared = takewhile(lambda pair: pair[0] is pair[1] or pair[0].nodes == pair[1].nodes, zip(old, new, strict=False))
-    return sum(len(block.nodes) for block, _ in shared)
+def _differences(old: Sequence[T], new: Sequence[T], old_at: int, new_at: int) -> Iterator[tuple[slice, slice]]:
+    i = j = 0
+    while True:
+        rest = map(old.__getitem__, range(i, len(old))), map(new.__getitem__, range(j, len(new)))
+        same = next(indexes_of_true(map(is_not, *rest)), min(len(old) - i, len(new) - j))
+        i, j = i + same, j + same
+        if (i, j) == (len(old), len(new)):
+            return
+        next_i, next_j = _next_shared(old, new, i, j)
+        yield slice(old_at + i, old_at + next_i), slice(new_at + j, new_at + next_j)
+        i, j = next_i, next_j
 
 
-def _same_at(old: Sequence[object], new: Sequence[object], indexes: range) -> int:
-    """For how many of the indexes, from the first on, the two hold the same object."""
-    differs = map(is_not, map(old.__getitem__, indexes), map(new.__getitem__, indexes))
-    return next(indexes_of_true(differs), len(indexes))
+def _next_shared(old: Sequence[T], new: Sequence[T], i: int, j: int) -> tuple[int, int]:
+    """Where the lists meet again, or their ends. The search widens, so that it costs what lies between."""
+    width = 1
+    while i < len(old) and j < len(new) and width < max(len(old) - i, len(new) - j):
+        width *= 8
+        indexes = dict(zip(map(id, old[i : i + width]), count(i)))
+        for step in indexes_of_true(map(indexes.__contains__, map(id, new[j : j + width]))):
+            return indexes[id(new[j + step])], j + step
+    return len(old), len(new)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +64,9 @@ class Derived(Generic[T, R]):
 
     def updated(self, items: Sequence[T], derive: Callable[[T], R]) -> Derived[T, R]:
         """The same for another list, derived anew only where it differs. Itself, if it differs nowhere."""
-        head, tail = common_ends(self.items, items)
-        if head == len(items) == len(self.items):
+        if not (changes := differences(self.items, items)):
             return self
         values = self.values.copy()
-        values[head : len(values) - tail] = map(derive, items[head : len(items) - tail])
+        for gone, added in reversed(changes):
+            values[gone] = map(derive, items[added])
         return Derived(items, values)

@@ -6,6 +6,7 @@ elsewhere leaves it valid and the next tree shares it. Elements compare by ident
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -260,13 +261,25 @@ class Graph:
     @cached_property
     def captures(self) -> tuple[str, ...]:
         """The names that it reads before it defines them, in order."""
-        defined = {"", *(given.name for given in self.inputs), *(v.name for v in self.values if v.tensor)}
-        free: dict[str, None] = {}
-        for node in self.nodes:
-            if not defined.issuperset(reads := node.reads):
-                free.update((name, None) for name in reads if name not in defined)
-            defined.update(node.outputs)
-        return tuple(free | {result.name: None for result in self.outputs if result.name not in defined})
+        free = set(self.outputs.by_name)
+        for block in reversed(self.blocks.blocks):
+            free -= block.producers.keys() & free
+            free.update(block.captures)
+        free -= {"", *self.inputs.by_name, *(value.name for value in self.values if value.tensor)}
+        reads = chain(*(block.captures for _, block in self.blocks), self.outputs.by_name)
+        return tuple(dict.fromkeys(filter(free.__contains__, reads)))
+
+    @cached_property
+    def depth(self) -> int:
+        """How many levels of graphs it has, with itself."""
+        operations = chain.from_iterable(block.operations for _, block in self.blocks)
+        return 1 + max((body.depth for operation in operations for body in operation.bodies.values()), default=0)
+
+    @cached_property
+    def callees(self) -> Counter[Callee]:
+        """How many nodes in it or in its bodies call each."""
+        inner = (body.callees.elements() for node in self.nodes for body in node.operation.bodies.values())
+        return Counter(chain(map(attrgetter("operation.callee"), self.nodes), *inner))
 
     @cached_property
     def mentions(self) -> frozenset[object]:

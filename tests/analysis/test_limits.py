@@ -95,7 +95,6 @@ def test_text_past_the_size_limit_is_refused(monkeypatch):
 @pytest.fixture
 def no_rule_for_transpose(monkeypatch):
     monkeypatch.delitem(registry.rules(), ("", "Transpose"))
-    monkeypatch.setattr(native, "_deaths", native.Counter())
 
 
 TRANSPOSE = "g (float[N,3] x) => (y, z) { y = Transpose <perm = [1, 0]> (x) z = Neg (missing) }"

@@ -13,7 +13,6 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.view import View
 from onnx_lsp.project.run_results import LastRun
 from onnx_lsp.project.settings import Layer, read_layer
-from onnx_lsp.rules.run_findings import EXPORTED
 from onnx_lsp.server.core import Server, path_of
 from onnx_lsp.server.jobs import export_if_needed, in_background, job, stop_job
 from onnx_lsp.syntax.text import Source
@@ -134,7 +133,7 @@ def _keep_exports_current(server: Server) -> None:
         if server.initialization_options.get("trusted") is not True or not snapshot.complete or reference is None:
             return
         is_same_text, latest[view.uri] = latest.get(view.uri) is snapshot.source, snapshot.source
-        if snapshot.memory.get(EXPORTED):
+        if snapshot.memory.is_reference_exported:
             exported[view.uri] = reference
         elif is_same_text and exported.get(view.uri) == reference and view.uri not in server.jobs:
             server.start(renew(view))

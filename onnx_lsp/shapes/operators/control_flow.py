@@ -13,7 +13,6 @@ from onnx_lsp.shapes.localize import localize
 from onnx_lsp.shapes.problems import AttributeName
 from onnx_lsp.shapes.registry import operator
 from onnx_lsp.shapes.scope import Scope
-from onnx_lsp.syntax.tree import Graph
 
 _ROUNDS = 4
 _DEEPEST_FIXPOINT = 4  # each level of loops multiplies the rounds
@@ -53,7 +52,7 @@ def loop(node: Call) -> list[Fact]:
     limit = elements.whole((node.maybe_contents(0) or (UNKNOWN,))[0])
     starts = not node.has(1) or node.maybe_contents(1) == (1,)
     never_runs = (isinstance(limit, int) and limit <= 0) or node.maybe_contents(1) == (0,)
-    is_followed = not never_runs and not _nests_deeper(node.body("body"), _DEEPEST_FIXPOINT)
+    is_followed = not never_runs and node.body("body").depth <= _DEEPEST_FIXPOINT
     if is_followed:
         scope, carried = _fixpoint(node, counters, start)
     else:
@@ -105,10 +104,12 @@ def _declared_inputs(node: Call, count: int, types: Sequence[str]) -> list[Fact]
 def _never_breaks(scope: Scope) -> bool:
     """Whether the body's condition is true, or the one that it was given."""
     graph = scope.graph
-    name = graph.outputs[0].name
-    for node in reversed(graph.nodes.items):
-        if node.outputs == (name,) and node.operation.callee == ("", "Identity", "") and len(node.inputs) == 1:
-            name = node.inputs[0]
+    name, index = graph.outputs[0].name, len(graph.nodes)
+    while (producer := graph.blocks.producer(name, index)) is not None:
+        node = graph.nodes[producer]
+        if node.operation.callee != ("", "Identity", "") or len(node.inputs) != 1:
+            break
+        name, index = node.inputs[0], producer
     return name == graph.inputs[1].name or scope.results[0].contents == (1,)
 
 
@@ -284,13 +285,8 @@ def _either(state: Fact, result: Fact) -> Fact:
     return result.type_only if result.kind and result.kind != state.kind else state
 
 
-def _nests_deeper(graph: Graph, levels: int) -> bool:
-    bodies = (body for node in graph.nodes for body in node.operation.bodies.values())
-    return not levels or any(_nests_deeper(body, levels - 1) for body in bodies)
-
-
 def _outer_symbols(scope: Scope) -> frozenset[Symbol]:
-    return frozenset().union(*(fact.symbols for fact in scope.initial.values() if fact))
+    return frozenset().union(*(fact.symbols for fact in set(scope.initial.values()) if fact))
 
 
 def _forget_local_sizes(results: Sequence[Fact], scope: Scope) -> list[Fact]:
