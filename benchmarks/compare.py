@@ -13,9 +13,15 @@ from tests.random_models import scrambled
 
 
 def timed(work):
-    gc.collect()
-    start = time.process_time()
-    return work(), time.process_time() - start
+    """The result, and the CPU time of the fastest of three passes."""
+    times = []
+    for _ in range(3):
+        result = None
+        gc.collect()
+        start = time.process_time()
+        result = work()
+        times.append(time.process_time() - start)
+    return result, min(times)
 
 
 def parallel_branches(nodes: int) -> str:

@@ -13,7 +13,7 @@ from onnx_lsp.syntax.text import Span
 EDITS = {
     "an attribute": ('3> ("/block.{n}/scores")', '7> ("/block.{n}/scores")', "axis-out-of-range"),
     "an operand's name": ("(k_{n})", "(kk_{n})", "undefined-name"),
-    "inserting a line": ("   [mix_{n}]", "   spare = Neg (gain)\n   [mix_{n}]", "unused-value"),
+    "inserting a line": ("   [mix_{n}]", "   spare_{n} = Neg (gain)\n   [mix_{n}]", "unused-value"),
     "deleting a line": ('   [act_{n}] "/block.{n}/active" = Gelu ("/block.{n}/joined")\n', "", "undefined-name"),
     "an unclosed quote": ("(q_{n},", '("q_{n},', "syntax-error"),
     "an unclosed brace": ("(q_{n},", "({{q_{n},", "syntax-error"),

@@ -3,23 +3,16 @@
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
 from pathlib import Path
 
 import onnx
 
 import onnx_lsp
-from benchmarks.synthetic import attention_stack, report
+from benchmarks.synthetic import attention_stack, report, seconds
 from onnx_lsp.workspace.documents import read_document
 from onnx_lsp.workspace.saving import save_document
 
 _WEIGHT_BYTES = 512 << 20
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    started = time.process_time()
-    work()
-    return time.process_time() - started
 
 
 def _checking(folder: Path) -> None:
@@ -30,11 +23,10 @@ def _checking(folder: Path) -> None:
         node.metadata_props.add(key="namespace", value=f"Model/layers.{index}: Block/attention: Attention")
         node.metadata_props.add(key="stack_trace", value='File "model.py", line 3, in forward\n' * 6)
     onnx.save(model, folder / "metadata.onnx")
-    onnx_lsp.check(text)
-    baseline = _seconds(lambda: onnx_lsp.check(text))
+    baseline = seconds(lambda: onnx_lsp.check(text), clock=time.process_time)
     for name, limit in (("plain", 4), ("metadata", 10)):
-        seconds = _seconds(lambda name=name: onnx_lsp.check(folder / f"{name}.onnx"))
-        report(f"checking a {name} binary model, over its text", seconds / baseline, limit, f"{seconds:.2f} s")
+        spent = seconds(lambda name=name: onnx_lsp.check(folder / f"{name}.onnx"), clock=time.process_time)
+        report(f"checking a {name} binary model, over its text", spent / baseline, limit, f"{spent:.2f} s")
 
 
 def _memory(folder: Path) -> None:

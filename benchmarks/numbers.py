@@ -49,6 +49,11 @@ def write_model(path: Path, layers: int, width: int, epsilon: float) -> None:
 
 
 def measure(*arguments: object, status: int = 0) -> tuple[float, float]:
+    """Of three passes, the fastest."""
+    return min((one_pass(arguments, status) for _ in range(3)), key=lambda result: result[1])
+
+
+def one_pass(arguments: tuple[object, ...], status: int) -> tuple[float, float]:
     """The peak of the resident megabytes of a process and its children together, and their CPU seconds."""
     process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     peak, seconds, root = 0, {}, psutil.Process(process.pid)
@@ -69,7 +74,7 @@ def main() -> None:
             write_model(model, layers, width, 0.1)
             write_model(reference, layers, width, 1e-5)
             plain, plain_seconds = measure("-c", BASELINE, model, reference, rows, width, "outputs")
-            kept, _ = measure("-c", BASELINE, model, reference, rows, width, "all")
+            kept, _ = one_pass(("-c", BASELINE, model, reference, rows, width, "all"), 0)
             command = ("-m", "onnx_lsp", "run", model, "--reference", reference, "--dim", f"rows={rows}")
             ours, seconds = measure(*command, status=1)
         print(f"{name}: running both takes {plain:.0f} MB, and {kept:.0f} MB with every value as an output")

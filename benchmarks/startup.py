@@ -1,7 +1,6 @@
 """The command's start, against importing onnx: `python -m benchmarks.startup`."""
 
 import compileall
-import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -24,7 +23,7 @@ def main() -> None:
         for name, arguments in COMMANDS.items():
             command = [sys.executable, *arguments]
             times[name].append(seconds(lambda c=command: subprocess.run(c, capture_output=True, check=True), 1))
-    baseline, check, help_ = map(statistics.median, times.values())
+    baseline, check, help_ = map(min, times.values())
     print(f"importing onnx takes {baseline * 1e3:.0f} ms")
     report("check on a small file", check / baseline, 1.5)
     report("--help", help_ / baseline, 0.6)

@@ -1,6 +1,5 @@
 """Large models to measure on, and onnx's own pass over them."""
 
-import statistics
 import time
 
 import onnx
@@ -41,14 +40,42 @@ def attention_stack(nodes: int) -> str:
     )
 
 
-def seconds(work, repeats: int = 3) -> float:
-    """The median."""
+def in_body(nodes: int, operator: str) -> str:
+    """The same layers, in the body of an If or a Loop."""
+    head, layers = attention_stack(nodes).removesuffix("}\n").split("\n{\n")
+    last = f"hidden_{nodes // 16}"
+    head = head.replace("hidden_0", "x, bool go, int64 turns").replace(last, "y")
+    if operator == "If":
+        opening = f"If (go) <then_branch = long () => ({last}) {{\n   hidden_0 = Identity (x)"
+        closing = "}, else_branch = short () => (same) { same = Identity (x) }>"
+    else:
+        opening = f"Loop (turns, go, x) <body = long (int64 turn, bool on, hidden_0) => (still, {last}) {{"
+        closing = "   still = Identity (on)\n  }>"
+    return f"{head}\n{{\n  y = {opening}\n{layers}{closing}\n}}\n"
+
+
+def in_functions(count: int) -> str:
+    """The same layers, each a function that the main graph calls once."""
+    head = attention_stack(16 * count).split("\n{\n")[0].replace('"" : 21', '"" : 21, "lib" : 1')
+    calls, functions = [], []
+    for n in range(count):
+        operands = f"(hidden_{n}, w_qkv, gain, bias_{n % _MOST_BIASES}, merged)"
+        calls.append(f"   hidden_{n + 1} = lib.Layer{n} {operands}\n")
+        functions.append(
+            f'<domain: "lib", opset_import: ["" : 21]>\nLayer{n} {operands} => (hidden_{n + 1})\n'
+            f"{{\n{_LAYER.format(n=n, next=n + 1, k=n % _MOST_BIASES)}}}\n"
+        )
+    return f"{head}\n{{\n{''.join(calls)}}}\n{''.join(functions)}"
+
+
+def seconds(work, repeats: int = 5, clock=time.perf_counter) -> float:
+    """The fastest pass, which other work on the machine disturbed least."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+        times.append(clock() - start)
+    return min(times)
 
 
 def onnx_pass(text: str) -> None:
