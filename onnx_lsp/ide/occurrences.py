@@ -106,7 +106,7 @@ class Search:
             stop = start + len(block.nodes)
             if stop <= reach.start or start >= reach.stop:
                 continue
-            wanted = mention is None or mention in block.mentions
+            wanted = mention is None or any(mention in names for names in block.mention_sets)
             for index in range(start, stop) if wanted else (i for i in nodes.fragile if start <= i < stop):
                 node = nodes.items[index]
                 if index in reach and (node.broken or node_test(node)):

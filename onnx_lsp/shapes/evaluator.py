@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 from onnx_lsp.shapes import native, registry, signature
 from onnx_lsp.shapes.call import Call, Refused, Undecided
@@ -182,9 +182,9 @@ class _Bodies:
         declarations = (previous.declarations if previous else Declarations()).updated(
             graph, evaluator.names, evaluator.weights
         )
-        names = graph.mentions
-        seen = names.intersection(self._visible) if len(self._visible) < len(names) else self._visible.keys() & names
-        outer = {name: self._visible[name] for name in cast("Iterable[str]", seen)}
+        # A set meets a large body's sets faster, but is slow to make for each small body.
+        names = set(self._visible) if len(graph.mention_sets) > 8 else self._visible.keys()
+        outer = {name: self._visible[name] for mentions in graph.mention_sets for name in names & mentions}
         initial = outer if can_run else {name: fact and fact.type_only for name, fact in outer.items()}
         initial |= declarations.initializers
         for index, (name, declared, _) in enumerate(declarations.inputs.values):

@@ -75,7 +75,7 @@ class _Pass:
         is_new = marks.find(NEW, start, end) >= 0
         is_due = is_new or (self._due == STALE and marks.find(STALE, start, end) >= 0)
         # Asked first, so that the blocks are indexed when a file opens rather than at its first edit.
-        if dirty.isdisjoint(block.mentions) and not is_due:
+        if all(map(dirty.isdisjoint, block.mention_sets)) and not is_due:
             return False
         reached = start if self._stopped else self._visit(start, block.nodes)
         # Where the effects of one edit used up the time, the places of the others are still published with it.
@@ -94,7 +94,7 @@ class _Pass:
             results = node.outputs
             if marks[index] < due and dirty.isdisjoint(node.inputs) and dirty.isdisjoint(results):
                 bodies = node.operation.bodies
-                is_touched = bodies and not all(dirty.isdisjoint(body.mentions) for body in bodies.values())
+                is_touched = bodies and not all(dirty.isdisjoint(s) for b in bodies.values() for s in b.mention_sets)
                 if not is_touched and node.operation.callee not in dirty:
                     continue
             self._visits += 1

@@ -63,11 +63,13 @@ class Block:
         return frozenset(map(attrgetter("operation"), self.nodes))
 
     @cached_property
-    def mentions(self) -> frozenset[object]:
-        """Every name and callee in its nodes or their bodies."""
+    def mention_sets(self) -> list[frozenset[object]]:
+        """Every name and callee in its nodes, and then in their bodies, whose large sets are too slow to unite."""
         operands = chain.from_iterable(map(attrgetter("inputs"), self.nodes))
-        inner = (body.mentions for operation in self.operations for body in operation.bodies.values())
-        return frozenset[object]().union(*inner, self.producers, operands, map(attrgetter("callee"), self.operations))
+        inner = [names for each in self.operations for body in each.bodies.values() for names in body.mention_sets]
+        own = frozenset(chain(self.producers, operands, map(attrgetter("callee"), self.operations)))
+        small = [names for names in inner if len(names) < BLOCK_SIZE]
+        return [own.union(*small) if small else own, *(names for names in inner if len(names) >= BLOCK_SIZE)]
 
 
 class Kept(NamedTuple):
@@ -139,7 +141,8 @@ class Blocks:
         self._reader_searches += 1
         if self._reader_searches > _SEARCHES_BEFORE_INDEXING:
             return list(self._readers.get(name, ()))
-        return [start + i for start, block in self if name in block.mentions for i in block.readers.get(name, ())]
+        near = ((start, b) for start, b in self if name in b.mention_sets[0] or len(b.mention_sets) > 1)
+        return [start + index for start, block in near for index in block.readers.get(name, ())]
 
 
 class NodeList(list[Node]):

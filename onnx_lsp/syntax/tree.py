@@ -263,7 +263,7 @@ class Graph:
         """The names that it reads before it defines them, in order."""
         free = set(self.outputs.by_name)
         for block in reversed(self.blocks.blocks):
-            free -= block.producers.keys() & free
+            free -= block.producers.keys() & (free & block.mention_sets[0])
             free.update(block.captures)
         free -= {"", *self.inputs.by_name, *(value.name for value in self.values if value.tensor)}
         reads = chain(*(block.captures for _, block in self.blocks), self.outputs.by_name)
@@ -284,7 +284,12 @@ class Graph:
     @cached_property
     def mentions(self) -> frozenset[object]:
         """Every name and callee in it or in its bodies."""
-        return frozenset(self.outputs.by_name).union(*(block.mentions for _, block in self.blocks))
+        return frozenset[object]().union(*self.mention_sets)
+
+    @cached_property
+    def mention_sets(self) -> list[frozenset[object]]:
+        """The same in pieces, which versions share."""
+        return [frozenset(self.outputs.by_name), *(names for _, block in self.blocks for names in block.mention_sets)]
 
 
 AttributeValue = int | float | str | Reference | TypeExpr | Tensor | Graph
