@@ -44,7 +44,7 @@ def in_body(nodes: int, operator: str) -> str:
     """The same layers, in the body of an If or a Loop."""
     head, layers = attention_stack(nodes).removesuffix("}\n").split("\n{\n")
     last = f"hidden_{nodes // 16}"
-    head = head.replace("hidden_0", "x, bool go, int64 turns").replace(last, "y")
+    head = head.replace("hidden_0", "x, bool go" if operator == "If" else "x, bool go, int64 turns").replace(last, "y")
     if operator == "If":
         opening = f"If (go) <then_branch = long () => ({last}) {{\n   hidden_0 = Identity (x)"
         closing = "}, else_branch = short () => (same) { same = Identity (x) }>"
