@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 import tomllib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from onnx_lsp import limits
-from onnx_lsp.analysis.clean_scopes import quiet_scopes
+from onnx_lsp.analysis.clean_scopes import clean_scopes
 from onnx_lsp.analysis.suppression import without_ignored
 from onnx_lsp.editing.directives import IGNORE
 from onnx_lsp.errors import OnnxLspError
@@ -20,13 +20,13 @@ from onnx_lsp.model.handles import Model
 from onnx_lsp.project.host import Host
 from onnx_lsp.project.settings import Configuration, Layer, Settings, guessed_in_directive
 from onnx_lsp.rules.checks import Check, all_checks
-from onnx_lsp.rules.context import Context
+from onnx_lsp.rules.context import Context, Memory
 from onnx_lsp.shapes.inference import Environment, Inference, infer
 from onnx_lsp.shapes.scope import Pace
 from onnx_lsp.syntax.directives import Directive, directives
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.spelling import Misspelling
-from onnx_lsp.syntax.text import Change, Source, Span, change_between
+from onnx_lsp.syntax.text import Source, Span, Unchanged, unchanged_by
 from onnx_lsp.syntax.tree import Graph, Tree, TreeKind
 
 _log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Snapshot:
     findings: list[Finding]  # in the order of the text, each with its severity
     complete: bool  # if not, some findings and facts are those of an earlier version
     slow_findings: list[Finding]
-    memory: dict[Hashable, Any]
+    memory: Memory
 
     @property
     def text(self) -> str:
@@ -81,31 +81,32 @@ def analyze(
     """
     text, pace = source.text, pace or Pace()
     refusal = _refusal(text)
+    edits = source.edits_since(previous.source) if previous else []
     if previous and previous.text is text:
         tree = previous.tree
+    elif previous and previous.tree.graphs and not refusal:  # the tree of a refused text is not of that text
+        tree = parse(text, previous.tree, kind, edits)
     else:
-        tree = parse("" if refusal else text, previous.tree if previous else None, kind)
+        tree = parse("" if refusal else text, kind=kind)
     comments = list(directives(tree))
     configuration = configuration_of(comments, host)
     settings = configuration.settings
     library, unread_schemas = _library(settings, host)
     environment = Environment(_sizes(tree, settings, host), host.weights, library)
     inference = infer(tree, environment, previous.inference if previous else None, pace)
-    earlier = previous.memory if previous else {}
-    context = Context(
-        source, inference, configuration, host, should_stop, earlier, quiet=earlier.get("quiet", frozenset())
-    )
+    earlier, memory = previous.memory if previous else Memory(), Memory()
+    context = Context(source, inference, configuration, host, should_stop, earlier, memory)
     if obstacle := host.obstacle:
         first_line = Finding("unreadable-file", source.line_span(0), obstacle, severity="error")
-        return Snapshot(source, inference, configuration, host, [first_line], inference.complete, [], {})
+        return Snapshot(source, inference, configuration, host, [first_line], inference.complete, [], memory)
     if refusal or not tree.graphs:
         finding = refusal or Finding(
             "unreadable-file", Span(0, 0), "the file is empty" if not text.strip() else "the file holds only comments"
         )
-        return Snapshot(source, inference, configuration, host, _presented([finding], context), True, [], {})
+        return Snapshot(source, inference, configuration, host, _presented([finding], context), True, [], memory)
 
     findings = [finding for check in all_checks().quick for finding in _run(check, context)]
-    context.memory["quiet"] = quiet_scopes(context, findings)
+    memory.clean_scopes = clean_scopes(context, findings)
     findings += (Finding("bad-setting", context.setting_span("schemas"), message) for message in unread_schemas)
     findings += (_bad_setting(context, layer, message) for layer, message in configuration.complaints)
     slow_checks = [check for check, applies in all_checks().slow if applies(context)]
@@ -113,12 +114,12 @@ def analyze(
     if complete:
         slow = [finding for check in slow_checks for finding in _run(check, context)]
     elif previous and slow_checks:
-        slow = list(_moved(previous.slow_findings, change_between(previous.text, text)))
-        context.memory.update((key, value) for key, value in previous.memory.items() if _is_slow(key))
+        slow = list(_moved(previous.slow_findings, unchanged_by(previous.text, edits)))
+        memory.comparison, memory.kernel_complaints = earlier.comparison, earlier.kernel_complaints
     else:
         slow = []
     kept = without_ignored([*findings, *slow], comments, source, settings, complete=complete and not tree.has_errors)
-    return Snapshot(source, inference, configuration, host, _presented(kept, context), complete, slow, context.memory)
+    return Snapshot(source, inference, configuration, host, _presented(kept, context), complete, slow, memory)
 
 
 def _bad_setting(context: Context, layer: Layer, message: Misspelling) -> Finding:
@@ -127,11 +128,6 @@ def _bad_setting(context: Context, layer: Layer, message: Misspelling) -> Findin
     return Finding(
         "bad-setting", layer.span, message, fixes=guessed_in_directive(context.tree.text, layer.span, message)
     )
-
-
-def _is_slow(key: Hashable) -> bool:
-    """A slow check's keys start with "slow", and outlive the snapshots that skip it."""
-    return isinstance(key, tuple) and key[:1] == ("slow",)
 
 
 def _refusal(text: str) -> Finding | None:
@@ -192,14 +188,15 @@ def _run(check: Check, context: Context) -> list[Finding]:
     return findings
 
 
-def _moved(findings: list[Finding], change: Change) -> Iterator[Finding]:
+def _moved(findings: list[Finding], stretches: list[Unchanged]) -> Iterator[Finding]:
     """Findings of an earlier text at their places in the new one. Their fixes are stale, and go."""
 
+    old_starts = [stretch.start - stretch.shift for stretch in stretches]
+
     def moved(span: Span) -> Span:
-        growth = change.new_end - change.old_end
-        start = span.start + growth if span.start >= change.old_end else min(span.start, change.start)
-        end = span.end + growth if span.end > change.old_end else min(span.end, change.new_end)
-        return Span(start, max(start, end))
+        first, last = (stretches[max(bisect_right(old_starts, at) - 1, 0)] for at in (span.start, span.end - 1))
+        start = min(span.start + first.shift, first.end)
+        return Span(start, max(start, min(span.end + last.shift, last.end)))
 
     for finding in findings:
         related = tuple(r if r.file else Related(moved(r.span), r.message) for r in finding.related)

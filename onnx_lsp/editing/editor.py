@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from onnx_lsp.editing import headers, listings
 from onnx_lsp.editing.comments import comments_in
-from onnx_lsp.editing.composition import compose
 from onnx_lsp.editing.directives import set_directive
 from onnx_lsp.editing.drafts import NodeDraft
 from onnx_lsp.editing.listings import Listing, items_of
@@ -50,7 +49,7 @@ class Editor:
     def __init__(self, model: Model, reviewer: Reviewer | None, keep: Keep | None = None) -> None:
         """`keep` stores large new weights. Without it, they are written out in the text."""
         self.reviewer, self._keep, self._verified = reviewer, keep, model
-        self.edits: list[Edit] = []  # of the first text, as far as they are committed
+        self._first = model.source
         self.notes: list[str] = []  # choices that were made for the user
         self._begin(model)
 
@@ -189,7 +188,7 @@ class Editor:
         for site in sorted(self._unsorted, key=lambda each: -each.origin):  # a body before the graph around it
             sort_nodes(self.text, site)
         before, was_sorting = self.model, bool(self._unsorted)
-        self._advance(self.text.edits())
+        self._begin(before.edited(edits) if (edits := self.text.edits()) else before)
         if self.model is not before and not was_sorting and not self.model.tree.has_errors:
             unsorted = [site for site in self.model.graphs() if is_unsorted(site)]
             if unsorted and not any(map(is_unsorted, before.graphs())):
@@ -213,9 +212,9 @@ class Editor:
             raise NewFaultError(f"{refusal}: {fault}")
 
     def finish(self, *, names_only: bool = False) -> list[Edit]:
-        """The edits of the text that the editor began with."""
+        """The least edits of the text that the editor began with."""
         self.verify("the change would put an error into the model", names_only=names_only)
-        return self.edits
+        return self.model.source.edits_since(self._first)
 
     def attempt(self, model: Model, changes: Iterable[Change]) -> bool:
         """Makes fixes together or not at all, and says if they changed anything. `model` is of the present text."""
@@ -223,15 +222,11 @@ class Editor:
         with suppress(OnnxLspError):
             for change in changes:
                 change(trial)
-            if edits := trial.finish(names_only=True):
-                self._advance(edits, trial.model)
+            if trial.finish(names_only=True):
+                self._begin(trial.model)
                 self._verified = self.model
                 return True
         return False
-
-    def _advance(self, edits: list[Edit], result: Model | None = None) -> None:
-        self.edits = compose(self.edits, self.model.source.text, edits) if self.edits else edits
-        self._begin(result or (self.model.edited(edits) if edits else self.model))
 
     def _nodes(self, node: NodeHandle) -> Listing:
         return items_of(self.model.source, node.site, "nodes")

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import TypeVar
 
@@ -12,8 +11,7 @@ from onnx_lsp.editing.comments import Comment, comments_in
 from onnx_lsp.editing.list_changes import ListChange
 from onnx_lsp.editing.listings import Listing
 from onnx_lsp.editing.pieces import Piece, Style
-from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits, change_between
+from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
 
 T = TypeVar("T")
 _by_span = attrgetter("span")
@@ -74,16 +72,11 @@ class TextEditor:
         return tuple(comment.text for comment in remarks)
 
     def edits(self) -> list[Edit]:
-        edits = self._pop_within(Span(0, len(self.source.text)))
-        if any(second.span.start < first.span.end for first, second in pairwise(edits)):
-            raise OnnxLspError("the change was not made, since two of its edits overlap")
-        return list(self._trimmed(edits))
-
-    def _trimmed(self, edits: list[Edit]) -> Iterator[Edit]:
-        for span, text in edits:
-            if (old := span.of(self.source.text)) != text:
-                start, old_end, new_end = change_between(old, text) if "\n" in old else (0, len(old), len(text))
-                yield Edit(Span(start, old_end).shifted(span.start), text[start:new_end])
+        return [
+            edit
+            for edit in self._pop_within(Span(0, len(self.source.text)))
+            if edit.span.of(self.source.text) != edit.text
+        ]
 
     def _change(self, listing: Listing) -> ListChange:
         if listing.inside not in self._changes:

@@ -12,7 +12,7 @@ from onnx_lsp.editing.editor import Editor
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.view import View, range_in
 from onnx_lsp.model.selection import selected_nodes
-from onnx_lsp.rules.reference import compared, model_of, options_of, reference_of
+from onnx_lsp.rules.reference import compared, options_of, reference_of, side_of
 from onnx_lsp.syntax.text import Span
 
 _LISTED = 10
@@ -64,11 +64,11 @@ def find_selection(view: View, selection: Span, *, in_reference: bool) -> Found:
     snapshot = view.snapshot
     if view.origin or (selected := selected_nodes(snapshot.tree, selection)) is None:
         raise OnnxLspError("select some nodes of ONNX text first")
-    (site, indexes), model = selected, model_of(snapshot.inference)
+    (site, indexes), model = selected, side_of(snapshot.inference)
     source, uri, target, where = snapshot.source, view.uri, model, "elsewhere"
     if in_reference:
         reference = reference_of(snapshot.context)
-        source, uri, target = reference.source, reference.path.absolute().as_uri(), model_of(reference.inference)
+        source, uri, target = reference.source, reference.path.absolute().as_uri(), side_of(reference.inference)
         where = f"in {reference.path.name}"
     options = replace(options_of(snapshot.settings), strict_names=False)
     spans = []

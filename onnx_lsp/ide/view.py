@@ -12,8 +12,10 @@ from lsprotocol import types as lsp
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.embedded.snippets import EmbeddedSource
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.syntax.text import Edit, Encoding, Source, Span
+from onnx_lsp.syntax.text import Edit, Encoding, Source, Span, apply_edits
 from onnx_lsp.workspace.origins import Origin
+
+_MOST_EDITS = 2_000  # more are sent as one, since editors are slow to apply them
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,9 @@ class View:
         if self.embedded is not None:
             raise OnnxLspError("this works in a file of ONNX text, and not in the strings of another language")
         ordered = sorted(edits, key=lambda edit: edit.span)
+        if len(ordered) > _MOST_EDITS:
+            whole = Span(ordered[0].span.start, ordered[-1].span.end)
+            ordered = [Edit(whole, apply_edits(self.snapshot.text[: whole.end], ordered)[whole.start :])]
         return [lsp.TextEdit(self.range(edit.span), self.snapshot.source.spelt(edit)) for edit in ordered]
 
     def workspace_edit(self, edits: Iterable[Edit]) -> lsp.WorkspaceEdit:

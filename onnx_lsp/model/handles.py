@@ -5,7 +5,7 @@ A graph's handle is its `Site`. Handles are cheap, compare by what they stand fo
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from onnx_lsp.spec import schemas, tensor_faults, tensors, traits
 from onnx_lsp.spec.schemas import Schema
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.sites import Definition, Site, top_level_sites
-from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
+from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.syntax.tree import Callee, Node, Tensor, Tree
 
 _PLAIN_CONSTANTS = {"int": np.int64, "ints": np.int64, "float": np.float32, "floats": np.float32}
@@ -35,9 +35,9 @@ class Model:
     def of(cls, source: Source, inference: Inference) -> Model:
         return cls(source, inference.tree, inference.environment, inference)
 
-    def edited(self, edits: Iterable[Edit]) -> Model:
-        source = Source(apply_edits(self.source.text, edits))
-        return Model(source, parse(source.text, self.tree, self.tree.kind), self.environment, self._known)
+    def edited(self, edits: Sequence[Edit]) -> Model:
+        source = self.source.edited(edits)
+        return Model(source, parse(source.text, self.tree, self.tree.kind, edits), self.environment, self._known)
 
     @cached_property
     def inference(self) -> Inference:
@@ -71,7 +71,7 @@ class Model:
         wanted = {Callee("", each) if isinstance(each, str) else each for each in operators}
         for site in self.graphs():
             for start, block in site.graph.blocks:
-                if not wanted or not wanted.isdisjoint(block.mentions):
+                if not wanted or not wanted.isdisjoint(block.mention_sets[0]):
                     found = (i for i, n in enumerate(block.nodes, start) if not wanted or n.operation.callee in wanted)
                     yield from (NodeHandle(self, site, index) for index in found)
 

@@ -64,7 +64,6 @@ rule(
     good=_DIRECTIVE + "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add (x, w) }",
 )
 
-_MEMORY = ("slow", "reference")
 _MOST_FIXES = 100
 _LARGEST_FIX = 500  # vertices
 
@@ -102,7 +101,7 @@ def options_of(settings: Settings) -> Options:
     )
 
 
-def model_of(inference: Inference) -> Side:
+def side_of(inference: Inference) -> Side:
     return Side(inference.tree, inference.environment.weights)
 
 
@@ -117,13 +116,13 @@ def compared(context: Context) -> Compared:
     from onnx_lsp.transforms.flattened import compare_flattened
 
     reference, settings = reference_of(context), context.settings
-    inputs = (model_of(context.inference), model_of(reference.inference), options_of(settings))
-    before: tuple[object, Compared] | None = context.memory.get(_MEMORY) or context.earlier.get(_MEMORY)
+    inputs = (side_of(context.inference), side_of(reference.inference), options_of(settings))
+    before = context.memory.comparison or context.earlier.comparison
     if before is None or before[0] != inputs:
-        models, earlier = (context.model, Model.of(reference.source, reference.inference)), before and before[1].outcome
-        before = inputs, Compared(reference, *compare_flattened(*models, inputs[2], context.checkpoint, earlier))
-    context.memory[_MEMORY] = before
-    return before[1]
+        models, earlier = (context.model, Model.of(reference.source, reference.inference)), before and before[1][0]
+        before = inputs, compare_flattened(*models, inputs[2], context.checkpoint, earlier)
+    context.memory.comparison = before
+    return Compared(reference, *before[1])
 
 
 @slow_check(lambda context: context.settings.reference is not None)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate, chain, count, repeat
+from itertools import accumulate, chain, count, filterfalse, repeat
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -32,17 +32,44 @@ class Block:
         return dict(zip(chain.from_iterable(outputs), indexes, strict=True))
 
     @cached_property
+    def readers(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for index, node in enumerate(self.nodes):
+            for name in {*node.reads} - {""}:
+                found.setdefault(name, []).append(index)
+        return found
+
+    @cached_property
+    def captures(self) -> tuple[str, ...]:
+        """The names that it reads before it assigns them, in order."""
+        assigned, free = {""}, list[str]()
+        for node in self.nodes:
+            if not assigned.issuperset(reads := node.reads):
+                free += filterfalse(assigned.__contains__, reads)
+            assigned.update(node.outputs)
+        return tuple(dict.fromkeys(free))
+
+    @cached_property
+    def unread(self) -> set[str]:
+        """The names that it assigns and does not read."""
+        return set(self.producers).difference(chain.from_iterable(map(attrgetter("reads"), self.nodes)))
+
+    @cached_property
+    def labels(self) -> frozenset[str | None]:
+        return frozenset(map(attrgetter("label"), self.nodes))
+
+    @cached_property
     def operations(self) -> frozenset[Operation]:
         return frozenset(map(attrgetter("operation"), self.nodes))
 
     @cached_property
-    def mentions(self) -> frozenset[object]:
-        """Every name and callee in its nodes or their bodies."""
-        found: set[object] = {*self.producers, *chain.from_iterable(map(attrgetter("inputs"), self.nodes))}
-        for operation in self.operations:
-            found.add(operation.callee)
-            found.update(*(body.mentions for body in operation.bodies.values()))
-        return frozenset(found)
+    def mention_sets(self) -> list[frozenset[object]]:
+        """Every name and callee in its nodes, and then in their bodies, whose large sets are too slow to unite."""
+        operands = chain.from_iterable(map(attrgetter("inputs"), self.nodes))
+        inner = [names for each in self.operations for body in each.bodies.values() for names in body.mention_sets]
+        own = frozenset(chain(self.producers, operands, map(attrgetter("callee"), self.operations)))
+        small = [names for names in inner if len(names) < BLOCK_SIZE]
+        return [own.union(*small) if small else own, *(names for names in inner if len(names) >= BLOCK_SIZE)]
 
 
 class Kept(NamedTuple):
@@ -59,7 +86,7 @@ class Blocks:
 
     def __init__(self, nodes: list[Node], kept: Iterable[Kept] = ()) -> None:
         self.blocks: list[Block] = []
-        self._searches = done = 0
+        self._searches = self._reader_searches = done = 0
         for old, first, stop, at in kept:
             low, high = bisect_left(old.starts, first), bisect_right(old.starts, stop) - 1
             if low < high:
@@ -83,9 +110,6 @@ class Blocks:
     def producers(self) -> dict[str, int]:
         return {name: start + index for start, block in self for name, index in block.producers.items()}
 
-    def readers(self, name: str) -> list[int]:
-        return [i for s, b in self if name in b.mentions for i, n in enumerate(b.nodes, s) if name in n.reads]
-
     def producer(self, name: str, before: int) -> int | None:
         """The last node before that index that assigns the name."""
         self._searches += 1
@@ -103,6 +127,22 @@ class Blocks:
                     if name in block.nodes[index].outputs:
                         return start + index
         return None
+
+    @cached_property
+    def _readers(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for start, block in self:
+            for name, indexes in block.readers.items():
+                found.setdefault(name, []).extend(map(start.__add__, indexes))
+        return found
+
+    def readers(self, name: str) -> list[int]:
+        """The nodes that read the name, as an operand or in a body: each once, in order."""
+        self._reader_searches += 1
+        if self._reader_searches > _SEARCHES_BEFORE_INDEXING:
+            return list(self._readers.get(name, ()))
+        near = ((start, b) for start, b in self if name in b.mention_sets[0] or len(b.mention_sets) > 1)
+        return [start + index for start, block in near for index in block.readers.get(name, ())]
 
 
 class NodeList(list[Node]):

@@ -39,14 +39,17 @@ class Flattened:
         return call[0].operator_span(call[1][0]) if call else self._edits[index].span
 
 
+# The outcome, the two sides as they were compared, and whether inlining would remove all differences.
+FlatComparison = tuple[Alignment, Flattened, Flattened, bool]
+
+
 def compare_flattened(
     model: Model,
     reference: Model,
     options: Options,
     checkpoint: Checkpoint = carry_on,
     earlier: Alignment | None = None,
-) -> tuple[Alignment, Flattened, Flattened, bool]:
-    """The outcome, the two sides as they were compared, and whether inlining would remove all differences."""
+) -> FlatComparison:
     ours, theirs = (Flattened(each, inline=options.inline_functions) for each in (model, reference))
     outcome, only_functions = compare_models(ours.side, theirs.side, options, checkpoint, earlier), False
     if outcome.differences and not options.inline_functions and _functions(model) != _functions(reference):

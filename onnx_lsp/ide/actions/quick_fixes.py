@@ -11,7 +11,6 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.analysis.reviewing import edits_of, safe_fixes
 from onnx_lsp.editing import directives
-from onnx_lsp.editing.composition import coarse
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.finding import Finding, Fix
 from onnx_lsp.ide.actions.action import Action
@@ -59,7 +58,7 @@ def quick_fixes(view: View, selection: Span) -> Iterator[Action]:
 def _fixed(view: View, fix: Fix) -> lsp.WorkspaceEdit:
     if not (edits := edits_of(view.snapshot, fix)):
         raise OnnxLspError("too little is known to make this change")
-    return view.workspace_edit(coarse(view.snapshot.text, edits))
+    return view.workspace_edit(edits)
 
 
 def _can_ignore(view: View, finding: Finding) -> bool:

@@ -9,7 +9,6 @@ from typing import Any
 from lsprotocol import types as lsp
 
 from onnx_lsp.analysis.reviewing import editor_of
-from onnx_lsp.editing.composition import coarse
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.actions.action import Action, Provider
 from onnx_lsp.ide.view import View
@@ -24,7 +23,7 @@ def workspace_edit(view: View, transformation: Transformation, argument: Any = N
     transformation.run(edit, argument)
     if not (edits := edit.finish()):
         raise OnnxLspError("there is nothing to change")
-    return view.workspace_edit(coarse(view.snapshot.text, edits))
+    return view.workspace_edit(edits)
 
 
 def providers() -> Iterator[tuple[tuple[str, ...], Provider]]:

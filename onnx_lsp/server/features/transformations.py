@@ -6,7 +6,6 @@ import asyncio
 from typing import Any
 
 from onnx_lsp.analysis.reviewing import editor_of
-from onnx_lsp.editing.composition import coarse
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.features.directives import apply
 from onnx_lsp.transforms.registry import transformation_named
@@ -17,7 +16,7 @@ def register(server: Server) -> None:
         view, step = await server.view(arguments["uri"], complete=True), transformation_named(name)
         edit = editor_of(view.snapshot, force=bool(arguments.get("force")))
         await asyncio.to_thread(step.run_as_asked, edit, value)
-        await apply(server, view, list(coarse(view.snapshot.text, await asyncio.to_thread(edit.finish))), step.title)
+        await apply(server, view, await asyncio.to_thread(edit.finish), step.title)
         if edit.notes:
             server.show(f"{step.title}: {'; '.join(edit.notes)}.")
 
