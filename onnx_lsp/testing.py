@@ -82,8 +82,8 @@ def assert_onnx_proto_equal(actual: Any, expected: Any, ignore_initializer_value
 
 
 def _listing(title: str, lines: list[str]) -> str:
-    rest = [f"and {len(lines) - _LISTED:,} more"] * (len(lines) > _LISTED)
-    return "\n  ".join([f"{title}{':' * bool(lines)}", *lines[:_LISTED], *rest])
+    rest = [f"and {len(lines) - _LISTED:,} more"] if len(lines) > _LISTED else []
+    return "\n  ".join([f"{title}{':' if lines else ''}", *lines[:_LISTED], *rest])
 
 
 def _unwrapped(given: Any, conversion: str) -> Any:

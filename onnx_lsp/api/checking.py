@@ -79,7 +79,7 @@ def locate(source: Source, span: Span, path: str | None) -> Location:
     if end - start > 4 * _EXCERPT_MARGIN:
         first = max(start, span.start - _EXCERPT_MARGIN)
         last = min(end, min(span.end, span.start + 2 * _EXCERPT_MARGIN) + _EXCERPT_MARGIN)
-    excerpt = source.text[first:last] + "…" * (last < end)
+    excerpt = source.text[first:last] + ("…" if last < end else "")
     return Location(path, line + 1, column + 1, end_line + 1, end_column + 1, excerpt, first - start + 1)
 
 

@@ -186,4 +186,4 @@ class _Text:
 
 
 def _place(location: Location, side: str) -> str:
-    return f"{location.path or side}:{location.line}{' as text' * location.is_printed}"
+    return f"{location.path or side}:{location.line}{' as text' if location.is_printed else ''}"

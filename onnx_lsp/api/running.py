@@ -18,6 +18,7 @@ from onnx_lsp.runtime import nesting
 from onnx_lsp.runtime.findings import value_span
 from onnx_lsp.runtime.runs import Run
 from onnx_lsp.runtime.sample_files import read_sample, write_sample
+from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.workspace.host import analyze_document
 from onnx_lsp.workspace.models import without_file_checksums
@@ -153,11 +154,9 @@ def verdict(run: Run, snapshot: Snapshot) -> str:
     """A sentence or two about a run that got to its end."""
     sizes = ", ".join(f"{name} = {size}" for name, size in sizes_of(run, snapshot).items())
     runtime = "onnx's reference evaluator" if run.runtime == "reference" else run.runtime
-    text = f"Ran on {runtime} with {run.sample}{f' ({sizes})' * bool(sizes)}."
+    text = f"Ran on {runtime} with {run.sample}{f' ({sizes})' if sizes else ''}."
     if run.difference:
         return f"{text} The numbers differ from the reference's."
     if run.compared is None:
         return text
-    return (
-        f"{text} The numbers agree with the reference's ({run.compared:,} value{'s' * (run.compared != 1)} compared)."
-    )
+    return f"{text} The numbers agree with the reference's ({counted(run.compared, 'value')} compared)."

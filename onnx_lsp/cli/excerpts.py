@@ -61,7 +61,7 @@ def render(diagnostic: Diagnostic) -> str:
     for (_, path, line, *_), here in sorted(by_line.items()):
         if path != shown_path:
             at = here[0].location if shown_path else place
-            how = " (shown as ONNX text)" * here[0].location.is_printed
+            how = " (shown as ONNX text)" if here[0].location.is_printed else ""
             lines.append(f"{gutter}{_frame('-->')} {printable(path)}:{at.line}:{at.column}{how}")
         elif line > shown_line + 1:
             lines.append(_frame("..."))
@@ -77,7 +77,7 @@ def _frame(text: str) -> str:
 
 def _excerpt(marks: list[_Mark], gutter: str, colour: str) -> list[str]:
     first = marks[0].location
-    lead = "…" * (first.excerpt_column > 1)
+    lead = "…" if first.excerpt_column > 1 else ""
     lines = [f"{_frame(f'{first.line:>{len(gutter)}} |')} {lead}{_shown(first.excerpt)}"]
     for at, message, primary in sorted(marks, key=lambda mark: -mark.location.column):
         start = at.column - at.excerpt_column

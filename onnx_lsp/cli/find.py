@@ -40,8 +40,9 @@ def command(pattern: str, model: Path, ignore_weights: bool, rtol: float, atol: 
             for line, excerpt in sorted({(at.line, at.excerpt.strip()) for at in match.locations}):
                 click.echo(printable(f"{model}:{line}: {excerpt}"))
             click.echo()
-        how = "; the lines are those of the model as ONNX text" * any(None in match.lines for match in matches)
+        how = "; the lines are those of the model as ONNX text" if any(None in match.lines for match in matches) else ""
         click.echo(
-            f"{len(matches) or 'No':{',' if matches else ''}} occurrence{'s' * (len(matches) != 1)}{how}", err=True
+            f"{len(matches) or 'No':{',' if matches else ''}} occurrence{'s' if len(matches) != 1 else ''}{how}",
+            err=True,
         )
     raise SystemExit(int(not matches))

@@ -14,6 +14,7 @@ from onnx_lsp.cli import files
 from onnx_lsp.cli.excerpts import printable
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.project.settings import Layer
+from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.transforms.fix import fix
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.formats.kinds import format_of_name, host_language
@@ -32,7 +33,7 @@ def fix_files(paths: list[Path], layers: tuple[Layer, ...]) -> list[str]:
                 err=True,
             )
     if count := results.count(True):
-        click.echo(f"Fixed {count:,} file{'s' * (count != 1)}", err=True)
+        click.echo(f"Fixed {counted(count, 'file')}", err=True)
     return [result for result in results if isinstance(result, str)]
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import click
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.syntax.spelling import counted
 
 
 class _Outcome(NamedTuple):
@@ -39,7 +40,7 @@ def command(paths: tuple[Path, ...], check: bool) -> None:
     count = sum(outcome.changed for outcome in outcomes)
     if found != [files.STANDARD_INPUT]:
         verb = "would be formatted" if check else "formatted"
-        click.echo(f"{count:,} of {len(found):,} file{'s' * (len(found) != 1)} {verb}", err=True)
+        click.echo(f"{count:,} of {counted(len(found), 'file')} {verb}", err=True)
     raise SystemExit(2 if any(outcome.failure for outcome in outcomes) else int(check and count > 0))
 
 
@@ -55,7 +56,7 @@ def _format(path: Path, check: bool, named: frozenset[Path]) -> _Outcome:
     try:
         document = files.read(path)
         if document.format != "text" or host_language(path):  # in a folder, it is another tool's file with our suffix
-            return _Outcome(failure=f"{path} is not ONNX text, so it is left as it is" * (path in named))
+            return _Outcome(failure=f"{path} is not ONNX text, so it is left as it is" if path in named else "")
         tree = parse(document.text)
         edits = format_edits(Source(document.text), tree)
         if path == files.STANDARD_INPUT and not check:

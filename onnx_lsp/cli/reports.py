@@ -13,6 +13,7 @@ from onnx_lsp.api.checking import Diagnostic
 from onnx_lsp.cli import ci_reports
 from onnx_lsp.cli.excerpts import COLOURS, printable, render
 from onnx_lsp.findings.finding import SEVERITIES
+from onnx_lsp.syntax.spelling import counted
 
 
 def echo(text: str, *, err: bool = False) -> None:
@@ -57,9 +58,5 @@ def _record(diagnostic: Diagnostic) -> dict[str, object]:
 
 def _summary(diagnostics: Sequence[Diagnostic], file_count: int) -> str:
     counts = Counter(diagnostic.severity for diagnostic in diagnostics)
-    found = ", ".join(_counted(counts[severity], severity) for severity in SEVERITIES if counts[severity])
-    return f"{found or 'No findings'} in {_counted(file_count, 'file')}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    found = ", ".join(counted(counts[severity], severity) for severity in SEVERITIES if counts[severity])
+    return f"{found or 'No findings'} in {counted(file_count, 'file')}"

@@ -17,6 +17,7 @@ from onnx_lsp.comparison.options import Checkpoint, Options, OutOfStepsError, Si
 from onnx_lsp.comparison.pairing import Pairing
 from onnx_lsp.comparison.signatures import Signatures
 from onnx_lsp.comparison.similarity import Features
+from onnx_lsp.syntax.spelling import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,7 @@ class Alignment:
         pairs = self.pairing if labels.unreadable and self.is_paired is not None else ()
         reasons = Counter(reason for vertex, partner in pairs for reason in labels.doubts(vertex, partner))
         return [
-            f"the values of {count:,} tensor{'s' * (count != 1)} were not compared: {reason}"
-            for reason, count in reasons.items()
+            f"the values of {counted(count, 'tensor')} were not compared: {reason}" for reason, count in reasons.items()
         ]
 
 

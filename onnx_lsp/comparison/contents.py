@@ -53,7 +53,7 @@ class Contents:
 
     @classmethod
     def of(cls, element: str, values: Sequence[Any], *, is_list: bool, is_attribute: bool = False) -> Contents:
-        type_ = TypeExpr("tensor", element, (len(values),) if is_list else (), (NOWHERE,) * is_list)
+        type_ = TypeExpr("tensor", element, (len(values),) if is_list else (), (NOWHERE,) if is_list else ())
         spelt = (quote(v) if element == "string" else str(np.float32(v) if element == "float" else v) for v in values)
         return cls(Tensor(type_, "", ", ".join(spelt), None, NOWHERE), None, is_attribute)
 

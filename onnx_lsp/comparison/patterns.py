@@ -197,7 +197,7 @@ class _Matcher:
         if (is_exclusive and candidate in self._taken) or not self._is_like(vertex, candidate):
             return False
         images[vertex] = candidate
-        affected = [vertex] * (vertex in self._pattern.fixed) + [
+        affected = ([vertex] if vertex in self._pattern.fixed else []) + [
             u for _, u in self._pattern.uses[vertex] if u in images
         ]
         twins = ((images[a], images[b]) for a, b in self._twins[vertex] if a in images and b in images)

@@ -11,7 +11,7 @@ _LONGEST_PART = 60
 
 
 def shortened(text: str) -> str:
-    text = " ".join(text[: 4 * _LONGEST_PART].split()) + "…" * (len(text) > 4 * _LONGEST_PART)
+    text = " ".join(text[: 4 * _LONGEST_PART].split()) + ("…" if len(text) > 4 * _LONGEST_PART else "")
     return text if len(text) <= _LONGEST_PART else f"{text[: _LONGEST_PART - 1].rstrip('…')}…"
 
 
@@ -64,7 +64,7 @@ def quoted(flow: Flow, vertex: int) -> str:
         return f"`{listed(node.outputs)} = {node.operation.callee}{middle} ({listed(node.inputs)})`"
     if declaration := flow.declaration(vertex):
         noun: str = "initializer" if kind == "constant" else kind
-        return f"the {noun} `{type_text(flow, vertex)}{' ' * bool(declaration.type)}{spell(declaration.name)}`"
+        return f"the {noun} `{type_text(flow, vertex)}{' ' if declaration.type else ''}{spell(declaration.name)}`"
     if kind == "scope":
         site = flow.sites[vertex]
         noun = "function" if site.is_function else "graph" if vertex == ROOT else "body"
@@ -73,4 +73,4 @@ def quoted(flow: Flow, vertex: int) -> str:
 
 
 def listed(names: tuple[str, ...] | list[str]) -> str:
-    return ", ".join([spell(name) if name else "" for name in names[:6]] + ["…"] * (len(names) > 6))
+    return ", ".join([spell(name) if name else "" for name in names[:6]] + (["…"] if len(names) > 6 else []))

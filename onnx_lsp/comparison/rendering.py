@@ -114,7 +114,7 @@ class Renderer:
         theirs, node = self._theirs, self._theirs.node(vertex)
         if (contents := theirs.forms[vertex].contents) and (node is None or contents.tensor.external):
             data = self._data(contents)
-            value = f"{contents.type_text} {'= ' * data.startswith('[')}{data}"
+            value = f"{contents.type_text} {'= ' if data.startswith('[') else ''}{data}"
             return f"{spell(self._plan.name(vertex))} = Constant <value = {value}> ()"
         assert node is not None
         span, outputs = theirs.span(vertex), layout_of(node).outputs

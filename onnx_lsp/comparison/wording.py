@@ -16,6 +16,7 @@ from onnx_lsp.comparison.normal_forms import FunctionCall, NormalValue
 from onnx_lsp.comparison.pairing import Pairing
 from onnx_lsp.comparison.places import place_of, quoted
 from onnx_lsp.comparison.signatures import type_of
+from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import quote, spell
 from onnx_lsp.syntax.tree import Reference
@@ -194,7 +195,7 @@ class _Change:
         if mine.broken:
             yield f"this cannot be read, and the reference has {quoted(self._theirs, self._partner)}", None
         elif mine.operator != other.operator:
-            local = ["the local function " * isinstance(form.operator, FunctionCall) for form in (mine, other)]
+            local = ["the local function " if isinstance(form.operator, FunctionCall) else "" for form in (mine, other)]
             right = _subject(self._theirs, self._partner)
             yield f"this is {local[0]}{subject}, but the reference has {local[1]}{right}", operator
         elif mine.edition != other.edition:
@@ -206,7 +207,7 @@ class _Change:
             if mine.results != other.results:
                 count, their_count = sum(mine.results), sum(other.results)
                 right = str(their_count) if count != their_count else "other ones"
-                yield f"{subject} gives {count} result{'s' * (count != 1)}, but {right} in the reference", None
+                yield f"{subject} gives {counted(count, 'result')}, but {right} in the reference", None
             if not self._labels.same_kernel_shape(self._vertex, self._partner):
                 message = self._of_value("kernel_shape", mine.kernel_shape, other.kernel_shape)
                 yield message, self._attribute_place("kernel_shape") or operator
@@ -242,11 +243,11 @@ class _Change:
         size = ""
         if isinstance(ours, Contents) and isinstance(theirs, Contents) and ours.type_text == theirs.type_text:
             gap = self._labels.gap(ours, theirs) if ours.is_inexact and not ours.is_attribute else None
-            size = f" (they differ by {'at most ' * (ours.size > 1)}{gap.largest:.3g})" if gap else ""
+            size = f" (they differ by {'at most ' if ours.size > 1 else ''}{gap.largest:.3g})" if gap else ""
         if isinstance(ours, bytes) or isinstance(theirs, bytes):
             return f"{subject} differs from the reference"
         opsets = self._mine.opset != self._other.opset and not self._attribute_place(name)
-        where = f" at opset {self._mine.opset}" * opsets, f", at opset {self._other.opset}" * opsets
+        where = f" at opset {self._mine.opset}" if opsets else "", f", at opset {self._other.opset}" if opsets else ""
         return f"{subject} is {_shown(ours)}{where[0]}, but {_shown(theirs)} in the reference{where[1]}{size}"
 
     def _of_names(self) -> Iterator[_Clause]:

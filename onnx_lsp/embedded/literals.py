@@ -21,7 +21,7 @@ def python_runs(text: str, span: Span) -> Iterator[Stretch]:
     position = span.start
     while opening := _OPENING.match(text, position, span.end):
         prefix, closer = opening[1].lower(), opening[2]
-        quoting = Quoting(closer, "r" not in prefix, len(closer) == 1, "{}" * ("f" in prefix))
+        quoting = Quoting(closer, "r" not in prefix, len(closer) == 1, "{}" if "f" in prefix else "")
         runs = list(quoted_runs(text, opening.end(), quoting))
         yield from runs
         position = runs[-1].span.end + len(closer)
@@ -30,7 +30,7 @@ def python_runs(text: str, span: Span) -> Iterator[Stretch]:
 def quoted_runs(text: str, start: int, quoting: Quoting) -> Iterator[Stretch]:
     """From after the opening quote to the closing one. C's escapes are near enough to Python's."""
     escape = _ESCAPE if quoting.escapes else r"\\[^{}]"
-    special = re.compile("|".join((escape, quoting.closer, *[r"\{\{|\}\}|\{"] * bool(quoting.doubled))))
+    special = re.compile("|".join((escape, quoting.closer, *([r"\{\{|\}\}|\{"] if quoting.doubled else []))))
     while mark := special.search(text, start):
         yield Stretch(text[start : mark.start()], Span(start, mark.start()), quoting)
         if mark[0] == quoting.closer:

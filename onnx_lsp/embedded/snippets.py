@@ -40,7 +40,7 @@ class Quoting(NamedTuple):
         mark = self.closer[:1]
         would_close = bool(mark) and (self.closer in text or (is_last and mark != ")" and text.endswith(mark)))
         if self.escapes:
-            text = text.replace("\\", "\\\\").replace(mark, "\\" * would_close + mark)
+            text = text.replace("\\", "\\\\").replace(mark, ("\\" if would_close else "") + mark)
             return text.replace("\r", "").replace("\n", "\\n") if self.is_one_line else text
         if would_close or (self.is_one_line and "\n" in text):
             raise OnnxLspError("this change cannot be written inside this kind of string")

@@ -79,8 +79,9 @@ class _Reader:
         if token["comment"]:
             yield from ((Span(at, at + 1), "") for at in range(*span) if self._text[at] == HOLE)
         elif token["element"]:
-            yield from [(Span(*token.span("element")), "undefined")] * (HOLE in token["element"])
-            yield from [(Span(*token.span("dims")), "")] * (HOLE in token["dims"])  # it may be any number of them
+            yield from [(Span(*token.span("element")), "undefined")] if HOLE in token["element"] else []
+            if HOLE in token["dims"]:  # it may be any number of them
+                yield Span(*token.span("dims")), ""
             is_contained = starts_item or self._last == "=" or HOLE not in token["element"]
         elif token["callee"]:  # it must still look like a node, for the parser to take up again there
             is_contained = inside in ("", "{")

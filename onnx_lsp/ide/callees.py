@@ -49,7 +49,7 @@ class Signature:
             yield attribute_text(attribute), attribute
         yield "> (" if self.attributes else "(", None
         for position, parameter in enumerate(self.inputs):
-            yield ", " * bool(position), None
+            yield ", " if position else "", None
             yield parameter_text(parameter), parameter
         yield ")", None
 
@@ -91,13 +91,17 @@ def _default_of(attribute: Attribute) -> Any:
 
 
 def parameter_text(parameter: Parameter) -> str:
-    return spell(parameter.name) + "?" * parameter.optional + "…" * parameter.variadic
+    return spell(parameter.name) + ("?" if parameter.optional else "") + ("…" if parameter.variadic else "")
 
 
 def attribute_text(attribute: AttributeSchema) -> str:
     if attribute.default is not None:
         return f"{spell(attribute.name)} = {shortened(value_text(attribute.default), 40)}"
-    return spell(attribute.name) + "?" * (not attribute.required) + f": {attribute.kind}" * bool(attribute.kind)
+    return (
+        spell(attribute.name)
+        + ("?" if not attribute.required else "")
+        + (f": {attribute.kind}" if attribute.kind else "")
+    )
 
 
 def value_text(value: Any) -> str:
@@ -129,7 +133,7 @@ def describe_attribute(signature: Signature, attribute: AttributeSchema, markup:
     elif attribute.default is not None:
         element = ELEMENT_NAMES.get(attribute.default) if signature.takes_element_type(attribute.name) else None
         default = markup.code(shortened(value_text(attribute.default), 80))
-        sentences.append(f"Default: {default}" + f" ({element})" * bool(element))
+        sentences.append(f"Default: {default}" + (f" ({element})" if element else ""))
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
 
 
@@ -142,7 +146,11 @@ def documentation(signature: Signature, markup: Markup) -> Iterator[str]:
         yield prose(schema.doc, markup)
 
     def item(name: str, type_: str, description: str) -> str:
-        return markup.code(name) + f" ({markup.code(type_)})" * bool(type_) + f": {description}" * bool(description)
+        return (
+            markup.code(name)
+            + (f" ({markup.code(type_)})" if type_ else "")
+            + (f": {description}" if description else "")
+        )
 
     for title, listed in (("Operands", signature.inputs), ("Results", signature.outputs)):
         if any(parameter.constraint for parameter in listed):

@@ -47,7 +47,7 @@ def _size(view: View, site: Site) -> Iterator[lsp.Command]:
 
 
 def _work(cost: Cost) -> str:
-    least = "at least " * (not cost.is_whole)
+    least = "at least " if not cost.is_whole else ""
     if isinstance(cost.known, int):
         return least + _rounded(cost.known, "multiply-add")
     if len(formula := dim_text.show(cost.known)) <= _LONGEST_FORMULA:

@@ -80,6 +80,8 @@ def find_selection(view: View, selection: Span, *, in_reference: bool) -> Found:
     locations = [lsp.Location(uri, range_in(source, span, view.client.encoding)) for span in spans]
     if not spans:
         return Found(f"The selection does not occur {where}", [])
-    lines = ", ".join([str(at.range.start.line + 1) for at in locations[:_LISTED]] + ["…"] * (len(spans) > _LISTED))
+    lines = ", ".join(
+        [str(at.range.start.line + 1) for at in locations[:_LISTED]] + (["…"] if len(spans) > _LISTED else [])
+    )
     times = "once" if len(spans) == 1 else f"{len(spans):,} times"
-    return Found(f"The selection occurs {times} {where}, from line{'s' * (len(spans) > 1)} {lines}", locations)
+    return Found(f"The selection occurs {times} {where}, from line{'s' if len(spans) > 1 else ''} {lines}", locations)

@@ -55,7 +55,7 @@ def _version(target: Target, signature: Signature) -> str:
         return ""
     imported = (schemas.opsets_of(target.site.root.graph.header) or {}).get(schema.domain)
     text = f"Removed in opset {schema.since}" if schema.deprecated else f"As defined since opset {schema.since}"
-    text += f"; this imports opset {imported}" * (imported is not None)
+    text += f"; this imports opset {imported}" if imported is not None else ""
     return text + (". Only onnxruntime has this operator." if schema.runtime_only else ".")
 
 
@@ -74,7 +74,7 @@ def _attribute(view: View, target: Target, markup: Markup) -> Iterator[str]:
     signature = _signature(view, target)
     if signature is None or (known := signature.attributes.get(target.name)) is None:
         return
-    heading = spell(known.name) + f": {known.kind}" * bool(known.kind)
+    heading = spell(known.name) + (f": {known.kind}" if known.kind else "")
     number = target.attribute.values[0] if target.attribute and target.attribute.values else None
     if signature.takes_element_type(target.name) and isinstance(number, int) and number in ELEMENT_NAMES:
         heading += f" = {number}  # {ELEMENT_NAMES[number]}"
@@ -106,8 +106,8 @@ def _graph(view: View, target: Target, markup: Markup) -> Iterator[str]:
         inputs = [f"{scope.fact(given.name)} {spell(given.name)}" for given in graph.inputs.items[: 2 * _SHOWN]]
         results = zip(scope.results[: 2 * _SHOWN], graph.outputs, strict=False)
         outputs = [f"{fact} {spell(result.name)}" for fact, result in results]
-        inputs += ["…"] * (len(graph.inputs) > len(inputs))
-        outputs += ["…"] * (len(graph.outputs) > len(outputs))
+        inputs += ["…"] if len(graph.inputs) > len(inputs) else []
+        outputs += ["…"] if len(graph.outputs) > len(outputs) else []
         yield markup.block(f"{spell(graph.name)} ({', '.join(inputs)})\n  => ({', '.join(outputs)})")
         yield markup.text(graph.header.text("doc_string")) if graph.header else ""
     yield counted(len(graph.nodes), "node")
@@ -117,13 +117,13 @@ def _graph(view: View, target: Target, markup: Markup) -> Iterator[str]:
 def _dimension(view: View, target: Target, markup: Markup) -> Iterator[str]:
     root, name = target.site.root, target.name
     bound = None if root.is_function else view.snapshot.settings.dims.get(name)
-    yield markup.block(spell(name) + f" = {bound}" * (bound is not None))
+    yield markup.block(spell(name) + (f" = {bound}" if bound is not None else ""))
     axes = [
         f"axis {(given.type.dims or ()).index(name)} of {markup.code(spell(given.name))}"
         for given in root.graph.inputs
         if given.type and name in (given.type.dims or ())
     ]
-    more = f", and {len(axes) - _SHOWN:,} more" * (len(axes) > _SHOWN)
+    more = f", and {len(axes) - _SHOWN:,} more" if len(axes) > _SHOWN else ""
     yield f"Dimension: {', '.join(axes[:_SHOWN])}{more}" if axes else "A dimension that no input has as an axis"
     yield "Bound by the setting " + markup.code("dims") if bound is not None else ""
     yield _conditions(view, target._replace(site=root), markup, name)
@@ -139,7 +139,9 @@ def _conditions(view: View, target: Target, markup: Markup, dimension: str | Non
         f"on line {view.position(target.site.node_start(index)).line + 1}"
         for text, index in islice(first.items(), _SHOWN)
     ]
-    return markup.listing("Runs only if", [*items, *[f"and {len(first) - _SHOWN:,} more"] * (len(first) > _SHOWN)])
+    return markup.listing(
+        "Runs only if", [*items, *([f"and {len(first) - _SHOWN:,} more"] if len(first) > _SHOWN else [])]
+    )
 
 
 def _tensor(view: View, target: Target, markup: Markup) -> Iterator[str]:

@@ -33,7 +33,7 @@ def describe_value(view: View, target: Target, markup: Markup) -> Iterator[str]:
     if target.kind == "operand" and signature and (parameter := signature.input(target.position)):
         description = describe_parameter(parameter, markup)
         role = f"Operand {markup.code(parameter.name)} of {markup.code(str(signature.callee))}"
-        yield role + f": {description}" * bool(description)
+        yield role + (f": {description}" if description else "")
 
 
 def name_of(definition: Definition) -> str:
@@ -71,12 +71,12 @@ def _origin(view: View, definition: Definition, markup: Markup) -> Iterator[str]
     graph, line = definition.site.graph, view.position(definition.span.start).line + 1
     if definition.role == "nodes":
         node = graph.nodes[definition.item]
-        which = f" {definition.position + 1}" * (len(node.outputs) > 1)
+        which = f" {definition.position + 1}" if len(node.outputs) > 1 else ""
         producer = markup.code(str(node.operation.callee)) if node.operation.callee.name else "the node"
         origin = f"Result{which} of {producer} on line {line}"
     elif definition.role == "inputs":
         origin = f"Input {definition.item + 1} of {markup.code(spell(graph.name))}"
-        origin += ", with a default" * bool(_literal_of(definition))
+        origin += ", with a default" if _literal_of(definition) else ""
     else:
         origin = f"Initializer on line {line}"
     if (output := graph.outputs.by_name.get(name_of(definition))) is not None:
@@ -116,7 +116,7 @@ def _per_call(view: View, definition: Definition, markup: Markup) -> Iterator[st
     shown = list(firsts.items())[:_SHOWN_CALLS]
     items = [f"{text} in the call on line {view.position(offset).line + 1}" for text, offset in shown]
     more = len(firsts) - len(shown)
-    yield markup.listing("Per call", [*items, *[f"and {more:,} more"] * bool(more)])
+    yield markup.listing("Per call", [*items, *([f"and {more:,} more"] if more else [])])
 
 
 # Each gives some paragraphs of the hover.

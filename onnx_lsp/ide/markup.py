@@ -30,7 +30,7 @@ class Markup:
         text = one_line(text)
         if not self.markdown or not text:
             return text
-        fence, space = _fence(text, 1), " " * ("`" in text)
+        fence, space = _fence(text, 1), " " if "`" in text else ""
         return f"{fence}{space}{text}{space}{fence}"
 
     def block(self, text: str) -> str:

@@ -133,7 +133,7 @@ class SlotReader:
         else:
             if token.kind in ("word", "string") and _kind_in(current) in ("inputs", "values"):
                 self.defined.append(unquote(text))
-            current.item.append(text + '"' * (token.kind == "unclosed"))
+            current.item.append(text + ('"' if token.kind == "unclosed" else ""))
 
     def _close(self, closer: str) -> None:
         depths = [depth for depth, open_ in enumerate(self._lists) if open_.closer == closer]

@@ -60,11 +60,11 @@ def describe_values(tensor: Tensor, weights: Weights | None, markup: Markup) -> 
         return
     yield f"Values: {markup.code(listed([_number(value) for value in values[:SHOWN_VALUES].tolist()], total))}"
     if len(values) > 1 and values.dtype.kind != "c":
-        yield _statistics(values) + f" (of the first {len(values):,} values)" * (len(values) < total)
+        yield _statistics(values) + (f" (of the first {len(values):,} values)" if len(values) < total else "")
 
 
 def listed(shown: list[str], total: int) -> str:
-    return "{" + ", ".join([*shown, *["…"] * (len(shown) < total)]) + "}"
+    return "{" + ", ".join([*shown, *(["…"] if len(shown) < total else [])]) + "}"
 
 
 def _first_values(tensor: Tensor, total: int, weights: Weights | None) -> NDArray[Any]:

@@ -44,7 +44,9 @@ class Summary:
         if self.min is not None and self.max is not None and self.mean is not None:
             spread = f"{number(self.min)} to {number(self.max)}, mean {number(self.mean)}"
             parts.append(number(self.min) if self.min == self.max else spread)
-        parts += [f"{self.nans:,} NaN"] * bool(self.nans) + [f"{self.infinities:,} infinite"] * bool(self.infinities)
+        parts += ([f"{self.nans:,} NaN"] if self.nans else []) + (
+            [f"{self.infinities:,} infinite"] if self.infinities else []
+        )
         return ", ".join(parts)
 
     def __str__(self) -> str:

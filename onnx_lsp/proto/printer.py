@@ -58,7 +58,7 @@ def print_proto(proto: Printable, keep: Keep) -> Printed:
     if unset := [field for field, is_unset in printer.unset.items() if is_unset]:
         patch["$unset"] = sorted(unset)
     first = (header + comment("model", patch)).lstrip()
-    return Printed(first + "\n" * bool(first) + "\n\n".join(parts) + "\n", printer.caveats)
+    return Printed(first + ("\n" if first else "") + "\n\n".join(parts) + "\n", printer.caveats)
 
 
 def _header(fields: Fields, keys: Sequence[str]) -> str:
@@ -79,7 +79,7 @@ def _header(fields: Fields, keys: Sequence[str]) -> str:
 
 def _block(opener: str, lines: Sequence[_Line], closer: str, indent: str) -> str:
     last = len(lines) - 1
-    rows = (f"{indent}{_INDENT}{code}{',' * (index < last)}{note}\n" for index, (code, note) in enumerate(lines))
+    rows = (f"{indent}{_INDENT}{code}{',' if index < last else ''}{note}\n" for index, (code, note) in enumerate(lines))
     return f"{opener}\n{''.join(rows)}{indent}{closer}" if lines else opener + closer
 
 
@@ -130,7 +130,7 @@ class _Printer:
         attributes = list(map(spelled, fields.texts("attribute")))
         attributes += self._attributes(fields, "attribute_proto", "", f"function `{head}`")
         inputs, outputs = ([_Line(spelled(name)) for name in fields.texts(role)] for role in ("input", "output"))
-        head += f" <{', '.join(attributes)}>" * bool(attributes)
+        head += f" <{', '.join(attributes)}>" if attributes else ""
         return f"{header}\n{_signature(head, inputs, outputs, '')}{self._contents(fields, [], '')}"
 
     def _contents(self, fields: Fields, values: list[_Line], indent: str) -> str:
@@ -182,7 +182,7 @@ class _Printer:
                 callee += " " + _block("<", list(map(_Line, attributes)), ">", indent)
             elif attributes:
                 callee += f" <{', '.join(attributes)}>"
-        code = f"{label}{outputs}{' ' * bool(outputs)}= {callee} ({inputs})"
+        code = f"{label}{outputs}{' ' if outputs else ''}= {callee} ({inputs})"
         return f"{indent}{code}{comment('node', fields.rest(self.shrink))}\n"
 
     def _attributes(self, owner: Fields, role: str, indent: str, where: str) -> list[str]:
@@ -214,7 +214,7 @@ class _Printer:
             name = "value" if is_constant and name == "sparse_value" else name
             type_, values = self._dense(attribute.sparse_tensor, where)
             whole = patches.encode_message(attribute, self.shrink)
-            return name, f"{_word(name)} = {type_} {'= ' * values.startswith('[')}{values}", {"$sparse": whole}
+            return name, f"{_word(name)} = {type_} {'= ' if values.startswith('[') else ''}{values}", {"$sparse": whole}
         value = self._attribute_value(fields, kind, indent, where)
         if not value:
             if VALUE_FIELDS[kind] in fields.left:
@@ -222,7 +222,7 @@ class _Printer:
             kind, value = kind.removesuffix("s") + "s", "[]"
         if real_type != (shown_type := onnx.AttributeProto.AttributeType.Value(kind.upper())):
             fields.patch["type"] = patches.replacing(shown_type, real_type)
-        return name, f"{_word(name)}{f': {kind}' * (value == '[]')} = {value}", fields.rest(self.shrink)
+        return name, f"{_word(name)}{f': {kind}' if value == '[]' else ''} = {value}", fields.rest(self.shrink)
 
     def _attribute_value(self, fields: Fields, kind: str, indent: str, where: str) -> str:
         """Empty if the syntax has no way to say it."""
@@ -253,7 +253,9 @@ class _Printer:
                 name = self._usually_unset(inner, "name") if is_plain else ""
                 fields.nest(field, patch := inner.rest())
                 self._note_strings(patch, "string_data", where)
-                return " ".join(filter(None, (type_, name, "=" * (bool(name) or values.startswith("[")), values)))
+                return " ".join(
+                    filter(None, (type_, name, "=" if bool(name) or values.startswith("[") else "", values))
+                )
         return ""
 
 

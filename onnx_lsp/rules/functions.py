@@ -21,7 +21,7 @@ from onnx_lsp.syntax.tree import Callee, Graph
 def _model(*functions: str, opset: int = 21, domain: str = "lib") -> str:
     main = '<ir_version: 10, opset_import: ["" : 21, "lib" : 1]>\ng (float[2] x) => (float[2] y) {'
     header = f'\n<domain: "{domain}", opset_import: ["" : {opset}, "lib" : 1]>\n'
-    return f"{main} y = {domain}{'.' * bool(domain)}F (x) }}" + "".join(header + function for function in functions)
+    return f"{main} y = {domain}{'.' if domain else ''}F (x) }}" + "".join(header + function for function in functions)
 
 
 _F = "F (a) => (b) { b = Softmax (a) }"

@@ -53,5 +53,5 @@ def settings_table() -> str:
     for key, field in KEYS.items():
         default = "" if field.default in (MISSING, None, ()) else f"`{json.dumps(field.default)}`"
         options = " or ".join(f'`"{option}"`' for option in field.metadata["options"])
-        rows.append(f"| `{key}` | {default} | {field.metadata['description']}{f' {options}.' * bool(options)} |")
+        rows.append(f"| `{key}` | {default} | {field.metadata['description']}{f' {options}.' if options else ''} |")
     return "\n".join(rows) + "\n"

@@ -131,7 +131,7 @@ class _Kernels:
         for message, places in self._places.items():
             first, *others = sorted(places)
             related = tuple(Related(span, "nor this one") for span in others[:_SHOWN_OTHERS])
-            yield Finding("missing-kernel", first, message + f" ({len(places):,} nodes)" * bool(others), related)
+            yield Finding("missing-kernel", first, message + (f" ({len(places):,} nodes)" if others else ""), related)
 
     def _visit(self, site: Site, scope: Scope) -> None:
         if scope in self._seen or (imports := schemas.opsets_of(site.root.graph.header)) is None:
@@ -183,7 +183,7 @@ def _complaint(node: Node, kind: _Kind) -> str:
         return ""
     types = " and ".join(dict.fromkeys(str(fact).replace("[]", "") for fact in kind.operands if fact))
     opset = dict(kind.opsets).get(callee.domain)
-    return f"the installed onnxruntime has no kernel for {callee}{f' on {types}' * bool(types)} at opset {opset}"
+    return f"the installed onnxruntime has no kernel for {callee}{f' on {types}' if types else ''} at opset {opset}"
 
 
 def _type_of(fact: Fact) -> TypeExpr:

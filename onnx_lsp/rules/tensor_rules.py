@@ -168,7 +168,7 @@ def tensor_problems(context: Context) -> Iterator[Finding]:
             else:
                 yield finding
     for first, *others in by_file.values():
-        also = f" ({len(others):,} more tensor{'s' * (len(others) > 1)} too)" if others else ""
+        also = f" ({len(others):,} more tensor{'s' if len(others) > 1 else ''} too)" if others else ""
         yield replace(first, cause=first.message + also)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 from onnx_lsp.comparison.comparing import compare_models
@@ -75,18 +74,9 @@ class Pairs:
         return any(
             ours.operation.callee == theirs.operation.callee
             and any(not set(theirs.outputs).isdisjoint(self.candidates.get(result, ())) for result in ours.outputs)
-            for ours in self._users[0].get(name, ())
-            for theirs in self._users[1].get(other, ())
+            for ours in _readers(self._ours, name)
+            for theirs in _readers(self._theirs, other)
         )
-
-    @cached_property
-    def _users(self) -> tuple[dict[str, list[Node]], ...]:
-        sides: tuple[dict[str, list[Node]], ...] = ({}, {})
-        for users, graph in zip(sides, (self._ours, self._theirs), strict=True):
-            for node in graph.nodes:
-                for name in node.reads:
-                    users.setdefault(name, []).append(node)
-        return sides
 
 
 def _names(graph: Graph) -> list[str]:
@@ -95,3 +85,7 @@ def _names(graph: Graph) -> list[str]:
 
 def _producer(graph: Graph, name: str) -> Node:
     return graph.nodes[graph.producers[name]]
+
+
+def _readers(graph: Graph, name: str) -> list[Node]:
+    return [graph.nodes[index] for index in graph.blocks.readers(name)]

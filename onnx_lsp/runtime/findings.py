@@ -14,6 +14,7 @@ from onnx_lsp.runtime.jobs import Failure
 from onnx_lsp.runtime.programs import node_named_in
 from onnx_lsp.runtime.statistics import Gap
 from onnx_lsp.syntax.sites import Site, site_at, top_level_sites
+from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Tree
 
@@ -82,7 +83,7 @@ def non_finite_findings(site: Site, values: Mapping[str, Summary], sample: str) 
             overflow = Finding(overflow.code, overflow.span, overflow.message, related)
             break
         what = "NaN" if values[name].nans else "infinite"
-        message = f"`{name}` is {what} in {count:,} element{'s' * (count != 1)} on {sample}"
+        message = f"`{name}` is {what} in {counted(count, 'element')} on {sample}"
         if source := next((read for read, operand in operands.items() if operand.nans), None):
             message += f", since `{source}` holds NaN"
         related = tuple(

@@ -25,6 +25,7 @@ from onnx_lsp.runtime.pytorch.signature import sample_for
 from onnx_lsp.runtime.seeding import seeded
 from onnx_lsp.runtime.statistics import Gap, Tolerance
 from onnx_lsp.shapes.declared import contradicts
+from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.syntax.tree import Graph
 
 RUNTIMES = ("onnxruntime", "reference")
@@ -104,7 +105,9 @@ def run_model(
 def _fitted(feeds: Feeds, complaint: str) -> Feeds:
     if messages := [misfit.message for misfit in feeds.misfits]:
         more = len(messages) - _SHOWN_MISFITS
-        raise OnnxLspError(f"{complaint}: {'; '.join(messages[:_SHOWN_MISFITS])}" + f"; and {more} more" * (more > 0))
+        raise OnnxLspError(
+            f"{complaint}: {'; '.join(messages[:_SHOWN_MISFITS])}" + (f"; and {more} more" if more > 0 else "")
+        )
     return feeds
 
 
@@ -159,7 +162,7 @@ def _measure(job: Job, snapshot: Snapshot, reference: OtherModel | None, run: Ru
         run.failure = findings.failure_finding(snapshot.tree, failure, job.runtime, measured.values)
         if run.sample == _SEEDED and not findings.is_about_loading(failure):
             sizes = ", ".join(f"{name} = {size}" for name, size in run.feeds.dims.items())
-            note = f"; the sample was made up{f' with {sizes}' * bool(sizes)}, and `dims` or `sample` gives another"
+            note = f"; the sample was made up{f' with {sizes}' if sizes else ''}, and `dims` or `sample` gives another"
             run.failure = replace(run.failure, cause=run.failure.message + note)
         run.findings.append(run.failure)
     return measured
@@ -186,7 +189,7 @@ def _survive(job: Job, seconds: float, monitor: Monitor) -> Measured:
             if isinstance(error, CrashError) and len(nodes) > 1:
                 (job.reference if job.reference and in_reference else job.model).alone.update(nodes)
                 continue
-            among = f", at this node or one of the {len(nodes) - 1} that follow" * (len(nodes) > 1)
+            among = f", at this node or one of the {len(nodes) - 1} that follow" if len(nodes) > 1 else ""
             return Measured(failure=Failure(in_reference, nodes[0], f"{error}{among}"))
         return measured
 
@@ -207,7 +210,7 @@ def _miscounted(run: Run, snapshot: Snapshot, graph: Graph, theirs: list[str]) -
     assert snapshot.context.main
     ours = [output.name for output in graph.outputs]
     run.difference = Parting([*ours[len(theirs) :], ""][0], [*theirs[len(ours) :], ""][0], Gap(max_error=None))
-    message = f"the model has {len(ours)} output{'s' * (len(ours) != 1)}, and the reference {len(theirs)}"
+    message = f"the model has {counted(len(ours), 'output')}, and the reference {len(theirs)}"
     span = findings.value_span(snapshot.context.main, run.difference.value) if len(ours) > len(theirs) else None
     run.findings.append(Finding("numeric-difference", span or snapshot.context.file_span, message))
 

@@ -6,7 +6,6 @@ import asyncio
 import importlib
 import importlib.metadata
 import logging
-import pkgutil
 import re
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
@@ -24,7 +23,7 @@ from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.embedded import answer_in_host
 from onnx_lsp.ide.view import Client, View
-from onnx_lsp.server import features
+from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.server.documents import OpenDocument, content_modified
 from onnx_lsp.server.progress import Progress, progress
 from onnx_lsp.server.transport import Protocol
@@ -206,8 +205,8 @@ def model_path_of(uri: str) -> Path | None:
 
 def create_server() -> Server:
     server = Server()
-    for module in pkgutil.iter_modules(features.__path__, f"{features.__name__}."):
-        importlib.import_module(module.name).register(server)
+    for module in import_modules_of("onnx_lsp.server.features"):
+        module.register(server)
     for name in server.commands:
         server.protocol.fm.commands[name] = server.execute  # only so that pygls announces it
     server.request(lsp.WORKSPACE_EXECUTE_COMMAND, server.execute)

@@ -49,7 +49,7 @@ def show(dim: Dim) -> str:
     text = ""
     for monomial, factor in sorted(dim.terms.items(), key=lambda term: term[1] < 0):
         term = _show_term(monomial, abs(factor), guarded=factor < 0 and not text)
-        text += f" {'-' if factor < 0 else '+'} {term}" if text else "-" * (factor < 0) + term
+        text += f" {'-' if factor < 0 else '+'} {term}" if text else ("-" if factor < 0 else "") + term
     return text
 
 

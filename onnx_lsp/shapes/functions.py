@@ -25,7 +25,7 @@ from onnx_lsp.shapes.signature import kind_problem
 from onnx_lsp.spec import schemas
 from onnx_lsp.spec.schemas import Opsets
 from onnx_lsp.spec.weights import Weights
-from onnx_lsp.syntax.spelling import nearest
+from onnx_lsp.syntax.spelling import counted, nearest
 from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Operation, Tree
 
 _REMEMBERED_CALLS = 20_000
@@ -163,17 +163,17 @@ def _with_callers(callees: set[Callee], functions: Mapping[Callee, Graph]) -> se
 def _call_problems(function: Graph, operation: Operation, inputs: Inputs, results: Sequence[str]) -> Iterator[Problem]:
     callee: Callee = operation.callee
     if len(inputs) > (most := len(function.inputs)):
-        yield Problem(
-            "wrong-arity", f"`{callee}` takes {most} operand{'s' * (most != 1)}, but has {len(inputs)}", (most,)
-        )
+        yield Problem("wrong-arity", f"`{callee}` takes {counted(most, 'operand')}, but has {len(inputs)}", (most,))
     if len(results) > (most := len(function.outputs)):
-        message = f"`{callee}` gives {most} result{'s' * (most != 1)}, not {len(results)}"
+        message = f"`{callee}` gives {counted(most, 'result')}, not {len(results)}"
         yield Problem("wrong-arity", message, (Result(most),))
     declared = {attribute.name: attribute for attribute in function.attributes}
     for attribute in operation.attributes:
         if attribute.name not in declared:
             guess = nearest(attribute.name, declared)
-            message = f"`{callee}` has no attribute `{attribute.name}`" + f"; did you mean `{guess}`?" * bool(guess)
+            message = f"`{callee}` has no attribute `{attribute.name}`" + (
+                f"; did you mean `{guess}`?" if guess else ""
+            )
             yield Problem("ignored-attribute", message, (AttributeName(attribute.name),), guess, is_error=False)
         elif (kind := declared[attribute.name].kind) and (problem := kind_problem(f"`{callee}`", attribute, kind)):
             yield problem

@@ -63,7 +63,7 @@ def require_shape(node: Call, operand: int, wanted: Sequence[Dim], meaning: str 
     shape = node.maybe_shape(operand)
     if shape is None or shape == tuple(wanted):
         return tuple(wanted)
-    message = needs(node, operand, f"have shape {bracketed(wanted)}" + f" ({meaning})" * bool(meaning))
+    message = needs(node, operand, f"have shape {bracketed(wanted)}" + (f" ({meaning})" if meaning else ""))
     if len(shape) != len(wanted):
         node.fail(message, operand)
     for size, other in zip(shape, wanted, strict=True):

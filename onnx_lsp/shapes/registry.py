@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import importlib
-import pkgutil
 from collections.abc import Callable
 from functools import cache
 from typing import TypeAlias, TypeVar
 
-from onnx_lsp.shapes import operators
+from onnx_lsp.plugins import modules_of
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.facts import Fact, Shape
 
@@ -37,8 +36,7 @@ def operator(*names: str, domain: str = "") -> Callable[[Rule], Rule]:
 
 @cache
 def _families() -> list[str]:
-    names = [module.name for module in pkgutil.iter_modules(operators.__path__)]
-    return [f"{operators.__name__}.{name}" for name in sorted(names, key=lambda name: name not in _COMMON_FAMILIES)]
+    return sorted(modules_of("onnx_lsp.shapes.operators"), key=lambda name: name.split(".")[-1] not in _COMMON_FAMILIES)
 
 
 def rule_for(domain: str, name: str) -> OperatorRule | None:

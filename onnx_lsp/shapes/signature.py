@@ -9,7 +9,7 @@ from onnx_lsp.shapes.facts import ANYTHING, Fact, from_schema_type
 from onnx_lsp.shapes.problems import AttributeName, Problem, Result, operand_name
 from onnx_lsp.spec import schemas
 from onnx_lsp.spec.schemas import Parameter, Schema
-from onnx_lsp.syntax.spelling import nearest
+from onnx_lsp.syntax.spelling import counted, nearest
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES, quote
 from onnx_lsp.syntax.tree import Attribute, Operation
 
@@ -18,8 +18,8 @@ _UNBOUNDED = 1 << 30
 
 def arity_problems(schema: Schema, inputs: Sequence[Fact | None], outputs: Sequence[str]) -> Iterator[Problem]:
     if len(inputs) not in schema.input_counts:
-        names = ", ".join(p.name + "…" * p.variadic + "?" * p.optional for p in schema.inputs)
-        message = f"{schema.name} takes {_counted(schema.input_counts, 'operand')}" + f" ({names})" * bool(names)
+        names = ", ".join(p.name + ("…" if p.variadic else "") + ("?" if p.optional else "") for p in schema.inputs)
+        message = f"{schema.name} takes {_counted(schema.input_counts, 'operand')}" + (f" ({names})" if names else "")
         surplus = len(inputs) >= schema.input_counts.stop
         problem = Problem(
             "wrong-arity", f"{message}, but has {len(inputs)}", (schema.input_counts.stop - 1,) if surplus else ()
@@ -58,8 +58,8 @@ def _at_a_later_opset(problem: Problem, schema: Schema, count: int) -> Problem:
 def _counted(counts: range, noun: str) -> str:
     low, high = counts.start, counts.stop - 1
     if high >= _UNBOUNDED:
-        return f"at least {low} {noun}{'s' * (low != 1)}"
-    return f"{low} {noun}{'s' * (low != 1)}" if low == high else f"{low} to {high} {noun}s"
+        return f"at least {counted(low, noun)}"
+    return counted(low, noun) if low == high else f"{low} to {high} {noun}s"
 
 
 def attribute_problems(schema: Schema, operation: Operation) -> Iterator[Problem]:

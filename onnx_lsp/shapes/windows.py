@@ -50,7 +50,7 @@ def positions(node: Call, area: Shape, kernel: Shape, *, is_pool: bool = False) 
         if rounds_up:  # but no window starts in the padding at the end
             room = size + before + dims.minimum(after - reach + stride - 1, -1)
         if not dims.at_most(0, room):
-            padded = f", padded to {show(size + before + after)}" * bool(before + after)
+            padded = f", padded to {show(size + before + after)}" if before + after else ""
             message = f"the window of {node.operator} spans {show(reach)} on axis {axis + 2}, but {node.describe(0)}"
             if isinstance(room, int) and room > (-stride - 1 if rounds_up else -2 * stride if is_pool else -stride):
                 node.warn(message + padded, 0)

@@ -11,6 +11,7 @@ import numpy as np
 from onnx_lsp import limits
 from onnx_lsp.spec import tensors
 from onnx_lsp.syntax import literals
+from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Tensor
 
@@ -106,7 +107,7 @@ def _value_fault(tensor: Tensor) -> TensorFault | None:
 def _size_message(tensor: Tensor, elements: int, given: int, needed: int) -> str:
     element, dims = tensor.type.element, tensors.dims_of(tensor)
     shown = f"{element}[{','.join(map(str, dims))}]" if dims else f"a scalar {element}"
-    message = f"{shown} needs {needed:,} value{'s' * (needed != 1)}, but has {given:,}"
+    message = f"{shown} needs {counted(needed, 'value')}, but has {given:,}"
     if needed < elements:
         return f"{message}; each number packs {8 // (tensors.bits_of(element) or 8)} elements"
     if needed > elements:

@@ -152,7 +152,7 @@ def _plain_node(text: str) -> str | None:
     if (around := _around_operands(call, trailing)) is None:
         return None
     results, operands = (", ".join(_find_names(names)) if "," in names else names for names in (results, operands))
-    return f"{label}{' ' * bool(label)}{results} {around[0]}{operands}{around[1]}"
+    return f"{label}{' ' if label else ''}{results} {around[0]}{operands}{around[1]}"
 
 
 @lru_cache(maxsize=4096)

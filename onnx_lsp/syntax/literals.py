@@ -120,7 +120,9 @@ def _first_bad_entry(entries: list[tuple[str, int]], element: str, origin: int) 
     for index, (entry, start) in enumerate(entries):
         if index % 2:
             last = index == len(entries) - 1
-            message = "expected `,` before this" if entry != "," else "expected a value after this comma" * last
+            message = (
+                "expected `,` before this" if entry != "," else ("expected a value after this comma" if last else "")
+            )
         else:
             message = _fault_of(entry, element)
         if message:

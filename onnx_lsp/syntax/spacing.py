@@ -83,13 +83,13 @@ class Spacer:
         if previous in ("(", "[", "<", ".", "@") or token in (")", "]", ">", "."):
             return ""
         if token == ",":
-            return " " * (previous == ",")
+            return " " if previous == "," else ""
         if token == ":":
-            return " " * self._in_square_brackets
+            return " " if self._in_square_brackets else ""
         is_type = previous in (tokens.TYPE_CONSTRUCTORS if token == "(" else tokens.ELEMENT_TYPES)
         if is_type and token in ("(", "["):
             return ""
-        return " " * (not (previous == "," and self._in_square_brackets and self.position < self._type_end))
+        return " " if not (previous == "," and self._in_square_brackets and self.position < self._type_end) else ""
 
     def over_type(self, start: int, end: int) -> None:
         """A type has no spaces between its dimensions."""

@@ -38,7 +38,7 @@ def _node_note(tree: Tree, offset: int) -> str:
     node = site.graph.nodes[index]
     result = next(filter(None, node.outputs), None)
     name = f"node `{node.label}`" if node.label else f"the node of `{result}`" if result else f"node {index + 1}"
-    return f" (at {name}{f' in `{site.root.graph.name}`' * site.root.is_function})"
+    return f" (at {name}{f' in `{site.root.graph.name}`' if site.root.is_function else ''})"
 
 
 def place_in(file: OtherFile, span: Span) -> tuple[Source, Span]:

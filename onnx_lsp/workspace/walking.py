@@ -33,7 +33,7 @@ class _Rules(NamedTuple):
         """Whether the path is left out; None if no pattern speaks of it."""
         if path == self.folder or not path.is_relative_to(self.folder):
             return None
-        return self.spec.check_file(path.relative_to(self.folder).as_posix() + "/" * is_folder).include
+        return self.spec.check_file(path.relative_to(self.folder).as_posix() + ("/" if is_folder else "")).include
 
 
 def is_model_file(path: Path) -> bool:

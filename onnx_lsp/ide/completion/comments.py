@@ -98,7 +98,7 @@ def _rules(view: View, cursor: Cursor) -> Iterator[Offer]:
 def data_files(view: View, cursor: Cursor) -> Iterator[Offer]:
     """For the `"location"` of external data."""
     if cursor.typed.startswith('"'):
-        closing = '"' * (cursor.word.end > cursor.offset)  # the replaced text includes it
+        closing = '"' if cursor.word.end > cursor.offset else ""  # the replaced text includes it
         for offer in _paths(view, cursor.offset, cursor.prefix, ("",)):
             yield offer._replace(template=(*offer.template, closing))
 
@@ -115,7 +115,7 @@ def _paths(view: View, offset: int, typed: str, suffixes: tuple[str, ...]) -> It
         return
     for is_folder, entry in sorted(found):
         if (is_folder or entry.name.endswith(suffixes)) and _is_shown(entry, name):
-            label = entry.name + "/" * is_folder
+            label = entry.name + ("/" if is_folder else "")
             yield Offer(label, Kind.Folder if is_folder else Kind.File, (quote(label)[1:-1],), start=offset - len(name))
 
 

@@ -37,7 +37,9 @@ class Offer(NamedTuple):
 def as_snippet(template: Template) -> str:
     numbers = count(1)
     return "".join(
-        _escaped(part) if isinstance(part, str) else f"${{{next(numbers)}{':' * bool(part.text)}{_escaped(part.text)}}}"
+        _escaped(part)
+        if isinstance(part, str)
+        else f"${{{next(numbers)}{':' if part.text else ''}{_escaped(part.text)}}}"
         for part in template
     )
 

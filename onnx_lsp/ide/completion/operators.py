@@ -70,7 +70,7 @@ def _call(signature: Signature) -> Offer:
     template.append("> (" if required else "(")
     needed = signature.inputs[: schema.input_counts.start] if schema else signature.inputs
     for position, parameter in enumerate(needed):
-        template += [", " * bool(position), Blank(spell(parameter.name))]
+        template += [", " if position else "", Blank(spell(parameter.name))]
     template.append(")")
     data = [schema.domain, schema.name, schema.since] if schema else None
     return Offer(str(callee), Kind.Function, tuple(template), str(signature), "", callee.name, str(callee), data=data)
@@ -103,7 +103,7 @@ def attributes(view: View, cursor: Cursor) -> Iterator[Offer]:
         if attribute.name not in given:
             name, description = spell(attribute.name), callees.describe_attribute(signature, attribute, markup)
             template = (name,) if bare else _assignment(attribute)
-            detail = attribute.kind + ", required" * attribute.required
+            detail = attribute.kind + (", required" if attribute.required else "")
             yield Offer(
                 attribute.name, Kind.Property, template, detail, description, plain=name if bare else f"{name} = "
             )
@@ -122,7 +122,9 @@ def attribute_values(view: View, cursor: Cursor) -> Iterator[Offer]:
     if choices := signature.choices(known.name):
         for choice in choices:
             filter_text = "" if cursor.typed.startswith('"') else choice
-            yield Offer(quote(choice), Kind.Value, (), "default" * (choice == known.default), filter_text=filter_text)
+            yield Offer(
+                quote(choice), Kind.Value, (), "default" if choice == known.default else "", filter_text=filter_text
+            )
     elif signature.takes_element_type(known.name):
         gives = signature.outputs[0].types if known.name in ("to", "dtype") else ()
         for name, number in tokens.ELEMENT_TYPES.items():

@@ -123,5 +123,5 @@ def _target(argument: dict[str, Any], suffix: str) -> Path:
         return source.parent / target if source else target
     if source is None:
         raise OnnxLspError("this text has no folder; save it first, or give a target")
-    paths = (source.with_name(f"{source.stem}{f'_{n}' * (n > 1)}{suffix}") for n in count(1))
+    paths = (source.with_name(f"{source.stem}{f'_{n}' if n > 1 else ''}{suffix}") for n in count(1))
     return next(p for p in paths if not any(x.exists() or x.is_symlink() for x in (p, p.with_name(f"{p.name}.data"))))

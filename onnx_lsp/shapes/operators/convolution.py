@@ -32,7 +32,7 @@ def _image_and_weights(node: Call, weights: int) -> tuple[Shape, Shape]:
 def convolved(node: Call, weights: int, bias: int | None) -> Shape:
     groups = operands.at_least(node, "group", 1)
     (batch, channels, *area), (maps, per_group, *kernel) = _image_and_weights(node, weights)
-    grouped = f" in each of {groups} groups" * (groups > 1)
+    grouped = f" in each of {groups} groups" if groups > 1 else ""
     message = f"{node.describe(0)}, with {show(channels)} channels, but {node.describe(weights)}, for {show(per_group)}"
     node.require(Condition("equal", channels, per_group * groups), message + grouped, 0, weights)
     operands.require_multiple(node, maps, groups, "output channels that fill its groups", weights, "group")

@@ -56,7 +56,7 @@ def arg_extreme(node: Call) -> Shape:
         return shape
     axis = operands.axis_of(node, len(shape))
     operands.require_filled(node, 0, shape[axis : axis + 1], f"an element to choose on axis {axis}")
-    return operands.replaced(shape, axis, *(1,) * (node.attribute("keepdims") == 1))
+    return operands.replaced(shape, axis, *((1,) if node.attribute("keepdims") == 1 else ()))
 
 
 @operator("CumSum", "CumProd")

@@ -61,7 +61,7 @@ def read_textual(text: str, format_: Format) -> onnx.ModelProto:
         message = str(error).splitlines()[0]
         place = ".".join(_FAILED_FIELD.findall(message))
         cause = _FAILED_FIELD.sub("", message)[:300].rstrip(".")
-        raise TextualError(f"this JSON is not an ONNX model: {f'in `{place}`: ' * bool(place)}{cause}") from None
+        raise TextualError(f"this JSON is not an ONNX model: {f'in `{place}`: ' if place else ''}{cause}") from None
     except text_format.ParseError as error:
         # protobuf's message repeats the place, and the whole line.
         message = re.sub(r"(?s)^\d+:\d+ : (?:'.*': )?", "", str(error))[:300]
