@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import MISSING
-
 from onnx_lsp.findings.catalog import Rule, all_rules
-from onnx_lsp.project.settings import KEYS
 from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK
 
 _INTRODUCTION = """\
@@ -46,12 +42,3 @@ def rules_page() -> str:
     rows = (f"| [{rule.code}](#{rule.code}) | {rule.severity} | {rule.summary} |\n" for rule in rules_in_order())
     table = "| Code | Severity | Finding |\n|---|---|---|\n" + "".join(rows)
     return "\n".join((_INTRODUCTION, table, *map(explanation, rules_in_order())))
-
-
-def settings_table() -> str:
-    rows = ["| Key | Default | Meaning |", "|---|---|---|"]
-    for key, field in KEYS.items():
-        default = "" if field.default in (MISSING, None, ()) else f"`{json.dumps(field.default)}`"
-        options = " or ".join(f'`"{option}"`' for option in field.metadata["options"])
-        rows.append(f"| `{key}` | {default} | {field.metadata['description']}{f' {options}.' if options else ''} |")
-    return "\n".join(rows) + "\n"

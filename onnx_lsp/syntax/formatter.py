@@ -44,10 +44,6 @@ def format_edits(source: Source, tree: Tree) -> list[Edit]:
     return writer.finish()
 
 
-def format_text(text: str) -> str:
-    return apply_edits(text, format_edits(Source(text), parse(text)))
-
-
 class _Formatter(Spacer):
     def graph(self, graph: Graph, origin: int, depth: int) -> None:
         if header := graph.header:

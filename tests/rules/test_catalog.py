@@ -1,10 +1,12 @@
 import json
 import re
+from dataclasses import MISSING
 from pathlib import Path
 
 import pytest
 
 from onnx_lsp.findings.catalog import all_rules
+from onnx_lsp.project.settings import KEYS
 from onnx_lsp.rules import manual
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.host import analyze_document
@@ -13,6 +15,15 @@ ROOT = Path(__file__).parents[2]
 # These need a run, or the export of a PyTorch module, and are tested with those.
 AFTER_A_RUN = {"run-failure", "not-finite", "numeric-difference", "inner-difference", "module-signature"}
 RELU = "g (float[2] x) => (float[2] y) { y = Relu (x) }"
+
+
+def settings_table() -> str:
+    rows = ["| Key | Default | Meaning |", "|---|---|---|"]
+    for key, field in KEYS.items():
+        default = "" if field.default in (MISSING, None, ()) else f"`{json.dumps(field.default)}`"
+        options = " or ".join(f'`"{option}"`' for option in field.metadata["options"])
+        rows.append(f"| `{key}` | {default} | {field.metadata['description']}{f' {options}.' if options else ''} |")
+    return "\n".join(rows) + "\n"
 
 
 @pytest.mark.parametrize("rule", manual.rules_in_order(), ids=lambda rule: rule.code)
@@ -43,5 +54,5 @@ def test_the_reference_is_current():
 
 
 def test_the_table_of_settings_is_current():
-    table = manual.settings_table()
+    table = settings_table()
     assert table in (ROOT / "docs" / "settings.md").read_text("utf-8"), f"put this in docs/settings.md:\n{table}"

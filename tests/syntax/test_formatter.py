@@ -4,12 +4,18 @@ import textwrap
 import onnx
 import pytest
 
-from onnx_lsp.syntax.formatter import format_text
+from onnx_lsp.syntax.formatter import format_edits
+from onnx_lsp.syntax.parser import parse
+from onnx_lsp.syntax.text import Source, apply_edits
 from onnx_lsp.syntax.tokens import tokenize
 from onnx_lsp.workspace.documents import as_document
 from tests.random_models import random_model
 from tests.random_text import EXAMPLES, Writer
 from tests.support import analysis
+
+
+def format_text(text: str) -> str:
+    return apply_edits(text, format_edits(Source(text), parse(text)))
 
 
 def formats(before, after=None):
