@@ -43,7 +43,7 @@ def actions(text, kinds=_OURS):
     return {action.title: action for action in found}
 
 
-def act(text, title, kinds=_OURS):
+def act(text, title, kinds=("quickfix", "source", "refactor.rewrite")):
     offered = actions(text, kinds)
     assert title in offered, list(offered)
     (edits,) = offered[title].edit().changes.values()

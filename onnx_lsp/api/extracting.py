@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.editing.directives import toml_value
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.extraction.cuts import Cut, cut_between, cut_of_nodes
 from onnx_lsp.extraction.standalone import Standalone, write_model
@@ -94,13 +94,13 @@ class Extracted:
         whole = self._whole
         written = {key for layer in whole.configuration.layers if layer.span for key in layer.values}
         if "schemas" in written and any(f.callee in self._part.callees for f in whole.inference.environment.library):
-            yield f"schemas = {_toml([_relative(path, folder) for path in whole.settings.schemas])}"
+            yield f"schemas = {toml_value([_relative(path, folder) for path in whole.settings.schemas])}"
         for key in _KEPT_SETTINGS:
             value = getattr(whole.settings, key)
             if key == "dims":
                 value = {name: size for name, size in value.items() if name in self._part.dimensions}
             if key in written and value:
-                yield f"{key} = {_toml(value)}"
+                yield f"{key} = {toml_value(value)}"
 
 
 def _relative(path: Path, folder: Path | None) -> str:
@@ -108,12 +108,6 @@ def _relative(path: Path, folder: Path | None) -> str:
         return Path(os.path.relpath(path, folder) if folder else path).as_posix()
     except ValueError:  # on another drive
         return path.as_posix()
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return f"{{ {', '.join(f'{_toml(key)} = {_toml(item)}' for key, item in value.items())} }}"
-    return json.dumps(value, ensure_ascii=False)
 
 
 def extract_cut(snapshot: Snapshot, cut: Cut, path: Path | None, dims: Mapping[str, int] | None = None) -> Extracted:

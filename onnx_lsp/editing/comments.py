@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from onnx_lsp.syntax.lines import starts_line
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import STRING
 
@@ -48,7 +49,7 @@ def _first_comment(text: str, start: int, stop: int) -> Comment:
 
     directive = _DIRECTIVE.match(text, start, stop)
     if directive is None:
-        is_commented_out = "onnx-lsp: carry" in text[start:stop] and _is_alone(text, start)
+        is_commented_out = "onnx-lsp: carry" in text[start:stop] and starts_line(text, start)
         return Comment(*until(_NEXT_DIRECTIVE, stop if is_commented_out else start + 1), "remark")
     end = directive.end()
     if directive["ignore"]:
@@ -59,7 +60,3 @@ def _first_comment(text: str, start: int, stop: int) -> Comment:
         end += json.JSONDecoder().raw_decode(text[end:stop])[1] if _NEXT_COMMENT.search(text, end, stop) else 0
     carried, found = directive["carried"], until(_NEXT_COMMENT, end)
     return Comment(*found, "setting" if carried == "model" else "graph-carry" if carried == "graph" else "item-carry")
-
-
-def _is_alone(text: str, offset: int) -> bool:
-    return not text[text.rfind("\n", 0, offset) + 1 : offset].strip()

@@ -87,3 +87,9 @@ class Copier:
             for index, declaration in enumerate(body.declarations(role)):
                 if (name := meaning.get(declaration.name) or declaration.name) != declaration.name:
                     self.text.replace(body.declared_name_span(role, index), spell(name))
+                type_, start = declaration.type, body.declaration_start(role, index)
+                while type_ and self.arguments is not None:  # a function's names for sizes mean nothing outside it
+                    for size, span in zip(type_.dims or (), type_.dim_spans, strict=False):
+                        if isinstance(size, str):
+                            self.text.replace(span.shifted(start), "?")
+                    start, type_ = start + type_.inner_start, type_.inner

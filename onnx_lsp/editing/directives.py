@@ -24,7 +24,7 @@ def set_directive(source: Source, tree: Tree, key: str, value: str | bool | Mapp
     existing = [directive for directive in directives(tree) if key in settings_in(directive)]
     if not value:
         return [removal(source, directive) for directive in existing]
-    text = f"{key} = {_toml(value)}"
+    text = f"{key} = {toml_value(value)}"
     if not existing:
         return [lines.insertion(int(source.text.startswith(BYTE_ORDER_MARK)), f"# onnx-lsp: {text}{source.newline}")]
     first, *others = existing
@@ -48,10 +48,11 @@ def _remark(text: str) -> str:
     return next((text[mark.start() :] for mark in re.finditer(r"\s*#", text) if _read(text[: mark.start()])), "")
 
 
-def _toml(value: str | bool | Mapping[str, int]) -> str:
-    if isinstance(value, str | bool):
+def toml_value(value: object) -> str:
+    if not isinstance(value, Mapping):
         return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return "{ " + ", ".join(f"{k if is_identifier(k) else _toml(k)} = {size}" for k, size in value.items()) + " }"
+    pairs = (f"{key if is_identifier(key) else toml_value(key)} = {toml_value(item)}" for key, item in value.items())
+    return f"{{ {', '.join(pairs)} }}"
 
 
 def removal(source: Source, directive: Directive) -> Edit:

@@ -10,7 +10,7 @@ from onnx_lsp.editing.numbers import number_text
 from onnx_lsp.editing.pieces import Piece, attribute_text, new_node
 from onnx_lsp.editing.text_editor import TextEditor
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.model.handles import NodeHandle
+from onnx_lsp.model.handles import NodeHandle, value_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact, tensor
 from onnx_lsp.syntax.parser import layout_of
 from onnx_lsp.syntax.tokens import spell
@@ -48,6 +48,12 @@ class NodeDraft:
         self.after: list[Piece] = []
         self._facts: dict[str, Fact | None] = {}
 
+    @property
+    def is_changed(self) -> bool:
+        old, kept = self.node.syntax, [name for name, value in self.attributes.items() if isinstance(value, Attribute)]
+        is_same = (self.operator, *self.inputs, *self.outputs) == (self.node.callee.name, *old.inputs, *old.outputs)
+        return not (is_same and len(kept) == len(self.attributes) == len({a.name for a in old.operation.attributes}))
+
     def assume(self, operands: Sequence[Fact | None], *, opset: int) -> None:
         """Sets what is known of the operands, and the opset that new nodes must be written for."""
         self.opset = opset
@@ -56,11 +62,7 @@ class NodeDraft:
     def value(self, name: str, default: Any = None) -> Any:
         """Of an attribute; a list is a tuple."""
         value = self.attributes.get(name, default)
-        if not isinstance(value, Attribute):
-            return value
-        if value.reference is not None:
-            raise OnnxLspError(f"`{name}` refers to an attribute of the function")
-        return value.values if value.is_list else value.values[0]
+        return value_of(value) if isinstance(value, Attribute) else value
 
     def operand(self, position: int) -> Fact | None:
         """None if it is omitted."""
@@ -99,6 +101,8 @@ class NodeDraft:
     def write_inside(self) -> tuple[str, ...]:
         """Hands over the changes within the node, and returns the remarks that lost their place."""
         old, text = self.node.syntax, self._text
+        if len(self.outputs) != len(old.outputs):
+            raise OnnxLspError("a draft keeps its number of results; replace the node")
         layout, start = layout_of(old), self.node.span.start
         names = ((old.inputs, self.inputs, layout.inputs), (old.outputs, self.outputs, layout.outputs))
         for was, now, span in (each for lists in names for each in zip(*lists, strict=False)):

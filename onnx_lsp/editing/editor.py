@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
+from functools import cache
+from operator import attrgetter
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -14,12 +16,12 @@ from onnx_lsp.editing.comments import comments_in
 from onnx_lsp.editing.directives import set_directive
 from onnx_lsp.editing.drafts import NodeDraft
 from onnx_lsp.editing.listings import Listing, items_of
-from onnx_lsp.editing.numbers import initializer_text
-from onnx_lsp.editing.pieces import Piece, Style
+from onnx_lsp.editing.numbers import tensor_text
+from onnx_lsp.editing.pieces import Piece, Style, new_declaration, new_node
 from onnx_lsp.editing.sorting import is_unsorted, sort_nodes
 from onnx_lsp.editing.text_editor import TextEditor
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.model.handles import Model, NodeHandle, Use, Value
+from onnx_lsp.model.handles import Model, NodeHandle, Use, Value, default_bodies, ir_version
 from onnx_lsp.model.names import Names, value_names
 from onnx_lsp.proto.print_tensors import Keep
 from onnx_lsp.syntax.lines import indent_at
@@ -27,6 +29,7 @@ from onnx_lsp.syntax.sites import DeclarationRole, Site
 from onnx_lsp.syntax.text import Edit, Span
 
 Change = Callable[["Editor"], object]
+_OVERLAP = "the change was not made, since two of its edits overlap in one node"
 
 
 class NewFaultError(OnnxLspError):
@@ -59,6 +62,7 @@ class Editor:
         self.text = TextEditor(source, style)
         self._drafts: dict[NodeHandle, NodeDraft] = {}
         self._removed: set[NodeHandle] = set()
+        self._substituted: set[NodeHandle] = set()  # those of the removed that have new nodes in their place
         self._replaced: dict[Value, Value | str] = {}
         self._maybe_unused: list[tuple[Value, NodeHandle | None]] = []
         self._new_reads: set[str] = set()
@@ -93,8 +97,11 @@ class Editor:
 
     def replace(self, node: NodeHandle, *pieces: Piece) -> None:
         """Other nodes in its place. The declared types of its results stay."""
+        if pieces and node in self._substituted:
+            raise OnnxLspError(_OVERLAP)
         self._new_reads.update(name for piece in pieces for name in piece.reads)
         self._removed.add(node)
+        self._substituted.update([node] if pieces else ())
         self.text.remove(self._nodes(node), node.at)
         self.text.insert_before(self._nodes(node), node.at, pieces)
 
@@ -126,9 +133,15 @@ class Editor:
         self._maybe_unused.append((value, heir))
 
     def add_initializer(self, site: Site, name: str, array: NDArray[Any]) -> str:
-        """Returns the name that it gets."""
+        """Returns the name that it gets. In a function, it is a Constant."""
         name = self.fresh(site, name)
-        self.declare(site, "values", Piece(initializer_text(name, array, self._keep)))
+        if site.is_function:
+            self.append(site, new_node("Constant", [], [name], value=array))
+            return name
+        text = tensor_text(array, name, self._keep)
+        if (ir_version(site) or 4) < 4:  # there, every initializer is an input too
+            self.declare(site, "inputs", new_declaration(text.partition(" ")[0], name))
+        self.declare(site, "values", Piece(text))
         return name
 
     def declare(self, site: Site, role: DeclarationRole, *pieces: Piece, after: int | None = None) -> None:
@@ -176,11 +189,13 @@ class Editor:
 
     def commit(self) -> Model:
         """Makes the changes so far, and gives the new model. Nodes that are now read too early move up."""
-        self._redirect_uses()
+        if any(draft.is_changed for node, draft in self._drafts.items() if node in self._substituted):
+            raise OnnxLspError(_OVERLAP)
+        renamed = self._redirect_uses()
         for draft in self._drafts.values():
             new = (name for piece in (*draft.before, *draft.after) for name in piece.reads)
             self._new_reads.update(new, set(draft.inputs).difference(draft.node.syntax.inputs))
-        self._remove_unused()
+        retried = self._remove_unused()
         for draft in self._drafts.values():
             draft.write()
         for site, versions in self._imports.items():
@@ -188,11 +203,17 @@ class Editor:
         for site in sorted(self._unsorted, key=lambda each: -each.origin):  # a body before the graph around it
             sort_nodes(self.text, site)
         before, was_sorting = self.model, bool(self._unsorted)
+        renamed = {old: name for old, name in renamed.items() if old.name in self._new_reads}
         self._begin(before.edited(edits) if (edits := self.text.edits()) else before)
         if self.model is not before and not was_sorting and not self.model.tree.has_errors:
             unsorted = [site for site in self.model.graphs() if is_unsorted(site)]
             if unsorted and not any(map(is_unsorted, before.graphs())):
                 self._unsorted.update(unsorted)
+                self.commit()
+            # New nodes have handles only now.
+            self._replaced = {gone: new for old, new in renamed.items() for gone in self._again(old, is_gone=True)}
+            self._maybe_unused = [(value, None) for old in retried for value in self._again(old)]
+            if self._replaced or self._maybe_unused:
                 self.commit()
         return self.model
 
@@ -241,17 +262,31 @@ class Editor:
             self._bequeath(self.declarations(value.site, "values"), index, heir)
             self.undeclare(value.site, "values", index)
 
-    def _redirect_uses(self) -> None:
+    def _again(self, old: Value, *, is_gone: bool = False) -> list[Value]:
+        """The values of that name in the new model, or else the free name that is left of it."""
+        roots = [top for top in self.model.top_level if top.graph.callee == old.site.root.graph.callee]
+        sites = (site for top in roots for site in (top.walk() if old.site.parent else [top]))
+        found = {value for site in sites if (value := self.model.value(site, old.name)).definition}
+        return list(found) if not is_gone else [] if found else [self.model.value(top, old.name) for top in roots]
+
+    def _redirect_uses(self) -> dict[Value, str]:
+        """Returns the new name for each replaced value."""
+        renamed: dict[Value, str] = {}
+        readers: dict[NodeHandle, dict[str, str]] = defaultdict(dict)
         for old, new in self._replaced.items():
             for _ in self._replaced:  # it may have been replaced in turn
                 if isinstance(new, str) or new not in self._replaced:
                     break
                 new = self._replaced[new]
-            name = new if isinstance(new, str) else new.name
-            for node, operand in filter(self._is_left, old.uses):
+            renamed[old] = name = new if isinstance(new, str) else new.name
+            for node, _operand in filter(self._is_left, old.uses):
                 if not isinstance(new, str) and node.site.definition(name, node.at) not in (new.definition, None):
                     raise OnnxLspError(f"`{name}` means another value where `{old.name}` is used")
-                self.draft(node).inputs[operand] = name
+                readers[node][old.name] = name
+        for node, names in readers.items():  # by name, since a draft may have moved its operands
+            draft = self.draft(node)
+            draft.inputs = [names.get(name, name) for name in draft.inputs]
+        return renamed
 
     def _is_left(self, use: Use) -> bool:
         draft, name = self._drafts.get(use.node), use.node.syntax.inputs[use.operand]
@@ -260,21 +295,30 @@ class Editor:
             node = node.holder
         return node is None and (draft is None or name in draft.inputs)
 
-    def _is_used(self, value: Value) -> bool:
-        is_interface = value.is_graph_input or value.is_graph_output
-        return is_interface or value.name in self._new_reads or any(map(self._is_left, value.uses))
+    def _is_used(self, value: Value, uses: list[Use]) -> bool:
+        """Drops from `uses` those that are gone, so that each is looked at once."""
+        while uses and not self._is_left(uses[-1]):
+            uses.pop()
+        is_hidden = any(value.name in body.captures for body in default_bodies(value.site))
+        return bool(uses) or value.is_graph_input or value.is_graph_output or is_hidden
 
-    def _remove_unused(self) -> None:
-        """A custom operator goes only if it was asked for: it may have effects."""
-        asked, pending, gone = {value for value, _ in self._maybe_unused}, self._maybe_unused, set()
+    def _remove_unused(self) -> set[Value]:
+        """A custom operator goes only if it was asked for: it may have effects. Returns those that new nodes touch."""
+        asked, pending, gone, later = {value for value, _ in self._maybe_unused}, self._maybe_unused, set(), set()
+        uses_of = cache(attrgetter("uses"))
         while pending:
             value, heir = pending.pop()
             node = value.producer
-            if value in gone or node in self._removed or any(map(self._is_used, node.outputs if node else [value])):
+            values = node.outputs if node else [value]
+            if value in gone or any(self._is_used(each, uses_of(each)) for each in values):
                 continue
-            gone.add(value)
-            if node is None:
-                self._undeclare(value, heir)
-            elif value in asked or node.is_known:
-                self.remove(node, heir=heir)
-                pending += ((read, heir) for read in node.reads)
+            if node in self._substituted or any(each.name in self._new_reads for each in values):
+                later.update({value} & asked)
+            elif node not in self._removed:
+                gone.add(value)
+                if node is None:
+                    self._undeclare(value, heir)
+                elif value in asked or node.is_known:
+                    self.remove(node, heir=heir)
+                    pending += ((read, heir) for read in node.reads)
+        return later

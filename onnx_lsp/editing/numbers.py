@@ -44,7 +44,7 @@ def as_bits(data: str, start: int, element: str) -> Iterator[Edit]:
             yield Edit(Span(token.start, token.end).shifted(start), number_text(number, element))
 
 
-def initializer_text(name: str, array: NDArray[Any], keep: Keep | None) -> str:
-    proto = onnx.numpy_helper.from_array(array)
-    literal = print_tensor(proto, keep)
-    return f"{literal.type} {spell(name)} = {literal.values}"
+def tensor_text(array: NDArray[Any], name: str = "", keep: Keep | None = None) -> str:
+    """An initializer or, without a name, the value of an attribute."""
+    literal = print_tensor(onnx.numpy_helper.from_array(array), keep)
+    return f"{literal.type}{f' {spell(name)} =' if name else ''} {literal.values}"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnx_lsp.editing.numbers import tensor_text
 from onnx_lsp.syntax.tokens import STRING, quote, spell
 from onnx_lsp.syntax.tree import Callee
 
@@ -49,7 +50,7 @@ class Written(NamedTuple):
 
 
 def new_node(operator: str | Callee, inputs: Sequence[str], outputs: Sequence[str], /, **attributes: Any) -> Piece:
-    """An attribute is a number, a string, a tuple of those, or Written."""
+    """An attribute is a number, a string, a list of those, an array for a tensor, or Written."""
     listed = ", ".join(attribute_text(name, value) for name, value in attributes.items())
     given, made = (", ".join(map(spell, names)) for names in (inputs, outputs))
     return Piece(f"{made} = {operator}{f' <{listed}>' if listed else ''} ({given})", reads=tuple(inputs))
@@ -59,7 +60,9 @@ def attribute_text(name: str, value: Any) -> str:
     def single(item: Any) -> str:
         return quote(item) if isinstance(item, str) else str(np.float32(item) if isinstance(item, float) else item)
 
-    if type(value) is tuple:
+    if isinstance(value, np.ndarray):
+        value = Written(tensor_text(value))
+    elif type(value) in (tuple, list):
         value = Written(f"[{', '.join(map(single, value))}]", "" if value else "ints")
     text, annotation, _ = value if isinstance(value, Written) else Written(single(value))
     return f"{spell(name)}{f': {annotation}' if annotation else ''} = {text}"

@@ -74,7 +74,7 @@ class TextEditor:
     def edits(self) -> list[Edit]:
         return [
             edit
-            for edit in self._pop_within(Span(0, len(self.source.text)))
+            for edit in self._pop_within(Span(0, len(self.source.text) + 1))
             if edit.span.of(self.source.text) != edit.text
         ]
 
@@ -85,7 +85,10 @@ class TextEditor:
         return self._changes[listing.inside]
 
     def _pop_within(self, span: Span) -> list[Edit]:
-        for place in sorted(_popped(self._places, span, lambda each: each), key=lambda inner: inner.end - inner.start):
+        places = _popped(self._places, span, lambda each: each)
+        if span in places:  # the list of which it is the only item
+            insort(self._places, places.pop(places.index(span)))
+        for place in sorted(places, key=lambda inner: inner.end - inner.start):
             change = self._changes.pop(place)
             for index in change.removed if self._edits else ():
                 _popped(self._edits, change.listing.span(index), _by_span)

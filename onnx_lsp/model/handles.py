@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.shapes.facts import ANYTHING, Fact
 from onnx_lsp.shapes.inference import Environment, Inference, infer
 from onnx_lsp.spec import schemas, tensor_faults, tensors, traits
@@ -20,7 +21,7 @@ from onnx_lsp.spec.schemas import Schema
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.sites import Definition, Site, top_level_sites
 from onnx_lsp.syntax.text import Edit, Source, Span
-from onnx_lsp.syntax.tree import Callee, Node, Tensor, Tree
+from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Node, Tensor, Tree
 
 _PLAIN_CONSTANTS = {"int": np.int64, "ints": np.int64, "float": np.float32, "floats": np.float32}
 
@@ -100,6 +101,15 @@ class NodeHandle(NamedTuple):
     @property
     def callee(self) -> Callee:
         return self.syntax.operation.callee
+
+    @property
+    def operator(self) -> str:
+        """As it is written: `Add`, or `com.microsoft.Gelu`."""
+        return str(self.callee)
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        position = self.syntax.operation.index_of(name)
+        return default if position is None else value_of(self.syntax.operation.attributes[position])
 
     @property
     def schema(self) -> Schema | None:
@@ -214,6 +224,18 @@ class Value(NamedTuple):
         if isinstance(literal, Tensor) and tensor_faults.is_readable(literal):
             return tensors.tensor_to_array(literal, self.model.environment.weights)
         return None
+
+
+def value_of(attribute: Attribute) -> Any:
+    """A list is a tuple."""
+    if attribute.reference is not None:
+        raise OnnxLspError(f"`{attribute.name}` refers to an attribute of the function")
+    return attribute.values if attribute.is_list else attribute.values[0]
+
+
+def default_bodies(site: Site) -> list[Graph]:
+    """The graphs that are defaults of a function's attributes. They have no handles, so no change reaches them."""
+    return [attribute.body for attribute in site.root.graph.attributes if attribute.body]
 
 
 def opsets_at(site: Site) -> Mapping[str, int]:

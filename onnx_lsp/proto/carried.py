@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from onnx_lsp.proto.patches import Patch
 from onnx_lsp.syntax import tokens
+from onnx_lsp.syntax.lines import starts_line
 from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site, top_level_sites
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Items, Tree
@@ -84,7 +85,7 @@ def carried_in(tree: Tree) -> Iterator[Carried]:
         assert rest
         found = _read(rest[0], rest.start(), site)
         if found.fault or found.kind in ("model", "graph"):
-            is_commented_out = bool(text[opening:offset].strip("#/ \t")) and _is_alone(text, opening)
+            is_commented_out = bool(text[opening:offset].strip("#/ \t")) and starts_line(text, opening)
             if not is_commented_out:
                 yield found
         elif role and text.find("\n", span.end, offset) < 0 and _kind_of(site, role, index) == found.kind:
@@ -92,10 +93,6 @@ def carried_in(tree: Tree) -> Iterator[Carried]:
         elif not text[opening:offset].strip("#/ \t"):  # otherwise its item is commented out
             fault = f"this comment belongs at the end of the line of its {_OWNERS[found.kind]}, and is ignored here"
             yield found._replace(fault=fault, is_stray=True)
-
-
-def _is_alone(text: str, opening: int) -> bool:
-    return not text[text.rfind("\n", 0, opening) + 1 : opening].strip()
 
 
 def _read(rest: str, start: int, site: Site) -> Carried:

@@ -12,7 +12,7 @@ from onnx_lsp import limits
 from onnx_lsp.editing.editor import Editor
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix, Related
-from onnx_lsp.model.handles import NodeHandle
+from onnx_lsp.model.handles import NodeHandle, default_bodies
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
 from onnx_lsp.shapes.scope import Scope
@@ -67,6 +67,7 @@ def _unused(context: Context, site: Site, scope: Scope) -> Iterator[Finding]:
     blocks = graph.blocks.blocks
     names = parameters.union(*(block.unread for block in blocks))
     names.difference_update(("",), graph.outputs.by_name, *(block.captures for block in blocks))
+    names.difference_update(*(body.captures for body in default_bodies(site)))
     # A name that is assigned twice may still be read, in the block of its other definition.
     names = set(islice(filterfalse(graph.blocks.readers, sorted(names)), limits.FINDINGS + 1))
     definitions = []

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from onnx_lsp import limits
-from onnx_lsp.spec import schemas
+from onnx_lsp.spec.traits import is_standard
 from onnx_lsp.syntax.tree import Callee, Graph
 
 
@@ -52,7 +52,3 @@ def plan_expansion(functions: Mapping[Callee, Graph], stale: Set[Callee], before
         if size > limits.EXPANDED_NODES or depth > limits.CALL_DEPTH:
             too_large.add(callee)
     return Expansion(cycles, frozenset(too_large), frozenset(too_large | recursive), extents)
-
-
-def is_standard(callee: Callee) -> bool:
-    return callee.domain in schemas.STANDARD_DOMAINS and bool(schemas.history(callee.domain, callee.name))

@@ -15,7 +15,7 @@ from onnx_lsp.shapes import custom
 from onnx_lsp.shapes.call import fresh_size
 from onnx_lsp.shapes.declared import Declarations, DimNames, contradicts, dimension_names
 from onnx_lsp.shapes.evaluator import Evaluator, Inputs
-from onnx_lsp.shapes.expansion import NO_EXPANSION, is_standard, plan_expansion
+from onnx_lsp.shapes.expansion import NO_EXPANSION, plan_expansion
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.forward_pass import infer_scope
 from onnx_lsp.shapes.localize import localize
@@ -24,6 +24,7 @@ from onnx_lsp.shapes.scope import Basis, Facts, Outcome, Pace, Scope
 from onnx_lsp.shapes.signature import kind_problem
 from onnx_lsp.spec import schemas
 from onnx_lsp.spec.schemas import Opsets
+from onnx_lsp.spec.traits import is_standard
 from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.spelling import counted, nearest
 from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Operation, Tree

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise, zip_longest
 
 from onnx_lsp.editing.copying import Copier, arguments_of
@@ -12,7 +12,7 @@ from onnx_lsp.editing.pieces import Piece, new_declaration
 from onnx_lsp.editing.types import type_text
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.model.dependencies import callees_of, domains_of
-from onnx_lsp.model.handles import Model, NodeHandle, opsets_at
+from onnx_lsp.model.handles import Model, NodeHandle, default_bodies, opsets_at
 from onnx_lsp.model.names import Names, value_names
 from onnx_lsp.model.selection import describe_node, selected_nodes
 from onnx_lsp.spec import schemas
@@ -97,6 +97,9 @@ def _require_sound(function: Site, calls: Sequence[NodeHandle]) -> None:
         raise OnnxLspError(f"`{callee}` has `{twice}` twice among its inputs and outputs; fix the function first")
     if any(len(c.syntax.inputs) > len(graph.inputs) or len(c.syntax.outputs) > len(graph.outputs) for c in calls):
         raise OnnxLspError(f"a call has more operands or results than `{callee}` has; fix it first")
+    given = (body for call in calls for body in call.syntax.operation.bodies.values())
+    if read := next((name for body in (*default_bodies(function), *given) for name in body.captures), None):
+        raise OnnxLspError(f"`{callee}` is given a graph that reads `{read}`, which would then mean another value")
     defaults = {attribute.name for attribute in graph.attributes if attribute.value_span.end}
     for call in calls:
         certain = {attribute.name for attribute in call.site.root.graph.attributes if attribute.value_span.end}
@@ -108,13 +111,13 @@ def _require_sound(function: Site, calls: Sequence[NodeHandle]) -> None:
                 )
 
 
-def _imports(function: Site, root: Site) -> dict[str, int]:
+def _imports(model: Model, function: Site, theirs: Mapping[str, int]) -> dict[str, int]:
     """What the function's nodes need. Refuses if one of them would mean something else where it is going."""
-    ours, theirs, callees = opsets_at(function), opsets_at(root), callees_of(function.graph.nodes)
-    for callee in sorted(callees):
+    ours, callees = opsets_at(function), callees_of(function.graph.nodes)
+    for callee in sorted(callees - model.functions.keys()):
         (domain,) = domains_of([callee])
         before, after = ours.get(domain), theirs.get(domain)
-        if before and after and len({schemas.find(domain, callee.name, opset) for opset in (before, after)}) > 1:
+        if before and after and len({schemas.find(domain, callee.name, at) or at for at in (before, after)}) > 1:
             raise OnnxLspError(f"`{callee}` at the function's opset {before} is not the same as at opset {after} here")
     return {domain: version for domain, version in ours.items() if domain in domains_of(callees) - theirs.keys()}
 
@@ -124,20 +127,24 @@ class _Inliner:
 
     def __init__(self, edit: Editor, root: Site) -> None:
         self.edit, self.text, self.visible = edit, edit.text.for_a_copy(), value_names(root)
-        self.names = Names(self.visible)
+        self.names, self.opsets = Names(self.visible), dict(opsets_at(root))
+        self.in_bodies: set[str] = set()  # of the copies so far
 
     def expand(self, call: NodeHandle, function: Site) -> None:
         edit, graph = self.edit, function.graph
         self.names.taken |= value_names(function)
-        for domain, version in _imports(function, call.site.root).items():
+        for domain, version in _imports(edit.model, function, self.opsets).items():
             edit.set_import(call.site, domain, version)
+            self.opsets[domain] = version
         renamed = dict(zip_longest(graph.inputs.by_name, call.syntax.inputs, fillvalue=""))
         results = {
             inner: outer for inner, outer in zip(graph.outputs.by_name, call.syntax.outputs, strict=False) if outer
         }
         for name in filter(None, chain.from_iterable(node.outputs for node in graph.nodes)):
-            renamed[name] = results.get(name) or (self.names.fresh(name) if name in self.visible else name)
+            is_taken = name in self.visible or name in self.in_bodies
+            renamed[name] = results.get(name) or (self.names.fresh(name) if is_taken else name)
             self.visible.add(renamed[name])
+        self.in_bodies |= value_names(function).difference(renamed)
         copier = Copier(self.text, self.names, self.visible, arguments_of(edit.model.source.text, call, function, None))
         pieces = [Piece("", edit.take_remarks(call))]
         for node in edit.model.nodes_of(function):

@@ -10,7 +10,7 @@ import onnx
 
 from onnx_lsp.editing.editor import Editor
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.model.handles import Model, ir_version
+from onnx_lsp.model.handles import Model, default_bodies, ir_version
 from onnx_lsp.shapes.declared import contradicts
 from onnx_lsp.shapes.dim_text import is_nameable, show
 from onnx_lsp.shapes.facts import ANYTHING, Fact, join, refine
@@ -19,7 +19,7 @@ from onnx_lsp.spec import schemas
 from onnx_lsp.spec.schemas import Schema
 from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tree import Graph, Pair
+from onnx_lsp.syntax.tree import Callee, Graph, Pair
 from onnx_lsp.transforms import versions
 from onnx_lsp.transforms.registry import Offer, transformation
 
@@ -90,6 +90,11 @@ def _operands(alone: Outcome, calls: list[Outcome]) -> list[Fact | None]:
 
 def _carry_over(edit: Editor, top: Site, calls: dict[Graph, list[Scope]], old: int, new: int) -> None:
     steps_of = cache(lambda name: _steps(name, old, new))
+    for callee in (each for body in default_bodies(top) for each in body.mentions if isinstance(each, Callee)):
+        if not callee.domain and steps_of(callee.name):
+            raise OnnxLspError(
+                f"cannot change to opset {new}: an attribute's default in `{top.graph.name}` has {callee}"
+            )
     for site in top.walk():
         scope = edit.model.inference.scope_of(site)
         for node in edit.model.nodes_of(site):

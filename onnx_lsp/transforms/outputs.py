@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from onnx_lsp.editing.editor import Editor
-from onnx_lsp.editing.pieces import new_declaration
-from onnx_lsp.editing.types import type_text
+from onnx_lsp.editing.pieces import Piece, new_declaration
+from onnx_lsp.editing.types import retype, type_text
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.extraction.cuts import cut_between, exposed_values
 from onnx_lsp.model.dependencies import callees_of, with_functions
-from onnx_lsp.model.handles import Model
+from onnx_lsp.model.handles import Model, Value
 from onnx_lsp.model.selection import graph_with_values, selected_nodes
 from onnx_lsp.syntax.spelling import listed
 from onnx_lsp.syntax.text import Span
@@ -48,11 +48,22 @@ def set_outputs(edit: Editor, names: list[str]) -> None:
     ]:
         edit.notes.append(f"the outputs do not depend on {listed(idle)}, which the model no longer takes")
     for value in outputs:
-        old = graph.outputs.by_name.get(value.name)
-        piece = None if old is None else edit.text.take(edit.declarations(main, "outputs"), old)
-        edit.declare(main, "outputs", piece or new_declaration(type_text(value.type), value.name))
+        edit.declare(main, "outputs", _as_output(edit, value))
     for index in range(len(graph.outputs)):
         edit.undeclare(main, "outputs", index)
     called = with_functions(model.tree, callees_of(node.syntax for node in cut.nodes))[0]
     for index in set(range(1, len(model.top_level))).difference(called):
         edit.remove_function(model.top_level[index])
+
+
+def _as_output(edit: Editor, value: Value) -> Piece:
+    """With the comments of the declaration that it has."""
+    main, new = value.site, new_declaration(type_text(value.type), value.name)
+    if (index := main.graph.outputs.by_name.get(value.name)) is not None:
+        return edit.text.take(edit.declarations(main, "outputs"), index)
+    if value.type.kind in ("", "tensor") and value.type.shape is None:
+        edit.notes.append(f"the rank of `{value.name}` is not known, and onnx's checker wants one on an output")
+    if (index := main.graph.values.by_name.get(value.name)) is None or main.graph.values[index].tensor:
+        return new
+    retype(edit, [(main, "values", index)])
+    return edit.text.take(edit.declarations(main, "values"), index)

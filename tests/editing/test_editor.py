@@ -13,6 +13,7 @@ from onnx_lsp.transforms import registry
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.host import analyze_document
 from tests.edits import act, snapshot_of, tidy
+from tests.random_models import run
 from tests.support import HEADER, cli
 from tests.workspace.models import SIZE, affine_result, save_affine
 
@@ -116,3 +117,96 @@ def test_the_example_of_the_architecture_page_is_an_action_a_step_and_a_call(her
     onnx.save(onnx.parser.parse_model(MODEL), "m.onnx")
     assert "Identity" not in cli("edit", "m.onnx", "--remove-identity", "-o", "-").stdout != ""
     assert act("$0" + MODEL, "Remove Identity nodes", ["source"]) == wanted
+
+
+def small(nodes):
+    return f"{HEADER}g (float[2] x) => (float[2] y) {{ {nodes} }}"
+
+
+def changed(text, change):
+    edit = editor_of(snapshot_of(text))
+    change(edit, {node.output.name: node for node in edit.model.nodes()})
+    return apply_edits(text, edit.finish())
+
+
+def bypass(edit, node):
+    edit.replace_all_uses(node.output, node.input)
+    edit.remove(node)
+
+
+def test_a_use_is_replaced_wherever_a_draft_has_moved_it():
+    def change(edit, nodes):
+        edit.draft(nodes["y"]).inputs.reverse()
+        bypass(edit, nodes["a"])
+
+    assert changed(small("a = Identity (x) b = Exp (x) y = Sub (a, b)"), change) == small("b = Exp (x) y = Sub (b, x)")
+
+
+def test_a_new_node_reads_the_replacement_only_of_a_value_that_is_gone():
+    def gone(edit, nodes):
+        bypass(edit, nodes["a"])
+        edit.replace(nodes["y"], new_node("Relu", ["a"], ["y"]))
+
+    def followed(edit, nodes):
+        edit.append(nodes["a"].site, new_node("Relu", ["a"], ["t"]))
+        edit.replace_all_uses(nodes["a"].output, "t")
+
+    text = small("a = Neg (x) y = Abs (a)")
+    assert changed(text, gone) == small("y = Relu (x)")
+    assert changed(text, followed) == small("a = Neg (x) t = Relu (a) y = Abs (t)")
+
+
+def test_a_new_node_goes_too_if_it_ends_up_unused():
+    def change(edit, nodes):
+        edit.replace(nodes["a"], new_node("Relu", ["x"], ["a"]))
+        edit.replace(nodes["y"], new_node("Relu", ["x"], ["y"]))
+        edit.remove_unused(nodes["a"].output)
+
+    assert changed(small("a = Neg (x) y = Abs (a)"), change) == small("y = Relu (x)")
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda edit, node: edit.replace(node, new_node("Exp", ["x"], ["q"])),
+        lambda edit, node: setattr(edit.draft(node), "operator", "Exp"),
+    ],
+)
+def test_two_changes_of_one_node_are_refused(other):
+    def change(edit, nodes):
+        other(edit, nodes["y"])
+        edit.replace(nodes["y"], new_node("Abs", ["x"], ["y"]))
+
+    with pytest.raises(onnx_lsp.OnnxLspError, match="overlap"):
+        changed(small("y = Neg (x)"), change)
+
+
+def test_attributes_are_read_and_written_as_python_values():
+    def change(edit, nodes):
+        assert (nodes["y"].operator, nodes["y"].attribute("perm"), nodes["y"].attribute("no", 1)) == (
+            "Transpose",
+            (0,),
+            1,
+        )
+        edit.replace(nodes["k"], new_node("Constant", [], ["k"], value=np.array([1, 2], np.float32)))
+        edit.draft(nodes["y"]).attributes["perm"] = list(np.arange(1))
+
+    after = changed(small("k = Neg (x) y = Transpose <perm = [0]> (k)"), change)
+    assert onnx.numpy_helper.to_array(onnx.parser.parse_model(after).graph.node[0].attribute[0].t).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<ir_version: 3, opset_import: ["" : 9]> g (float[2] x) => (float[2] y) { y = Add (x, x) }',
+        '<ir_version: 8, opset_import: ["" : 9, "l" : 1]> g (float[2] x) => (float[2] z) { z = l.F (x) }'
+        '<domain: "l", opset_import: ["" : 9]> F (x) => (y) { y = Add (x, x) }',
+    ],
+)
+def test_a_weight_is_added_where_there_are_no_plain_initializers(text):
+    def change(edit, nodes):
+        edit.draft(nodes["y"]).inputs[1] = edit.add_initializer(nodes["y"].site, "w", np.ones(2, np.float32))
+
+    model = onnx.parser.parse_model(changed(text, change))
+    onnx.checker.check_model(model, full_check=True)
+    assert run(model, {"x": np.zeros(2, np.float32)})[0].tolist() == [1, 1]

@@ -320,7 +320,7 @@ def test_a_size_that_follows_from_a_quotient_is_inferred_in_the_cut():
 def test_dims_fix_sizes_but_the_setting_does_not():
     assert signature(cut(CACHE, ["all"], ["all"], dims={"past": 3, "seq": 1})).startswith("(float[4,2] all)")
     part = cut("# onnx-lsp: dims = { past = 3, seq = 1 }\n" + CACHE, ["new"], ["new"])
-    assert part.text.startswith('# onnx-lsp: dims = { "seq" = 1 }\n')
+    assert part.text.startswith("# onnx-lsp: dims = { seq = 1 }\n")
     assert "float[seq,2] new" in part.text
 
 

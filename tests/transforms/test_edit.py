@@ -190,3 +190,53 @@ def test_with_functions_inlined_a_difference_stands_on_the_call_or_its_own_line(
     for inner, outer, lines in (("Neg", "Cos", []), ("Exp", "Cos", [3]), ("Neg", "Tan", [5])):
         model = header + graph % ("f.F (x)", outer) + function % inner
         assert [each.line for each in onnx_lsp.compare(model, reference, inline_functions=True).differences] == lines
+
+
+LOCAL = '<ir_version: 10, opset_import: ["" : 11, "local" : 1]>\n'
+FUNCTION = '\n<domain: "local", opset_import: ["" : 11]>\n'
+CALLER = LOCAL + "g (float[2,2,2] x, bool c) => (float[2,2,2] y) { t = Neg (x) y = local.F (t, c) }" + FUNCTION
+GIVEN_BRANCHES = "r = If (q) <then_branch: graph = @b, else_branch: graph = @b>"
+BRANCHES = (
+    "If (q) <then_branch = a () => (float[N] t) { t = Neg (p) }, else_branch = b () => (float[N] e) { e = Abs (p) }>"
+)
+
+
+@pytest.mark.parametrize("names", [["a", "y"], ["y", "a"]])
+def test_outputs_come_in_the_order_given_and_keep_what_they_carry(names):
+    declared = '<float[] a  # onnx-lsp: carry v1 value {"doc_string": "kept"}\n>'
+    text = f"{HEADER}g (float[2] x) => (float[2] y) {declared} {{ a = Neg (x) y = Abs (a) }}"
+    onnx.checker.check_model(model := onnx_lsp.edit(text, outputs=names).to_proto(), full_check=True)
+    assert [(each.name, each.doc_string) for each in model.graph.output] == [(n, "kept" * (n == "a")) for n in names]
+
+
+def test_an_output_of_unknown_rank_gets_a_note():
+    text = HEADER + "g (float[2] x, int64[?] s) => (float[2] y) { a = Reshape (x, s) y = Neg (x) }"
+    assert "the rank of `a` is not known" in onnx_lsp.edit(text, outputs=["a"]).notes[0]
+
+
+def test_a_graph_that_is_an_attributes_default_keeps_its_meaning():
+    default = "b: graph = b () => (float[2,2,2] o) { o = Softmax (t) }"
+    text = f"{CALLER}F <{default}> (p, q) => (r) {{ t = Neg (p) {GIVEN_BRANCHES} }}"
+    assert onnx_lsp.edit(text, fix=True).text == text
+    with pytest.raises(onnx_lsp.OnnxLspError, match="default in `F` has Softmax"):
+        onnx_lsp.edit(text, opset=13)
+    with pytest.raises(onnx_lsp.OnnxLspError, match="reads `t`"):
+        onnx_lsp.edit(text, inline_functions=True)
+
+
+def test_functions_at_two_versions_of_a_domain_are_not_merged():
+    text = LOCAL + "g (float[2] x) => (float[2] y) { a = local.F1 (x) y = local.F2 (a) }"
+    text += "".join(
+        f'<domain: "local", opset_import: ["my" : {n}]> F{n} (p) => (r) {{ r = my.Op (p) }}' for n in (1, 2)
+    )
+    with pytest.raises(onnx_lsp.OnnxLspError, match="opset 2 is not the same as at opset 1"):
+        onnx_lsp.edit(text, inline_functions=True)
+
+
+def test_an_inlined_body_shares_no_name_of_a_value_or_a_size():
+    nodes = "a = local.F (z, c) b = local.G (a) y = local.F (b, c)"
+    text = LOCAL + f"g (float[N] x, float[3] z, bool c) => (float[N] w, float[3] y) {{ w = Neg (x) {nodes} }}"
+    text += f"{FUNCTION}F (p, q) => (r) {{ r = {BRANCHES} }}{FUNCTION}G (p) => (r) {{ t = Exp (p) r = Relu (t) }}"
+    given = {"x": np.ones(2, "f"), "z": np.ones(3, "f"), "c": np.array(True)}
+    after = onnx_lsp.edit(text, inline_functions=True, dim={"N": 2}).text
+    np.testing.assert_equal(run(checked(after), given), run(checked(text), given))

@@ -12,6 +12,7 @@ from lsprotocol import types as lsp
 from onnx_lsp import limits
 from onnx_lsp.findings.finding import Finding
 from onnx_lsp.ide.graph_view.neighbourhood import is_folded, neighbourhood
+from onnx_lsp.ide.markup import shortened
 from onnx_lsp.ide.view import View
 from onnx_lsp.shapes import elements
 from onnx_lsp.shapes.facts import ANYTHING
@@ -246,4 +247,4 @@ def _status(finding: Finding) -> str:
 
 
 def _short(text: str) -> str:
-    return text if len(text) <= _TEXT_LENGTH else f"{text[: _TEXT_LENGTH - 1]}…"
+    return shortened(text, _TEXT_LENGTH)
