@@ -63,7 +63,7 @@ class Functions:
         stale = _with_callers(changed, functions)
         result.expansion = plan_expansion(functions, stale, self.expansion)
         result._revisions = self._revisions | {callee: self._revisions.get(callee, 0) + 1 for callee in stale}
-        kept = {function for function in (*self._library, *result.local) if stale.isdisjoint(function.callees)}
+        kept = {function for function in (*self._library, *result.local) if not _calls_any(function, stale)}
         alone = list(self._alone.items())
         result._alone = {function: scope for function, scope in alone if function in kept}
         result._alone_before = {function.callee: scope for function, scope in alone if function not in kept}
@@ -151,14 +151,17 @@ class Functions:
 
 
 def _with_callers(callees: set[Callee], functions: Mapping[Callee, Graph]) -> set[Callee]:
-    callers: dict[Callee, list[Callee]] = {}
-    for caller, function in functions.items():
-        for callee in function.callees:
-            callers.setdefault(callee, []).append(caller)
-    found = list(callees)
-    for callee in found:
-        found += callers.pop(callee, ())
-    return set(found)
+    found, new = set(callees), callees
+    for _ in range(limits.CALL_DEPTH):
+        new = {caller for caller, function in functions.items() if _calls_any(function, new)} - found
+        if not new:
+            return found
+        found |= new
+    return found | functions.keys()
+
+
+def _calls_any(function: Graph, callees: set[Callee]) -> bool:
+    return not function.callees.keys().isdisjoint(callees)  # which goes through the smaller of the two
 
 
 def _call_problems(function: Graph, operation: Operation, inputs: Inputs, results: Sequence[str]) -> Iterator[Problem]:
