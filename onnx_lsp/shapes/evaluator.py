@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -182,9 +182,10 @@ class _Bodies:
         declarations = (previous.declarations if previous else Declarations()).updated(
             graph, evaluator.names, evaluator.weights
         )
-        # A set meets a large body's sets faster, but is slow to make for each small body.
-        names = set(self._visible) if len(graph.mention_sets) > 8 else self._visible.keys()
-        outer = {name: self._visible[name] for mentions in graph.mention_sets for name in names & mentions}
+        names, mentioned = self._visible.keys(), list[Set[object]](graph.mention_sets)
+        if len(mentioned) > 8:  # a set of all visible names is too slow to make for each small body
+            mentioned[1:] = graph.blocks.mentioned(frozenset(names), "visible")
+        outer = {name: self._visible[name] for mentions in mentioned for name in names & mentions}
         initial = outer if can_run else {name: fact and fact.type_only for name, fact in outer.items()}
         initial |= declarations.initializers
         for index, (name, declared, _) in enumerate(declarations.inputs.values):

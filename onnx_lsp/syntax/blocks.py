@@ -23,6 +23,7 @@ _SEARCHES_BEFORE_INDEXING = 2000  # by then the searches have cost as much as an
 class Block:
     def __init__(self, nodes: list[Node]) -> None:
         self.nodes = nodes
+        self.last_asked: dict[str, tuple[frozenset[str], set[str]]] = {}  # see `Blocks.mentioned`
 
     @cached_property
     def producers(self) -> dict[str, int]:
@@ -105,6 +106,19 @@ class Blocks:
 
     def __iter__(self) -> Iterator[tuple[int, Block]]:
         return zip(self.starts, self.blocks, strict=False)
+
+    def mentioned(self, names: frozenset[str], asker: str) -> list[set[str]]:
+        """Those of the names that each block has. It looks only for those that this asker did not name last time."""
+        new_since: dict[int, frozenset[str]] = {}
+        never = frozenset[str](), set[str]()
+        asked = [block.last_asked.get(asker, never) for block in self.blocks]
+        answers = []
+        for block, (old, found) in zip(self.blocks, asked, strict=True):
+            if id(old) not in new_since:
+                new_since[id(old)] = names - old
+            answers.append((found & names).union(*(new_since[id(old)] & each for each in block.mention_sets)))
+            block.last_asked[asker] = names, answers[-1]
+        return answers
 
     @cached_property
     def producers(self) -> dict[str, int]:

@@ -262,8 +262,10 @@ class Graph:
     def captures(self) -> tuple[str, ...]:
         """The names that it reads before it defines them, in order."""
         free = set(self.outputs.by_name)
-        for block in reversed(self.blocks.blocks):
-            free -= block.producers.keys() & (free & block.mention_sets[0])
+        blocks = self.blocks.blocks
+        mentioned = self.blocks.mentioned(frozenset(free.union(*(block.captures for block in blocks))), "captures")
+        for block, names in zip(reversed(blocks), reversed(mentioned), strict=True):
+            free -= block.producers.keys() & names
             free.update(block.captures)
         free -= {"", *self.inputs.by_name, *(value.name for value in self.values if value.tensor)}
         reads = chain(*(block.captures for _, block in self.blocks), self.outputs.by_name)
