@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from onnx_lsp.cli.options import force_option, sizes_in
+from onnx_lsp.cli.options import force_option, sizes_in, target_option
 
 
 class _Command(click.Command):
@@ -60,20 +60,13 @@ def _value_of(name: str, words: list[str]) -> Any:
 
 @click.command("edit", cls=_Command, options_metavar="")
 @click.argument("model", type=click.Path(path_type=Path, allow_dash=True), metavar="MODEL STEP... -o FILE")
-@click.option(
-    "-o",
-    "--output-file",
-    "target",
-    required=True,
-    type=click.Path(path_type=Path, dir_okay=False, allow_dash=True),
-    help="The file to write, which may be MODEL; its suffix picks the format. `-` prints the text.",
-)
+@target_option
 @click.option("--no-verify", is_flag=True, hidden=True, expose_value=False)  # no step runs the model
 @force_option
 def command(model: Path, target: Path, force: bool, steps: list[tuple[str, list[str]]]) -> None:
     """Change a model in any format. The steps apply in the order given.
 
-    If one is refused, nothing is written and the status is 2.
+    FILE may be MODEL. If a step is refused, nothing is written and the status is 2.
     """
     from onnx_lsp.api.editing import edit_document
     from onnx_lsp.cli import files

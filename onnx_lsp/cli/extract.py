@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from onnx_lsp.cli.options import dim_option, force_option
+from onnx_lsp.cli.options import dim_option, force_option, target_option
 
 _LISTS = ("--inputs", "--outputs", "--nodes", "--lines")
 _LINES = re.compile(r"([0-9]{1,12})(?:-([0-9]{1,12}))?")
@@ -50,14 +50,7 @@ def _read_lines(context: click.Context, option: click.Parameter, given: tuple[st
 )
 @click.option("--scope", metavar="NAME", help="The body or function to look in, where names are ambiguous.")
 @dim_option
-@click.option(
-    "-o",
-    "--output-file",
-    "target",
-    required=True,
-    type=click.Path(path_type=Path, dir_okay=False, allow_dash=True),
-    help="The file to write; its suffix picks the format. `-` prints the text.",
-)
+@target_option
 @force_option
 def command(
     model: Path,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import click
 
@@ -27,4 +28,13 @@ dim_option = click.option(
 )
 force_option = click.option(
     "--force", is_flag=True, help="Go on although the model has errors, or its data file does not match its SHA-1."
+)
+
+target_option = click.option(
+    "-o",
+    "--output-file",
+    "target",
+    required=True,
+    type=click.Path(path_type=Path, dir_okay=False, allow_dash=True),
+    help="The file to write; its suffix picks the format. `-` prints the text.",
 )

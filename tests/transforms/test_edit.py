@@ -7,7 +7,9 @@ import onnx
 import pytest
 
 import onnx_lsp
-from tests.edits import act, after_fix, check_action, snapshot_of, tidy, transformed
+from onnx_lsp.ide.view import View
+from onnx_lsp.syntax.text import Edit, apply_edits
+from tests.edits import act, after_fix, check_action, edited, snapshot_of, tidy, transformed
 from tests.extraction.support import checked, selection
 from tests.random_models import run
 from tests.support import HEADER, analysis, cli
@@ -240,3 +242,12 @@ def test_an_inlined_body_shares_no_name_of_a_value_or_a_size():
     given = {"x": np.ones(2, "f"), "z": np.ones(3, "f"), "c": np.array(True)}
     after = onnx_lsp.edit(text, inline_functions=True, dim={"N": 2}).text
     np.testing.assert_equal(run(checked(after), given), run(checked(text), given))
+
+
+def test_very_many_edits_reach_the_editor_as_one():
+    nodes = "".join(f"  v{n + 1} = Neg (v{n})\n  spare{n} = Abs (v{n})\n" for n in range(2100))
+    text = f"{HEADER}g (float[2] v0) => (float[2] v2100) {{\n{nodes}}}\n"
+    snapshot = snapshot_of(text)
+    edits = [Edit(node.span, "") for node in snapshot.model.nodes("Abs")]
+    (one,) = View(snapshot).text_edits(edits)
+    assert edited(text, [one]) == apply_edits(text, edits)
