@@ -158,7 +158,8 @@ class Source:
         if not steps:
             return [Edit(Span(0, len(earlier.text)), self.text)]
         gaps = pairwise([Unchanged(0, 0, 0), *reduce(_unchanged_by_both, steps)])
-        return [Edit(Span(a.end - a.shift, b.start - b.shift), self.text[a.end : b.start]) for a, b in gaps]
+        edits = (Edit(Span(a.end - a.shift, b.start - b.shift), self.text[a.end : b.start]) for a, b in gaps)
+        return [edit for edit in edits if edit.text or edit.span.start < edit.span.end]
 
     def line_of(self, offset: int) -> int:
         return int(self._starts.searchsorted(offset, "right")) - 1

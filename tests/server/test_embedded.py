@@ -60,7 +60,7 @@ async def test_features_work_inside_python_strings_and_nowhere_else(start_editor
 
     fix, *others = await editor.actions(uri, (8, 83))
     (edit,) = fix.edit.document_changes[0].edits
-    assert (numbers(edit.range), edit.new_text[:4]) == ((8, 82, 8, 87), "Relu")
+    assert (numbers(edit.range), edit.new_text) == ((8, 85, 8, 87), "u")  # of `Reloo`
     assert {action.kind for action in others} == {"quickfix"}
     (extraction,) = await editor.actions(uri, (4, 8), (5, 20), ["refactor.extract.model"])
     onnx.checker.check_model(onnx.parser.parse_model(extraction.edit.document_changes[1].edits[0].new_text), True)

@@ -72,7 +72,7 @@ def test_a_source_knows_its_edits_and_keeps_no_earlier_text():
     third, gone = second.edited([Edit(Span(6, 11), "3")]), weakref.ref(second)
     del second
     assert gone() is None
-    assert [edit for edit in third.edits_since(first) if edit.text] == [(Span(0, 3), "1"), (Span(8, 13), "3")]
+    assert third.edits_since(first) == [(Span(0, 3), "1"), (Span(8, 13), "3")]
     assert third.edits_since(Source("other")) == [(Span(0, 5), "1 two 3")]
 
 
