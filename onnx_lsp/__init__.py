@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from onnx_lsp.api.running import run as run
     from onnx_lsp.api.running import save_sample as save_sample
     from onnx_lsp.errors import OnnxLspError as OnnxLspError
+    from onnx_lsp.model.interface import InterfaceChange as InterfaceChange
     from onnx_lsp.project.run_results import Summary as Summary
     from onnx_lsp.runtime.pytorch.inputs import infer_input_info as infer_input_info
 
@@ -37,6 +38,7 @@ _HOMES = {
     "Difference": "api.comparing",
     "Edited": "api.editing",
     "Extracted": "api.extracting",
+    "InterfaceChange": "model.interface",
     "Match": "api.comparing",
     "NumericDifference": "api.running",
     "OnnxLspError": "errors",

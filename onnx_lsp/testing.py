@@ -13,7 +13,7 @@ from typing import Any
 import onnx
 from google.protobuf.message import Message
 
-from onnx_lsp.api.comparing import compare
+from onnx_lsp.api.comparing import compare_given
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.proto.restoring import restored
 from onnx_lsp.syntax.parser import parse
@@ -42,14 +42,13 @@ def assert_isomorphic(
 ) -> None:
     """Assert that two models, graphs or functions are equal up to names and the order of nodes.
 
-    The second is the reference, and the options are those of `onnx_lsp.compare`. Weights that cannot be read fail the
-    assertion, unless `ignore_weights` is set.
+    The second is the reference, and the options are those of `onnx_lsp.compare`, but inputs and outputs pair by
+    position. Weights that cannot be read fail the assertion, unless `ignore_weights` is set.
     """
     __tracebackhide__ = True
     actual, expected = (_unwrapped(given, "to_function_proto") for given in (graph_or_function_1, graph_or_function_2))
-    comparison = compare(
-        actual, expected, strict_names=strict_names, ignore_weights=ignore_weights, rtol=rtol, atol=atol
-    )
+    settings = {"strict-names": strict_names, "ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}
+    comparison = compare_given(actual, expected, settings, by_position=True)
     if not comparison:
         verdict, *rest = str(comparison).split("\n")
         raise AssertionError(_listing(verdict, rest))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from onnx_lsp.comparison.options import Options, Side
 from onnx_lsp.comparison.patterns import find_pattern
 from onnx_lsp.comparison.wording import ONLY_FUNCTIONS, account_of, verdict
 from onnx_lsp.model.handles import Model
+from onnx_lsp.model.interface import InterfaceChange
 from onnx_lsp.project.run_results import is_module
 from onnx_lsp.project.settings import Configuration
 from onnx_lsp.proto.carried import without_carried
@@ -56,18 +57,20 @@ class Comparison:
     values: Mapping[str, str] = field(repr=False)  # each value of the main graph that has a counterpart, to its name
     not_compared: tuple[str, ...]  # which weights were left out, and why
     differs_only_in_functions: bool = False  # with `inline_functions`, they would be isomorphic
+    interface: tuple[InterfaceChange, ...] = ()  # what a caller of the reference would notice
 
     def __bool__(self) -> bool:
         return bool(self.isomorphic)
 
     def __str__(self) -> str:
-        lines = [verdict(self.isomorphic, len(self.differences), "the reference", self.not_compared)]
+        lines = [verdict(self.isomorphic, len(self.differences), "the reference", self.not_compared, self.interface)]
         return "\n".join([*lines, *map(str, self.differences), *(f"note: {note}" for note in self.notes)])
 
     @property
     def notes(self) -> list[str]:
         hint = f"{ONLY_FUNCTIONS}; --inline-functions, or the setting of that name, accepts that"
-        return [*self.not_compared, *([hint] if self.differs_only_in_functions else ())]
+        changes = (change.message for change in self.interface)
+        return [*changes, *self.not_compared, *([hint] if self.differs_only_in_functions else ())]
 
     def to_json(self) -> dict[str, Any]:
         keys = ("kind", "message", "line", "reference_line")
@@ -76,6 +79,7 @@ class Comparison:
             "differences": [{key: getattr(difference, key) for key in keys} for difference in self.differences],
             "values": dict(self.values),
             "not_compared": list(self.not_compared),
+            "interface": list(map(asdict, self.interface)),
         }
 
 
@@ -100,19 +104,24 @@ def compare(
 ) -> Comparison:
     """Whether two models are equal up to names and the order of nodes, and if not, where they differ.
 
-    Each is ONNX text, a path, or a model, graph or function proto. Inputs and outputs pair by position. With
-    `strict_names`, names count too; with `ignore_weights`, only the types of weights; with `rtol` or `atol`, numbers
-    may differ as in `numpy.isclose`; with `inline_functions`, a call stands for its function's nodes. An option
-    that is None comes from the model's settings.
+    Each is ONNX text, a path, or a model, graph or function proto. Inputs and outputs pair by name, and the rest by
+    position. With `strict_names`, names count too; with `ignore_weights`, only the types of weights; with `rtol` or
+    `atol`, numbers may differ as in `numpy.isclose`; with `inline_functions`, a call stands for its function's nodes.
+    An option that is None comes from the model's settings.
     """
     given = {"strict-names": strict_names, "ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}
-    given["inline-functions"] = inline_functions
+    return compare_given(model, reference, given | {"inline-functions": inline_functions})
+
+
+def compare_given(
+    model: ModelLike, reference: ModelLike, settings: Mapping[str, Any], *, by_position: bool = False
+) -> Comparison:
     document = as_document(model)
     if isinstance(reference, str | os.PathLike) and is_module(path := Path(reference)) and "\n" not in str(path):
         from onnx_lsp.api.run_preparation import exported_for
 
         reference = exported_for(document, path)
-    return compare_documents(document, as_document(reference), given, "the call")
+    return compare_documents(document, as_document(reference), settings, "the call", by_position=by_position)
 
 
 def find(
@@ -127,12 +136,14 @@ def find(
     return find_in_document(as_document(pattern), as_document(model), Options(False, ignore_weights, rtol, atol))
 
 
-def compare_documents(model: Document, reference: Document, settings: Mapping[str, Any], origin: str) -> Comparison:
+def compare_documents(
+    model: Document, reference: Document, settings: Mapping[str, Any], origin: str, *, by_position: bool = False
+) -> Comparison:
     layers = overrides(settings, origin)
     ours, theirs = _Text(model), _Text(reference)
     host = FileHost(model.path)
     around = configuration_of(list(directives(ours.model.tree)), host)
-    options = options_of(Configuration.of((*around.layers, *layers)).settings)
+    options = replace(options_of(Configuration.of((*around.layers, *layers)).settings), by_position=by_position)
     outcome, mine, other, only_functions = compare_flattened(ours.model, theirs.model, options)
     differences = []
     for account in sorted((account_of(outcome, found) for found in outcome.differences), key=lambda a: a.span):
@@ -142,7 +153,12 @@ def compare_documents(model: Document, reference: Document, settings: Mapping[st
         note = Note(there.location, account.reference_note)
         differences.append(Difference(account.kind, account.message, line, reference_line, here.location, note))
     return Comparison(
-        outcome.isomorphic, tuple(differences), outcome.values, tuple(outcome.not_compared), only_functions
+        outcome.isomorphic,
+        tuple(differences),
+        outcome.values,
+        tuple(outcome.not_compared),
+        only_functions,
+        tuple(outcome.interface),
     )
 
 

@@ -89,4 +89,10 @@ def _write(comparison: Comparison, reference: Path, format_: str) -> None:
             echo(f"The first {_SHOWN} are shown; `--format concise` lists them all.")
     for note in comparison.notes:
         echo(printable(f"note: {note}"), err=True)
-    echo(printable(verdict(comparison.isomorphic, len(differences), str(reference), comparison.not_compared)))
+    echo(
+        printable(
+            verdict(
+                comparison.isomorphic, len(differences), str(reference), comparison.not_compared, comparison.interface
+            )
+        )
+    )

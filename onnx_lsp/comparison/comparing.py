@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from onnx_lsp.comparison.alignment import align, namesakes
@@ -17,6 +17,7 @@ from onnx_lsp.comparison.options import Checkpoint, Options, OutOfStepsError, Si
 from onnx_lsp.comparison.pairing import Pairing
 from onnx_lsp.comparison.signatures import Signatures
 from onnx_lsp.comparison.similarity import Features
+from onnx_lsp.model.interface import InterfaceChange, interface_changes, pairs_of
 from onnx_lsp.syntax.spelling import counted
 
 
@@ -46,6 +47,14 @@ class Alignment:
         }
 
     @cached_property
+    def interface(self) -> list[InterfaceChange]:
+        """What a caller of the reference would notice."""
+        ours, theirs = self.pairing.ours.model.tree.main, self.pairing.theirs.model.tree.main
+        return (
+            interface_changes(ours, theirs) if ours and theirs and not self.pairing.labels.options.by_position else []
+        )
+
+    @cached_property
     def not_compared(self) -> list[str]:
         """Why the values of some tensors were left out, a sentence for each reason."""
         labels = self.pairing.labels
@@ -65,12 +74,17 @@ def compare_models(
 ) -> Alignment:
     """Needs no inference, so shape errors do not matter. `earlier` saves reading an unchanged reference again."""
     with_functions = not (_is_alone(model) or _is_alone(reference))
-    ours = flatten(model, Reading(root_opsets(reference), with_functions), checkpoint)
+    options, graph, other = options or Options(), model.tree.main, reference.tree.main
+    reading = Reading(root_opsets(reference), with_functions)
+    if graph and other and not options.by_position:
+        inputs, outputs = pairs_of(graph, other, "input"), pairs_of(graph, other, "output")
+        reading = replace(reading, input_partners=inputs, output_partners=outputs)
+    ours = flatten(model, reading, checkpoint)
     reading = Reading(root_opsets(model), with_functions)
     theirs = earlier.pairing.theirs if earlier else None
     if theirs is None or theirs.model != reference or theirs.reading != reading:
         theirs = flatten(reference, reading, checkpoint)
-    return _compare_flows(ours, theirs, options or Options(), checkpoint)
+    return _compare_flows(ours, theirs, options, checkpoint)
 
 
 def _is_alone(model: Side) -> bool:

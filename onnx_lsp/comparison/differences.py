@@ -25,13 +25,14 @@ class Difference:
     inserted: list[int] = field(default_factory=list)
     removed: list[int] = field(default_factory=list)
     kind: DifferenceKind = "changed"
+    is_sharing: bool = False  # one side has one constant where the other has several equal ones
 
     def __len__(self) -> int:
         return len(self.changed) + len(self.rewired) + len(self.inserted) + len(self.removed)
 
 
 def differences_of(pairing: Pairing, signatures: Signatures, *, is_isomorphism: bool = False) -> list[Difference]:
-    """In the order of our vertices."""
+    """In the order of our vertices, with that of shared constants last."""
     changed, rewired = set(signatures.differing()), set()
     if is_isomorphism:
         return [Difference([vertex]) for vertex in sorted(changed)]
@@ -44,6 +45,9 @@ def differences_of(pairing: Pairing, signatures: Signatures, *, is_isomorphism: 
     rewired -= changed
     inserted = [vertex for vertex, partner in enumerate(pairing.forth) if partner == NONE]
     removed = [vertex for vertex, partner in enumerate(pairing.back) if partner == NONE]
+    sharing = _sharing(pairing, rewired, inserted, removed)
+    rewired -= set(sharing.rewired)
+    inserted, removed = sorted({*inserted} - {*sharing.inserted}), sorted({*removed} - {*sharing.removed})
     groups = _Groups()
     for first, second in _connections(pairing, changed | rewired, inserted, removed):
         groups.join(first, second)
@@ -56,7 +60,20 @@ def differences_of(pairing: Pairing, signatures: Signatures, *, is_isomorphism: 
         found[groups.find(~vertex)].removed.append(vertex)
     for difference in found.values():
         difference.kind = _kind_of(difference, pairing)
-    return list(found.values())
+    return [*found.values(), *([sharing] if sharing else [])]
+
+
+def _sharing(pairing: Pairing, rewired: set[int], inserted: list[int], removed: list[int]) -> Difference:
+    """Optimisers merge equal constants all over a model, and that is one edit."""
+    readers = set(filter(pairing.reads_equal_constants, rewired))
+    their_readers = {pairing.forth[vertex] for vertex in readers}
+
+    def spare(flow: Flow, vertices: list[int], users: set[int]) -> list[int]:
+        constants = (vertex for vertex in vertices if flow.kind(vertex) == "constant" and flow.uses[vertex])
+        return [vertex for vertex in constants if all(user in users for _, user in flow.uses[vertex])]
+
+    extra, lacking = spare(pairing.ours, inserted, readers), spare(pairing.theirs, removed, their_readers)
+    return Difference([], sorted(readers), extra, lacking, "rewired", is_sharing=True)
 
 
 def _reordered(pairing: Pairing) -> Iterator[int]:

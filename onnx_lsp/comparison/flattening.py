@@ -32,6 +32,12 @@ def root_opsets(model: Side) -> dict[str, int]:
     return (schemas.opsets_of(model.tree.graphs[0].header) if model.tree.graphs else None) or {}
 
 
+def _in_order(count: int, scope: int, partners: Mapping[int, int]) -> list[int]:
+    """Those with no partner keep their places."""
+    paired = iter(sorted(partners, key=partners.__getitem__))
+    return [next(paired) if scope == ROOT and index in partners else index for index in range(count)]
+
+
 class _Builder:
     def __init__(self, flow: Flow, checkpoint: Checkpoint) -> None:
         self._flow, self._checkpoint = flow, checkpoint
@@ -90,8 +96,9 @@ class _Builder:
                 self._checkpoint()
             self._node(scope, index, node)
         flow.outputs[scope] = []
-        for index, result in enumerate(graph.outputs):
-            links = [*self._read([(1, result.name)]), (PARAMETER - index, scope)]
+        for place, index in enumerate(_in_order(len(graph.outputs), scope, flow.reading.output_partners)):
+            result = graph.outputs[index]
+            links = [*self._read([(1, result.name)]), (PARAMETER - place, scope)]
             form = replace(_OUTPUT, broken=True) if result.broken else _OUTPUT
             flow.outputs[scope].append(self._add(form, links, result.name, scope, "outputs", index))
         # A name that is used too early still means its definition, since the order of nodes does not count.
@@ -113,7 +120,8 @@ class _Builder:
         defaults_are_constant = bool(version and isinstance(version.value, int) and version.value < 4)
         initializers = {value.name: index for index, value in enumerate(graph.values) if value.tensor}
         inputs = self._flow.inputs[scope] = []
-        for index, given in enumerate(graph.inputs):
+        for index in _in_order(len(graph.inputs), scope, self._flow.reading.input_partners):
+            given = graph.inputs[index]
             default = graph.values[initializers[given.name]].tensor if given.name in initializers else given.tensor
             if default and defaults_are_constant:
                 if given.name not in initializers:

@@ -39,6 +39,9 @@ class Reading:
     opsets: Mapping[str, int] = field(default_factory=dict)
     with_functions: bool = True
     by_name: bool = False  # a call is known by its name alone, as it is when the functions are left out
+    # For the inputs and outputs of the main graph, the position of their partners. They are read in that order.
+    input_partners: Mapping[int, int] = field(default_factory=dict)
+    output_partners: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass(eq=False)

@@ -89,9 +89,11 @@ def of_operator(
     if domain:
         return NormalForm("node", (domain, name, overload), attributes, _trimmed(results), None, opset)
     _drop_implied(name, attributes, len(results))
-    edition = opset is not None and opset < _REDEFINED.get(name, 0)
+    edition: Hashable = opset is not None and opset < _REDEFINED.get(name, 0)
     if name in _ROW_OPERATORS and attributes["axis"] == -1:
         edition = False
+    if name == "Dropout" and not edition and any(results[1:]) and opset is not None and opset < 12:
+        edition = "its mask is not yet all true when it does not train"
     commutative = Callee("", name) in traits.COMMUTATIVE and not attributes.get("broadcast")
     results = results if name == "Split" else _trimmed(results)
     kernel_shape = attributes.pop("kernel_shape", None) if name in KERNEL_OPERANDS else None

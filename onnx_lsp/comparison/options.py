@@ -28,6 +28,7 @@ class Options:
     rtol: float = 0.0
     atol: float = 0.0
     inline_functions: bool = False  # the caller does it, before it compares
+    by_position: bool = False  # the model's inputs and outputs do not pair by name first
 
     @property
     def is_tolerant(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from onnx_lsp.comparison.flow import NONE, PARAMETER, Link
+from onnx_lsp.comparison.flow import BODY, NONE, PARAMETER, Link
 from onnx_lsp.comparison.labels import Labels
 
 
@@ -65,6 +65,28 @@ class Pairing:
         mapped = [(slot, self.forth[source]) for slot, source in self.ours.links[ours]]
         theirs = self.theirs.links[self.forth[ours]]
         return mapped == theirs or _unplaced(mapped) == _unplaced(theirs)
+
+    def wanted_operands(self, ours: int) -> list[int]:
+        """What it would read if it were like its partner. A constant of its own serves if it is equal."""
+        mine = [link for link in self.ours.links[ours] if 0 <= link[0] < BODY]
+        return [
+            next((own for at, own in mine if at == slot and self._are_twins(own, source)), self.back[source])
+            for slot, source in self.theirs.links[self.forth[ours]]
+            if 0 <= slot < BODY
+        ]
+
+    def reads_equal_constants(self, ours: int) -> bool:
+        """Whether its links differ at most in which of several equal constants they lead to."""
+        partner, wanted = self.forth[ours], iter(self.wanted_operands(ours))
+        theirs = [(s, next(wanted) if 0 <= s < BODY else self.back[v]) for s, v in self.theirs.links[partner]]
+        return _unplaced(self.ours.links[ours]) == _unplaced(theirs)
+
+    def _are_twins(self, ours: int, theirs: int) -> bool:
+        labels, mine, other = self.labels, self.ours.forms[ours], self.theirs.forms[theirs]
+        if mine.kind != "constant" or mine.contents is None or not labels.agree(ours, theirs):
+            return False
+        is_unread = labels.options.ignore_weights and mine.contents.is_weight
+        return not (is_unread or mine.contents in labels.unreadable or other.contents in labels.unreadable)
 
     def make_consistent(self) -> None:
         """Keep only pairs that stand in paired scopes, and pair what the rest implies."""

@@ -16,6 +16,7 @@ from onnx_lsp.comparison.normal_forms import FunctionCall, NormalValue
 from onnx_lsp.comparison.pairing import Pairing
 from onnx_lsp.comparison.places import place_of, quoted
 from onnx_lsp.comparison.signatures import type_of
+from onnx_lsp.model.interface import InterfaceChange
 from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import quote, spell
@@ -39,11 +40,21 @@ class Account(NamedTuple):
     other_spans: tuple[Span, ...] = ()  # further nodes of ours that belong to it
 
 
-def verdict(isomorphic: bool | None, differences: int, reference: str, not_compared: Sequence[str]) -> str:
+def verdict(
+    isomorphic: bool | None,
+    differences: int,
+    reference: str,
+    not_compared: Sequence[str],
+    interface: Sequence[InterfaceChange],
+) -> str:
     if isomorphic is None and not_compared:
         return f"Not known to be isomorphic to {reference}: the structure is equal, but weights cannot be read"
     if isomorphic is None:
         return f"Not known to be isomorphic to {reference}: {UNDECIDED}"
+    if isomorphic and any(change.kind == "renamed" for change in interface):
+        return f"Isomorphic to {reference}, but its callers must change"
+    if isomorphic and interface:
+        return f"Isomorphic to {reference}, but callers that go by position must change"
     if isomorphic:
         return f"Isomorphic to {reference}"
     return f"{differences:,} difference{'s' if differences != 1 else ''} from {reference}"
@@ -54,7 +65,10 @@ def account_of(outcome: Alignment, difference: Difference) -> Account:
     ours, theirs = pairing.ours, pairing.theirs
     inserted, removed = _leading(ours, difference.inserted), _leading(theirs, difference.removed)
     span = None
-    if difference.kind == "inserted":
+    if difference.is_sharing:
+        vertex, partner = difference.rewired[0], pairing.forth[difference.rewired[0]]
+        message, inserted = _sharing(difference), []
+    elif difference.kind == "inserted":
         vertex, partner = inserted[0], _nearest(ours, pairing.forth, difference.rewired, inserted[0])
         message = f"{_with_rest(ours, inserted)} {'is' if len(inserted) == 1 else 'are'} not in the reference"
     elif difference.kind == "removed":
@@ -86,6 +100,15 @@ def account_of(outcome: Alignment, difference: Difference) -> Account:
         f"the reference has {quoted(theirs, partner)}",
         tuple(place_of(ours, other) for other in others),
     )
+
+
+def _sharing(difference: Difference) -> str:
+    copies, readers = len(difference.removed) - len(difference.inserted), counted(len(difference.rewired), "node")
+    if copies > 0:
+        return f"equal constants are now shared: for {readers}, the reference has {copies:,} more of them"
+    if copies < 0:
+        return f"equal constants are no longer shared: for {readers}, the reference has {-copies:,} fewer of them"
+    return f"equal constants are shared in another way than in the reference, at {readers}"
 
 
 def _leading(flow: Flow, vertices: list[int]) -> list[int]:
@@ -131,17 +154,19 @@ def _rewiring(pairing: Pairing, vertex: int) -> _Clause:
     ours, theirs, partner = pairing.ours, pairing.theirs, pairing.forth[vertex]
     subject, mine, other = _subject(ours, vertex), ours.operands(vertex), theirs.operands(partner)
 
-    def wanted(source: int) -> str:
-        if pairing.back[source] != NONE:
-            return f"`{spell(ours.names[pairing.back[source]])}`"
+    expected = pairing.wanted_operands(vertex)
+
+    def wanted(position: int) -> str:
+        if expected[position] != NONE:
+            return f"`{spell(ours.names[expected[position]])}`"
+        source = other[position]
         contents = theirs.forms[source].contents
         return f"the constant {_shown(contents)}" if contents else f"its own `{spell(theirs.names[source])}`"
 
-    expected = [pairing.back[source] for source in other]
     surplus, lacking = Counter(mine) - Counter(expected), Counter(expected) - Counter(mine)
     if surplus.total() == lacking.total() == 1:
         position, (missing,) = mine.index(next(iter(surplus))), lacking
-        name, right = f"`{spell(ours.names[mine[position]])}`", wanted(other[expected.index(missing)])
+        name, right = f"`{spell(ours.names[mine[position]])}`", wanted(expected.index(missing))
         span = places.operand_places(ours, vertex)[position]
         if ours.kind(vertex) == "output":
             return f"output {ours.items[vertex] + 1} is {name}, but in the reference it is {right}", span
@@ -154,7 +179,7 @@ def _rewiring(pairing: Pairing, vertex: int) -> _Clause:
         if [pairing.forth[body] for body in ours.bodies(vertex)] != theirs.bodies(partner):
             return f"the bodies of {subject} have other places in the reference", None
     here = ", ".join(f"`{spell(ours.names[source])}`" for source in mine[:_SHOWN_VALUES]) or "nothing"
-    there = ", ".join(map(wanted, other[:_SHOWN_VALUES])) or "nothing"
+    there = ", ".join(map(wanted, range(len(other))[:_SHOWN_VALUES])) or "nothing"
     if here == there:
         there = "them in other positions" if len(mine) == len(other) else f"{len(other):,} operands, not {len(mine):,}"
     spans = places.operand_places(ours, vertex)
@@ -185,8 +210,7 @@ class _Change:
             yield from names
         if not found:
             yield self._of_signature(), None
-        their_operands = [pairing.back[source] for source in self._theirs.operands(self._partner)]
-        if not pairing.same_links(vertex) and self._ours.operands(vertex) != their_operands:
+        if not pairing.same_links(vertex) and self._ours.operands(vertex) != pairing.wanted_operands(vertex):
             yield _rewiring(pairing, vertex)
 
     def _of_form(self) -> Iterator[_Clause]:

@@ -22,7 +22,7 @@ class Verdict(NamedTuple):
     message: str  # one short sentence, fit for a code lens
     isomorphic: bool | None  # None if that is not known
     differences: int
-    notes: tuple[str, ...] = ()  # what was not compared
+    notes: tuple[str, ...] = ()  # what a caller would notice, and what was not compared
 
 
 class Found(NamedTuple):
@@ -39,7 +39,9 @@ def reference_verdict(view: View) -> Verdict:
     if view.snapshot.tree.has_errors and not count:
         return Verdict(f"Cannot be compared with {name} in full until its syntax errors are fixed", None, 0)
     notes = (*result.outcome.not_compared, *([ONLY_FUNCTIONS] if result.differs_only_in_functions else ()))
-    return Verdict(verdict(isomorphic, count, name, notes), isomorphic, count, notes)
+    interface = result.outcome.interface
+    message = verdict(isomorphic, count, name, notes, interface)
+    return Verdict(message, isomorphic, count, (*(change.message for change in interface[:_LISTED]), *notes))
 
 
 def aligned_reference(view: View) -> tuple[str, Path]:

@@ -108,7 +108,13 @@ def test_spelling_does_not_count(first, second):
             model("y = Sub (x, b)", "float x, float b"),
             "the input `float extra` is not in the reference",
         ),
-        (model("y = Sub (a, b)", "float a, float b"), model("y = Sub (a, b)", "float b, float a"), "reads `a`, `b`"),
+        (model("y = Sub (a, b)", "float a, float b"), model("y = Sub (b, a)", "float b, float a"), "reads `a`, `b`"),
+        (model("y = Sub (a, b)", "float a, float b"), model("y = Sub (p, q)", "float q, float p"), "reads `a`, `b`"),
+        (
+            model("y, m = Dropout (x)", outputs="float[] y, bool[] m", opset=10),
+            model("y, m = Dropout (x)", outputs="float[] y, bool[] m", opset=13),
+            "something else at opset 10",
+        ),
     ],
 )
 def test_meaning_counts(first, second, words):
