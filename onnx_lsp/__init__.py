@@ -22,14 +22,16 @@ if TYPE_CHECKING:
     from onnx_lsp.api.inferring import Shapes as Shapes
     from onnx_lsp.api.inferring import ValueType as ValueType
     from onnx_lsp.api.inferring import infer_shapes as infer_shapes
-    from onnx_lsp.api.running import NumericDifference as NumericDifference
+    from onnx_lsp.api.run_reports import NumericDifference as NumericDifference
     from onnx_lsp.api.running import RunResult as RunResult
     from onnx_lsp.api.running import load_sample as load_sample
     from onnx_lsp.api.running import run as run
     from onnx_lsp.api.running import save_sample as save_sample
     from onnx_lsp.errors import OnnxLspError as OnnxLspError
     from onnx_lsp.model.interface import InterfaceChange as InterfaceChange
+    from onnx_lsp.project.run_results import OutputError as OutputError
     from onnx_lsp.project.run_results import Summary as Summary
+    from onnx_lsp.project.run_results import Suspect as Suspect
     from onnx_lsp.runtime.pytorch.inputs import infer_input_info as infer_input_info
 
 _HOMES = {
@@ -40,11 +42,13 @@ _HOMES = {
     "Extracted": "api.extracting",
     "InterfaceChange": "model.interface",
     "Match": "api.comparing",
-    "NumericDifference": "api.running",
+    "NumericDifference": "api.run_reports",
     "OnnxLspError": "errors",
+    "OutputError": "project.run_results",
     "RunResult": "api.running",
     "Shapes": "api.inferring",
     "Summary": "project.run_results",
+    "Suspect": "project.run_results",
     "ValueType": "api.inferring",
     "check": "api.checking",
     "compare": "api.comparing",

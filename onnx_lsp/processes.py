@@ -53,6 +53,11 @@ class Worker:
         self._running: _Process | None = None
         self._lock = threading.Lock()
 
+    def start(self) -> None:
+        """Ahead of the first request, so that its imports run beside the caller's work."""
+        with self._lock:
+            self._running = self._running or _Process(self._command)
+
     def call(
         self, request: object, seconds: float, monitor: Monitor = _UNWATCHED, on_note: Callable[[Any], object] = id
     ) -> Any:

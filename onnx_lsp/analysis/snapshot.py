@@ -159,9 +159,9 @@ def _directive_layers(comments: list[Directive], host: Host) -> Iterator[Layer]:
 
 
 def _sizes(tree: Tree, settings: Settings, host: Host) -> Mapping[str, int]:
-    if settings.sample is None or tree.main is None:
+    if not settings.sample or tree.main is None:
         return settings.dims
-    return {**host.sample_fit(settings.sample, tree.main, settings.dims).dims, **settings.dims}
+    return {**host.sample_fit(settings.sample[0], tree.main, settings.dims).dims, **settings.dims}
 
 
 def _library(settings: Settings, host: Host) -> tuple[tuple[Graph, ...], list[str]]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.editing.directives import toml_value
@@ -15,6 +16,7 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.extraction.cuts import Cut, cut_between, cut_of_nodes
 from onnx_lsp.extraction.standalone import Standalone, write_model
 from onnx_lsp.model.selection import chosen_nodes, graph_with_values
+from onnx_lsp.processes import Monitor
 from onnx_lsp.proto.externals import externals_in
 from onnx_lsp.shapes.declared import require_dimensions
 from onnx_lsp.shapes.inference import infer
@@ -22,7 +24,8 @@ from onnx_lsp.workspace.detaching import detached
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.workspace.host import analyze_document, overrides, require_readable
 from onnx_lsp.workspace.models import model_of
-from onnx_lsp.workspace.saving import Saved, save_document, warnings_of
+from onnx_lsp.workspace.saving import Saved, format_of_target, save_document, warnings_of
+from onnx_lsp.workspace.writing import write_file
 
 if TYPE_CHECKING:
     import onnx
@@ -39,6 +42,7 @@ class Extracted:
     _part: Standalone
     _whole: Snapshot
     _path: Path | None
+    sample: Mapping[str, Any] | None = field(default=None, repr=False)  # what its inputs hold when the whole runs
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -78,14 +82,28 @@ class Extracted:
     def save(self, path: str | os.PathLike[str]) -> list[str]:
         """In the format of the suffix, with the weights that it needs. Returns warnings about the file.
 
-        It never writes over the whole model or its weights.
+        It never writes over the whole model or its weights. Its `sample` goes beside it as an `.npz`.
         """
         return warnings_of(self.saved_as(Path(path)))
 
     def saved_as(self, target: Path) -> Saved:
         locations = {external.location for external, _ in externals_in(self._whole.tree)}
         inputs = [self._path.parent / location for location in locations] if self._path else []
-        return save_document(self._document(target.absolute().parent), target, inputs=inputs)
+        document = self._document(target.absolute().parent)
+        if self.sample is None:
+            return save_document(document, target, inputs=inputs)
+        from onnx_lsp.api import cut_samples
+
+        format_of_target(target)  # refuses before anything is written
+        path = cut_samples.file_for(target, data := cut_samples.packed(dict(self.sample)))
+        directive = f"# onnx-lsp: sample = {toml_value(path.name)}{self._whole.source.newline}"
+        with ExitStack() as undoing:
+            if not path.exists():
+                write_file(path, lambda file: file.write(data), replace=False)
+                undoing.callback(path.unlink)
+            saved = save_document(replace(document, text=directive + document.text), target, inputs=inputs)
+            undoing.pop_all()
+        return saved._replace(sample=path)
 
     def _document(self, folder: Path | None) -> Document:
         return Document(self.text_in(folder), self._path, self._whole.inference.environment.weights, "model")
@@ -143,6 +161,13 @@ def extract_document(
     return extract_cut(snapshot, cut_between(site, starts, ends), document.path, dims)
 
 
+def with_sample(part: Extracted, sample: Any, monitor: Monitor) -> Extracted:
+    from onnx_lsp.api.cut_samples import sample_at
+
+    sample = Path(sample).absolute() if isinstance(sample, str | os.PathLike) else sample
+    return replace(part, sample=sample_at(part._whole, part._part, sample, monitor))
+
+
 def extract(
     model: ModelLike,
     inputs: Sequence[str] = (),
@@ -152,13 +177,16 @@ def extract(
     lines: range | Sequence[range] = (),
     scope: str | None = None,
     dims: Mapping[str, int] | None = None,
+    sample: Any = None,
 ) -> Extracted:
     """Cut a standalone model out of another.
 
     Give `outputs` for everything that they need, and `inputs` to stop earlier. Or give `nodes`, by label or result, and
     `lines` of the text, counted from 1. `scope` names the body or function to look in, where names are ambiguous.
-    `dims` fixes dimensions to sizes.
+    `dims` fixes dimensions to sizes. With a `sample` for the whole model, as `run` takes it, the part gets one of its
+    own.
     """
     inputs, outputs, nodes = ([names] if isinstance(names, str) else names for names in (inputs, outputs, nodes))
     stretches = [lines] if isinstance(lines, range) else lines
-    return extract_document(as_document(model), inputs, outputs, nodes, stretches, scope, dims)
+    part = extract_document(as_document(model), inputs, outputs, nodes, stretches, scope, dims)
+    return part if sample is None else with_sample(part, sample, Monitor())

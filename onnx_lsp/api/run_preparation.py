@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,15 +14,18 @@ from onnx_lsp.findings.finding import Finding
 from onnx_lsp.processes import Monitor
 from onnx_lsp.project.run_results import LastRun, is_module
 from onnx_lsp.project.settings import Layer
+from onnx_lsp.runtime.bench import Bench
+from onnx_lsp.runtime.outcomes import Run
 from onnx_lsp.runtime.programs import main_graph
 from onnx_lsp.runtime.pytorch import exports
-from onnx_lsp.runtime.runs import Run, run_model
+from onnx_lsp.runtime.runs import run_model
 from onnx_lsp.runtime.sample_files import read_sample
+from onnx_lsp.runtime.trials import Sample
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.host import FileHost, analyze_document, overrides, require_readable
 
 # A run is what these errors call for.
-_NO_OBSTACLE = ("reference-mismatch", "bad-reference", "numeric-difference", "run-failure")
+_NO_OBSTACLE = ("reference-mismatch", "bad-reference", "numeric-difference", "interface-mismatch", "run-failure")
 
 
 def needs_export(snapshot: Snapshot) -> bool:
@@ -70,12 +73,25 @@ def require_runnable(snapshot: Snapshot, path: Path | None, *, force: bool, how_
         raise OnnxLspError(f"{path or 'the text'} cannot run, {cause}; to try all the same, use {how_to_force}")
 
 
-def run_snapshot(snapshot: Snapshot, monitor: Monitor, *, sample: Any = None, **options: Any) -> Run:
-    if sample is None and (path := snapshot.settings.sample):
-        if not path.is_absolute():
-            raise OnnxLspError(f"`{path}` is a relative path, and this text has no folder; save it first")
-        sample = read_sample(path)
-    return run_model(snapshot, monitor, sample=sample, **options)
+def run_snapshot(snapshot: Snapshot, monitor: Monitor, samples: Sequence[Any] = (), **options: Any) -> Run:
+    with Bench(monitor) as bench:
+        return run_on(bench, snapshot, samples, **options)
+
+
+def run_on(bench: Bench, snapshot: Snapshot, samples: Sequence[Any] = (), **options: Any) -> Run:
+    """A sample is a path or nested arrays. With none, those of the settings are taken."""
+    return run_model(snapshot, bench, samples_of(samples or snapshot.settings.sample), **options)
+
+
+def samples_of(given: Sequence[Any]) -> list[Sample]:
+    samples = []
+    for number, sample in enumerate(given, 1):
+        words = f"the sample `{sample.name}`" if isinstance(sample, Path) else f"sample {number}"
+        if isinstance(sample, Path) and not sample.is_absolute():
+            raise OnnxLspError(f"`{sample}` is a relative path, and this text has no folder; save it first")
+        value = read_sample(sample) if isinstance(sample, Path) else sample
+        samples.append(Sample(words if len(given) > 1 else "the sample", value))
+    return samples
 
 
 def with_findings(snapshot: Snapshot, run: LastRun | None) -> Snapshot:

@@ -3,42 +3,39 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api import run_preparation
 from onnx_lsp.api.checking import Diagnostic, diagnostics_of
+from onnx_lsp.api.run_reports import NumericDifference, dims_of, first_difference, suspects_of
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.model.interface import InterfaceChange
 from onnx_lsp.processes import Monitor
-from onnx_lsp.project.run_results import LastRun, Summary
+from onnx_lsp.project.run_results import OutputError, Summary, Suspect
 from onnx_lsp.runtime import nesting
-from onnx_lsp.runtime.findings import value_span
-from onnx_lsp.runtime.runs import Run
+from onnx_lsp.runtime.bench import Bench
+from onnx_lsp.runtime.outcomes import Run
 from onnx_lsp.runtime.sample_files import read_sample, write_sample
-from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.workspace.host import analyze_document
 from onnx_lsp.workspace.models import without_file_checksums
 from onnx_lsp.workspace.writing import write_file
 
-_REPORTED = ("run-failure", "not-finite", "numeric-difference", "inner-difference", "module-signature")
-
-
-@dataclass(frozen=True)
-class NumericDifference:
-    """`max_error` is None where it is no number: the shapes differ, or only one side has a NaN or an infinity."""
-
-    value: str
-    line: int | None  # None in a binary model
-    reference_value: str
-    max_error: float | None
+_REPORTED = (
+    *("run-failure", "not-finite", "optimiser-difference", "misleading-dimension"),
+    *("numeric-difference", "inner-difference", "interface-mismatch", "module-signature"),
+)
+Threshold = float | Mapping[str, float] | None
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """Of the first trial that fails, or else of the first. It has no `outputs` if only the reference runs on that."""
+
     runtime: str
     inputs: Mapping[str, Any] = field(repr=False)
     outputs: Mapping[str, Any] = field(repr=False)
@@ -46,6 +43,10 @@ class RunResult:
     dims: Mapping[str, int]
     first_difference: NumericDifference | None
     diagnostics: list[Diagnostic]
+    errors: Mapping[str, OutputError] = field(default_factory=dict)  # by output
+    suspects: Sequence[Suspect] = ()  # the node that adds the most error first
+    interface: Sequence[InterfaceChange] = ()  # what a caller of the reference would notice
+    notes: Sequence[str] = ()  # what was left undone, and why
 
     def nested(self, like: Any = None) -> Any:
         """The outputs, in order, in place of the leaves of `like`; or else nested as their names spell."""
@@ -54,35 +55,8 @@ class RunResult:
         return nesting.shaped_like(like, list(self.outputs.values()))
 
 
-def first_difference(run: Run, snapshot: Snapshot, document: Document | None = None) -> NumericDifference | None:
-    site = snapshot.context.main
-    if run.difference is None or site is None:
-        return None
-    value, other, gap = run.difference
-    line = snapshot.context.line(value_span(site, value).start)
-    is_binary = document is not None and document.format == "binary"
-    return NumericDifference(value, None if is_binary else line, other, gap.max_error)
-
-
-def report_of(run: Run, snapshot: Snapshot, document: Document | None = None) -> dict[str, Any]:
-    """The JSON of `onnx-lsp run`."""
-    assert snapshot.tree.main
-    difference = first_difference(run, snapshot, document)
-    return {
-        "outputs": {output.name: asdict(run.values[output.name]) for output in snapshot.tree.main.outputs},
-        "first_difference": asdict(difference) if difference else None,
-        "runtime": run.runtime,
-        "dims": sizes_of(run, snapshot),
-    }
-
-
-def sizes_of(run: Run, snapshot: Snapshot) -> dict[str, int]:
-    names = snapshot.inference.evaluator.names
-    return {name: size for name, size in names.bound.items() if name in names.on_inputs} | run.feeds.dims
-
-
 def run_document(
-    document: Document, settings: Mapping[str, Any], origin: str, monitor: Monitor, *, force: bool, **options: Any
+    document: Document, settings: Mapping[str, Any], origin: str, bench: Bench, *, force: bool, **options: Any
 ) -> tuple[Run, Snapshot, list[Diagnostic]]:
     """A failure at a node is among the diagnostics; any other is raised."""
     snapshot = analyze_document(document, run_preparation.arguments({**settings, "compare": "numbers"}, origin))
@@ -91,9 +65,9 @@ def run_document(
     if unknown := next((f for f in snapshot.findings if f.code == "unknown-dimension" and settings.get("dims")), None):
         raise OnnxLspError(unknown.message)
     if run_preparation.needs_export(snapshot):
-        run_preparation.export_reference(snapshot, monitor)
-    run = run_preparation.run_snapshot(snapshot, monitor, **options)
-    snapshot = run_preparation.with_findings(snapshot, LastRun(snapshot.source, run.values, tuple(run.findings)))
+        run_preparation.export_reference(snapshot, bench.monitor)
+    run = run_preparation.run_on(bench, snapshot, **options)
+    snapshot = run_preparation.with_findings(snapshot, run.kept_for(snapshot.source))
     return run, snapshot, [d for d in diagnostics_of(snapshot, document) if d.code in _REPORTED]
 
 
@@ -106,36 +80,57 @@ def run(
     model: ModelLike,
     sample: Any = None,
     *,
+    samples: Sequence[Any] = (),
     dims: Mapping[str, int] | None = None,
     reference: str | os.PathLike[str] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    max_error: Threshold = None,
+    min_cosine: Threshold = None,
+    min_snr: Threshold = None,
+    ignore_interface: bool = False,
     seed: int = 0,
     runtime: str | None = None,
+    provider: str | None = None,
     timeout: float | None = None,
     force: bool = False,
 ) -> RunResult:
-    """Runs a model in another process. With a `reference`, also finds where their numbers part.
+    """Runs a model in another process. With a `reference`, also finds how far their numbers part, and where.
 
-    `sample` is a file, or arrays nested as the model's caller would nest them. With none, a seeded one is made. A
-    model that fails raises OnnxLspError, which names the line. One with errors is tried only with `force`.
+    `sample` is a file, or arrays nested as the model's caller would nest them; `samples` are several. With none, seeded
+    ones are made. A threshold is a number, or one for each output's name. A model that fails raises OnnxLspError, which
+    names the line. One with errors is tried only with `force`.
     """
-    settings = {"dims": dims, "reference": reference and os.fspath(reference), "rtol": rtol, "atol": atol}
-    if sample is not None:
-        is_file = isinstance(sample, str | os.PathLike)
-        settings["sample"], sample = (os.fspath(sample), None) if is_file else ("", sample)
-    document = without_file_checksums(as_document(model)) if force else as_document(model)
-    options = {"sample": sample, "seed": seed, "runtime": runtime, "keep_outputs": True}
-    done, snapshot, diagnostics = run_document(
-        document, settings | {"timeout": timeout}, "the call", Monitor(), force=force, **options
-    )
+    settings: dict[str, Any] = {"dims": dims, "reference": reference and os.fspath(reference)}
+    settings |= {"rtol": rtol, "atol": atol, "max-error": max_error, "min-cosine": min_cosine, "min-snr": min_snr}
+    settings |= {"provider": provider, "timeout": timeout}
+    if isinstance(samples, str | os.PathLike | Mapping):
+        raise TypeError("`samples` takes a list of samples")
+    given = [*([] if sample is None else [sample]), *samples]
+    given = [Path(each).absolute() if isinstance(each, str | os.PathLike) else each for each in given]
+    files = {"sample": [str(each) for each in given if isinstance(each, Path)]} if given else {}
+    options = {"samples": given, "seed": seed, "runtime": runtime, "ignore_interface": ignore_interface}
+    with Bench(Monitor()) as bench:
+        document = without_file_checksums(as_document(model)) if force else as_document(model)
+        done, snapshot, diagnostics = run_document(
+            document, settings | files, "the call", bench, force=force, **options
+        )
     if done.failure:
         raise failure_of(done, diagnostics)
     assert snapshot.tree.main
-    outputs = {output.name: value for output, value in zip(snapshot.tree.main.outputs, done.outputs, strict=True)}
-    difference = first_difference(done, snapshot, document)
+    has_lines = document.format != "binary"
     return RunResult(
-        done.runtime, done.feeds.values, outputs, done.values, sizes_of(done, snapshot), difference, diagnostics
+        done.engine.runtime,
+        done.feeds.values,
+        {output.name: value for output, value in zip(snapshot.tree.main.outputs, done.outputs, strict=False)},
+        done.values,
+        dims_of(done),
+        first_difference(done, snapshot, has_lines=has_lines),
+        diagnostics,
+        done.verdict.errors if done.verdict else {},
+        suspects_of(done, has_lines=has_lines),
+        done.interface,
+        done.notes,
     )
 
 
@@ -148,15 +143,3 @@ def save_sample(sample: Any, path: str | os.PathLike[str]) -> None:
 def load_sample(path: str | os.PathLike[str]) -> Any:
     """A saved sample, nested as it was, with numpy arrays for tensors. A class that is not loaded becomes a dict."""
     return read_sample(Path(path))
-
-
-def verdict(run: Run, snapshot: Snapshot) -> str:
-    """A sentence or two about a run that got to its end."""
-    sizes = ", ".join(f"{name} = {size}" for name, size in sizes_of(run, snapshot).items())
-    runtime = "onnx's reference evaluator" if run.runtime == "reference" else run.runtime
-    text = f"Ran on {runtime} with {run.sample}{f' ({sizes})' if sizes else ''}."
-    if run.difference:
-        return f"{text} The numbers differ from the reference's."
-    if run.compared is None:
-        return text
-    return f"{text} The numbers agree with the reference's ({counted(run.compared, 'value')} compared)."

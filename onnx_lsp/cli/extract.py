@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from onnx_lsp.cli.options import dim_option, force_option, target_option
+from onnx_lsp.errors import OnnxLspError
 
 _LISTS = ("--inputs", "--outputs", "--nodes", "--lines")
 _LINES = re.compile(r"([0-9]{1,12})(?:-([0-9]{1,12}))?")
@@ -49,6 +50,7 @@ def _read_lines(context: click.Context, option: click.Parameter, given: tuple[st
     "--lines", multiple=True, metavar="FROM-TO...", callback=_read_lines, help="Take the nodes on these lines."
 )
 @click.option("--scope", metavar="NAME", help="The body or function to look in, where names are ambiguous.")
+@click.option("--sample", type=click.Path(path_type=Path), help="Run the model on this, and save what the cut is fed.")
 @dim_option
 @target_option
 @force_option
@@ -59,6 +61,7 @@ def command(
     nodes: tuple[str, ...],
     lines: list[range],
     scope: str | None,
+    sample: Path | None,
     dims: dict[str, int],
     target: Path,
     force: bool,
@@ -67,11 +70,17 @@ def command(
 
     What was added, and what is missing, is reported on standard error.
     """
-    from onnx_lsp.api.extracting import extract_document
+    from onnx_lsp.api.extracting import extract_document, with_sample
     from onnx_lsp.cli import files
+    from onnx_lsp.cli.run import monitored
     from onnx_lsp.cli.writing import report
 
+    if sample and target == Path("-"):
+        raise OnnxLspError("--sample saves a file beside the part, so -o must name a file")
     part = extract_document(files.read(model, force=force), inputs, outputs, nodes, lines, scope, dims)
+    if sample:
+        with monitored() as monitor:
+            part = with_sample(part, sample, monitor)
     if target == Path("-"):
         click.echo(part.text.encode(errors="replace"), nl=False)
     report(None if target == Path("-") else part.saved_as(target), part.notes, part.problems)

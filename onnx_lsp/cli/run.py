@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,77 +15,88 @@ from onnx_lsp.errors import OnnxLspError
 
 if TYPE_CHECKING:
     from onnx_lsp.processes import Monitor
-    from onnx_lsp.runtime.runs import Run
 
 _FILE = click.Path(path_type=Path)
 
 
+def _thresholds(given: tuple[str, ...]) -> dict[str, float]:
+    table = {}
+    for word in given:
+        name, is_named, number = word.rpartition("=")
+        try:
+            table[name if is_named else "*"] = float(number)
+        except ValueError:
+            raise click.BadParameter(f"{word!r} is neither a number nor OUTPUT=NUMBER") from None
+    return table
+
+
+def _threshold_option(name: str, text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        name, multiple=True, metavar="[OUTPUT=]NUMBER", callback=lambda _, __, given: _thresholds(given), help=text
+    )
+
+
 @click.command("run")
 @click.argument("model", type=click.Path(path_type=Path, allow_dash=True))
-@click.option("--sample", type=_FILE, help="The inputs: .json, .npz or .npy. Without it, seeded ones are made.")
+@click.option(
+    "--sample",
+    type=_FILE,
+    multiple=True,
+    help="The inputs: .json, .npz or .npy. Repeatable. By default they are seeded.",
+)
 @dim_option
 @click.option("--reference", type=_FILE, help="A model file, or FILE.py:FUNCTION, to compare the numbers with.")
 @click.option("--rtol", type=float, help="The relative tolerance. By default it suits the element type.")
 @click.option("--atol", type=float, help="The absolute tolerance.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of a made-up sample.")
+@_threshold_option("--max-error", "Accept outputs that are off by no more than this.")
+@_threshold_option("--min-cosine", "Accept outputs whose cosine with the reference's is at least this.")
+@_threshold_option("--min-snr", "Accept outputs whose signal-to-noise ratio is at least this many decibels.")
+@click.option("--ignore-interface", is_flag=True, help="Accept inputs and outputs that are missing or of another type.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of made-up samples.")
 @click.option(
     "--runtime", type=click.Choice(["onnxruntime", "reference"]), help="By default onnxruntime, if installed."
 )
+@click.option("--provider", metavar="NAME", help="onnxruntime's provider for the model, such as cuda.  [default: cpu]")
 @click.option("--timeout", type=float, metavar="SECONDS", help="The time limit; 0 for none.  [default: 300]")
 @click.option("--values", "all_values", is_flag=True, help="List every value, not only the outputs.")
-@click.option("--save-sample", type=_FILE, help="Write the sample that was used, as .json or .npz.")
+@click.option("--save-sample", type=_FILE, help="Write the sample that is reported on, as .json or .npz.")
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @force_option
 def command(
     model: Path,
-    seed: int,
-    runtime: str | None,
+    sample: tuple[Path, ...],
     all_values: bool,
     save_sample: Path | None,
     format_: str,
-    force: bool,
-    **settings: Any,
+    **given: Any,
 ) -> None:
-    """Run a model. With a reference, find where the numbers part.
+    """Run a model as it ships. With a reference, say how far its numbers are off, and which nodes are to blame.
 
     Exits with 1 if they differ, and with 2 if the model fails.
     """
-    from dataclasses import asdict
+    from onnx_lsp.runtime.bench import Bench
 
-    from onnx_lsp.api import running
-    from onnx_lsp.cli import excerpts, files, reports
-
-    document = files.read(model, force=force)
+    options = {key: given.pop(key) for key in ("seed", "runtime", "ignore_interface", "force")}
+    settings = {key.replace("_", "-"): value for key, value in given.items()} | {
+        "sample": list(map(str, sample)) or None
+    }
     if save_sample and save_sample.exists():
         raise OnnxLspError(f"cannot write {save_sample}: it exists")
-    with monitored() as monitor:
-        run, snapshot, diagnostics = running.run_document(
-            document, settings, "the command line", monitor, force=force, seed=seed, runtime=runtime
-        )
+    with monitored() as monitor, Bench(monitor) as bench:  # the worker and this process import onnx side by side
+        from onnx_lsp.api import running
+        from onnx_lsp.cli import files, run_output
+
+        document = files.read(model, force=options["force"])
+        run, snapshot, diagnostics = running.run_document(document, settings, "the command line", bench, **options)
     if save_sample:
         running.save_sample(run.feeds.values, save_sample)
-    for diagnostic in diagnostics:
-        reports.echo(excerpts.render(diagnostic), err=bool(run.failure) or format_ == "json")
-    if run.failure:
-        if all(diagnostic.code != "run-failure" for diagnostic in diagnostics):
-            raise running.failure_of(run, diagnostics)
-        raise SystemExit(2)
-    report = running.report_of(run, snapshot, document)
     if format_ == "json":
-        values = {"values": {name: asdict(summary) for name, summary in run.values.items()}} if all_values else {}
-        click.echo(json.dumps(report | values, indent=1))
+        run_output.write_json(run, snapshot, diagnostics, has_lines=document.format != "binary", all_values=all_values)
     else:
-        click.echo(_table(run, list(run.values if all_values else report["outputs"])))
-        click.echo(excerpts.printable(running.verdict(run, snapshot)), err=True)
-    raise SystemExit(int(run.difference is not None))
-
-
-def _table(run: Run, names: list[str]) -> str:
-    from onnx_lsp.cli.excerpts import printable
-
-    rows = [(printable(name), run.values[name].type_text, run.values[name].numbers_text) for name in names]
-    first, second = (min(max((len(row[column]) for row in rows), default=0), 64) for column in (0, 1))
-    return "\n".join(f"{name:<{first}}  {type_:<{second}}  {numbers}".rstrip() for name, type_, numbers in rows)
+        run_output.write_text(run, snapshot, diagnostics, has_lines=document.format != "binary", all_values=all_values)
+    if run.failure and all(diagnostic.code != "run-failure" for diagnostic in diagnostics):
+        raise running.failure_of(run, diagnostics)
+    raise SystemExit(2 if run.failure else int(run.difference is not None))
 
 
 @contextmanager

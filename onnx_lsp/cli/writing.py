@@ -35,6 +35,7 @@ def progress_bar(description: str) -> Iterator[Progress | None]:
 def report(saved: Saved | None, notes: Sequence[str] = (), warnings: Sequence[str] = ()) -> None:
     """What there is to say of a model that was written, on standard error."""
     notes = [*notes, *(f"the large weights are in {path}" for path in (saved.files[1:] if saved else ()))]
+    notes += [f"the values of its inputs are in {saved.sample}"] if saved and saved.sample else []
     for kind, messages in (("note", notes), ("warning", [*warnings, *(warnings_of(saved, warnings) if saved else ())])):
         for message in messages:
             click.echo(printable(f"{kind}: {message}"), err=True)

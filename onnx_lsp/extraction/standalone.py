@@ -18,7 +18,7 @@ from onnx_lsp.extraction.cuts import Cut
 from onnx_lsp.extraction.dimensions import Dimensions
 from onnx_lsp.extraction.surroundings import surroundings_of
 from onnx_lsp.model.dependencies import callees_of, domains_of, with_functions
-from onnx_lsp.model.handles import Model, Value, ir_version
+from onnx_lsp.model.handles import Model, NodeHandle, Value, ir_version
 from onnx_lsp.model.names import Names, value_names
 from onnx_lsp.proto import carried
 from onnx_lsp.shapes import dim_text
@@ -46,6 +46,8 @@ class Standalone:
     callees: frozenset[Callee]
     notes: tuple[str, ...]  # choices that were made for the user
     gaps: tuple[str, ...]  # types that are not known
+    sources: tuple[Value, ...]  # the values of the whole that became the inputs
+    call: NodeHandle | None  # for a cut in a function, the call that it is taken from
 
 
 def write_model(model: Model, inference: Inference, cut: Cut) -> Standalone:
@@ -101,6 +103,8 @@ class _Writer:
             frozenset(self.callees),
             tuple(self.notes),
             tuple(self._gaps([*zip(cut.inputs, inputs, strict=True), *zip(cut.outputs, outputs, strict=True)])),
+            tuple(cut.inputs),
+            self.surroundings.call,
         )
 
     def _listed(self, values: list[Value]) -> str:

@@ -11,7 +11,7 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.actions.compare import COMPARE
 from onnx_lsp.ide.comparison import reference_verdict
 from onnx_lsp.ide.markup import one_line, shortened
-from onnx_lsp.ide.run_results import run_lens
+from onnx_lsp.ide.run_results import run_lens, verdict_of
 from onnx_lsp.ide.view import View
 from onnx_lsp.shapes import dim_text
 from onnx_lsp.syntax.sites import Site, top_level_sites
@@ -57,9 +57,11 @@ def _work(cost: Cost) -> str:
 
 
 def _verdict(view: View, site: Site) -> Iterator[lsp.Command]:
-    """Numbers are compared only on request, so then there is no verdict to show."""
-    settings = view.snapshot.settings
-    if settings.reference and settings.compare == "structure" and site.graph is view.snapshot.tree.graphs[0]:
+    """Numbers are compared only on request, and their verdict then comes first."""
+    settings, numbers = view.snapshot.settings, verdict_of(view)
+    if numbers and site.graph is view.snapshot.tree.main:
+        yield _label(numbers.summary.replace("`", "").rstrip("."))
+    elif settings.reference and settings.compare == "structure" and site.graph is view.snapshot.tree.graphs[0]:
         try:
             title = reference_verdict(view).message
         except OnnxLspError:  # a diagnostic says why

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from onnx_lsp.ide.callees import describe_parameter, signature_of
 from onnx_lsp.ide.calls import scopes_per_call
 from onnx_lsp.ide.markup import Markup
-from onnx_lsp.ide.run_results import observed
+from onnx_lsp.ide.run_results import describe_run
 from onnx_lsp.ide.targets import Target
 from onnx_lsp.ide.tensor_summary import SHOWN_VALUES, describe_values, listed, size_text
 from onnx_lsp.ide.view import View
@@ -104,8 +104,7 @@ def contents_text(fact: Fact) -> str:
 
 
 def _last_run(view: View, definition: Definition, markup: Markup) -> Iterator[str]:
-    if summary := observed(view, definition.site, name_of(definition)):
-        yield f"In the last run: {markup.code(str(summary))}"
+    return describe_run(view, definition.site, name_of(definition), markup)
 
 
 def _per_call(view: View, definition: Definition, markup: Markup) -> Iterator[str]:

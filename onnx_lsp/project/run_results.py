@@ -1,7 +1,8 @@
-"""What samples, runs and PyTorch modules tell about a model. `execution/` finds it out; the host hands it over."""
+"""What samples, runs and PyTorch modules tell about a model. `runtime/` finds it out; the host hands it over."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,9 +11,10 @@ from typing import NamedTuple, TypeGuard
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.finding import Finding
-from onnx_lsp.syntax.text import Source
+from onnx_lsp.syntax.text import Source, Span
 
 MODULE_REFERENCE = re.compile(r"(.+\.py)(?::(\w*))?")  # the file name of a reference that is a PyTorch module
+EVERY_OUTPUT = "*"  # in a table of thresholds
 
 
 def is_module(reference: Path | None) -> TypeGuard[Path]:
@@ -57,6 +59,85 @@ def number(value: float, digits: int = 4) -> str:
     return str(value) if isinstance(value, int) else f"{value:.{digits}g}"
 
 
+@dataclass(frozen=True)
+class OutputError:
+    """How far an output is from the reference's. All are None if the shapes differ, or a NaN or an infinity does.
+
+    `snr_db` is infinite if the two are equal.
+    """
+
+    max_error: float | None
+    cosine: float | None
+    snr_db: float | None
+
+    @property
+    def cosine_text(self) -> str:
+        """With enough digits to tell it from 1."""
+        if self.cosine is None or self.cosine == 1:
+            return "none" if self.cosine is None else "1"
+        return f"{self.cosine:.{min(max(3, 1 - math.floor(math.log10(1 - self.cosine))), 9)}f}"
+
+    @property
+    def snr_text(self) -> str:
+        return "none" if self.snr_db is None else "exact" if self.snr_db == math.inf else f"{self.snr_db:.1f} dB"
+
+    def __str__(self) -> str:
+        if not self.max_error:
+            return "equal" if self.max_error == 0 else "not comparable"
+        return f"off by up to {number(self.max_error, 3)} (cosine {self.cosine_text}, SNR {self.snr_text})"
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A node that adds error.
+
+    `added_error` is what that alone does to the outputs: the norm of their change over their own. It is infinite if it
+    changes a shape, or gives a NaN.
+    """
+
+    value: str
+    line: int | None  # None in a binary model
+    reference_value: str
+    added_error: float
+    share: float  # of the squared error that all nodes add
+    local_error: float | None  # the largest that it adds to an element of its own result
+    operator: str  # the reference's, which is the one to keep in float
+    reference_node: str  # its label, if it has one
+    call: str | None = None  # for a node in a function, the result of the call in the main graph
+
+    @property
+    def share_text(self) -> str:
+        return f"{self.share:.0%}" if self.share >= 0.005 else "<1%"
+
+    @property
+    def effect_text(self) -> str:
+        return percent(self.added_error) if self.added_error < math.inf else "a NaN or another shape"
+
+
+def percent(share: float) -> str:
+    if share == math.inf:
+        return "more than any number"
+    return f"{share:,.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
+
+
+class Accused(NamedTuple):
+    suspect: Suspect
+    span: Span  # of its result
+    calls: tuple[Span, ...]  # of the calls that lead to it
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Of a comparison of numbers."""
+
+    agrees: bool
+    summary: str  # one sentence
+    errors: Mapping[str, OutputError]
+    rejected: tuple[str, ...] = ()  # the outputs that are too far off
+    accused: tuple[Accused, ...] = ()  # the worst first
+    drift: Mapping[str, float] = field(default_factory=dict)  # the relative error of values of the main graph
+
+
 @dataclass(frozen=True, eq=False)
 class LastRun:
     """It holds only for the very `source` that was run."""
@@ -64,6 +145,8 @@ class LastRun:
     source: Source
     values: Mapping[str, Summary]  # of the main graph
     findings: tuple[Finding, ...]
+    inner: Mapping[int, Summary] = field(default_factory=dict)  # in functions that are called once, by offset
+    verdict: Verdict | None = None
 
 
 class Misfit(NamedTuple):
@@ -75,6 +158,7 @@ class Misfit(NamedTuple):
 class SampleFit:
     dims: Mapping[str, int] = field(default_factory=dict)
     misfits: tuple[Misfit, ...] = ()
+    misnamed: tuple[Misfit, ...] = ()  # sizes that contradict the names of dimensions
 
 
 class NotExportedError(OnnxLspError):

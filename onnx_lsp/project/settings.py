@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 from onnx_lsp import limits
 from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.findings.finding import SEVERITIES, Fix, Severity, replacement
+from onnx_lsp.project.run_results import EVERY_OUTPUT
 from onnx_lsp.syntax.spelling import Misspelling, nearest
 from onnx_lsp.syntax.text import Span
 
@@ -80,6 +82,17 @@ def _tolerance(value: Any, _: Path | None) -> float:
     return float(value)
 
 
+def _by_output(least: float, most: float) -> Reader:
+    def read_one(value: Any, _: Path | None) -> float:
+        if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most:
+            bounds = f" from {least} to {most}" if most < math.inf else ", 0 or more" if least == 0 else ""
+            raise _BadValueError(f"must be a number{bounds}, or a table of them by the names of outputs")
+        return float(value)
+
+    read_all = _table_of(_text, read_one)
+    return lambda value, folder: read_all(value if isinstance(value, Mapping) else {EVERY_OUTPUT: value}, folder)
+
+
 def _flag(value: Any, _: Path | None) -> bool:
     if not isinstance(value, bool):
         raise _BadValueError("must be true or false")
@@ -117,10 +130,23 @@ class Settings:
     )
     rtol: float | None = field(default=None, metadata=_key(_tolerance, "The relative tolerance of a comparison."))
     atol: float | None = field(default=None, metadata=_key(_tolerance, "The absolute tolerance of a comparison."))
+    max_error: Mapping[str, float] = field(
+        default_factory=dict, metadata=_key(_by_output(0, math.inf), "The largest error that an output may have.")
+    )
+    min_cosine: Mapping[str, float] = field(
+        default_factory=dict, metadata=_key(_by_output(-1, 1), "The least cosine of an output with the reference's.")
+    )
+    min_snr: Mapping[str, float] = field(
+        default_factory=dict,
+        metadata=_key(_by_output(-math.inf, math.inf), "The least signal-to-noise ratio of an output, in decibels."),
+    )
     dims: Mapping[str, int] = field(
         default_factory=dict, metadata=_key(_table_of(_text, _size), "Sizes for the model's dimension names.")
     )
-    sample: Path | None = field(default=None, metadata=_key(_path, "The inputs to run the model on."))
+    sample: tuple[Path, ...] = field(
+        default=(), metadata=_key(_list_of(_path), "The inputs to run the model on: one file, or several.")
+    )
+    provider: str = field(default="", metadata=_key(_text, "The execution provider that runs the model."))
     timeout: float = field(
         default=limits.RUN_SECONDS,
         metadata=_key(_tolerance, "The seconds that a run or an export may take; 0 for any."),

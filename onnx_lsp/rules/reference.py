@@ -64,6 +64,7 @@ rule(
     good=_DIRECTIVE + "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add (x, w) }",
 )
 
+NO_REFERENCE = "no reference is set; choose one with ONNX: Choose Reference or :OnnxCompare FILE, or set `reference`"
 _MOST_FIXES = 100
 _LARGEST_FIX = 500  # vertices
 
@@ -107,7 +108,7 @@ def side_of(inference: Inference) -> Side:
 
 def reference_of(context: Context) -> OtherModel:
     if (path := context.settings.reference) is None:
-        raise OnnxLspError('no reference is set; add a line such as `# onnx-lsp: reference = "reference.onnx"`')
+        raise OnnxLspError(NO_REFERENCE)
     return context.host.model(path, context.tree.main)
 
 
@@ -131,7 +132,8 @@ def differences_from_the_reference(context: Context) -> Iterator[Finding]:
 
     directive = context.setting_span("reference")
     try:
-        if context.settings.compare == "numbers":
+        run = context.memory.last_run  # its verdict must not be buried
+        if context.settings.compare == "numbers" or (run and run.verdict):
             reference_of(context)
             return
         result = compared(context)

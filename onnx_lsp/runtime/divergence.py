@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from onnx_lsp.comparison.comparing import compare_models
 from onnx_lsp.comparison.options import Options, Side
-from onnx_lsp.runtime.jobs import Measured
-from onnx_lsp.runtime.statistics import Gap
+from onnx_lsp.runtime.added_errors import Anchor
+from onnx_lsp.runtime.codings import codings_of, float_name
+from onnx_lsp.runtime.gaps import Gap
+from onnx_lsp.runtime.stepping import Measured
 from onnx_lsp.syntax.tree import Graph, Node, Tree
 
-# An error this far below the tolerance is rounding, so no difference further down can stem from above it.
-_ROUNDING = 0.1
+_ALIKE = 0.5  # values with a smaller relative error are not so by chance
+_INNER_ROUNDING = 1e-5  # what is left where inner values cancel is not measured, so an error up to this is let pass
 
 
 class Parting(NamedTuple):
@@ -22,40 +24,71 @@ class Parting(NamedTuple):
 
 
 class Pairs:
-    """A node's result may have two counterparts: the one that the alignment gives it, and its namesake."""
+    """A node's result may have several counterparts: the one that the alignment gives it, and its namesakes."""
 
-    def __init__(self, model: Tree, reference: Tree, checkpoint: Callable[[], None], *, align: bool = True) -> None:
+    def __init__(
+        self,
+        model: Tree,
+        reference: Tree,
+        outputs: Mapping[int, int],
+        checkpoint: Callable[[], None],
+        *,
+        by_position: bool,
+    ) -> None:
         assert model.main and reference.main
         self._ours, self._theirs = model.main, reference.main
-        options = Options(ignore_weights=True)
-        self._aligned = compare_models(Side(model), Side(reference), options, checkpoint).values if align else {}
-        self._taken = set(self._aligned.values())
-        self._outputs = list(zip(_names(self._ours), _names(self._theirs), strict=False))
+        options = Options(ignore_weights=True, by_position=by_position)
+        self.aligned = compare_models(Side(model), Side(reference), options, checkpoint).values
+        self._taken = set(self.aligned.values())
+        self._outputs = {self._ours.outputs[i].name: self._theirs.outputs[j].name for i, j in outputs.items()}
+        self.codings, self.reference_codings = codings_of(self._ours), codings_of(self._theirs)
         self.candidates: dict[str, list[str]] = {}
         for name in (name for node in self._ours.nodes for name in node.outputs if name):
-            others = dict.fromkeys((self._aligned.get(name, name), name))
-            if found := [other for other in others if other in self._theirs.producers]:
+            others = dict.fromkeys((self._outputs.get(name), self.aligned.get(name), name, float_name(name)))
+            if found := [other for other in others if other is not None and other in self._theirs.producers]:
                 self.candidates[name] = found
 
-    def first_difference(self, measured: Measured) -> Parting | None:
-        """The earliest value outside tolerance from which a difference reaches an output. None if the outputs agree."""
-        outputs = [Parting(*pair, gap) for pair, gap in zip(self._outputs, measured.output_gaps, strict=True)]
-        found = [parting for parting in outputs if parting.gap.differs]
-        producers, pending = self._ours.producers, [parting.value for parting in found]
+    def anchors(self, measured: Measured) -> dict[str, Anchor]:
+        """One to one, the closest pairs first. The reference's own codes are none: it cannot read floats there."""
+        producers = self._ours.producers
+        ranked = sorted(
+            (gap.relative, producers[name], other != name, name, other)
+            for name, gaps in measured.gaps.items()
+            for other, gap in gaps.items()
+            if not gap.mismatch and other not in self.reference_codings
+            if measured.reference_elements.get(other, "string") not in ("string", "complex64", "complex128")
+            if gap.relative < _ALIKE or self._is_sound(name, other)
+        )
+        anchors: dict[str, Anchor] = {}
+        taken: dict[str, float] = {}
+        for relative, _, _, name, other in ranked:
+            is_output = self._outputs.get(name) == other
+            if other not in anchors and (is_output or taken.setdefault(name, relative) == relative):
+                anchors[other] = Anchor(name, measured.reference_elements[other], relative)
+        # All that happens up to an output must be laid at some node's door.
+        for relative, _, _, name, other in ranked:
+            if self._outputs.get(name) == other and relative > 1.01 * anchors[other].relative:
+                anchors[other] = Anchor(name, anchors[other].element, relative)
+        return anchors
+
+    def first_difference(self, measured: Measured, outputs: Sequence[Parting]) -> Parting:
+        """The earliest value outside tolerance from which a chain of differences leads to one of these outputs."""
+        found, producers = list(outputs), self._ours.producers
+        pending = [parting.value for parting in found]
         seen = set(pending)
         while pending:
             index = producers.get(pending.pop())
             for name in () if index is None else self._ours.nodes[index].reads:
                 gaps = measured.gaps.get(name, {})
-                if name and name not in seen and all(gap.excess > _ROUNDING for gap in gaps.values()):
+                if name and name not in seen and all(gap.differs for gap in gaps.values()):
                     seen.add(name)
                     pending.append(name)
                     found += self._partings(name, gaps)
-        return min(found, key=lambda parting: producers.get(parting.value, len(self._ours.nodes)), default=None)
+        return min(found, key=lambda parting: producers.get(parting.value, len(self._ours.nodes)))
 
     def first_inner_difference(self, measured: Measured) -> Parting | None:
         partings = (parting for name, gaps in measured.gaps.items() for parting in self._partings(name, gaps))
-        return next((parting for parting in partings if not parting.gap.mismatch), None)
+        return next((parting for parting in partings if _is_notable(parting.gap)), None)
 
     def _partings(self, name: str, gaps: Mapping[str, Gap]) -> Iterable[Parting]:
         if all(gap.differs for gap in gaps.values()):
@@ -63,7 +96,9 @@ class Pairs:
 
     def _is_sound(self, name: str, other: str) -> bool:
         """Whether the two are meant to be equal. After a fusion, an alignment also pairs values that are not."""
-        aligned = self._aligned.get(name)
+        aligned = self.aligned.get(name)
+        if self._outputs.get(name) == other or (name != other and float_name(name) == other):
+            return True
         if name == other and (aligned == other or (aligned is None and other not in self._taken)):
             return True
         made, made_there = _producer(self._ours, name), _producer(self._theirs, other)
@@ -79,8 +114,10 @@ class Pairs:
         )
 
 
-def _names(graph: Graph) -> list[str]:
-    return [output.name for output in graph.outputs]
+def _is_notable(gap: Gap) -> bool:
+    return not gap.mismatch and (
+        gap.max_error is None or (gap.max_error > _INNER_ROUNDING and gap.relative > _INNER_ROUNDING)
+    )
 
 
 def _producer(graph: Graph, name: str) -> Node:

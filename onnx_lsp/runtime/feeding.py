@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from onnx_lsp.model.interface import defaults_of
 from onnx_lsp.project.run_results import Misfit
 from onnx_lsp.runtime import arrays, nesting
 from onnx_lsp.runtime.arrays import Array, LeafError
@@ -27,7 +28,7 @@ class Input(NamedTuple):
 
 def inputs_of(graph: Graph, bound: Mapping[str, int]) -> tuple[Input, ...]:
     names = DimNames(dimension_names(graph.inputs.items), bound)
-    defaults = {value.name for value in (*graph.inputs, *graph.values) if value.tensor}
+    defaults = defaults_of(graph)
     return tuple(
         Input(given.name, name_unknown_dims(fact_of_type(given.type, names), given.name), given.name in defaults)
         for given in graph.inputs
@@ -39,6 +40,7 @@ class Feeds:
     values: dict[str, Any] = field(default_factory=dict)
     sizes: dict[Symbol, int] = field(default_factory=dict)
     misfits: list[Misfit] = field(default_factory=list)
+    misnamed: list[Misfit] = field(default_factory=list)  # no runtime holds a sample to the names of dimensions
 
     @property
     def dims(self) -> dict[str, int]:
@@ -50,11 +52,11 @@ def plain_name(name: str) -> str:
     return name.replace(".", "_")
 
 
-def feed(sample: Any, inputs: tuple[Input, ...]) -> Feeds:
+def feed(sample: Any, inputs: tuple[Input, ...], bound: Mapping[str, int] | None = None) -> Feeds:
     """A mapping, dataclass or named tuple feeds the inputs by name; a list or tuple feeds them in order."""
     branch = nesting.branch_of(sample)
     by_position = branch is None or (all(isinstance(key, int) for key in branch.keys) and branch.kind != "dict")
-    matcher = _Matcher(inputs)
+    matcher = _Matcher(inputs, {Symbol(name): size for name, size in (bound or {}).items()})
     if by_position:
         matcher.by_position(sample)
     else:
@@ -63,7 +65,8 @@ def feed(sample: Any, inputs: tuple[Input, ...]) -> Feeds:
 
 
 class _Matcher:
-    def __init__(self, inputs: tuple[Input, ...]) -> None:
+    def __init__(self, inputs: tuple[Input, ...], bound: Mapping[Symbol, int]) -> None:
+        self._bound = bound
         self._inputs = {given.name: given for given in inputs}
         self._by_plain_name = {plain_name(given.name): given for given in reversed(inputs)}
         self._prefixes = {
@@ -133,7 +136,8 @@ class _Matcher:
         array = arrays.to_array(leaf)
         shape = fact.shape
         if shape is not None and not array.size and isinstance(leaf, list):  # brackets cannot show what follows a 0
-            array = array.reshape(*array.shape, *(d if isinstance(d, int) else 0 for d in shape[array.ndim :]))
+            rest = (dims.substitute(size, self._bound.get) for size in shape[array.ndim :])
+            array = array.reshape(*array.shape, *(size if isinstance(size, int) else 0 for size in rest))
         if fact.element:
             array = arrays.converted(array, fact.element)
         pairs = list(zip(shape or (), array.shape, strict=False))
@@ -147,7 +151,7 @@ class _Matcher:
         self._feeds.misfits.append(Misfit(given.name if given else None, message))
 
     def finish(self) -> Feeds:
-        self._feeds.misfits += self._bind_sizes()
+        self._bind_sizes()
         absent = [given for name, given in self._inputs.items() if name not in self._paths and not given.has_default]
         missing = {given.name: given for given in absent if given.fact.kind != "optional"}
         self._feeds.values |= {given.name: None for given in absent if given.name not in missing}
@@ -158,19 +162,22 @@ class _Matcher:
             self._misfit(given, f"the sample has nothing for `{given.name}`, which is {given.fact}")
         return self._feeds
 
-    def _bind_sizes(self) -> Iterator[Misfit]:
+    def _bind_sizes(self) -> None:
         sizes, origins, reported = self._feeds.sizes, dict[Symbol, KeyPath](), set()
         for given, path, array, axis, dim in sorted(self._axes, key=lambda entry: lone_atom(entry[4]) is None):
-            size, expected = array.shape[axis], dims.substitute(dim, sizes.get)
+            size, atom = array.shape[axis], lone_atom(dim)
+            expected = dims.substitute(dim, lambda symbol: self._bound.get(symbol, sizes.get(symbol)))
             if solution := dims.solve(expected, size):
                 sizes[solution[0]], origins[solution[0]] = solution[1], path
             elif dims.differ(expected, size) and given.name not in reported:
                 reported.add(given.name)
-                atom = lone_atom(dim)
                 origin = f" in {show_path(origins[atom])}" if isinstance(atom, Symbol) and atom in origins else ""
                 known = f", and `{dim_text.show(dim)}` is {expected}{origin}" if isinstance(expected, int) else ""
                 message = f"{show_path(path)} is {arrays.type_text(array)}, but `{given.name}` is {given.fact}{known}"
-                yield Misfit(given.name, message)
+                if atom in self._bound:
+                    self._misfit(given, f"{message} in `dims`")
+                else:
+                    self._feeds.misnamed.append(Misfit(given.name, f"the sample's {message}" if path else message))
 
 
 def _depth(value: Any) -> int:

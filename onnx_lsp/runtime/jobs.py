@@ -1,38 +1,44 @@
-"""What goes to the worker process, and what comes back."""
+"""What the worker process is given for any task, and what it tells while it works."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-from onnx_lsp.project.run_results import Summary
-from onnx_lsp.runtime.statistics import Gap, Tolerance
-from onnx_lsp.spec.weights import Weights
+if TYPE_CHECKING:
+    from onnx_lsp.spec.weights import Weights
 
 STAGE_BYTES = 8 << 20  # of results and weights, for the nodes that run together
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Engine(NamedTuple):
+    runtime: str
+    provider: str | None = None  # None for the CPU
 
 
 @dataclass
-class Program:
+class Whole:
+    """A model for one session."""
+
+    engine: Engine
     model: bytes
     weights: Weights | None
+    draws: bool  # it has random operators, so only a new session repeats a run
+
+
+@dataclass
+class Program(Whole):
+    """A model with its functions inlined, to be run a few nodes at a time."""
+
     feeds: dict[str, Any]
     reads: list[tuple[str, ...]]  # of each node, with what its bodies capture
     costs: list[int]  # the bytes that each node makes and loads, as far as they are known
+    elements: Mapping[str, str]  # the element type of each tensor that a node gives, as far as it is known
     order: Sequence[int]  # the nodes to run
     alone: set[int]  # nodes that get a stage of their own
-
-
-@dataclass
-class Job:
-    runtime: str
-    model: Program
-    tolerance: Tolerance
-    keep_outputs: bool = False
-    reference: Program | None = None
-    pairs: dict[str, list[str]] = field(default_factory=dict)  # for a node's result, those that may be its counterpart
-    expected: Sequence[Any] = ()  # the outputs of a PyTorch module
+    kept: set[str] = field(default_factory=set)  # values that are asked for after their last use
 
 
 class Stage(NamedTuple):
@@ -42,17 +48,26 @@ class Stage(NamedTuple):
     nodes: list[int]
 
 
+class Session(NamedTuple):
+    """A whole model is about to run on this trial."""
+
+    in_reference: bool
+    trial: int
+
+
+class Progress(NamedTuple):
+    message: str
+    percentage: int | None = None
+
+
 class Failure(NamedTuple):
     in_reference: bool
     node: int
     message: str
 
 
-@dataclass
-class Measured:
-    values: dict[str, Summary] = field(default_factory=dict)
-    gaps: dict[str, dict[str, Gap]] = field(default_factory=dict)  # as `Job.pairs`
-    output_gaps: list[Gap] = field(default_factory=list)
-    module_gaps: list[Gap] = field(default_factory=list)
-    outputs: list[Any] = field(default_factory=list)
-    failure: Failure | None = None
+Note = Callable[[Stage | Session | Progress], None]
+
+
+class Task(Protocol[R_co]):
+    def run(self, note: Note) -> R_co: ...

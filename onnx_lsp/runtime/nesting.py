@@ -12,6 +12,7 @@ import optree
 
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.runtime import caches
 
 NAMESPACE = "onnx_lsp"  # of optree; its global one counts too
 KeyPath = tuple[Any, ...]
@@ -33,6 +34,9 @@ def branch_of(value: Any) -> Branch | None:
         return Branch("namedtuple", value._fields, value, cls._make)
     if cls is not dict and cls.__module__ not in ("builtins", "collections") and (branch := _registered(value)):
         return branch
+    if caches.is_cache(value):
+        layers = caches.layers_of(value)
+        return Branch("list", range(len(layers)), layers, partial(caches.with_layers, value))
     if isinstance(value, Mapping):  # optree would sort the keys
         return Branch("dict", list(value), list(value.values()), partial(_mapping, cls, list(value)))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

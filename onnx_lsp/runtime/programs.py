@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 
 import onnx
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.model.handles import NodeHandle
 from onnx_lsp.model.order import nodes_in_order
 from onnx_lsp.proto.restoring import Container, restored
 from onnx_lsp.runtime.feeding import Feeds
-from onnx_lsp.runtime.jobs import STAGE_BYTES, Program
+from onnx_lsp.runtime.inlined import Inlined
+from onnx_lsp.runtime.jobs import STAGE_BYTES, Engine, Program, Whole
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.inference import Inference, infer
+from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.spec import schemas, traits
 from onnx_lsp.spec.tensors import bits_of
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.sites import Site, top_level_sites
+from onnx_lsp.syntax.text import Source
 from onnx_lsp.syntax.tokens import quote
 from onnx_lsp.syntax.tree import Callee, Graph, Tree
 
@@ -37,50 +42,115 @@ def main_graph(tree: Tree, name: str) -> Graph:
     return tree.main
 
 
-def program_of(inference: Inference, feeds: Feeds, order: Sequence[int] | None = None) -> Program:
-    tree, scope = inference.tree, inference.main
-    assert scope
-    model, nodes = restored(tree), scope.graph.nodes
-    if scope.graph.header is None:
-        model.ir_version = _IR_VERSION
-        model.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in _fitting_opsets(tree).items())
-    draws = 0
-    containers: list[Container] = [model.graph, *model.functions]
-    for site, container in zip(top_level_sites(tree), containers, strict=True):
-        for start, node in _nodes_in(site, container):
-            node.name = f"@{start}@"
-            if _needs_a_seed(node):
-                draws += 1  # so that a run repeats, and a model draws what its reference does
-                node.attribute.append(onnx.helper.make_attribute("seed", float(draws)))
-    known: dict[Fact, int] = {}
+class Runnable(Inlined):
+    def __init__(self, source: Source, inference: Inference, engine: Engine) -> None:
+        super().__init__(source, inference)
+        assert self.inference.main
+        self.engine, self.scope, self.weights = engine, self.inference.main, inference.environment.weights
+        # So that a run repeats, and a model draws what its reference does. By where each node starts in the text.
+        random = (node for node in self.original.nodes(*traits.RANDOM) if _draws(node))
+        self.seeds = {node.span.start: float(n) for n, node in enumerate(sorted(random, key=lambda n: n.span), 1)}
 
-    def cost(fact: Fact) -> int:
-        if fact not in known:
+    def take_seeds(self, other: Runnable, aligned: Mapping[str, str]) -> None:
+        """Random nodes may stand in another order. `aligned` has our name for each of the other's values."""
+        for name, ours in aligned.items():
+            if (own := self._start_of(ours)) in self.seeds and (partner := other._start_of(name)) in other.seeds:
+                self.seeds[own] = other.seeds[partner]
+
+    def _start_of(self, name: str) -> int:
+        return self.origin(self.graph.producers[name]).node.span.start if name in self.graph.producers else -1
+
+    @cached_property
+    def whole(self) -> Whole:
+        """As it ships, but for the seeds."""
+        model = self._proto(self.original.tree)
+        for start, node in _nodes_of(self.original.tree, model) if self.seeds else ():
+            _seed(node, self.seeds.get(start))
+        return Whole(self.engine, model.SerializeToString(), self.weights, bool(self.seeds))
+
+    @cached_property
+    def _marked(self) -> bytes:
+        """Each node is named after its offset, so that a runtime's message leads to it."""
+        model = self._proto(self.inference.tree)
+        for start, node in _nodes_of(self.inference.tree, model):
+            node.name = f"@{start}@"
+            if self.seeds and (origin := self.origin_at(start)):
+                _seed(node, self.seeds.get(origin.node.span.start))
+        return model.SerializeToString()
+
+    def _proto(self, tree: Tree) -> onnx.ModelProto:
+        model = onnx.ModelProto()
+        model.CopyFrom(self._restored if tree is self.original.tree else restored(tree))
+        return model
+
+    @cached_property
+    def _restored(self) -> onnx.ModelProto:
+        model = restored(self.original.tree)
+        if self.graph.header is None:
+            model.ir_version = _IR_VERSION
+            opsets = _fitting_opsets(self.original.tree)
+            model.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in opsets.items())
+        return model
+
+    @cached_property
+    def elements(self) -> dict[str, str]:
+        """The element type of each tensor that a node gives, where it is known."""
+        return {name: fact.element for name, fact in _results(self.scope) if fact.kind == "tensor" and fact.element}
+
+    def rounded_values(self) -> dict[str, str]:
+        """With their element types: the values of the main graph as it ships that are neither constants nor sizes."""
+        scope = self.original.inference.main
+        assert scope
+        constants = {name for node in self.original.nodes(traits.CONSTANT) for name in node.syntax.outputs}
+        computed = ((name, fact) for name, fact in _results(scope) if name not in constants)
+        return {name: fact.element for name, fact in computed if fact.kind == "tensor" and not fact.contents}
+
+    def program(self, feeds: Feeds, wanted: Iterable[str] | None = None, kept: Iterable[str] = ()) -> Program:
+        """With `wanted`, it runs only the nodes that these and the `kept` values need."""
+        scope, nodes, kept = self.scope, self.graph.nodes, set(kept)
+
+        @cache
+        def cost(fact: Fact) -> int:
             sizes = [dims.substitute(size, feeds.sizes.get) for size in fact.shape or ()]
             numbers = [size for size in sizes if isinstance(size, int)]
             is_known = fact.shape is not None and len(numbers) == len(sizes)
-            known[fact] = math.prod(numbers) * (bits_of(fact.element) or 64) // 8 if is_known else _UNKNOWN_COST
-        return known[fact]
+            return math.prod(numbers) * (bits_of(fact.element) or 64) // 8 if is_known else _UNKNOWN_COST
 
-    weights, reads = scope.declarations.initializers, [node.reads for node in nodes]
-    costs = [
-        sum(map(cost, outcome.outputs)) + sum(cost(weights[name]) for name in names if name in weights)
-        for names, outcome in zip(reads, scope.outcomes, strict=True)
-    ]
-    # A Loop is what may never end, and the time limit must point at it.
-    alone = {index for index, node in enumerate(nodes) if node.operation.bodies}
-    if order is None and not scope.has_errors and not scope.graph.captures:
-        order = range(len(nodes))
-    elif order is None:  # it is run by force, and its nodes may be unsorted
-        order = nodes_in_order(scope.graph)
-    return Program(model.SerializeToString(), inference.environment.weights, feeds.values, reads, costs, order, alone)
+        weights, reads = scope.declarations.initializers, [node.reads for node in nodes]
+        costs = [
+            sum(map(cost, outcome.outputs)) + sum(cost(weights[name]) for name in names if name in weights)
+            for names, outcome in zip(reads, scope.outcomes, strict=True)
+        ]
+        # A Loop is what may never end, and the time limit must point at it.
+        alone = {index for index, node in enumerate(nodes) if node.operation.bodies}
+        order: Sequence[int] = range(len(nodes))
+        if wanted is not None:
+            order = nodes_in_order(self.graph, [*sorted(kept), *wanted])
+        elif scope.has_errors or self.graph.captures:  # it is run by force, and its nodes may be unsorted
+            order = nodes_in_order(self.graph)
+        whole = self.engine, self._marked, self.weights, bool(self.seeds)
+        return Program(*whole, dict(feeds.values), reads, costs, self.elements, order, alone, kept)
 
 
-def _needs_a_seed(node: onnx.NodeProto) -> bool:
-    if Callee(node.domain, node.op_type) not in traits.RANDOM or any(each.name == "seed" for each in node.attribute):
-        return False
+def _results(scope: Scope) -> Iterator[tuple[str, Fact]]:
+    for node, outcome in zip(scope.graph.nodes, scope.outcomes, strict=True):
+        yield from ((name, fact) for name, fact in zip(node.outputs, outcome.outputs, strict=False) if name)
+
+
+def _draws(node: NodeHandle) -> bool:
     # A Dropout that cannot train draws nothing, and one side of a comparison often has none.
-    return node.op_type != "Dropout" or any(node.input[2:])
+    return node.operator != "Dropout" or any(node.syntax.inputs[2:])
+
+
+def _seed(node: onnx.NodeProto, seed: float | None) -> None:
+    if seed is not None and all(attribute.name != "seed" for attribute in node.attribute):
+        node.attribute.append(onnx.helper.make_attribute("seed", int(seed) if node.op_type == "Dropout" else seed))
+
+
+def _nodes_of(tree: Tree, model: onnx.ModelProto) -> Iterator[tuple[int, onnx.NodeProto]]:
+    containers: list[Container] = [model.graph, *model.functions]
+    for site, container in zip(top_level_sites(tree), containers, strict=True):
+        yield from _nodes_in(site, container)
 
 
 def _nodes_in(site: Site, container: Container) -> Iterable[tuple[int, onnx.NodeProto]]:

@@ -1,228 +1,228 @@
-"""Runs an analysed model, with its reference if it has one: the entry to this package."""
+"""Runs an analysed model, with its reference if it has one: the entry to this package.
+
+Default sessions of the whole models give the verdict. One trial is then run again a few nodes at a time, to see every
+value and to find the place of a failure or a difference.
+"""
 
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from onnx_lsp import processes
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.finding import Finding
-from onnx_lsp.model.order import nodes_in_order
-from onnx_lsp.processes import CrashError, Monitor, OutOfTimeError, StoppedError
-from onnx_lsp.project.host import OtherModel
-from onnx_lsp.project.run_results import Summary, is_module
+from onnx_lsp.project.run_results import EVERY_OUTPUT, is_module
+from onnx_lsp.project.settings import Settings
+from onnx_lsp.rules.run_findings import placed
 from onnx_lsp.runtime import findings
-from onnx_lsp.runtime.divergence import Pairs, Parting
-from onnx_lsp.runtime.feeding import Feeds, Input, feed, inputs_of
-from onnx_lsp.runtime.jobs import Failure, Job, Measured, Stage
-from onnx_lsp.runtime.programs import main_graph, program_of
+from onnx_lsp.runtime.bench import Bench
+from onnx_lsp.runtime.criteria import Criteria
+from onnx_lsp.runtime.gaps import Tolerance
+from onnx_lsp.runtime.jobs import Engine, Failure
+from onnx_lsp.runtime.judging import Judge, errors_of
+from onnx_lsp.runtime.narrowing import FEW_NODES, is_beyond, narrowed, rounding_of
+from onnx_lsp.runtime.non_finite import non_finite_findings
+from onnx_lsp.runtime.outcomes import Run, TrialResult, sizes_in_words
+from onnx_lsp.runtime.programs import Runnable, main_graph
 from onnx_lsp.runtime.pytorch import exports
-from onnx_lsp.runtime.pytorch.signature import sample_for
-from onnx_lsp.runtime.seeding import seeded
-from onnx_lsp.runtime.statistics import Gap, Tolerance
-from onnx_lsp.shapes.declared import contradicts
-from onnx_lsp.syntax.spelling import counted
-from onnx_lsp.syntax.tree import Graph
+from onnx_lsp.runtime.shelf import bytes_of
+from onnx_lsp.runtime.shipping import Case, Ship, Shipped
+from onnx_lsp.runtime.stepping import Capture, Measured, Step
+from onnx_lsp.runtime.trials import Sample, Trial, Trials
+from onnx_lsp.syntax.spelling import did_you_mean
 
 RUNTIMES = ("onnxruntime", "reference")
-_SHOWN_MISFITS = 5
-_SEEDED = "a seeded sample"
 
 
-@dataclass
-class Run:
-    runtime: str
-    sample: str  # in words
-    feeds: Feeds
-    values: Mapping[str, Summary] = field(default_factory=dict)
-    outputs: Sequence[Any] = ()
-    findings: list[Finding] = field(default_factory=list)
-    failure: Finding | None = None
-    difference: Parting | None = None
-    compared: int | None = None  # how many values had a counterpart; None with no reference
-
-
-def choose_runtime(name: str | None) -> str:
+def choose_engine(runtime: str | None, provider: str = "") -> Engine:
     is_installed = importlib.util.find_spec("onnxruntime") is not None
-    if name not in (None, *RUNTIMES):
-        raise OnnxLspError(f"there is no runtime `{name}`; choose `onnxruntime` or `reference`")
-    if name == "onnxruntime" and not is_installed:
+    if runtime not in (None, *RUNTIMES):
+        raise OnnxLspError(f"there is no runtime `{runtime}`; choose `onnxruntime` or `reference`")
+    if runtime == "reference" and provider:
+        raise OnnxLspError("onnx's reference evaluator has no providers")
+    if (runtime == "onnxruntime" or provider) and not is_installed:
         raise OnnxLspError("onnxruntime is not installed; `pip install onnxruntime` adds it")
-    return name or ("onnxruntime" if is_installed else "reference")
+    return Engine(runtime or ("onnxruntime" if is_installed else "reference"), provider or None)
 
 
 def run_model(
     snapshot: Snapshot,
-    monitor: Monitor,
+    bench: Bench,
+    samples: Sequence[Sample] = (),
     *,
-    sample: Any = None,
     seed: int = 0,
     runtime: str | None = None,
-    keep_outputs: bool = False,
+    ignore_interface: bool = False,
 ) -> Run:
-    """A PyTorch reference must have been exported. With no sample, that module's is taken, or else a seeded one."""
-    settings, graph = snapshot.settings, main_graph(snapshot.tree, "the model")
-    inputs, runtime = inputs_of(graph, settings.dims), choose_runtime(runtime)
-    reference = snapshot.host.model(settings.reference, graph) if settings.reference else None
-    export = exports.cached(settings.reference, graph) if is_module(settings.reference) else None
-    module_feeds = None
-    if export:
-        arguments = sample_for(export.signature, export.arguments(), inputs)
-        module_feeds = _fitted(feed(arguments, inputs_of(graph, {})), "the module's sample does not fit the model")
-    if sample is not None:
-        run = Run(runtime, "the sample", _fitted(feed(sample, inputs), "the sample does not fit the model"))
-    elif (
-        module_feeds
-        and module_feeds.dims.items() >= {n: s for n, s in settings.dims.items() if n in module_feeds.dims}.items()
-    ):
-        run = Run(runtime, "the module's sample", module_feeds)
-    else:
+    """A PyTorch reference must have been exported."""
+    return _Runner(snapshot, bench, runtime, ignore_interface=ignore_interface).run(samples, seed)
+
+
+def values_on(
+    snapshot: Snapshot, model: Runnable, bench: Bench, sample: Sample, names: Iterable[str]
+) -> dict[str, Any]:
+    """Some values of the inlined model. Only the nodes that they need are run."""
+    assert snapshot.inference.main
+    (trial,) = Trials(snapshot.inference.main, snapshot.settings.dims, None, None).of([sample], 0)
+    program, bench.seconds = model.program(trial.feeds, (), names), snapshot.settings.timeout
+    values = bench.in_stages(Capture(program), program)
+    if isinstance(values, Failure):
+        finding = findings.failure_finding(model, values, model.engine.runtime, {})
+        raise OnnxLspError(f"line {snapshot.context.line(finding.span.start)}: {finding.message}")
+    return values
+
+
+def _criteria(settings: Settings, outputs: Sequence[str], *, interface: bool) -> Criteria:
+    tables = settings.max_error, settings.min_cosine, settings.min_snr
+    for name in (name for table in tables for name in table if name != EVERY_OUTPUT and name not in outputs):
+        raise OnnxLspError(f"a threshold names `{name}`, which is no output{did_you_mean(name, outputs)}")
+    return Criteria(Tolerance(settings.rtol, settings.atol), *tables, interface)
+
+
+class _Runner:
+    def __init__(self, snapshot: Snapshot, bench: Bench, runtime: str | None, *, ignore_interface: bool) -> None:
+        self._snapshot, self._bench = snapshot, bench
+        settings, graph = snapshot.settings, main_graph(snapshot.tree, "the model")
+        bench.seconds = settings.timeout
+        self._engine, self._outputs = choose_engine(runtime, settings.provider), [each.name for each in graph.outputs]
+        self._model = Runnable(snapshot.source, snapshot.inference, self._engine)
+        self._export = exports.cached(settings.reference, graph) if is_module(settings.reference) else None
+        self._judge = None
+        if settings.reference:
+            reference = snapshot.host.model(settings.reference, graph)
+            criteria = _criteria(
+                settings, self._outputs, interface=settings.reports("interface-mismatch") and not ignore_interface
+            )
+            self._judge = Judge(snapshot, self._model, reference, self._export, criteria, bench)
+
+    def run(self, samples: Sequence[Sample], seed: int) -> Run:
+        snapshot, judge = self._snapshot, self._judge
         assert snapshot.inference.main
-        run = Run(runtime, _SEEDED, seeded(inputs, snapshot.inference.main, seed))
+        their_scope = judge.reference.original.inference.main if judge else None
+        trials = Trials(snapshot.inference.main, snapshot.settings.dims, their_scope, self._export).of(samples, seed)
+        cases = [Case(t.feeds.values, t.reference_feeds.values, t.expected, t.kind == "extra") for t in trials]
+        task = judge.ship(cases) if judge else Ship(self._model.whole, self._outputs, cases, Criteria())
+        shipped = self._bench.ship(task)
+        trials = trials if len(task.cases) == len(cases) else [trial for trial in trials if trial.kind != "extra"]
+        shown, trial = shipped.shown, trials[shipped.shown.trial]
+        results = [
+            TrialResult(
+                trials[t.trial].words, self._dims(trials[t.trial]), not t.fails, errors_of(self._outputs, t.gaps)
+            )
+            for t in shipped.tried
+        ]
+        run = Run(self._engine, trial.words, trial.feeds, results, shipped.outputs)
+        if len(task.cases) < len(cases):
+            run.notes.append("other sizes took longer than the `timeout`, and were left out")
+        for each in trials:
+            run.findings += placed(snapshot.context, "misleading-dimension", "sample", each.feeds.misnamed)
+        if shown.failure is not None:
+            failure = self._failure(run, trial, shown.failure)
+            run.findings.append(failure)
+            if judge and trial.kind == "extra":
+                judge.hold_against(run, failure)
+            else:
+                run.failure = failure
+            return run
+        if judge and shipped.reference_failure:
+            raise judge.failure(trials[shipped.reference_failure.trial], shipped.reference_failure.failure or "")
+        self._look_inside(run, trials, shipped)
+        return run
 
-    job = Job(runtime, program_of(snapshot.inference, run.feeds), Tolerance(settings.rtol, settings.atol), keep_outputs)
-    pairs = _add_reference(job, snapshot, reference, export, monitor) if reference else None
-    if export and run.feeds is module_feeds:
-        job.expected = export.results()
-    measured = _measure(job, snapshot, reference, run, monitor)
-    run.values, run.outputs = measured.values, measured.outputs
-    assert snapshot.context.main
-    run.findings += findings.non_finite_findings(snapshot.context.main, measured.values, run.sample)
-    if reference and pairs and not run.failure:
-        _judge(run, snapshot, reference, pairs, measured)
-    if export and module_feeds and not run.failure and not run.difference:
-        if run.feeds is not module_feeds:
-            job = Job(runtime, program_of(snapshot.inference, module_feeds), job.tolerance, expected=export.results())
-            measured = _measure(job, snapshot, None, run, monitor)
-        _judge_by_module(run, snapshot, export, measured.module_gaps)
-    return run
+    def _dims(self, trial: Trial) -> dict[str, int]:
+        on_inputs = self._snapshot.inference.evaluator.names.on_inputs
+        return {
+            name: size for name, size in self._snapshot.settings.dims.items() if name in on_inputs
+        } | trial.feeds.dims
 
+    def _step(self, task: Step) -> Measured:
+        measured = self._bench.in_stages(task, task.model, task.reference)
+        return Measured(failure=measured) if isinstance(measured, Failure) else measured
 
-def _fitted(feeds: Feeds, complaint: str) -> Feeds:
-    if messages := [misfit.message for misfit in feeds.misfits]:
-        more = len(messages) - _SHOWN_MISFITS
-        raise OnnxLspError(
-            f"{complaint}: {'; '.join(messages[:_SHOWN_MISFITS])}" + (f"; and {more} more" if more > 0 else "")
+    def _failure(self, run: Run, trial: Trial, message: str) -> Finding:
+        model, runtime = self._model, self._engine.runtime
+        measured = self._step(Step(model.program(trial.feeds)))
+        self._keep(run, measured)
+        run.findings += non_finite_findings(model, measured.values, {}, trial.words)
+        if measured.failure:
+            finding = findings.failure_finding(model, measured.failure, runtime, measured.values)
+        else:
+            finding = findings.session_failure(model, narrowed(self._bench, model, trial.feeds, None), runtime, message)
+        sizes = _with_sizes(trial.feeds.dims)
+        if trial.kind == "extra":
+            note = f"it fails on a made-up sample{sizes}, and runs{_with_sizes(run.trials[0].dims) or ' on another'}"
+        elif trial.kind == "seeded" and measured.failure and not findings.is_about_loading(measured.failure.message):
+            note = f"the sample was made up{sizes}, and `dims` or `sample` gives another"
+        else:
+            note = f"that was on {trial.words}" if len(run.trials) > 1 else ""
+        return replace(finding, cause=f"{finding.message}; {note}") if note else finding
+
+    def _look_inside(self, run: Run, trials: Sequence[Trial], shipped: Shipped) -> None:
+        model, judge, trial = self._model, self._judge, trials[shipped.shown.trial]
+        task = judge.step(trial) if judge else Step(model.program(trial.feeds))
+        measured = self._step(replace(task, shipped=shipped.outputs))
+        self._keep(run, measured)
+        outputs = dict(zip(self._outputs, shipped.shown.summaries, strict=True))
+        run.values |= outputs
+        if failure := measured.failure:
+            side = judge.reference if judge and failure.in_reference else model
+            cause = findings.failure_finding(side, failure, self._engine.runtime, {}).message
+            whose = "the reference" if failure.in_reference else "the model"
+            run.notes.append(f"not every value was seen, since {whose} runs only as a whole: {cause}")
+        tainted = non_finite_findings(model, measured.values, outputs, trial.words)
+        run.findings += tainted or self._overflows_elsewhere(trials, shipped)
+        if judge:
+            judge.judge(run, trial, shipped, measured)
+        if self._engine.runtime == "onnxruntime" and not (tainted and "float16" in model.elements.values()):
+            self._compare_sessions(
+                run, trial, measured, is_to_blame=bool(judge and judge.blames_the_session(shipped, measured))
+            )
+
+    def _keep(self, run: Run, measured: Measured) -> None:
+        model, main = self._model, self._model.original.top_level[0].graph
+        own = {*main.producers, *main.inputs.by_name, *main.values.by_name}
+        run.values = {name: summary for name, summary in measured.values.items() if name in own}
+        if model.original.functions:
+            places = [(model.place(name), summary) for name, summary in measured.values.items()]
+            counts = Counter(place.span for place, _ in places)
+            run.inner = {
+                p.span.start: summary for p, summary in places if p.origin and p.origin.calls and counts[p.span] == 1
+            }
+
+    def _overflows_elsewhere(self, trials: Sequence[Trial], shipped: Shipped) -> list[Finding]:
+        """A default session hides them, so they are looked for in each given sample, and in the largest seeded one."""
+        others = [(trials[tried.trial], tried) for tried in shipped.tried if tried is not shipped.shown]
+        extra = sorted(
+            (pair for pair in others if pair[0].kind == "extra"),
+            key=lambda p: bytes_of(list(p[0].feeds.values.values())),
         )
-    return feeds
+        chosen = [*(pair for pair in others if pair[0].kind != "extra"), *extra[-1:]]
+        for trial, tried in chosen:
+            if "float16" in self._model.elements.values() or any(
+                s.nans for s in tried.summaries if trial.kind != "extra"
+            ):
+                values = self._step(Step(self._model.program(trial.feeds))).values
+                outputs = dict(zip(self._outputs, tried.summaries, strict=True))
+                words = trial.words + _with_sizes(trial.feeds.dims if trial.kind == "extra" else {})
+                if found := non_finite_findings(self._model, values, outputs, words):
+                    return found
+        return []
+
+    def _compare_sessions(self, run: Run, trial: Trial, measured: Measured, *, is_to_blame: bool) -> None:
+        rounding = 0.0 if is_to_blame else rounding_of(self._model)
+        pairs = zip(self._outputs, measured.session_gaps, strict=False)
+        if found := next(((name, gap) for name, gap in pairs if is_beyond(gap, rounding)), None):
+            nodes = narrowed(self._bench, self._model, trial.feeds, rounding)
+            # An error that takes many nodes to show is rounding that the model magnifies.
+            if is_to_blame or found[1].max_error is None or 0 < len(nodes) <= FEW_NODES:
+                run.findings.append(
+                    findings.session_difference(self._model, nodes if len(nodes) <= FEW_NODES else [], *found)
+                )
 
 
-def _add_reference(
-    job: Job, snapshot: Snapshot, reference: OtherModel, export: exports.Export | None, monitor: Monitor
-) -> Pairs:
-    def checkpoint() -> None:
-        if monitor.is_cancelled():
-            raise StoppedError("it was cancelled")
-
-    ours, theirs = main_graph(snapshot.tree, "the model"), main_graph(reference.inference.tree, "the reference")
-    our_inputs, their_inputs = inputs_of(ours, {}), inputs_of(theirs, {})
-    given = job.model.feeds
-    if export:
-        sample, align = export.feeds(given, our_inputs, their_inputs), True
-    else:
-        sample, align = _for_reference(given, our_inputs, their_inputs)
-    feeds = _fitted(feed(sample, their_inputs), "the sample does not fit the reference")
-    monitor.report("Pairing the values", None)
-    pairs = Pairs(snapshot.tree, reference.inference.tree, checkpoint, align=align)
-    wanted = [*(name for names in pairs.candidates.values() for name in names), *(o.name for o in theirs.outputs)]
-    job.reference, job.pairs = program_of(reference.inference, feeds, nodes_in_order(theirs, wanted)), pairs.candidates
-    return pairs
-
-
-def _for_reference(
-    given: Mapping[str, Any], ours: Sequence[Input], theirs: Sequence[Input]
-) -> tuple[dict[str, Any], bool]:
-    """Inputs pair by position, and by name only where that cannot be meant. Also says if it was by position."""
-    needed = [[each for each in side if not each.has_default] for side in (ours, theirs)]
-    by_name = {each.name: given[each.name] for each in theirs if each.name in given}
-    has_namesakes = all(each.name in given for each in needed[1])
-    if len(needed[0]) != len(needed[1]):
-        if not has_namesakes:
-            raise OnnxLspError(f"the reference takes {len(needed[1])} inputs, and the model {len(needed[0])}")
-        return by_name, False
-    pairs = list(zip(*needed, strict=True))
-    if has_namesakes and any(a.name != b.name and contradicts(a.fact, b.fact) for a, b in pairs):
-        return by_name, False
-    return by_name | {b.name: given[a.name] for a, b in pairs}, True
-
-
-def _measure(job: Job, snapshot: Snapshot, reference: OtherModel | None, run: Run, monitor: Monitor) -> Measured:
-    """A failure of the model goes to `run`. One of the reference is raised."""
-    measured = _survive(job, snapshot.settings.timeout, monitor)
-    if (failure := measured.failure) and failure.in_reference:
-        assert reference
-        finding = findings.failure_finding(reference.inference.tree, failure, job.runtime, {})
-        line = reference.source.line_of(finding.span.start) + 1
-        raise OnnxLspError(f"the reference does not run: {reference.path}:{line}: {finding.message}")
-    if failure:
-        run.failure = findings.failure_finding(snapshot.tree, failure, job.runtime, measured.values)
-        if run.sample == _SEEDED and not findings.is_about_loading(failure):
-            sizes = ", ".join(f"{name} = {size}" for name, size in run.feeds.dims.items())
-            note = f"; the sample was made up{f' with {sizes}' if sizes else ''}, and `dims` or `sample` gives another"
-            run.failure = replace(run.failure, cause=run.failure.message + note)
-        run.findings.append(run.failure)
-    return measured
-
-
-def _survive(job: Job, seconds: float, monitor: Monitor) -> Measured:
-    """After a crash among several nodes, they are run again one by one."""
-    stages: list[Stage] = []
-    total = len(job.model.order)
-
-    def on_stage(stage: Stage) -> None:
-        stages[:] = [stage]
-        if not stage.in_reference:
-            monitor.report(f"Node {stage.nodes[0] + 1:,} of {total:,}", 100 * stage.nodes[0] // total)
-
-    while True:
-        stages.clear()
-        try:
-            measured: Measured = processes.call("onnx_lsp.runtime.worker", job, seconds, monitor, on_stage)
-        except (CrashError, OutOfTimeError) as error:
-            if not stages:
-                raise OnnxLspError(f"the run did not start: {error}") from None
-            in_reference, nodes = stages[0]
-            if isinstance(error, CrashError) and len(nodes) > 1:
-                (job.reference if job.reference and in_reference else job.model).alone.update(nodes)
-                continue
-            among = f", at this node or one of the {len(nodes) - 1} that follow" if len(nodes) > 1 else ""
-            return Measured(failure=Failure(in_reference, nodes[0], f"{error}{among}"))
-        return measured
-
-
-def _judge(run: Run, snapshot: Snapshot, reference: OtherModel, pairs: Pairs, measured: Measured) -> None:
-    ours, theirs = main_graph(snapshot.tree, "the model"), main_graph(reference.inference.tree, "the reference")
-    run.compared = len(measured.gaps.keys() | ours.outputs.by_name.keys())
-    if len(ours.outputs) != len(theirs.outputs):
-        _miscounted(run, snapshot, ours, [output.name for output in theirs.outputs])
-        return
-    run.difference = pairs.first_difference(measured)
-    if parting := run.difference or pairs.first_inner_difference(measured):
-        is_inner = run.difference is None
-        run.findings.append(findings.difference_finding(snapshot.context, reference, parting, is_inner=is_inner))
-
-
-def _miscounted(run: Run, snapshot: Snapshot, graph: Graph, theirs: list[str]) -> None:
-    assert snapshot.context.main
-    ours = [output.name for output in graph.outputs]
-    run.difference = Parting([*ours[len(theirs) :], ""][0], [*theirs[len(ours) :], ""][0], Gap(max_error=None))
-    message = f"the model has {counted(len(ours), 'output')}, and the reference {len(theirs)}"
-    span = findings.value_span(snapshot.context.main, run.difference.value) if len(ours) > len(theirs) else None
-    run.findings.append(Finding("numeric-difference", span or snapshot.context.file_span, message))
-
-
-def _judge_by_module(run: Run, snapshot: Snapshot, export: exports.Export, gaps: list[Gap]) -> None:
-    """The model agrees with the export, but that may itself be unlike the module."""
-    site = snapshot.context.main
-    assert site
-    for output, other, gap in zip(site.graph.outputs, export.signature.outputs, gaps, strict=False):
-        if gap.differs:
-            run.difference = Parting(output.name, other, gap)
-            message = findings.describe(output.name, f"the module's own `{other}`", gap)
-            message += "; so does a fresh export, so the exporter does not capture the module"
-            run.findings.append(Finding("numeric-difference", findings.value_span(site, output.name), message))
-            return
+def _with_sizes(dims: Mapping[str, int]) -> str:
+    return f" with {sizes_in_words(dims)}" if dims else ""

@@ -1,20 +1,28 @@
-"""The two things that can run a model, behind one call. Only the worker process uses them."""
+"""The two things that can run a model, behind one interface. Only the worker process uses them."""
 
 from __future__ import annotations
 
 import ctypes
+import os
 import re
 import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import onnx
 
 from onnx_lsp import limits
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.proto.protos import type_to_proto
 from onnx_lsp.runtime import arrays
+from onnx_lsp.runtime.jobs import Engine
 from onnx_lsp.shapes.facts import Fact, from_schema_type
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES
+from onnx_lsp.spec import tensor_data
+from onnx_lsp.spec.weights import Weights, available
+from onnx_lsp.syntax.spelling import listed
+from onnx_lsp.syntax.tokens import ELEMENT_NAMES, ELEMENT_TYPES
 from onnx_lsp.syntax.tree import TypeExpr
 
 _NUMPY_TYPES = frozenset(
@@ -24,22 +32,67 @@ _NUMPY_TYPES = frozenset(
 _NEEDS_SHAPES = re.compile("must have the shape set|Could not find an implementation|Failed to find kernel")
 
 
+_CPU = "CPUExecutionProvider"
+MAPPED_BYTES = 1 << 16  # a larger weight is not copied into the model that a session is given
+Loaded = Callable[[Mapping[str, Any]], list[Any]]
+
+
 class Runtime(Protocol):
     def run(self, model: onnx.ModelProto, feeds: dict[str, Any], types: dict[str, onnx.TypeProto]) -> list[Any]:
         """The outputs of a model that has no inputs yet. `types` has those of values that are no tensors, and grows."""
 
+    def load(self, model: onnx.ModelProto, weights: Weights | None, *, optimised: bool) -> Loaded:
+        """A session of a whole model. `optimised` is the runtime's default."""
+
+
+def runtime_of(engine: Engine) -> Runtime:
+    return OnnxRuntime(engine.provider) if engine.runtime == "onnxruntime" else ReferenceRuntime()
+
 
 class OnnxRuntime:
-    def __init__(self) -> None:
+    def __init__(self, provider: str | None) -> None:
         import onnxruntime
 
         self._library = onnxruntime
         onnxruntime.set_default_logger_severity(4)
-        options = self._options = onnxruntime.SessionOptions()
-        # Every value is computed as it is written, and is freed when it is dropped.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+        self._provider = _provider_named(provider, onnxruntime.get_available_providers()) if provider else _CPU
+        options = self._stage_options = self._options(optimised=False)
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # a value is freed when it is dropped
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+
+    def _options(self, *, optimised: bool) -> Any:
+        options = self._library.SessionOptions()
+        if not optimised:
+            options.graph_optimization_level = self._library.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return options
+
+    def _session(self, model: onnx.ModelProto, options: Any) -> Any:
+        providers = list(dict.fromkeys((self._provider, _CPU)))
+        session = self._library.InferenceSession(
+            model.SerializeToString(), options, providers=providers, enable_fallback=False
+        )
+        if self._provider not in session.get_providers():
+            raise OnnxLspError(f"onnxruntime cannot start `{self._provider}`; are its libraries installed?")
+        return session
+
+    def load(self, model: onnx.ModelProto, weights: Weights | None, *, optimised: bool) -> Loaded:
+        options = self._options(optimised=optimised)
+        if folder := _leave_in_files(model, weights):
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        inputs, outputs = [each.name for each in model.graph.input], [each.name for each in model.graph.output]
+        passed, returned = _through_floats(model)
+        session = self._session(model, options)
+
+        def run(feeds: Mapping[str, Any]) -> list[Any]:
+            given = {
+                passed.get(name, name): feeds[name].astype(np.float32) if name in passed else feeds[name]
+                for name in inputs
+                if name in feeds
+            }
+            results = zip(outputs, session.run(None, given), strict=True)
+            return [value.astype(returned[name]) if name in returned else value for name, value in results]
+
+        return run
 
     def run(self, model: onnx.ModelProto, feeds: dict[str, Any], types: dict[str, onnx.TypeProto]) -> list[Any]:
         given = {}
@@ -55,7 +108,7 @@ class OnnxRuntime:
         try:
             return self._outputs(model, given, types)
         except Exception as error:
-            if len(model.graph.node) > 1 or not _NEEDS_SHAPES.search(str(error)):
+            if sum(node.op_type != "Identity" for node in model.graph.node) > 1 or not _NEEDS_SHAPES.search(str(error)):
                 raise
         for index, entry in reversed(list(enumerate(model.graph.input))):
             element_type = entry.type.tensor_type.elem_type
@@ -67,9 +120,7 @@ class OnnxRuntime:
         return self._outputs(model, given, types)
 
     def _outputs(self, model: onnx.ModelProto, given: dict[str, Any], types: dict[str, onnx.TypeProto]) -> list[Any]:
-        session = self._library.InferenceSession(
-            model.SerializeToString(), self._options, providers=["CPUExecutionProvider"], enable_fallback=False
-        )
+        session = self._session(model, self._stage_options)
         facts = {output.name: from_schema_type(output.type.replace(" ", "")) for output in session.get_outputs()}
         types |= {name: type_to_proto(_type_of(fact)) for name, fact in facts.items() if fact.kind != "tensor"}
         if all(fact.kind != "tensor" or fact.element in _NUMPY_TYPES for fact in facts.values()):
@@ -79,6 +130,50 @@ class OnnxRuntime:
         }
         results = session.run_with_ort_values(None, wrapped)
         return [_unwrapped(value, fact.element) for value, fact in zip(results, facts.values(), strict=True)]
+
+
+def _provider_named(name: str, available: list[str]) -> str:
+    known = {each.lower().removesuffix("executionprovider"): each for each in available}
+    if found := known.get(name.lower().removesuffix("executionprovider")):
+        return found
+    raise OnnxLspError(f"the installed onnxruntime has no provider `{name}`; it has {listed(sorted(known))}")
+
+
+def _leave_in_files(model: onnx.ModelProto, weights: Weights | None) -> str | None:
+    """Large initializers come to point at the files that they lie in, from the returned folder. The rest are read."""
+    files = []
+    for tensor in model.graph.initializer:
+        if (external := tensor_data.extent_of(tensor)) and external.length > MAPPED_BYTES:
+            available(weights).require(external)
+            if place := available(weights).file_of(external):
+                files.append((tensor, os.path.realpath(place[0]), external._replace(offset=place[1], checksum="")))
+                tensor_data.clear_external(tensor)
+    for tensor in tensor_data.tensors_in(model):
+        tensor_data.load(tensor, weights)
+    folder = os.path.commonpath([Path(path).parent for _, path, _ in files]) if files else None
+    for tensor, path, external in files:
+        tensor_data.set_external(tensor, external._replace(location=os.path.relpath(path, folder)))
+    return folder
+
+
+def _through_floats(model: onnx.ModelProto) -> tuple[dict[str, str], dict[str, Any]]:
+    """The binding knows only numpy's types. Gives the new names of other inputs, and the types of such outputs."""
+    graph, passed, returned = model.graph, dict[str, str](), dict[str, Any]()
+    defaults = {tensor.name for tensor in graph.initializer}
+    for is_input, entries in ((True, graph.input), (False, graph.output)):
+        for entry in entries:
+            name, tensor = entry.name, entry.type.tensor_type
+            element = ELEMENT_NAMES.get(tensor.elem_type) if tensor.elem_type else None
+            if not element or element in _NUMPY_TYPES or "complex" in element or (is_input and name in defaults):
+                continue
+            if is_input:
+                entry.name = passed[name] = f"{name}@input"
+                graph.node.insert(0, onnx.helper.make_node("Cast", [entry.name], [name], to=tensor.elem_type))
+            else:
+                entry.name, returned[name] = f"{name}@output{len(graph.node)}", arrays.dtype_of(element)
+                graph.node.append(onnx.helper.make_node("Cast", [name], [entry.name], to=onnx.TensorProto.FLOAT))
+            tensor.elem_type = onnx.TensorProto.FLOAT
+    return passed, returned
 
 
 def _type_of(fact: Fact) -> TypeExpr:
@@ -97,9 +192,26 @@ def _unwrapped(value: Any, element: str) -> Any:
 
 class ReferenceRuntime:
     def run(self, model: onnx.ModelProto, feeds: dict[str, Any], types: dict[str, onnx.TypeProto]) -> list[Any]:
+        model.graph.input.extend(onnx.ValueInfoProto(name=name) for name in feeds)
+        return self.load(model, None, optimised=False)(feeds)
+
+    def load(self, model: onnx.ModelProto, weights: Weights | None, *, optimised: bool) -> Loaded:
         from onnx.reference import ReferenceEvaluator
 
-        model.graph.input.extend(onnx.ValueInfoProto(name=name) for name in feeds)
+        for tensor in tensor_data.tensors_in(model):
+            tensor_data.load(tensor, weights)
         with warnings.catch_warnings(action="ignore"):
-            results = ReferenceEvaluator(model).run(None, feeds)
-        return [np.asarray(value) if isinstance(value, np.generic | int | float) else value for value in results]
+            evaluator = ReferenceEvaluator(model)
+
+        def run(feeds: Mapping[str, Any]) -> list[Any]:
+            with warnings.catch_warnings(action="ignore"):
+                results = evaluator.run(None, dict(feeds))
+            return [np.asarray(value) if isinstance(value, np.generic | int | float) else value for value in results]
+
+        return run
+
+
+def cause_of(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return str(error) or type(error).__name__

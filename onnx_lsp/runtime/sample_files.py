@@ -163,7 +163,7 @@ def write_sample(sample: Any, file: BinaryIO, suffix: str) -> None:
     elif suffix == ".npz":
         with zipfile.ZipFile(file, "w") as archive:  # np.savez would take an entry named `file` for its own argument
             for name, array in (entries | {_STRUCTURE: np.array(json.dumps(structure))}).items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
     elif suffix == ".npy" and structure["kind"] == "array":
         np.lib.format.write_array(file, entries[_WHOLE], allow_pickle=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,12 +18,11 @@ from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.expressions import Dim, Symbol, lone_atom, symbols_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact
 from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.spec import traits
 from onnx_lsp.syntax.tree import Node
 
 _MEMBERS = 2  # of a sequence, and the size of a dimension that nothing speaks of
-_KEEP_VALUES = frozenset(
-    ("Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze")
-)
+_KEEP_VALUES = traits.MOVE_ELEMENTS | {"Cast"}
 _INDEXED_BY_OPERAND_1 = {
     **dict.fromkeys(("Gather", "GatherElements", "Scatter", "ScatterElements", "GatherBlockQuantized"), 0),
     **dict.fromkeys(("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"), 1),
@@ -43,25 +42,42 @@ class _Range(NamedTuple):
 _ANY = _Range()
 
 
-def seeded(inputs: tuple[Input, ...], scope: Scope, seed: int) -> Feeds:
+def sizes_for(
+    inputs: tuple[Input, ...], conditions: Iterable[Condition], preferred: Mapping[Symbol, int] | None = None
+) -> dict[Symbol, int]:
     wanted = [given for given in inputs if not given.has_default]
     masks_last = sorted(wanted, key=lambda given: _is_mask(given.name))
     written = [size for given in masks_last for size in _innermost(given.fact).shape or ()]
-    sizes = choose_sizes(written, scope.conditions, list(_mask_lengths(wanted)))
+    return choose_sizes(written, conditions, list(_mask_lengths(wanted)), preferred or {})
+
+
+def seeded(
+    inputs: tuple[Input, ...],
+    scope: Scope,
+    seed: int | Sequence[int],
+    sizes: dict[Symbol, int] | None = None,
+    *,
+    pads: bool = False,
+    limit: int = limits.SAMPLE_BYTES,
+) -> Feeds:
+    """With `pads`, a mask leaves out the end of each row but the first."""
+    wanted = [given for given in inputs if not given.has_default]
+    sizes = sizes_for(inputs, scope.conditions) if sizes is None else sizes
     ranges = _ranges(scope, sizes, {})
-    random, feeds, room = np.random.default_rng(seed), Feeds(sizes=sizes), limits.SAMPLE_BYTES
+    random, feeds, room = np.random.default_rng(seed), Feeds(sizes=sizes), limit
     for name, whole, _ in wanted:
         fact = _innermost(whole)
         if fact.kind != "tensor" or not fact.element:
             raise OnnxLspError(f"cannot make up a value for `{name}`, which is {whole}; give a sample")
         shape = [_size(size, sizes) for size in fact.shape] if fact.shape is not None else [_MEMBERS]
         if (room := room - 8 * math.prod(shape)) < 0:
-            raise OnnxLspError(
-                f"a sample of `{name}`, {whole}, would pass the limit of {limits.SAMPLE_BYTES >> 20:,} MB"
-            )
+            raise OnnxLspError(f"a sample of `{name}`, {whole}, would pass the limit of {limit >> 20:,} MB")
         is_sequence = "seq" in (whole.kind, (whole.inner or ANYTHING).kind)
         span = _Range(1, 2) if _is_mask(name) else ranges.get(name, _ANY)
         members = [_tensor(random, fact.element, shape, span) for _ in range(_MEMBERS if is_sequence else 1)]
+        if pads and _is_mask(name) and len(shape) == 2 and arrays.is_whole(fact.element):
+            for row in range(1, shape[0]):
+                members[0][row, max(1, shape[1] - row) :] = 0
         feeds.values[name] = members if is_sequence else members[0]
     return feeds
 

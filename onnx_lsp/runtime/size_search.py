@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from onnx_lsp.errors import OnnxLspError
@@ -16,10 +16,12 @@ _SMALL, _LARGE = 16, 1024  # the largest sizes that are guessed; one that is sol
 _TRIALS = 20_000
 
 
-def choose_sizes(sizes: Sequence[Dim], conditions: Iterable[Condition], wishes: list[Condition]) -> dict[Symbol, int]:
+def choose_sizes(
+    sizes: Sequence[Dim], conditions: Iterable[Condition], wishes: list[Condition], preferred: Mapping[Symbol, int]
+) -> dict[Symbol, int]:
     """For the symbols in the inputs' `sizes`. Nothing is empty, and nothing is 1 to broadcast, unless it must be.
 
-    `wishes` are given up first.
+    `wishes` are given up first. A `preferred` size gives way to the nearest one that works.
     """
     symbols = list(dict.fromkeys(s for size in sizes for s in sorted(symbols_of(size), key=repr)))
     known = set(symbols)
@@ -29,10 +31,11 @@ def choose_sizes(sizes: Sequence[Dim], conditions: Iterable[Condition], wishes: 
     attempts += [(*tier, most) for tier in ((exact, 1), (needed, 1), (needed, 0)) for most in (_SMALL, _LARGE)]
     chosen: dict[Symbol, int] = {}
     for group in _independent(symbols, [*(c.symbols for c in (*needed, *wishes)), *map(symbols_of, sizes)]):
+        first = [preferred.get(s, _PREFERRED[turn % len(_PREFERRED)]) for turn, s in enumerate(group, len(chosen))]
         for wanted, least, most in attempts:
             bounds = (Condition("at-most", least, size) for size in dict.fromkeys(sizes))
             own = [c for c in chain(wanted, bounds) if not c.symbols.isdisjoint(group)]
-            if (found := _search(group, own, range(least, most + 1), len(chosen))) is not None:
+            if (found := _search(group, own, range(least, most + 1), first)) is not None:
                 chosen |= found
                 break
         else:
@@ -53,7 +56,9 @@ def _independent(symbols: list[Symbol], links: list[frozenset[Symbol]]) -> list[
     return list(members.values())
 
 
-def _search(symbols: list[Symbol], conditions: list[Condition], guesses: range, turn: int) -> dict[Symbol, int] | None:
+def _search(
+    symbols: list[Symbol], conditions: list[Condition], guesses: range, first: list[int]
+) -> dict[Symbol, int] | None:
     """Backtracking. A condition is tested when the last of its symbols gets a size."""
     position = {symbol: index for index, symbol in enumerate(symbols)}
     due: list[list[Condition]] = [[] for _ in symbols]
@@ -65,7 +70,7 @@ def _search(symbols: list[Symbol], conditions: list[Condition], guesses: range, 
     def sizes_for(index: int) -> Iterator[int]:
         nonlocal trials
         tests = [condition.substitute(chosen.get) for condition in due[index]]
-        for size in _candidates(tests, _PREFERRED[(turn + index) % len(_PREFERRED)], guesses):
+        for size in _candidates(tests, first[index], guesses):
             trials += 1
             if all(test.substitute({symbols[index]: size}.get).verdict() is not False for test in tests):
                 yield size
@@ -92,5 +97,6 @@ def _candidates(tests: list[Condition], preferred: int, guesses: range) -> Itera
         if test.relation == "equal" and test.verdict() is not True and (solutions or not pairs):
             return [size for size in solutions if size >= guesses.start]
         solved += solutions
-    order = (*range(preferred, _SMALL + 1), *range(preferred - 1, 0, -1), *sorted(filter(None, solved)), *guesses)
+    above = range(preferred, (_SMALL if preferred <= _SMALL else 2 * preferred) + 1)
+    order = (*above, *range(preferred - 1, 0, -1), *sorted(filter(None, solved)), *guesses)
     return dict.fromkeys(order)

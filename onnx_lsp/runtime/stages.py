@@ -3,60 +3,66 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.runtime import arrays
-from onnx_lsp.runtime.jobs import STAGE_BYTES, Program
-from onnx_lsp.runtime.runtimes import Runtime
+from onnx_lsp.runtime.jobs import STAGE_BYTES, Failure, Note, Program, Stage
+from onnx_lsp.runtime.runtimes import MAPPED_BYTES, cause_of, runtime_of
 from onnx_lsp.spec import tensor_data
 from onnx_lsp.spec.tensors import bits_of
 from onnx_lsp.spec.weights import External, WeightsError, available
 
 _STAGE_NODES = 200
-_FED_BYTES = 1 << 16  # a larger weight is fed as an input, which spares the copies that loading a model makes
 
 
 class NodeError(Exception):
-    def __init__(self, stepper: Stepper, node: int, cause: BaseException) -> None:
-        super().__init__(f"{cause}" or type(cause).__name__)
-        self.stepper, self.node = stepper, node
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
 
 
 class Stepper:
-    def __init__(self, program: Program, runtime: Runtime, on_stage: Callable[[list[int]], object]) -> None:
-        self._program, self._runtime, self._on_stage = program, runtime, on_stage
+    def __init__(self, program: Program, note: Note, *, is_reference: bool = False) -> None:
+        self._program, self._runtime, self._note = program, runtime_of(program.engine), note
+        self._is_reference = is_reference
+        self._stand_ins: Mapping[str, Callable[[], Any]] = {}
         self._model = onnx.ModelProto.FromString(program.model)
         graph = self._model.graph
         self.outputs = [output.name for output in graph.output]
         self._values = dict(program.feeds)
         self._initializers = {t.name: t for t in graph.initializer if t.name not in program.feeds}
         self._sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
-        self._types = {i.name: _without_shapes(i.type) for i in graph.input if not i.type.HasField("tensor_type")}
+        self.types = {i.name: _without_shapes(i.type) for i in graph.input if not i.type.HasField("tensor_type")}
         self._declared = {v.name: v.type for v in (*graph.value_info, *graph.output)}
         self._functions = {(f.domain, f.name, f.overload): f for f in self._model.functions}
         self._uses = Counter(name for index in program.order for name in program.reads[index])
-        self._uses.update(self.outputs)
+        self._uses.update((*self.outputs, *program.kept))
         self._stages = deque(_planned(program))
 
-    def values(self) -> Iterator[tuple[str, Any]]:
-        """Each node's results, in order. Raises NodeError."""
+    def values(self, stand_ins: Mapping[str, Callable[[], Any]] | None = None) -> Iterator[tuple[str, Any]]:
+        """Each node's results, in order. Later nodes read a stand-in in place of its value. Raises NodeError."""
+        self._stand_ins = stand_ins or {}
         while self._stages:
             stage = self._stages.popleft()
-            self._on_stage(stage)
+            for name in (name for index in stage for name in self._model.graph.node[index].output):
+                if name in self._stand_ins and self._uses[name]:
+                    self._values[name] = self._stand_ins[name]()
+            self._note(Stage(self._is_reference, stage))
             try:
                 results = deque(self._run(stage))
-            except WeightsError:
+            except OnnxLspError:
                 raise
             except Exception as error:
                 if len(stage) == 1:
-                    raise NodeError(self, stage[0], _root_cause(error)) from None
+                    raise NodeError(Failure(self._is_reference, stage[0], cause_of(error))) from None
                 self._stages.extendleft([index] for index in reversed(stage))
                 continue
-            self._values.update((name, value) for name, value in results if self._uses[name])
+            self._values.update((n, value) for n, value in results if self._uses[n] and n not in self._stand_ins)
             for name in (name for index in stage for name in self._program.reads[index]):
                 self._uses[name] -= 1
                 if not self._uses[name]:
@@ -64,8 +70,12 @@ class Stepper:
             while results:
                 yield results.popleft()
 
+    def finish(self) -> None:
+        for _ in self.values():
+            pass
+
     def value(self, name: str) -> Any:
-        """Of an initializer, or of an output once the run is over."""
+        """Of an initializer, or of an output or a kept value once it is computed."""
         if tensor := self._initializers.get(name):
             external = tensor_data.extent_of(tensor)
             if external and (bits_of(tensor_data.element_of(tensor)) or 0) >= 8:
@@ -88,17 +98,29 @@ class Stepper:
         model = onnx.ModelProto(ir_version=max(whole.ir_version, 4), opset_import=whole.opset_import)
         graph = model.graph
         graph.name = "stage"
-        graph.node.extend(whole.graph.node[index] for index in stage)
-        results = [name for node in graph.node for name in node.output if name]
-        for name in results:
-            graph.output.add(name=name, type=_without_shapes(self._declared[name]) if name in self._declared else None)
+        results = []
+        for index in stage:
+            graph.node.append(whole.graph.node[index])
+            node = graph.node[-1]
+            for position, name in enumerate(whole.graph.node[index].output):
+                if not name:
+                    continue
+                results.append(name)
+                shown = node.output[position] = f"{name}@own" if name in self._stand_ins else name
+                graph.output.add(
+                    name=shown, type=_without_shapes(self._declared[name]) if name in self._declared else None
+                )
+                # onnxruntime's CPU provider hands on the float behind a float16, unless a float16 kernel lies between.
+                if self._program.elements.get(name) == "float16":
+                    node.output[position] = f"{name}@wide"
+                    graph.node.append(onnx.helper.make_node("Identity", [f"{name}@wide"], [shown]))
         model.functions.extend(self._functions_of(graph.node))
         feeds = {}
         for name in dict.fromkeys(name for index in stage for name in self._program.reads[index]):
             if name in self._values:
                 feeds[name] = self._values[name]
             elif tensor := self._initializers.get(name):
-                if (external := tensor_data.extent_of(tensor)) and external.length > _FED_BYTES:
+                if (external := tensor_data.extent_of(tensor)) and external.length > MAPPED_BYTES:
                     feeds[name] = self.value(name)
                 else:
                     graph.initializer.append(tensor)
@@ -106,7 +128,7 @@ class Stepper:
                 graph.sparse_initializer.append(self._sparse[name])
         for tensor in tensor_data.tensors_in(model):
             tensor_data.load(tensor, self._program.weights)
-        return zip(results, self._runtime.run(model, feeds, self._types) if results else (), strict=True)
+        return zip(results, self._runtime.run(model, feeds, self.types) if results else (), strict=True)
 
     def _functions_of(self, nodes: Sequence[onnx.NodeProto]) -> list[onnx.FunctionProto]:
         """Those that the nodes call at any depth, in the model's order."""
@@ -151,9 +173,3 @@ def _without_shapes(type_: onnx.TypeProto) -> onnx.TypeProto:
     if kind == "tensor_type":
         inner.tensor_type.ClearField("shape")
     return copy
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    while error.__cause__:
-        error = error.__cause__
-    return error

@@ -14,6 +14,10 @@ CONSTANT = Callee("", "Constant")
 COMMUTATIVE = _operators("Add And BitwiseAnd BitwiseOr BitwiseXor Equal Max Mean Min Mul Or Sum Xor")
 # Two runs may differ unless they have a `seed`. Dropout draws only in training mode.
 RANDOM = _operators("Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
+# The elements of the result are among those of the first operand.
+MOVE_ELEMENTS = frozenset(
+    ("Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze")
+)
 
 
 def is_registered(callee: Callee) -> bool:

@@ -51,7 +51,7 @@ class FileHost:
         self._stamps = Stamps()
         self._libraries: dict[Path, tuple[object, tuple[Graph, ...]]] = {}
         self._model: tuple[object, OtherModel] | None = None
-        self._sample: tuple[object, Stamps, SampleFit] | None = None
+        self._samples: dict[Path, tuple[object, Stamps, SampleFit]] = {}
         self.last_run: Callable[[], LastRun | None] = lambda: None
 
     def with_layer(self, layer: Layer) -> FileHost:
@@ -104,16 +104,18 @@ class FileHost:
         from onnx_lsp.runtime.feeding import feed, inputs_of
         from onnx_lsp.runtime.sample_files import read_sample
 
-        inputs = inputs_of(graph, dims)
-        if self._sample is None or self._sample[0] != (path, inputs) or self._sample[1].changed:
+        inputs, known = inputs_of(graph, {}), self._samples.get(path)
+        if known is None or known[0] != (inputs, dims) or known[1].changed:
             stamps = Stamps()
             try:
-                feeds = feed(read_sample(self._version(path)[0], lambda p: (stamps.note(p), self._version(p))), inputs)
-                fit = SampleFit(feeds.dims, tuple(feeds.misfits))
+                sample = read_sample(self._version(path)[0], lambda p: (stamps.note(p), self._version(p)))
+                feeds = feed(sample, inputs, dims)
+                # Sizes that contradict the declarations would make false errors of the nodes.
+                fit = SampleFit({} if feeds.misnamed else feeds.dims, tuple(feeds.misfits), tuple(feeds.misnamed))
             except OnnxLspError as error:
                 fit = SampleFit(misfits=(Misfit(None, str(error)),))
-            self._sample = (path, inputs), stamps, fit
-        return self._sample[2]
+            known = self._samples[path] = (inputs, dims), stamps, fit
+        return known[2]
 
     def _export(self, reference: Path, like: Graph | None) -> Export:
         from onnx_lsp.runtime.pytorch import exports

@@ -33,6 +33,7 @@ class Saved(NamedTuple):
     files: list[Path]  # the target, then its weights file if it has one
     warnings: list[str]
     missing: list[str]  # why it lacks some of its weights
+    sample: Path | None = None  # that was written beside it
 
 
 def format_of_target(target: Path) -> Format:

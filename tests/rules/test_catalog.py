@@ -14,13 +14,14 @@ from onnx_lsp.workspace.host import analyze_document
 ROOT = Path(__file__).parents[2]
 # These need a run, or the export of a PyTorch module, and are tested with those.
 AFTER_A_RUN = {"run-failure", "not-finite", "numeric-difference", "inner-difference", "module-signature"}
+AFTER_A_RUN |= {"interface-mismatch", "optimiser-difference"}
 RELU = "g (float[2] x) => (float[2] y) { y = Relu (x) }"
 
 
 def settings_table() -> str:
     rows = ["| Key | Default | Meaning |", "|---|---|---|"]
     for key, field in KEYS.items():
-        default = "" if field.default in (MISSING, None, ()) else f"`{json.dumps(field.default)}`"
+        default = "" if field.default in (MISSING, None, (), "") else f"`{json.dumps(field.default)}`"
         options = " or ".join(f'`"{option}"`' for option in field.metadata["options"])
         rows.append(f"| `{key}` | {default} | {field.metadata['description']}{f' {options}.' if options else ''} |")
     return "\n".join(rows) + "\n"
@@ -30,6 +31,7 @@ def settings_table() -> str:
 def test_examples(rule, tmp_path):
     (tmp_path / "reference.onnxtxt").write_text(rule.good if rule.code == "not-compared" else RELU)
     (tmp_path / "sample.json").write_text(json.dumps({"x": [-1, 2]}))
+    (tmp_path / "pair.json").write_text(json.dumps({"x": [-1, 2], "k": [3]}))
     (tmp_path / "model.py").write_text("def build(): ...")
 
     def findings(text):

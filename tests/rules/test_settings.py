@@ -72,7 +72,7 @@ def test_a_bad_file_costs_one_warning(tmp_path, name, content, words):
 
 @pytest.mark.parametrize("key", KEYS)
 def test_values_of_the_wrong_kind_are_refused(key):
-    for value in (-1, [[]], {"a": []}, [{}]):
+    for value in (float("nan") if key.startswith("min-") else -1, [[]], {"a": []}, [{}]):
         values, complaints = read_layer(Layer({key: value}, None, ""))
         assert not values
         assert str(complaints[0]).startswith(f"`{key}` ")

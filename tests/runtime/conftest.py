@@ -2,23 +2,24 @@ import importlib.util
 import os
 import pickle
 
-import numpy as np
 import pytest
 
-from onnx_lsp import processes
-from onnx_lsp.runtime import worker
+from onnx_lsp.runtime import bench, worker
 
 
 @pytest.fixture
 def in_process(monkeypatch):
     """Runs models without starting a process for each, where the test is not about the process."""
 
-    def call(module, request, seconds, monitor, on_note):
-        assert module == worker.__name__
-        with np.errstate():
+    class Here:
+        def __init__(self, *arguments):
+            assert arguments[-1] == worker.__name__
+            self.start = self.stop = lambda: None
+
+        def call(self, request, seconds, monitor, on_note):
             return worker.work(pickle.loads(pickle.dumps(request)), on_note)
 
-    monkeypatch.setattr(processes, "call", call)
+    monkeypatch.setattr(bench, "Worker", Here)
 
 
 @pytest.fixture(scope="session")

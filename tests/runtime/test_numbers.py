@@ -6,8 +6,9 @@ import onnx_lsp
 from onnx_lsp.api.run_preparation import run_snapshot
 from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.processes import Monitor
-from onnx_lsp.runtime import stages, worker
-from onnx_lsp.runtime.statistics import Tolerance, gap_between, summary_of
+from onnx_lsp.runtime import shelf, stages
+from onnx_lsp.runtime.gaps import Tolerance, gap_between
+from onnx_lsp.runtime.statistics import summary_of
 from tests import random_models
 from tests.support import analysis
 
@@ -36,7 +37,7 @@ def where(result):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_scrambled_copy_computes_the_same(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(stages, "_STAGE_NODES", 1 + seed)
-    monkeypatch.setattr(worker, "_WAITING_BYTES", -1 if seed % 2 else 1 << 20)
+    monkeypatch.setattr(shelf, "_MEMORY_BYTES", -1 if seed % 2 else 1 << 20)
     model = random_models.random_model(seed)
     onnx.save(random_models.scrambled(model, seed), tmp_path / "r.onnx")
     result = onnx_lsp.run(model, reference=tmp_path / "r.onnx")
@@ -99,7 +100,7 @@ def test_a_reference_that_fails_or_does_not_fit(against, tmp_path):
         against("y = Relu (x)", "i = Cast <to = 7> (x) z = Sub (i, i); q = Div (i, z) y = Cast <to = 1> (q)")
     (tmp_path / "two.onnxtxt").write_text("g (float x) => (float y, float x) { y = Relu (x) }")
     result = onnx_lsp.run("g (float x) => (float y) { y = Relu (x) }", reference=tmp_path / "two.onnxtxt")
-    assert result.diagnostics[0].message == "the model has 1 output, and the reference 2"
+    assert result.diagnostics[0].message == "the model lacks the reference's output `x`"
     with pytest.raises(onnx_lsp.OnnxLspError, match="the sample does not fit the reference"):
         onnx_lsp.run("g (float[2] x) => (float[2] y) { y = Relu (x) }", reference=tmp_path / "two.onnxtxt")
 
@@ -126,7 +127,11 @@ def test_check_compares_numbers_where_the_setting_says_so(tmp_path):
         ([1.002], [1], "f2", False),
         ([1.002], [1], "f4", True),
         ([1 + 1e-7], [1], "f8", True),
-        ([100, -200, 1e-4], [100, -200, 0], "f4", False),  # rounding at the tensor's own scale
+        ([100.00002, -200, 1e-4], [100, -200, 0], "f4", False),  # the rounding that its neighbours show
+        ([100, -200, 100, 1.005], [100, -200, 100, 1], "f4", True),  # neighbours that are exact show none
+        ([1 - 1e9, 64 - 1e9, -1e9, 7], [-1e9, -1e9, -1e9, 5], "f4", True),
+        ([-10000.5, -10000.5, -20000, 1.2], [-10000, -10000, -20000, 1], "f4", True),
+        ([1e-30], [2e-30], "f4", True),
         ([1.01, -3e38, -3e38], [1, -3e38, -3e38], "f4", True),  # a mask is not that scale
         ([np.nan, np.inf, 1], [np.nan, np.inf, 1], "f4", False),
         ([np.nan], [1], "f4", True),
@@ -153,7 +158,17 @@ def test_a_large_tensor_is_measured_to_its_end():
     assert (summary_of(value).max, summary_of(value).mean) == (5, pytest.approx(value.mean(dtype="f8")))
 
 
-@pytest.mark.parametrize("code", ["run-failure", "not-finite", "numeric-difference", "inner-difference"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "run-failure",
+        "not-finite",
+        "numeric-difference",
+        "inner-difference",
+        "interface-mismatch",
+        "optimiser-difference",
+    ],
+)
 def test_the_examples_of_the_rules(code, tmp_path):
     rule = all_rules()[code]
     nodes = "t = Neg (x) y = Abs (t)" if code == "inner-difference" else "y = Relu (x)"

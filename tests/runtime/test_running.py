@@ -151,7 +151,7 @@ def test_a_failure_in_a_function_stands_there(in_process):
         <domain: "lib", opset_import: ["" : 21]>
         F (a, b) => (c) { c = Reshape (a, b) }
     """)
-    failure = run_snapshot(snapshot, processes.Monitor(), sample={"x": [1, 2, 3], "s": [2]}).failure
+    failure = run_snapshot(snapshot, processes.Monitor(), [{"x": [1, 2, 3], "s": [2]}]).failure
     assert failure.message.startswith("Reshape failed on onnxruntime: The input tensor cannot be reshaped")
     assert [span.of(snapshot.text) for span in (failure.span, failure.related[0].span)] == ["Reshape", "lib.F"]
 
@@ -179,15 +179,15 @@ def workers():
 
 def test_cancelling_ends_the_process():
     reports = []
-    monitor = processes.Monitor(lambda *report: reports.append(report), lambda: len(reports) == 2)
+    monitor = processes.Monitor(lambda *report: reports.append(report), lambda: bool(reports))
     with pytest.raises(processes.StoppedError):
         run_snapshot(analysis(ENDLESS), monitor)
-    assert (reports, workers()) == ([("Node 1 of 2", 0), ("Node 2 of 2", 50)], [])
+    assert (reports, workers()) == ([("Running the model", None)], [])
 
 
 def test_a_crash_costs_one_finding():
     def kill_at_the_loop(message, _):
-        if message == "Node 2 of 2":
+        if message in ("Running the model", "Node 2 of 2"):
             workers()[0].kill()
 
     snapshot = analysis(ENDLESS)
@@ -217,7 +217,8 @@ def test_the_command(tmp_path):
     reference.write_text("g (float[N] a) => (float[N] b) { b = Relu (a) }")
     sample.write_text('{"x": [-1, 2]}')
     result = command(model, "--sample", sample, "--reference", reference, "--format", "json")
-    assert (result.returncode, json.loads(result.stdout)) == (
+    report = json.loads(result.stdout)
+    assert (result.returncode, {key: report[key] for key in ("outputs", "first_difference", "runtime", "dims")}) == (
         1,
         {
             "outputs": {

@@ -37,7 +37,7 @@ optree.register_pytree_node(
 
 
 def fed(sample, signature=SIGNATURE, **dims):
-    return feed(sample, inputs_of(parse(f"g ({signature}) => () {{}}").main, dims))
+    return feed(sample, inputs_of(parse(f"g ({signature}) => () {{}}").main, {}), dims)
 
 
 def complaints(*arguments, **dims):
@@ -69,9 +69,14 @@ def test_misfits_are_named_by_their_paths():
         "`past[0].valeu` feeds no input of the model; did you mean `past_0_value`?",
         "the sample has nothing for `past_0_value`, which is float[batch,past]",
     ]
-    assert complaints({"ids": IDS, "past": [Pair(KEY, np.ones((1, 4)))]}) == [
-        "`past[0].value` is float[1,4], but `past_0_value` is float[batch,past], and `past` is 2 in `past[0].key`"
-    ]
+    feeds = fed({"ids": IDS, "past": [Pair(KEY, np.ones((1, 4)))]})
+    assert (feeds.misfits, [each.message for each in feeds.misnamed]) == (
+        [],
+        [
+            "the sample's `past[0].value` is float[1,4], but `past_0_value` is float[batch,past], "
+            "and `past` is 2 in `past[0].key`"
+        ],
+    )
 
 
 @pytest.mark.parametrize(
@@ -95,8 +100,12 @@ def test_a_leaf_that_would_change_is_refused(leaf, type_, words):
 def test_sizes_in_expressions_and_sizes_that_are_bound():
     signature = 'float["past + seq"] mask, float[seq] ids, float[past] cache'
     assert complaints({"mask": [0] * 5, "ids": [0] * 2, "cache": [0] * 3}, signature) == []
-    assert "`past + seq` is 5" in complaints({"mask": [0] * 4, "ids": [0] * 2, "cache": [0] * 3}, signature)[0]
-    assert complaints({"x": [1, 2]}, "float[N] x", N=3) == ["`x` is float[2], but `x` is float[3]"]
+    assert (
+        "`past + seq` is 5" in fed({"mask": [0] * 4, "ids": [0] * 2, "cache": [0] * 3}, signature).misnamed[0].message
+    )
+    assert complaints({"x": [1, 2]}, "float[N] x", N=3) == [
+        "`x` is float[2], but `x` is float[N], and `N` is 3 in `dims`"
+    ]
 
 
 def test_an_empty_cache_in_json_and_inputs_that_may_be_left_out():

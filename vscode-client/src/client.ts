@@ -18,8 +18,10 @@ import { ruleLink } from "./rules";
 const WHOLE_FILE_FEATURES =
   /^textDocument\/(?:\w*[fF]ormatting|semanticTokens|foldingRange|selectionRange|documentSymbol)$/;
 
+export type OnExecuted = (command: string, args: unknown[], result: unknown) => void;
+
 export class Client extends LanguageClient {
-  constructor({ command, args }: Launch, outputChannel: vscode.LogOutputChannel) {
+  constructor({ command, args }: Launch, outputChannel: vscode.LogOutputChannel, onExecuted: OnExecuted) {
     super(
       SECTION,
       SECTION,
@@ -37,6 +39,7 @@ export class Client extends LanguageClient {
           executeCommand: async (command, args, next) => {
             const result: unknown = await next(command, args);
             if (command === `${SECTION}.findSelection`) await this.peek((result ?? []) as Location[]);
+            onExecuted(command, args, result);
             return result;
           },
           workspace: {

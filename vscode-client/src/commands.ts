@@ -59,7 +59,7 @@ export function registerCommands(
       const sample = await askForFile(model, "Choose the sample", { Samples: [...SAMPLES.Samples, "npy"] });
       if (sample) await server.execute("run", model, { sample: sample.fsPath });
     }),
-    compareNumbers: onModel((model) => server.execute("compareNumbers", model)),
+    compareNumbers: onModel((model) => comparison.compareNumbers(model)),
     stopRun: onModel((model) => server.execute("stopRun", model)),
     saveSample: onModel(async (model) => {
       const target = await askWhereToSave(model, "_sample.json", SAMPLES);

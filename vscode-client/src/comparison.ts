@@ -44,7 +44,7 @@ export class Comparison implements vscode.TextDocumentContentProvider, vscode.Di
   }
 
   /** Returns whether the user chose one. */
-  async chooseReference(model: vscode.Uri): Promise<boolean> {
+  async chooseReference(model: vscode.Uri, compare?: "numbers"): Promise<boolean> {
     const file = await askForFile(model, "Choose the reference", FILTERS);
     if (!file) return false;
     let reference = file.fsPath;
@@ -54,7 +54,7 @@ export class Comparison implements vscode.TextDocumentContentProvider, vscode.Di
       if (!name) return false;
       reference += `:${name}`;
     }
-    await this.server.execute("setReference", model, { path: reference });
+    await this.server.execute("setReference", model, { path: reference, compare });
     if (file.path.endsWith(".py")) await this.server.execute("exportReference", model);
     return true;
   }
@@ -72,6 +72,11 @@ export class Comparison implements vscode.TextDocumentContentProvider, vscode.Di
       model,
       `${name} (aligned) ↔ ${path.posix.basename(model.path)}`,
     );
+  }
+
+  async compareNumbers(model: vscode.Uri): Promise<void> {
+    const reference = await this.server.request<string | null>("onnx/reference", model);
+    if (reference || (await this.chooseReference(model, "numbers"))) await this.server.execute("compareNumbers", model);
   }
 
   dispose(): void {

@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import { askWhereToSave } from "./dialogs";
-import { fileOf, isModel, SECTION } from "./documents";
+import { fileOf, isModel, SECTION, toServer } from "./documents";
 import { messageOf, showError } from "./messages";
 import type { Cause, FromView, Picture, ToView } from "./picture";
 import type { Server } from "./server";
@@ -41,6 +41,9 @@ export class GraphPanel implements vscode.Disposable {
       vscode.workspace.onDidChangeConfiguration((event) => {
         if (event.affectsConfiguration(SECTION)) this.schedule("content");
       }),
+      server.onDidCompareNumbers(({ model, line }) => {
+        this.showNumbers(model, line);
+      }),
       server.onDidStart(() => {
         this.schedule("content");
       }),
@@ -51,6 +54,19 @@ export class GraphPanel implements vscode.Disposable {
     this.panel?.reveal(undefined, true);
     this.panel ??= this.create();
     this.follow(editor);
+  }
+
+  /** After a comparison of numbers: with the verdict, and at the chief suspect. */
+  private showNumbers(model: vscode.Uri, line: number | null | undefined): void {
+    const editor = vscode.window.visibleTextEditors.find(({ document }) => toServer(document.uri) === toServer(model));
+    if (!editor) return;
+    if (line) {
+      const start = new vscode.Position(line - 1, editor.document.lineAt(line - 1).firstNonWhitespaceCharacterIndex);
+      editor.selection = new vscode.Selection(start, start);
+      editor.revealRange(editor.selection, vscode.TextEditorRevealType.InCenter);
+    }
+    this.show(editor);
+    this.schedule("document");
   }
 
   exportSvg(): void {
@@ -150,6 +166,7 @@ function page(webview: vscode.Webview, assets: vscode.Uri): string {
   <title>Graph</title>
 </head>
 <body>
+  <section id="numbers" aria-label="The comparison of numbers"></section>
   <header>
     <nav id="path" aria-label="Enclosing graphs"></nav>
     <span id="count"></span>

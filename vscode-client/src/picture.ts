@@ -21,6 +21,8 @@ export interface Box {
   range: { start: Position; end: Position };
   status: "error" | "difference" | "warning" | null;
   messages: string[];
+  /** Of the error that the last comparison of numbers found. */
+  share: number;
   hiddenBefore: number;
   hiddenAfter: number;
 }
@@ -32,6 +34,22 @@ export interface Edge {
   type: string;
 }
 
+export interface Suspect {
+  name: string;
+  operator: string;
+  call: string | null;
+  share: number;
+  effect: string;
+  position: Position;
+}
+
+export interface Numbers {
+  agrees: boolean;
+  summary: string;
+  outputs: { name: string; error: string; rejected: boolean }[];
+  suspects: Suspect[];
+}
+
 export interface Picture {
   version: number;
   path: { name: string; position: Position }[];
@@ -40,6 +58,7 @@ export interface Picture {
   focus: string | null;
   boxes: Box[];
   edges: Edge[];
+  numbers: Numbers | null;
 }
 
 /** After a mere move of the cursor, the view keeps its layout if it can. */

@@ -2,12 +2,17 @@
 
 import * as vscode from "vscode";
 import { DidChangeConfigurationNotification, ExecuteCommandRequest, State } from "vscode-languageclient/node";
-import { Client } from "./client";
+import { Client, type OnExecuted } from "./client";
 import { findServer } from "./discovery";
 import { fromServer, isModel, mayHoldModels, SECTION, toServer } from "./documents";
 import { offerInstallation, openPathSetting, surroundings } from "./installation";
 import { messageOf, showError } from "./messages";
 import { pythonEnvironments } from "./python";
+
+interface RunReport {
+  first_difference: { line: number | null } | null;
+  suspects: { line: number | null }[];
+}
 
 /** The user has already been told, with the way to put it right. */
 export class NoServerError extends Error {
@@ -24,6 +29,9 @@ export class Server {
   private readonly modelChanged = new vscode.EventEmitter<vscode.Uri>();
   /** The view of a binary model no longer shows its file. */
   readonly onDidChangeModel = this.modelChanged.event;
+  private readonly compared = new vscode.EventEmitter<{ model: vscode.Uri; line?: number | null }>();
+  /** With the line of the chief suspect, or else of the first difference. */
+  readonly onDidCompareNumbers = this.compared.event;
   private current: Promise<Client | undefined> | undefined;
   private complain: (() => Promise<void>) | undefined;
   private hasComplained = false;
@@ -38,6 +46,7 @@ export class Server {
       this.status,
       this.started,
       this.modelChanged,
+      this.compared,
       vscode.workspace.onDidOpenTextDocument(notice),
       vscode.workspace.onDidSaveTextDocument(notice),
       vscode.window.onDidChangeActiveTextEditor(() => {
@@ -69,8 +78,17 @@ export class Server {
 
   async execute<Result>(command: string, uri: vscode.Uri, argument: object = {}): Promise<Result | null> {
     const params = { command: `${SECTION}.${command}`, arguments: [{ uri: toServer(uri), ...argument }] };
-    return (await (await this.client()).sendRequest(ExecuteCommandRequest.type, params)) as Result | null;
+    const result: unknown = await (await this.client()).sendRequest(ExecuteCommandRequest.type, params);
+    this.onExecuted(params.command, params.arguments, result);
+    return result as Result | null;
   }
+
+  private readonly onExecuted: OnExecuted = (command, [argument], result) => {
+    if (command !== `${SECTION}.compareNumbers` || !result) return;
+    const { suspects, first_difference } = result as RunReport;
+    const model = vscode.Uri.parse((argument as { uri: string }).uri);
+    this.compared.fire({ model, line: (suspects[0] ?? first_difference)?.line });
+  };
 
   async request<Result>(method: string, uri: vscode.Uri, params: object = {}): Promise<Result> {
     return (await this.client()).sendRequest(method, { textDocument: { uri: toServer(uri) }, ...params });
@@ -120,7 +138,7 @@ export class Server {
       }
       const description = `${launch.command}, from ${launch.origin}`;
       this.log.info(`Starting ${description}`);
-      const client = new Client(launch, this.log);
+      const client = new Client(launch, this.log, this.onExecuted);
       client.onDidChangeState(({ newState }) => {
         if (newState === State.Stopped) this.fail("The onnx-lsp server has stopped.");
         if (newState === State.Running) this.show("$(check)", `Running ${description}`);

@@ -34,6 +34,10 @@ export function element<Tag extends keyof SVGElementTagNameMap>(
   return made;
 }
 
+export function percent(share: number): string {
+  return share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`;
+}
+
 /** Measures text in the fonts that the style sheet gives it. */
 export function measurer(canvas: SVGElement): Measure {
   const context = document.createElement("canvas").getContext("2d");
@@ -95,7 +99,7 @@ function drawBox({ box, title, lines, x, y, width, height }: PlacedBox, reveal: 
   const group = element(
     "g",
     {
-      class: `box ${box.kind} ${box.status ?? ""}`,
+      class: `box ${box.kind} ${box.status ?? ""} ${box.share ? "suspect" : ""}`,
       transform: `translate(${x - width / 2},${y - height / 2})`,
       "data-id": box.id,
       role: "button",
@@ -116,6 +120,10 @@ function drawBox({ box, title, lines, x, y, width, height }: PlacedBox, reveal: 
     const drawn = group.appendChild(element("text", { class: row?.opens ? "row opens" : style, ...place }, text));
     if (row?.opens) activate(drawn, row.position, reveal);
   });
+  if (box.share) {
+    group.style.setProperty("--heat", String(0.15 + 0.45 * Math.sqrt(box.share)));
+    group.append(element("text", { class: "share", x: width - 14, y: 16.5, "text-anchor": "end" }, percent(box.share)));
+  }
   if (box.status) {
     group.append(
       element("circle", { class: "badge", cx: width, cy: 0, r: 8 }),

@@ -47,7 +47,10 @@ export function layOut({ boxes, edges }: Picture, measure: Measure): Layout {
   const sized = boxes.map((box) => {
     const title = shorten(box.title, "title");
     const lines = linesOf(box, sources.has(box.id) || box.hiddenAfter > 0);
-    const widths = [measure(title, "title"), ...lines.map(({ text, style }) => measure(text, style))];
+    const widths = [
+      measure(box.share ? `${title}   100%` : title, "title"),
+      ...lines.map(({ text, style }) => measure(text, style)),
+    ];
     const height = TITLE_HEIGHT + lines.length * ROW_HEIGHT + (lines.length ? 6 : 0);
     const size: NodeLabel = { width: Math.max(...widths, 40) + 2 * PADDING, height };
     graph.setNode(box.id, size);

@@ -5,6 +5,7 @@ import { Camera } from "./camera";
 import { draw, measurer, type Reveal } from "./drawing";
 import { standaloneSvg } from "./exporting";
 import { type Layout, layOut } from "./layout";
+import { report } from "./numbers";
 
 const editor = acquireVsCodeApi();
 const canvas = part("canvas") as SVGSVGElement;
@@ -53,7 +54,7 @@ function pathOf({ path }: Picture): string {
   return JSON.stringify(path.map((step, index) => (index < path.length - 1 ? step : step.name)));
 }
 
-function describe({ path, partial, total, boxes }: Picture): void {
+function describe({ path, partial, total, boxes, numbers }: Picture): void {
   const steps = path.map(({ name, position }) => {
     const step = document.createElement("button");
     step.textContent = name;
@@ -67,11 +68,12 @@ function describe({ path, partial, total, boxes }: Picture): void {
   part("path").replaceChildren(...steps);
   part("count").textContent = partial ? `${drawn} of ${all}, near the cursor` : all;
   part("notice").textContent = "";
+  part("numbers").replaceChildren(...(numbers ? report(numbers, reveal) : []));
 }
 
 function showNotice(text: string): void {
   shown = undefined;
-  for (const id of ["viewport", "path", "count"]) part(id).replaceChildren();
+  for (const id of ["viewport", "path", "count", "numbers"]) part(id).replaceChildren();
   part("notice").textContent = text;
 }
 

@@ -172,8 +172,37 @@ function M.run(buffer, command)
   server.execute(buffer, "run", { sample = path_in(command), force = command.bang })
 end
 
+local function list_suspects(buffer, report)
+  local items = vim.tbl_map(function(suspect)
+    local node = suspect.reference_node ~= "" and suspect.reference_node or suspect.reference_value
+    local text = ("%3.0f%% of the error: %s %s"):format(100 * suspect.share, suspect.operator, node)
+    return { bufnr = buffer, lnum = suspect.line, text = text }
+  end, report and report.suspects or {})
+  if #items > 0 then
+    vim.fn.setqflist({}, " ", { title = "Suspects", items = items })
+    vim.cmd("botright copen | wincmd p")
+  end
+end
+
 function M.compare_numbers(buffer, command)
-  server.execute(buffer, "compareNumbers", { reference = path_in(command), force = command.bang })
+  local function compare(reference)
+    server.execute(buffer, "compareNumbers", { reference = reference, force = command.bang }, function(report)
+      list_suspects(buffer, report)
+    end)
+  end
+  if command.args ~= "" then
+    return compare(path_in(command))
+  end
+  server.request(buffer, "onnx/reference", {}, function(known)
+    if known then
+      return compare(nil)
+    end
+    vim.ui.input({ prompt = "Reference: ", completion = "file" }, function(typed)
+      if typed and typed ~= "" then
+        compare(path_in({ args = typed, fargs = { typed } }))
+      end
+    end)
+  end)
 end
 
 function M.stop(buffer)

@@ -26,7 +26,7 @@ _STRING: Template = ('"', Blank(), '"')
 _TABLE: Template = ("{ ", Blank(), " }")
 _LIST: Template = ('["', Blank(), '"]')
 _VALUES: dict[str, Template] = {
-    **dict.fromkeys(("reference", "sample", "compare", "target"), _STRING),
+    **dict.fromkeys(("reference", "sample", "compare", "target", "provider"), _STRING),
     **dict.fromkeys(("schemas", "select", "ignore"), _LIST),
     **dict.fromkeys(("dims", "severity"), _TABLE),
 }

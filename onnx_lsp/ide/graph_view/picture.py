@@ -12,7 +12,9 @@ from lsprotocol import types as lsp
 from onnx_lsp import limits
 from onnx_lsp.findings.finding import Finding
 from onnx_lsp.ide.graph_view.neighbourhood import is_folded, neighbourhood
+from onnx_lsp.ide.graph_view.numbers import numbers_of
 from onnx_lsp.ide.markup import shortened
+from onnx_lsp.ide.run_results import suspects_in
 from onnx_lsp.ide.view import View
 from onnx_lsp.shapes import elements
 from onnx_lsp.shapes.facts import ANYTHING
@@ -23,7 +25,7 @@ from onnx_lsp.syntax.text import Span
 Json = dict[str, Any]
 DEFAULT_SIZE = 60
 _STATUSES = ("error", "difference", "warning")
-_DIFFERENCES = ("reference-mismatch", "numeric-difference")
+_DIFFERENCES = ("reference-mismatch", "numeric-difference", "interface-mismatch")
 _ROWS = 6
 _MESSAGES = 5
 _TEXT_LENGTH = 200
@@ -59,6 +61,7 @@ class _Picture:
             "focus": self.focus if self.focus in self.boxes else None,
             "boxes": list(self.boxes.values()),
             "edges": list(self.edges.values()),
+            "numbers": numbers_of(self.view),
         }
 
     def _at(self, offset: int) -> tuple[str | None, int | None]:
@@ -201,6 +204,7 @@ class _Picture:
             "range": self.view.range(spans[0]),
             "status": _status(findings[0]) if findings else None,
             "messages": [finding.message for finding in findings[:_MESSAGES]],
+            "share": sum(suspect.share for _, suspect in suspects_in(self.view, spans[0])),
             "hiddenBefore": 0,
             "hiddenAfter": 0,
         }

@@ -34,7 +34,13 @@ def register(server: Server) -> None:
         return found.locations
 
     server.commands.update({COMPARE: compare, FIND: find})
+    server.document_feature("onnx/reference", _reference)
     server.document_feature("onnx/alignedReference", _aligned, complete=True)
+
+
+def _reference(view: View, _: Any) -> str | None:
+    reference = view.snapshot.settings.reference
+    return reference.absolute().as_uri() if reference else None
 
 
 def _aligned(view: View, _: Any) -> dict[str, str] | None:

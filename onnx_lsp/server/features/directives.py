@@ -35,21 +35,23 @@ async def apply(server: Server, view: View, edits: list[Edit], label: str) -> No
 
 
 def register(server: Server) -> None:
-    async def write(view: View, key: str, value: Any, label: str) -> None:
+    async def write(view: View, values: dict[str, Any], label: str) -> None:
         if not _is_own_text(view):
             document = server.documents[view.uri]
-            document.host.pinned = {k: v for k, v in {**document.host.pinned, key: value}.items() if v}
+            document.host.pinned = {k: v for k, v in {**document.host.pinned, **values}.items() if v}
             document.refresh()
             if view.path:
                 await asyncio.to_thread(pin_settings, view.path, document.host.pinned)
-        elif edits := set_directive(view.snapshot.source, view.snapshot.tree, key, value):
+            return
+        source, tree = view.snapshot.source, view.snapshot.tree
+        if edits := [edit for key, value in values.items() for edit in set_directive(source, tree, key, value)]:
             await apply(server, view, edits, label)
 
     async def bind_dimensions(arguments: dict[str, Any]) -> None:
         dims = given = arguments["dims"] or {}  # Lua sends an empty table as a list
         if isinstance(dims, dict):
             dims = {name: size for name, size in dims.items() if size is not None}
-        await write(view := await server.view(arguments["uri"]), "dims", checked("dims", dims), "Bind dimensions")
+        await write(view := await server.view(arguments["uri"]), {"dims": checked("dims", dims)}, "Bind dimensions")
         for name, origin in shared_sizes(layer for layer in view.snapshot.configuration.layers if layer.shared).items():
             if name in given and name not in dims:
                 server.show(f"`{name}` still has a size from {origin}; to free it, remove it there.")
@@ -60,7 +62,12 @@ def register(server: Server) -> None:
             if (local := path_of(path)) is None:
                 raise OnnxLspError(f"{path} names no file")
             path = str(local)
-        await write(view, "reference", reference_text(path, view.snapshot.host.folder), "Set the reference")
+        values = {"reference": reference_text(path, view.snapshot.host.folder)}
+        if mode := arguments.get("compare"):
+            values["compare"] = checked("compare", mode)
+        elif not path and not _is_own_text(view):  # nothing else could take it back
+            values["compare"] = ""
+        await write(view, values, "Set the reference")
 
     server.commands["onnx-lsp.bindDimensions"] = bind_dimensions
     server.commands["onnx-lsp.setReference"] = set_reference

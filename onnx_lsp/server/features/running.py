@@ -11,12 +11,15 @@ from lsprotocol import types as lsp
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.view import View
-from onnx_lsp.project.run_results import LastRun
 from onnx_lsp.project.settings import Layer, read_layer
+from onnx_lsp.rules.reference import NO_REFERENCE
 from onnx_lsp.server.core import Server, path_of
 from onnx_lsp.server.jobs import export_if_needed, in_background, job, stop_job
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.host import FileHost
+
+_IN_THE_VERDICT = ("numeric-difference", "inner-difference")
+_SHOWN_REMARKS = 3
 
 
 def register(server: Server) -> None:
@@ -33,12 +36,12 @@ def register(server: Server) -> None:
         return view, await asyncio.to_thread(_runnable, view, host.with_layer(layer), force)
 
     async def run(arguments: dict[str, Any], *, compares: bool = False) -> dict[str, Any] | None:
-        from onnx_lsp.api import run_preparation, running
+        from onnx_lsp.api import run_preparation, run_reports
 
         with job(server, arguments["uri"]) as stop:
             view, snapshot = await prepared(arguments, compares=compares, force=bool(arguments.get("force")))
             if compares and snapshot.settings.reference is None:
-                raise OnnxLspError('no reference is set; add a line such as `# onnx-lsp: reference = "reference.onnx"`')
+                raise OnnxLspError(NO_REFERENCE)
             if not await export_if_needed(server, view.uri, snapshot, stop):
                 return None
             done = await in_background(
@@ -48,16 +51,20 @@ def register(server: Server) -> None:
             return None
         if (document := server.documents.get(view.uri)) and document.revision.source is snapshot.source:
             document.refresh()
-            last, revision = LastRun(snapshot.source, done.values, tuple(done.findings)), document.revision
+            last, revision = done.kept_for(snapshot.source), document.revision
             # Whatever makes the document be analysed again may also have changed what a run would show.
             document.host.last_run = lambda: last if document.revision is revision else None
-        worst = done.failure or next((f for f in reversed(done.findings) if f.code != "inner-difference"), None)
+        others = (finding for finding in reversed(done.findings) if finding.code not in _IN_THE_VERDICT)
+        worst = done.failure or next(others, None)
         detail = f"Line {snapshot.context.line(worst.span.start)}: {worst.message}" if worst else ""
         if done.failure:
             raise OnnxLspError(detail)
-        kind = lsp.MessageType.Warning if worst else lsp.MessageType.Info
-        server.show(f"{running.verdict(done, snapshot)} {detail}".strip(), kind)
-        return running.report_of(done, snapshot)
+        parts = [run_reports.headline(done), detail and f"{detail}.", run_reports.circumstances(done)]
+        parts += (f"Note: {remark}." for remark in run_reports.remarks(done)[:_SHOWN_REMARKS])
+        server.show(
+            " ".join(filter(None, parts)), lsp.MessageType.Warning if worst or done.difference else lsp.MessageType.Info
+        )
+        return run_reports.report_of(done, snapshot)
 
     async def compare_numbers(arguments: dict[str, Any]) -> dict[str, Any] | None:
         return await run(arguments, compares=True)
@@ -95,6 +102,8 @@ def register(server: Server) -> None:
 
 
 def _local(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_local, value))
     return str(path) if isinstance(value, str) and (path := path_of(value)) else value
 
 

@@ -1,0 +1,71 @@
+"""The real values at the inputs of a cut, as a sample for the part."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from io import BytesIO
+from itertools import count
+from os.path import lexists
+from pathlib import Path
+from typing import Any
+
+from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.api.run_preparation import samples_of
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.extraction.standalone import Standalone
+from onnx_lsp.model.handles import NodeHandle, Value
+from onnx_lsp.processes import Monitor
+from onnx_lsp.runtime.bench import Bench
+from onnx_lsp.runtime.feeding import feed, inputs_of
+from onnx_lsp.runtime.programs import Runnable, main_graph
+from onnx_lsp.runtime.runs import choose_engine, values_on
+from onnx_lsp.runtime.sample_files import write_sample
+from onnx_lsp.syntax.parser import parse
+
+
+def sample_at(snapshot: Snapshot, part: Standalone, sample: Any, monitor: Monitor) -> dict[str, Any]:
+    """The whole model runs on `sample` up to the cut, so it may well fail after that."""
+    main_graph(snapshot.tree, "the model")
+    if any(value.site.parent for value in part.sources):
+        raise OnnxLspError("the values inside a body cannot be recorded; cut at its operands, or leave out the sample")
+    model = Runnable(snapshot.source, snapshot.inference, choose_engine(None, snapshot.settings.provider))
+    names = [_inlined_name(model, value, part.call) for value in part.sources]
+    with Bench(monitor) as bench:
+        values = values_on(snapshot, model, bench, samples_of([sample])[0], names)
+    recorded = {own: values[name] for own, name in zip(part.inputs, names, strict=True)}
+    if misfits := feed(recorded, inputs_of(main_graph(parse(part.text), "the part"), {})).misfits:
+        raise OnnxLspError(f"the values at the cut do not fit the part: {misfits[0].message}")
+    return recorded
+
+
+def _inlined_name(model: Runnable, value: Value, call: NodeHandle | None) -> str:
+    """In a function, it is the value of that call which gave the part its types."""
+    if not value.site.is_function:
+        return value.name
+    for index, flat in enumerate(model.graph.nodes):
+        node, calls = model.origin(index)
+        if call and calls and calls[-1].span == call.span:
+            own = (*node.syntax.inputs, *node.syntax.outputs)
+            padded = (*flat.inputs, *[""] * (len(node.syntax.inputs) - len(flat.inputs)), *flat.outputs)
+            if name := dict(zip(own, padded, strict=False)).get(value.name):
+                return name
+    raise OnnxLspError(f"`{value.name}` cannot be recorded: its function is not called from the main graph")
+
+
+def packed(sample: dict[str, Any]) -> bytes:
+    write_sample(sample, file := BytesIO(), ".npz")
+    return file.getvalue()
+
+
+def file_for(target: Path, data: bytes) -> Path:
+    """Beside the part. A file that holds anything else is left alone."""
+    return next(path for path in _names(target) if not lexists(path) or _holds(path, data))
+
+
+def _names(target: Path) -> Iterator[Path]:
+    yield target.with_suffix(".npz")
+    yield from (target.with_suffix(f".{number}.npz") for number in count(2))
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data

@@ -1,0 +1,156 @@
+"""The error that each node adds to what it inherits.
+
+The reference runs once more, but reads the model's values wherever the two have a value in common: an anchor. What
+then still parts the two at an anchor was added since the anchors before it.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onnx_lsp import limits
+from onnx_lsp.runtime import arrays
+from onnx_lsp.runtime.arrays import Array
+from onnx_lsp.runtime.gaps import Gap, Tolerance, gap_between
+from onnx_lsp.runtime.jobs import Note, Program
+from onnx_lsp.runtime.shelf import Shelf, bytes_of
+from onnx_lsp.runtime.stages import NodeError, Stepper
+from onnx_lsp.runtime.stepping import Coding, OnDemand, decoded
+
+_PASSES = 4
+_ALWAYS_KEPT = 16  # the largest errors, however little room is left
+_NOISE = 1e-4  # a relative error up to this may be any rounding
+
+
+class Anchor(NamedTuple):
+    """For a value of the reference."""
+
+    value: str  # the model's
+    element: str  # the reference's
+    relative: float  # the whole error there
+
+
+class Push(NamedTuple):
+    """An added error, ready to be put on the reference's own value: added to it or, where `forced`, in its place."""
+
+    amount: Array
+    forced: Array | None
+
+
+class Added(NamedTuple):
+    gap: Gap
+    rank: int
+    is_forced: bool
+
+
+@dataclass
+class AddedErrors:
+    """By the reference's names, in its order."""
+
+    found: dict[str, Added] = field(default_factory=dict)
+    pushes: Shelf = field(default_factory=Shelf)
+    is_whole: bool = True  # there was room for every push
+
+
+def added_errors(
+    model: Program,
+    reference: Program,
+    anchors: Mapping[str, Anchor],
+    codings: Mapping[str, Coding],
+    tolerance: Tolerance,
+    note: Note,
+) -> AddedErrors | None:
+    """None if the reference cannot run on the model's values."""
+    errors = None
+    for _ in range(_PASSES):
+        shadow = Stepper(reference, note, is_reference=True)
+        try:
+            errors = _one_pass(Stepper(model, note), shadow, anchors, codings, tolerance)
+        except NodeError:  # sizes and indices of the one may make no sense in the other
+            false = {name for name, anchor in anchors.items() if anchor.relative and arrays.is_whole(anchor.element)}
+        else:
+            false = _false_anchors(errors, anchors, dict(shadow.operands()))
+        if not false:
+            break
+        anchors = {name: anchor for name, anchor in anchors.items() if name not in false}
+    return errors
+
+
+def _one_pass(
+    model: Stepper, shadow: Stepper, anchors: Mapping[str, Anchor], codings: Mapping[str, Coding], tolerance: Tolerance
+) -> AddedErrors:
+    ours = OnDemand(decoded(model, codings), (anchor.value for anchor in anchors.values()))
+    taken: dict[str, Array] = {}
+
+    def take(name: str) -> Array:
+        if name not in taken:
+            taken[name] = ours.take(anchors[name].value)
+        return taken[name]
+
+    def stand_in(name: str) -> Array:
+        return take(name).astype(arrays.dtype_of(anchors[name].element), copy=False)
+
+    errors, room, largest = AddedErrors(), limits.ADDED_ERROR_BYTES, list[float]()
+    for name, expected in shadow.values({name: partial(stand_in, name) for name in anchors}):
+        if name not in anchors:
+            continue
+        value = take(name)
+        del taken[name]
+        if _are_equal(value, expected) or (gap := gap_between(value, expected, tolerance)).max_error == 0:
+            continue
+        push = None if gap.mismatch else _push(value, expected, anchors[name].element)
+        errors.found[name] = Added(gap, value.ndim, push is not None and push.forced is not None)
+        largest = heapq.nlargest(_ALWAYS_KEPT, [*largest, gap.relative])
+        if push and (room > 0 or gap.relative > largest[-1]):
+            errors.pushes[name] = push
+            room -= bytes_of(push)
+        elif push:
+            errors.is_whole = False
+    return errors
+
+
+def _are_equal(value: Array, expected: Any) -> bool:
+    return isinstance(expected, np.ndarray) and value.dtype == expected.dtype and np.array_equal(value, expected)
+
+
+def carrier_of(element: str) -> str:
+    """The type in which an error is put on a value."""
+    return "double" if element == "double" or arrays.is_whole(element) else "float"
+
+
+def _push(value: Array, expected: Array, element: str) -> Push:
+    value, expected = (each.astype(arrays.dtype_of(carrier_of(element)), copy=False) for each in (value, expected))
+    is_same = (value == expected) | (np.isnan(value) & np.isnan(expected))
+    amount = np.where(is_same, 0, value - expected)
+    # A sum cannot turn -3.4e38 into -65504, nor anything into a label.
+    forced = (
+        ~is_same if arrays.is_whole(element) else ~np.isfinite(amount) | (np.abs(amount) > 1e4 * (np.abs(value) + 1))
+    )
+    return Push(np.where(forced, value, amount), np.asarray(forced)) if forced.any() else Push(amount, None)
+
+
+def _false_anchors(
+    errors: AddedErrors, anchors: Mapping[str, Anchor], operands: Mapping[str, Iterable[str]]
+) -> set[str]:
+    """Where a node seems to undo an error, the anchors before it were not meant to be equal: a factor has moved."""
+    false: set[str] = set()
+    for name, (gap, _, _) in errors.found.items():
+        whole = anchors[name].relative
+        if gap.relative <= max(_NOISE, whole * (1.5 if gap.size >= 64 else 4)):  # few errors may cancel by chance
+            continue
+        pending, seen = list(operands[name]), set()
+        while pending:
+            if (read := pending.pop()) in seen or read in false:
+                continue
+            seen.add(read)
+            if read in anchors and anchors[read].relative <= max(_NOISE, 1.5 * whole):
+                continue
+            false.update([read] if read in anchors else ())
+            pending += operands.get(read, ())
+    return false

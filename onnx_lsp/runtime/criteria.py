@@ -1,0 +1,44 @@
+"""What an output must meet to count as its counterpart's equal."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from onnx_lsp.project.run_results import EVERY_OUTPUT, number
+from onnx_lsp.runtime.gaps import Gap, Tolerance
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """Thresholds go by the name of an output. Where one applies, it takes the place of the default tolerance."""
+
+    tolerance: Tolerance = Tolerance()  # noqa: RUF009
+    max_error: Mapping[str, float] = field(default_factory=dict)
+    min_cosine: Mapping[str, float] = field(default_factory=dict)
+    min_snr: Mapping[str, float] = field(default_factory=dict)
+    interface: bool = True  # whether a change that breaks callers counts
+
+    def goes_by_elements(self, output: str, gap: Gap) -> bool:
+        return self.tolerance != Tolerance() or all(each is None for each in self._thresholds(output, gap))
+
+    def accepts(self, output: str, gap: Gap) -> bool:
+        is_outside = gap.differs and (gap.max_error is None or self.goes_by_elements(output, gap))
+        return not is_outside and not self.missed(output, gap)
+
+    def missed(self, output: str, gap: Gap) -> list[str]:
+        """The thresholds that it does not meet, in words."""
+        most, cosine, snr = self._thresholds(output, gap)
+        missed = []
+        if most is not None and (gap.max_error is None or gap.max_error > most):
+            missed.append(f"`max-error` is {number(most, 9)}")
+        if cosine is not None and (gap.cosine is None or gap.cosine < cosine):
+            missed.append(f"`min-cosine` is {number(cosine, 9)}")
+        if snr is not None and (gap.snr_db is None or gap.snr_db < snr):
+            missed.append(f"`min-snr` is {number(snr, 9)} dB")
+        return missed
+
+    def _thresholds(self, output: str, gap: Gap) -> list[float | None]:
+        """Labels and counts must be equal, unless a threshold names them."""
+        tables = self.max_error, self.min_cosine, self.min_snr
+        return [table.get(output, None if gap.is_exact else table.get(EVERY_OUTPUT)) for table in tables]

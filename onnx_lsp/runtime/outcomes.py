@@ -1,0 +1,55 @@
+"""All that a run found out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from onnx_lsp.findings.finding import Finding
+from onnx_lsp.model.interface import InterfaceChange
+from onnx_lsp.project.run_results import LastRun, OutputError, Summary, Verdict
+from onnx_lsp.runtime.feeding import Feeds
+from onnx_lsp.runtime.jobs import Engine
+from onnx_lsp.syntax.text import Source, Span
+
+
+class FirstDifference(NamedTuple):
+    value: str
+    span: Span
+    reference_value: str
+    max_error: float | None
+
+
+class TrialResult(NamedTuple):
+    sample: str  # in words
+    dims: Mapping[str, int]
+    passed: bool
+    errors: Mapping[str, OutputError]
+
+
+@dataclass
+class Run:
+    """The details are of one trial: the first that fails, or else the first."""
+
+    engine: Engine
+    sample: str  # in words
+    feeds: Feeds
+    trials: list[TrialResult]
+    outputs: Sequence[Any] = ()  # none if the model failed
+    values: dict[str, Summary] = field(default_factory=dict)  # of the main graph
+    inner: dict[int, Summary] = field(default_factory=dict)  # as in `LastRun`
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what was left undone, and why
+    failure: Finding | None = None  # unless it counts as a difference, since the reference runs at that size
+    verdict: Verdict | None = None  # None with no reference
+    difference: FirstDifference | None = None
+    interface: list[InterfaceChange] = field(default_factory=list)
+    compared: int = 0  # how many values had a counterpart
+
+    def kept_for(self, source: Source) -> LastRun:
+        return LastRun(source, self.values, tuple(self.findings), self.inner, self.verdict)
+
+
+def sizes_in_words(dims: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} = {size}" for name, size in dims.items())
