@@ -25,6 +25,7 @@ _NOISE = re.compile(
     re.DOTALL,
 )
 _LONGEST_CAUSE = 400
+_AS_GOOD_AS_0 = 1e-30
 _SHOWN_NODES = 12
 _SHOWN_SUSPECTS = 3
 
@@ -88,6 +89,13 @@ def session_difference(model: Inlined, nodes: Sequence[int], output: str, gap: G
     return _on_nodes(model, nodes, "optimiser-difference", message)
 
 
+def magnified_rounding(output: str, gap: Gap) -> str:
+    return (
+        f"on this sample, `{output}` of a default session is up to {number(gap.max_error or 0, 3)} from what the nodes "
+        "give one by one; no few nodes cause that, so the model probably magnifies rounding"
+    )
+
+
 def _these(nodes: Sequence[int]) -> str:
     return "this node" if len(nodes) == 1 else f"this node together with {len(nodes) - 1:,} before it"
 
@@ -126,7 +134,7 @@ def describe(name: str, other: str, gap: Gap) -> str:
     if not gap.outside:
         return f"`{name}` differs from {other}{size}"
     rtol, atol = gap.tolerance
-    allowed = f" (rtol {rtol:.2g}, atol {atol:.2g})" if rtol or atol else ""
+    allowed = f" (rtol {rtol:.2g}, atol {atol if atol and atol > _AS_GOOD_AS_0 else 0:.2g})" if rtol or atol else ""
     detail = f"; {_worst(gap)}" if gap.max_error is None else ""
     return f"`{name}` differs from {other}{size}, in {gap.outside:,} of {gap.size:,} elements{allowed}{detail}"
 

@@ -25,8 +25,10 @@ from onnx_lsp.runtime.sessions import session_of
 from onnx_lsp.runtime.stages import NodeError, Stepper
 from onnx_lsp.spec import traits
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
+from onnx_lsp.syntax.tree import Graph
 
 FEW_NODES = 24
+_NEAR_NODES = 4 * FEW_NODES
 
 
 def rounding_of(model: Runnable) -> float:
@@ -118,6 +120,11 @@ def narrowed(bench: Bench, model: Runnable, feeds: Feeds, rounding: float | None
     if not shows(nodes):
         return []
     nodes = nodes[: bisect_left(range(len(nodes)), True, key=lambda count: shows(nodes[:count]))]
+    if len(near := _near_the_last(graph, nodes)) < len(nodes):
+        if shows(near):
+            nodes = near
+        elif rounding:
+            return nodes
     nodes = nodes[bisect_left(range(1, len(nodes)), True, key=lambda start: not shows(nodes[start:])) :]
     step = len(nodes) // 2
     while step and time.monotonic() < deadline:  # what lies between the first and the last may play no part
@@ -127,3 +134,17 @@ def narrowed(bench: Bench, model: Runnable, feeds: Feeds, rounding: float | None
             nodes, start = (fewer, start) if shows(fewer) else (nodes, start + step)
         step //= 2
     return nodes
+
+
+def _near_the_last(graph: Graph, nodes: Sequence[int]) -> list[int]:
+    """An optimiser rewrites nodes that are neighbours."""
+    near, left = [nodes[-1]], set(nodes[:-1])
+    for index in near:
+        node = graph.nodes[index]
+        makers = (graph.producers.get(name) for name in node.reads)
+        readers = (reader for name in (*node.reads, *node.outputs) if name for reader in graph.blocks.readers(name))
+        for other in (*makers, *readers):
+            if other is not None and other in left and len(near) < _NEAR_NODES:
+                left.remove(other)
+                near.append(other)
+    return [index for index in nodes if index not in left]

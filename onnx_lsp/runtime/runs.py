@@ -222,6 +222,8 @@ class _Runner:
                 run.findings.append(
                     findings.session_difference(self._model, nodes if len(nodes) <= FEW_NODES else [], *found)
                 )
+            else:
+                run.notes.append(findings.magnified_rounding(*found))
 
 
 def _with_sizes(dims: Mapping[str, int]) -> str:

@@ -16,6 +16,7 @@ import onnx_lsp
 from onnx_lsp import processes
 from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.runtime.feeding import inputs_of
+from onnx_lsp.runtime.pytorch.inputs import ModuleCall
 from onnx_lsp.runtime.pytorch.signature import Argument, Signature, misfits
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.workspace.documents import read_document
@@ -219,3 +220,40 @@ def test_the_example_of_the_signature_rule():
     signature = Signature([Argument(name, "float", (2,), False) for name in ("x", "mask")], [], [])
     counts = [len(list(misfits(signature, inputs_of(parse(text).main, {})))) for text in (rule.bad, rule.good)]
     assert counts == [1, 0]
+
+
+CACHED_DECODER = """
+import torch
+from transformers import DynamicCache, LlamaConfig, LlamaForCausalLM
+
+def build():
+    torch.manual_seed(0)
+    sizes = dict(vocab_size=20, hidden_size=16, intermediate_size=16, num_hidden_layers=1, num_attention_heads=2)
+    module, cache = LlamaForCausalLM(LlamaConfig(**sizes)).eval(), DynamicCache()
+    cache.update(torch.randn(2, 2, 5, 8), torch.randn(2, 2, 5, 8), 0)
+    return module, (torch.randint(20, (2, 3)),), {"past_key_values": cache}
+"""
+
+
+def test_a_module_that_takes_a_cache_of_transformers_is_exported(torch, tmp_path):
+    (tmp_path / "model.py").write_text(CACHED_DECODER)
+    module, (ids,), kwargs = runpy.run_path(str(tmp_path / "model.py"))["build"]()
+    names, _ = onnx_lsp.infer_input_info(module, ids, **kwargs)
+    assert names == ["input_ids", "past_key_values_0_key", "past_key_values_0_value"]
+    (tmp_path / "m.onnxtxt").write_text(
+        f"g (int64[2,3] {names[0]}, float[2,2,past,8] {names[1]}, float[2,2,past,8] {names[2]})"
+        " => (float[2,3,20] logits, float[] key, float[] value) <int64[3] size = {2, 3, 20}> {"
+        f" logits = ConstantOfShape (size) key = Identity ({names[1]}) value = Identity ({names[2]}) }}"
+    )
+    result = onnx_lsp.run(tmp_path / "m.onnxtxt", reference=tmp_path / "model.py:build")
+    assert result.errors["logits"].max_error == pytest.approx(module(ids, **kwargs).logits.abs().max().item(), 1e-4)
+    assert result.errors["key"].max_error is None  # the module's has grown
+
+
+def test_a_default_is_passed_only_if_an_input_replaces_it():
+    def forward(x, cache=None, scale=2, shift=3, **rest):
+        """Only its signature is read."""
+
+    call = ModuleCall(forward, ("x",), {"old_name": "c"})
+    values = [5 if leaf.name == "shift" else leaf.value for leaf in call.leaves()]
+    assert call.with_leaves(values)(lambda *args, **kwargs: (args, kwargs)) == (("x",), {"shift": 5, "old_name": "c"})

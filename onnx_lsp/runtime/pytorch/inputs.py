@@ -75,16 +75,22 @@ class ModuleCall:
                 yield path, leaf, name not in self._given
 
     def with_leaves(self, values: Sequence[Any]) -> Callable[[Any], Any]:
-        """Calls a module with fresh containers that hold these leaves."""
+        """Calls a module with fresh containers that hold these leaves.
+
+        Wrappers of `forward` look at which keywords are passed, so those stay as the user has them.
+        """
         arguments = nesting.shaped_like(dict(self._bound.arguments), values)
-        # Wrappers of `forward` look for arguments by keyword, so those that were passed that way stay so.
         bound = inspect.BoundArguments(self._bound.signature, arguments)
         parameters = list(self._bound.signature.parameters.values())
         count = next((i for i, p in enumerate(parameters) if self._goes_by_keyword(p)), len(bound.args))
         if any(p.kind is p.VAR_POSITIONAL and arguments[p.name] for p in parameters):
             count = len(bound.args)
         named = {p.name: arguments[p.name] for p in parameters[count:] if p.kind is p.POSITIONAL_OR_KEYWORD}
-        return lambda module: module(*bound.args[:count], **named, **bound.kwargs)
+        changed = {path[0] for (path, leaf, _), value in zip(self._paths(), values, strict=True) if leaf is not value}
+        passed = {
+            name: value for name, value in (named | bound.kwargs).items() if name in {*self._by_keyword, *changed}
+        }
+        return lambda module: module(*bound.args[:count], **passed)
 
     def _goes_by_keyword(self, parameter: inspect.Parameter) -> bool:
         is_positional = parameter.name in self._given and parameter.name not in self._by_keyword
