@@ -1,4 +1,7 @@
-"""The memory and time of a numeric comparison, against running both models: `python -m benchmarks.numbers`."""
+"""The memory and time of a numeric comparison, against running both models.
+
+`python -m benchmarks.numbers` measures memory, and `python -m benchmarks.numbers MODEL REFERENCE` times the ranking.
+"""
 
 import subprocess
 import sys
@@ -11,7 +14,8 @@ import numpy as np
 import onnx
 import psutil
 
-from benchmarks.synthetic import report
+import onnx_lsp
+from benchmarks.synthetic import report, seconds
 
 # Both models are loaded, as in a script that compares them. With "all", every value is an output too.
 BASELINE = """
@@ -27,6 +31,11 @@ if mode == "all":
 x = np.random.default_rng(0).standard_normal((int(rows), int(width)), np.float32)
 sessions = [ort.InferenceSession(path, providers=["CPUExecutionProvider"]) for path in paths]
 results = [session.run(None, {"x0": x}) for session in sessions]
+"""
+BOTH = """
+import numpy, onnxruntime
+for path in {paths!r}:
+    onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, dict(numpy.load({sample!r})))
 """
 # Layers, width and rows.
 CASES = {"large values": (12, 128, 40_000), "large weights": (12, 1024, 64)}
@@ -56,15 +65,15 @@ def measure(*arguments: object, status: int = 0) -> tuple[float, float]:
 def one_pass(arguments: tuple[object, ...], status: int) -> tuple[float, float]:
     """The peak of the resident megabytes of a process and its children together, and their CPU seconds."""
     process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    peak, seconds, root = 0, {}, psutil.Process(process.pid)
+    peak, used, root = 0, {}, psutil.Process(process.pid)
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [root, *root.children(recursive=True)]
             peak = max(peak, sum(member.memory_info().rss for member in family))
-            seconds |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
+            used |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
         time.sleep(0.005)
     assert process.returncode == status, process.communicate()[0].decode()
-    return peak / 1e6, sum(seconds.values())
+    return peak / 1e6, sum(used.values())
 
 
 def main() -> None:
@@ -76,11 +85,31 @@ def main() -> None:
             plain, plain_seconds = measure("-c", BASELINE, model, reference, rows, width, "outputs")
             kept, _ = one_pass(("-c", BASELINE, model, reference, rows, width, "all"), 0)
             command = ("-m", "onnx_lsp", "run", model, "--reference", reference, "--dim", f"rows={rows}")
-            ours, seconds = measure(*command, status=1)
+            ours, our_seconds = measure(*command, status=1)
         print(f"{name}: running both takes {plain:.0f} MB, and {kept:.0f} MB with every value as an output")
         report("peak memory over running both", ours / plain, 1.5, f"{ours:.0f} MB")
-        print(f"CPU time over running both: {seconds / plain_seconds:.1f}x ({seconds:.1f} s)")
+        print(f"CPU time over running both: {our_seconds / plain_seconds:.1f}x ({our_seconds:.1f} s)")
+
+
+def time_the_ranking(model: str, reference: str) -> None:
+    """In one process that has made its imports, and as commands."""
+    result = onnx_lsp.run(model, reference=reference)
+    assert result.suspects
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(sample := Path(folder, "sample.npz"), **result.inputs)
+        script = BOTH.format(paths=[model, reference], sample=str(sample))
+        command = [sys.executable, "-m", "onnx_lsp", "run", model, "--reference", reference]
+        cases = {
+            "in Python": (lambda: onnx_lsp.run(model, reference=reference), lambda: exec(script)),
+            "as commands": (
+                lambda: subprocess.run(command, capture_output=True),
+                lambda: subprocess.run([sys.executable, "-c", script], check=True),
+            ),
+        }
+        for name, (ranking, both) in cases.items():
+            ours, plain = seconds(ranking, 5), seconds(both, 5)
+            report(f"ranking over loading and running both, {name}", ours / plain, 10, f"{ours:.2f} s, {plain:.2f} s")
 
 
 if __name__ == "__main__":
-    main()
+    time_the_ranking(*sys.argv[1:]) if sys.argv[1:] else main()

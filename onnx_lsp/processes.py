@@ -47,23 +47,23 @@ class CrashError(OnnxLspError):
 class Worker:
     """A module that calls `serve`, in a process that starts on first need, and again after a crash."""
 
-    def __init__(self, *arguments: str) -> None:
+    def __init__(self, *arguments: str, **environment: str) -> None:
         # -P keeps the working directory, which is the user's, off the import path.
-        self._command = [sys.executable, "-P", *arguments]
+        self._command, self._environment = [sys.executable, "-P", *arguments], environment
         self._running: _Process | None = None
         self._lock = threading.Lock()
 
     def start(self) -> None:
         """Ahead of the first request, so that its imports run beside the caller's work."""
         with self._lock:
-            self._running = self._running or _Process(self._command)
+            self._running = self._running or _Process(self._command, self._environment)
 
     def call(
         self, request: object, seconds: float, monitor: Monitor = _UNWATCHED, on_note: Callable[[Any], object] = id
     ) -> Any:
         """One request at a time. The `seconds` count from the worker's first note; 0 is no limit."""
         with self._lock:
-            self._running = self._running or _Process(self._command)
+            self._running = self._running or _Process(self._command, self._environment)
             try:
                 return self._running.answer(request, seconds, monitor, on_note)
             except BaseException:
@@ -86,9 +86,11 @@ def call(module: str, request: object, seconds: float, monitor: Monitor, on_note
 
 
 class _Process:
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
+        self._child = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, env={**environment, **os.environ}
+        )
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         atexit.register(self.kill)
 

@@ -21,6 +21,7 @@ from onnx_lsp.runtime.gaps import Gap, Tolerance, gap_between
 from onnx_lsp.runtime.jobs import Note, Program
 from onnx_lsp.runtime.shelf import Shelf, bytes_of
 from onnx_lsp.runtime.stages import NodeError, Stepper
+from onnx_lsp.runtime.statistics import pieces
 from onnx_lsp.runtime.stepping import Coding, OnDemand, decoded
 
 _PASSES = 4
@@ -56,6 +57,20 @@ class AddedErrors:
     found: dict[str, Added] = field(default_factory=dict)
     pushes: Shelf = field(default_factory=Shelf)
     is_whole: bool = True  # there was room for every push
+    _stored_bytes: int = 0
+    _largest: list[float] = field(default_factory=list)
+
+    def record(self, name: str, value: Array, expected: Any, element: str, tolerance: Tolerance) -> None:
+        if _are_equal(value, expected) or (gap := gap_between(value, expected, tolerance)).max_error == 0:
+            return
+        push = None if gap.mismatch else _push(value, expected, element)
+        self.found[name] = Added(gap, value.ndim, push is not None and push.forced is not None)
+        self._largest = heapq.nlargest(_ALWAYS_KEPT, [*self._largest, gap.relative])
+        if push and (self._stored_bytes < limits.ADDED_ERROR_BYTES or gap.relative > self._largest[-1]):
+            self.pushes[name] = push
+            self._stored_bytes += bytes_of(push)
+        elif push:
+            self.is_whole = False
 
 
 def added_errors(
@@ -96,27 +111,18 @@ def _one_pass(
     def stand_in(name: str) -> Array:
         return take(name).astype(arrays.dtype_of(anchors[name].element), copy=False)
 
-    errors, room, largest = AddedErrors(), limits.ADDED_ERROR_BYTES, list[float]()
+    errors = AddedErrors()
     for name, expected in shadow.values({name: partial(stand_in, name) for name in anchors}):
-        if name not in anchors:
-            continue
-        value = take(name)
-        del taken[name]
-        if _are_equal(value, expected) or (gap := gap_between(value, expected, tolerance)).max_error == 0:
-            continue
-        push = None if gap.mismatch else _push(value, expected, anchors[name].element)
-        errors.found[name] = Added(gap, value.ndim, push is not None and push.forced is not None)
-        largest = heapq.nlargest(_ALWAYS_KEPT, [*largest, gap.relative])
-        if push and (room > 0 or gap.relative > largest[-1]):
-            errors.pushes[name] = push
-            room -= bytes_of(push)
-        elif push:
-            errors.is_whole = False
+        if name in anchors:
+            errors.record(name, take(name), expected, anchors[name].element, tolerance)
+            del taken[name]
+        del expected
     return errors
 
 
 def _are_equal(value: Array, expected: Any) -> bool:
-    return isinstance(expected, np.ndarray) and value.dtype == expected.dtype and np.array_equal(value, expected)
+    is_alike = isinstance(expected, np.ndarray) and (value.dtype, value.shape) == (expected.dtype, expected.shape)
+    return is_alike and all(map(np.array_equal, pieces(value), pieces(expected)))
 
 
 def carrier_of(element: str) -> str:
@@ -125,14 +131,18 @@ def carrier_of(element: str) -> str:
 
 
 def _push(value: Array, expected: Array, element: str) -> Push:
-    value, expected = (each.astype(arrays.dtype_of(carrier_of(element)), copy=False) for each in (value, expected))
-    is_same = (value == expected) | (np.isnan(value) & np.isnan(expected))
-    amount = np.where(is_same, 0, value - expected)
-    # A sum cannot turn -3.4e38 into -65504, nor anything into a label.
-    forced = (
-        ~is_same if arrays.is_whole(element) else ~np.isfinite(amount) | (np.abs(amount) > 1e4 * (np.abs(value) + 1))
-    )
-    return Push(np.where(forced, value, amount), np.asarray(forced)) if forced.any() else Push(amount, None)
+    carrier = arrays.dtype_of(carrier_of(element))
+    amount, forced = np.empty(value.shape, carrier), np.empty(value.shape, bool)
+    for ours, theirs, amounts, flags in zip(
+        pieces(value, carrier), pieces(expected, carrier), pieces(amount), pieces(forced), strict=True
+    ):
+        is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        error = np.where(is_same, 0, ours - theirs)
+        # A sum cannot turn -3.4e38 into -65504, nor anything into a label.
+        is_huge = ~np.isfinite(error) | (np.abs(error) > 1e4 * (np.abs(ours) + 1))
+        flags[:] = ~is_same if arrays.is_whole(element) else is_huge
+        amounts[:] = np.where(flags, ours, error)
+    return Push(amount, forced if forced.any() else None)
 
 
 def _false_anchors(

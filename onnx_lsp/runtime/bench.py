@@ -17,7 +17,8 @@ R = TypeVar("R")
 class Bench:
     def __init__(self, monitor: Monitor) -> None:
         self.monitor, self.seconds = monitor, 0.0  # the time limit of each task
-        self._worker = Worker("-m", "onnx_lsp.runtime.worker")
+        # Or glibc keeps the memory of freed tensors of up to 32 MB.
+        self._worker = Worker("-m", "onnx_lsp.runtime.worker", MALLOC_MMAP_THRESHOLD_=str(8 << 20))
         self._last: Stage | Session | Progress | None = None
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""How far a value is from its counterpart, and whether that is more than rounding. docs/running.md has the rules."""
+"""How far a value is from its counterpart, and whether that is more than rounding. docs/numbers.md has the rules."""
 
 from __future__ import annotations
 

@@ -57,11 +57,11 @@ class OnnxRuntime:
         onnxruntime.set_default_logger_severity(4)
         self._provider = _provider_named(provider, onnxruntime.get_available_providers()) if provider else _CPU
         options = self._stage_options = self._options(optimised=False)
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # a value is freed when it is dropped
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
 
     def _options(self, *, optimised: bool) -> Any:
         options = self._library.SessionOptions()
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # a value is freed when it is dropped
         if not optimised:
             options.graph_optimization_level = self._library.GraphOptimizationLevel.ORT_DISABLE_ALL
         return options

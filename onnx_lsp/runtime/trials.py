@@ -14,12 +14,14 @@ from onnx_lsp.runtime.feeding import Feeds, Input, feed, inputs_of
 from onnx_lsp.runtime.pytorch.exports import Export
 from onnx_lsp.runtime.pytorch.signature import sample_for
 from onnx_lsp.runtime.seeding import seeded, sizes_for
+from onnx_lsp.runtime.shelf import bytes_of
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.expressions import Dim, Symbol, lone_atom
 from onnx_lsp.shapes.scope import Scope
 
 _SHOWN_MISFITS = 5
 _DOZENS = 37
+_AMPLE_BYTES = 1 << 20  # a second draw of a sample this large shows nothing new
 _LEAST_DRAWS = 3  # against a reference, also where no size is free
 
 
@@ -74,7 +76,7 @@ class Trials:
             with suppress(OnnxLspError):
                 if (sizes := sizes_for(inputs, conditions, first.sizes | changes)) not in seen:
                     seen.append(sizes)
-        if self._reference and first.values:
+        if self._reference and 0 < bytes_of(list(first.values.values())) < _AMPLE_BYTES:
             seen += [first.sizes] * (_LEAST_DRAWS - len(seen))
         for number, sizes in enumerate(seen[1:], 1):
             with suppress(OnnxLspError):

@@ -238,6 +238,9 @@ def test_a_run_shows_values_and_finds_where_numbers_part(nvim, tmp_path):
         wait(function() return vim.uv.fs_stat("sample.json") end)
         vim.cmd([[OnnxCompareNumbers other\ model.onnxtxt]])
         wait(function() return vim.diagnostic.get(0, { lnum = 3, severity = 1 })[1] end)
+        wait(function() return vim.fn.getqflist()[1] end)
+        equal(vim.fn.getqflist()[1].lnum, 4)
+        equal(vim.fn.getqflist()[1].text, "100% of the error: Tanh t1")
         vim.cmd("OnnxStop")
         wait_for_errors({})
         for index in ipairs(messages) do messages[index] = nil end

@@ -97,6 +97,18 @@ def test_comparison_marks_the_changed_node_in_text_diff_and_graph(window):
     expect(window.graph.locator(".box.difference > .title")).to_have_text(["Relu"])
 
 
+@pytest.mark.parametrize("name", ["numbers.onnxtxt", "numbers.onnx"])
+def test_comparing_numbers_asks_for_a_reference_and_shows_the_verdict_first(window, name):
+    onnx.save(onnx.parser.parse_model(models.MODEL), window.folder / name)
+    window.open(name)
+    window.command("ONNX: Compare Numbers with Reference")
+    window.choose_file("Choose the reference", "reference.onnxtxt")
+    expect(window.graph.locator(".verdict.differs")).to_contain_text("y is off by up to")
+    expect(window.graph.locator(".suspects .node")).to_have_text(["Tanh t1"])
+    expect(window.graph.locator(FOCUS)).to_have_text(["Relu"])
+    expect(window.text).to_contain_text("100%")
+
+
 def test_dimensions_are_bound_and_the_model_runs(window):
     window.open("bound.onnxtxt", models.MODEL)
     window.command("ONNX: Bind Dimensions…")

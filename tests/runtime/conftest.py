@@ -12,7 +12,7 @@ def in_process(monkeypatch):
     """Runs models without starting a process for each, where the test is not about the process."""
 
     class Here:
-        def __init__(self, *arguments):
+        def __init__(self, *arguments, **environment):
             assert arguments[-1] == worker.__name__
             self.start = self.stop = lambda: None
 
