@@ -9,7 +9,7 @@ from onnx_lsp import limits
 from onnx_lsp.findings.finding import Finding
 from onnx_lsp.rules.context import Context
 from onnx_lsp.shapes.scope import Scope
-from onnx_lsp.syntax.blocks import BLOCK_SIZE
+from onnx_lsp.syntax.chunks import CHUNK_SIZE
 
 
 def clean_scopes(context: Context, findings: Sequence[Finding]) -> frozenset[Scope]:
@@ -24,7 +24,7 @@ def clean_scopes(context: Context, findings: Sequence[Finding]) -> frozenset[Sco
     for site, scope in reversed(scopes):  # bodies before the graphs that hold them
         start, end = site.origin, site.origin + site.graph.length
         # What the checks remember of a large graph is worth keeping.
-        if site.graph is tree.main or len(site.graph.nodes) > BLOCK_SIZE:
+        if site.graph is tree.main or len(site.graph.nodes) > CHUNK_SIZE:
             continue
         if bisect_left(starts, start) < bisect_left(starts, end) or tree.text.find('"location"', start, end) >= 0:
             continue

@@ -55,7 +55,7 @@ def free_values(selected: Sequence[NodeHandle]) -> list[Value]:
 
 def exposed_values(selected: Sequence[NodeHandle]) -> list[Value]:
     """The results that the rest of the graph reads, and those of nodes that nothing reads."""
-    inside, readers = {node.at for node in selected}, selected[0].site.graph.blocks.readers
+    inside, readers = {node.at for node in selected}, selected[0].site.graph.chunks.readers
     return [
         value
         for node in selected

@@ -102,11 +102,11 @@ class Search:
                 if declarations[index].broken or (declaration_test and declaration_test(declarations[index])):
                     yield from finder.in_declaration(role, index)
         reach = self._reach(site, nodes)
-        for start, block in site.graph.blocks:
-            stop = start + len(block.nodes)
+        for start, chunk in site.graph.chunks:
+            stop = start + len(chunk.nodes)
             if stop <= reach.start or start >= reach.stop:
                 continue
-            wanted = mention is None or any(mention in names for names in block.mention_sets)
+            wanted = mention is None or any(mention in names for names in chunk.mention_sets)
             for index in range(start, stop) if wanted else (i for i in nodes.fragile if start <= i < stop):
                 node = nodes.items[index]
                 if index in reach and (node.broken or node_test(node)):

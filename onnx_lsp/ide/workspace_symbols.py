@@ -110,9 +110,9 @@ def _values(tree: Tree, pattern: re.Pattern[str]) -> Iterator[_Named]:
             if given := site.parameter(name):
                 kind = lsp.SymbolKind.Field if given.role == "inputs" else lsp.SymbolKind.Constant
                 yield name, kind, graph.name, given.span
-        for start, block in graph.blocks:
-            for name in filter(pattern.match, block.producers):
-                index = start + block.producers[name]
+        for start, chunk in graph.chunks:
+            for name in filter(pattern.match, chunk.producers):
+                index = start + chunk.producers[name]
                 span = site.result_span(index, graph.nodes[index].outputs.index(name))
                 yield name, lsp.SymbolKind.Variable, graph.name, span
 

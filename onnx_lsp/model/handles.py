@@ -71,9 +71,9 @@ class Model:
         """All nodes, or those of some operators. A plain name is one of the default domain."""
         wanted = {Callee("", each) if isinstance(each, str) else each for each in operators}
         for site in self.graphs():
-            for start, block in site.graph.blocks:
-                if not wanted or not wanted.isdisjoint(block.mention_sets[0]):
-                    found = (i for i, n in enumerate(block.nodes, start) if not wanted or n.operation.callee in wanted)
+            for start, chunk in site.graph.chunks:
+                if not wanted or not wanted.isdisjoint(chunk.mention_sets[0]):
+                    found = (i for i, n in enumerate(chunk.nodes, start) if not wanted or n.operation.callee in wanted)
                     yield from (NodeHandle(self, site, index) for index in found)
 
     def nodes_of(self, site: Site, indexes: Iterable[int] | None = None) -> list[NodeHandle]:
@@ -178,7 +178,7 @@ class Value(NamedTuple):
         return list(self._uses_in(self.site))
 
     def _uses_in(self, site: Site) -> Iterator[Use]:
-        for node in self.model.nodes_of(site, site.graph.blocks.readers(self.name)):
+        for node in self.model.nodes_of(site, site.graph.chunks.readers(self.name)):
             if site.definition(self.name, node.at) in (self.definition, None):  # an unsorted use finds none
                 yield from (Use(node, at) for at, name in enumerate(node.syntax.inputs) if name == self.name)
                 for body in node.bodies:

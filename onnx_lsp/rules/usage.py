@@ -64,12 +64,12 @@ def _unused(context: Context, site: Site, scope: Scope) -> Iterator[Finding]:
         *scope.declarations.initializers,
         *(graph.inputs.by_name if not (site.parent or site.is_function) else ()),
     }
-    blocks = graph.blocks.blocks
-    names = parameters.union(*(block.unread for block in blocks))
-    names.difference_update(("",), graph.outputs.by_name, *(block.captures for block in blocks))
+    chunks = graph.chunks.chunks
+    names = parameters.union(*(chunk.unread for chunk in chunks))
+    names.difference_update(("",), graph.outputs.by_name, *(chunk.captures for chunk in chunks))
     names.difference_update(*(body.captures for body in default_bodies(site)))
-    # A name that is assigned twice may still be read, in the block of its other definition.
-    names = set(islice(filterfalse(graph.blocks.readers, sorted(names)), limits.FINDINGS + 1))
+    # A name that is assigned twice may still be read, in the chunk of its other definition.
+    names = set(islice(filterfalse(graph.chunks.readers, sorted(names)), limits.FINDINGS + 1))
     definitions = []
     for name in sorted(names):
         definition = site.definition(name)
@@ -105,7 +105,7 @@ def _labels_borne_twice(context: Context, site: Site) -> set[str | None]:
     nodes, key = site.graph.nodes.items, key_of(site)
     old, shared = context.earlier.shared_labels.get(key, ([], set()))
     suspects = shared.union(*(map(_label, nodes[added]) for _, added in differences(old, nodes))) - {None, ""}
-    bearers = (block.nodes for _, block in site.graph.blocks if suspects and not suspects.isdisjoint(block.labels))
+    bearers = (chunk.nodes for _, chunk in site.graph.chunks if suspects and not suspects.isdisjoint(chunk.labels))
     shared = {label for label, n in Counter(map(_label, chain.from_iterable(bearers))).items() if label and n > 1}
     context.memory.shared_labels[key] = nodes, shared
     return shared

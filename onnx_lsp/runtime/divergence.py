@@ -125,4 +125,4 @@ def _producer(graph: Graph, name: str) -> Node:
 
 
 def _readers(graph: Graph, name: str) -> list[Node]:
-    return [graph.nodes[index] for index in graph.blocks.readers(name)]
+    return [graph.nodes[index] for index in graph.chunks.readers(name)]

@@ -109,7 +109,7 @@ def narrowed(bench: Bench, model: Runnable, feeds: Feeds, rounding: float | None
             name
             for name in made
             if graph.producers[name] not in constants
-            if name in graph.outputs.by_name or name not in read or not inside.issuperset(graph.blocks.readers(name))
+            if name in graph.outputs.by_name or name not in read or not inside.issuperset(graph.chunks.readers(name))
         ]
         try:
             return bench.do(Probe(model.program(feeds, (), [*inputs, *outputs]), chosen, inputs, outputs, rounding))
@@ -142,7 +142,7 @@ def _near_the_last(graph: Graph, nodes: Sequence[int]) -> list[int]:
     for index in near:
         node = graph.nodes[index]
         makers = (graph.producers.get(name) for name in node.reads)
-        readers = (reader for name in (*node.reads, *node.outputs) if name for reader in graph.blocks.readers(name))
+        readers = (reader for name in (*node.reads, *node.outputs) if name for reader in graph.chunks.readers(name))
         for other in (*makers, *readers):
             if other is not None and other in left and len(near) < _NEAR_NODES:
                 left.remove(other)

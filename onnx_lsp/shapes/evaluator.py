@@ -184,7 +184,7 @@ class _Bodies:
         )
         names, mentioned = self._visible.keys(), list[Set[object]](graph.mention_sets)
         if len(mentioned) > 8:  # a set of all visible names is too slow to make for each small body
-            mentioned[1:] = graph.blocks.mentioned(frozenset(names), "visible")
+            mentioned[1:] = graph.chunks.mentioned(frozenset(names), "visible")
         outer = {name: self._visible[name] for mentions in mentioned for name in names & mentions}
         initial = outer if can_run else {name: fact and fact.type_only for name, fact in outer.items()}
         initial |= declarations.initializers

@@ -1,7 +1,7 @@
 """The forward pass over one graph's nodes, which after an edit visits only those whose inputs changed.
 
 A fresh pass and an incremental one are the same loop: a node is visited if it is marked, or touches a dirty name.
-Blocks with no such node are skipped whole.
+Chunks with no such node are skipped whole.
 """
 
 from __future__ import annotations
@@ -16,12 +16,12 @@ from onnx_lsp.shapes.declared import Declarations, contradicts, misnamed_axis
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.problems import Problem, Result
 from onnx_lsp.shapes.scope import CLEAN, NEW, STALE, Bindings, Facts, NodeEvaluator, Outcome, Pace, Scope, Summary, bind
-from onnx_lsp.syntax.blocks import Block
+from onnx_lsp.syntax.chunks import Chunk
 from onnx_lsp.syntax.splice import differences
 from onnx_lsp.syntax.tree import Graph, Node
 
 _CHECK_EVERY = 32
-# Looking names up block by block is slow for each node, and a table of them all is slow to set up.
+# Looking names up chunk by chunk is slow for each node, and a table of them all is slow to set up.
 _VISITS_BEFORE_TABLE = 256
 _VISITS_AFTER_STOP = 64
 _outputs = attrgetter("outputs")
@@ -37,10 +37,10 @@ def infer_scope(
 ) -> Scope:
     run = _Pass(graph, declarations, initial, evaluator, previous, pace)
     summaries = {}
-    for start, block in graph.blocks:
-        visited = run.through(start, block)
-        known = previous.summaries.get(block) if previous and not visited else None
-        summaries[block] = known or Summary.of(run.outcomes[start : start + len(block.nodes)])
+    for start, chunk in graph.chunks:
+        visited = run.through(start, chunk)
+        known = previous.summaries.get(chunk) if previous and not visited else None
+        summaries[chunk] = known or Summary.of(run.outcomes[start : start + len(chunk.nodes)])
     facts = run.table if run.table is not None and run.tabled == len(graph.nodes) else run.bindings
     return Scope(graph, evaluator.basis, declarations, initial, run.outcomes, facts, run.marks, summaries)
 
@@ -66,23 +66,23 @@ class _Pass:
         self._spare_visits = 0 if self._is_fresh else _VISITS_AFTER_STOP
         self.bindings = Bindings(graph, initial, self.outcomes)
         # The facts of all names that are defined before the node `tabled`.
-        self.table: Facts | None = {**initial, "": None} if self._is_fresh or len(graph.blocks) < 3 else None
+        self.table: Facts | None = {**initial, "": None} if self._is_fresh or len(graph.chunks) < 3 else None
         self.tabled = 0
 
-    def through(self, start: int, block: Block) -> bool:
-        """Returns whether the block's outcomes may have changed."""
-        end, dirty, marks = start + len(block.nodes), self._dirty, self.marks
+    def through(self, start: int, chunk: Chunk) -> bool:
+        """Returns whether the chunk's outcomes may have changed."""
+        end, dirty, marks = start + len(chunk.nodes), self._dirty, self.marks
         is_new = marks.find(NEW, start, end) >= 0
         is_due = is_new or (self._due == STALE and marks.find(STALE, start, end) >= 0)
-        # Asked first, so that the blocks are indexed when a file opens rather than at its first edit.
-        if all(map(dirty.isdisjoint, block.mention_sets)) and not is_due:
+        # Asked first, so that the chunks are indexed when a file opens rather than at its first edit.
+        if all(map(dirty.isdisjoint, chunk.mention_sets)) and not is_due:
             return False
-        reached = start if self._stopped else self._visit(start, block.nodes)
+        reached = start if self._stopped else self._visit(start, chunk.nodes)
         # Where the effects of one edit used up the time, the places of the others are still published with it.
         index = reached - 1
         while self._spare_visits and (index := marks.find(NEW, index + 1, end)) >= 0:
             self._spare_visits -= 1
-            self._visit(index, [block.nodes[index - start]])
+            self._visit(index, [chunk.nodes[index - start]])
         marks[reached:end] = bytes((STALE,)) * (end - reached)
         return reached > start or is_new
 

@@ -13,7 +13,7 @@ from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.declared import Declarations
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.problems import Problem
-from onnx_lsp.syntax.blocks import Block
+from onnx_lsp.syntax.chunks import Chunk
 from onnx_lsp.syntax.splice import indexes_of_true
 from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Node
 
@@ -90,7 +90,7 @@ def bind(facts: Facts, nodes: Iterable[Node], outcomes: Iterable[Outcome]) -> No
 
 
 class Bindings(Mapping[str, Fact | None]):
-    """The facts at the end of a graph, looked up through its blocks. An edit then needs no new table of them all."""
+    """The facts at the end of a graph, looked up through its chunks. An edit then needs no new table of them all."""
 
     def __init__(self, graph: Graph, initial: Facts, outcomes: list[Outcome]) -> None:
         self._graph, self.initial, self._outcomes = graph, initial, outcomes
@@ -99,7 +99,7 @@ class Bindings(Mapping[str, Fact | None]):
         """Those of the names that are defined above a node."""
         facts: Facts = {"": None}
         for name in filter(None, names):
-            if (producer := self._graph.blocks.producer(name, index)) is not None:
+            if (producer := self._graph.chunks.producer(name, index)) is not None:
                 made = zip(self._graph.nodes[producer].outputs, self._outcomes[producer].outputs, strict=True)
                 facts[name] = dict(made)[name]
             elif name in self.initial:
@@ -121,7 +121,7 @@ class Bindings(Mapping[str, Fact | None]):
 
 
 class Summary(NamedTuple):
-    """Of the outcomes of one block, with indexes into it."""
+    """Of the outcomes of one chunk, with indexes into it."""
 
     reportable: tuple[int, ...]
     conditions: dict[Condition, int]
@@ -146,7 +146,7 @@ class Scope:
     outcomes: list[Outcome]
     facts: Mapping[str, Fact | None]  # at the end of the graph
     marks: bytearray
-    summaries: dict[Block, Summary]
+    summaries: dict[Chunk, Summary]
 
     @property
     def complete(self) -> bool:
@@ -162,7 +162,7 @@ class Scope:
     @cached_property
     def reportable(self) -> list[int]:
         """The nodes with problems or bodies."""
-        return [start + index for start, block in self.graph.blocks for index in self.summaries[block].reportable]
+        return [start + index for start, chunk in self.graph.chunks for index in self.summaries[chunk].reportable]
 
     @property
     def needs_report(self) -> bool:
@@ -176,7 +176,7 @@ class Scope:
     def conditions(self) -> dict[Condition, int]:
         """Each condition, with the first node that needs it, in that order."""
         first: dict[Condition, int] = {}
-        for start, block in self.graph.blocks:
-            for condition, index in self.summaries[block].conditions.items():
+        for start, chunk in self.graph.chunks:
+            for condition, index in self.summaries[chunk].conditions.items():
                 first.setdefault(condition, start + index)
         return first

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from onnx_lsp import limits
 from onnx_lsp.syntax import recovery, tokens
-from onnx_lsp.syntax.blocks import NodeList
+from onnx_lsp.syntax.chunks import NodeList
 from onnx_lsp.syntax.parse_attributes import parse_attribute
 from onnx_lsp.syntax.parse_declarations import DeclarationParser
 from onnx_lsp.syntax.parse_header import parse_header

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from onnx_lsp.syntax.blocks import Blocks, Kept, NodeList
+from onnx_lsp.syntax.chunks import Chunks, Kept, NodeList
 from onnx_lsp.syntax.text import Edit, Offsets, Span, unchanged_by
 from onnx_lsp.syntax.tree import Graph, Item, Items, Layout, Tree
 
@@ -113,11 +113,11 @@ class ItemsBuilder(Generic[Item]):
         self._chunks += [np.array(self.starts, np.int64), old.starts[first:stop] + origin]
         self.starts.clear()
         if isinstance(old.items, NodeList):
-            self._kept.append(Kept(old.items.blocks, first, stop, len(self.items)))
+            self._kept.append(Kept(old.items.chunks, first, stop, len(self.items)))
         self.items += old.items[first:stop]
 
     def build(self, span: Span | None) -> Items[Item]:
         starts = np.concatenate([*self._chunks, np.array(self.starts, np.int64)]) - self._origin
         if isinstance(self.items, NodeList):
-            self.items.blocks = Blocks(self.items, self._kept)
+            self.items.chunks = Chunks(self.items, self._kept)
         return Items(self.items, starts, span and span.shifted(-self._origin), tuple(self.fragile))

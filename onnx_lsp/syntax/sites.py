@@ -78,7 +78,7 @@ class Site:
 
     def producer(self, name: str, before: int | None = None) -> int | None:
         """The last node of this graph, before that index, that assigns the name."""
-        return self.graph.blocks.producer(name, len(self.graph.nodes) if before is None else before)
+        return self.graph.chunks.producer(name, len(self.graph.nodes) if before is None else before)
 
     def definition(self, name: str, before: int | None = None) -> Definition | None:
         """What the name means at a node, or at the end of the graph. Looks in the enclosing graphs too."""

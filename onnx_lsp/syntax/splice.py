@@ -8,7 +8,7 @@ from itertools import compress, count
 from operator import is_not
 from typing import Generic, TypeVar
 
-from onnx_lsp.syntax.blocks import NodeList
+from onnx_lsp.syntax.chunks import NodeList
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -24,8 +24,8 @@ def differences(old: Sequence[T], new: Sequence[T]) -> list[tuple[slice, slice]]
         return []
     if not (isinstance(old, NodeList) and isinstance(new, NodeList)):
         return list(_differences(old, new, 0, 0))
-    before, after, found = old.blocks.starts, new.blocks.starts, list[tuple[slice, slice]]()
-    for gone, added in _differences(old.blocks.blocks, new.blocks.blocks, 0, 0):
+    before, after, found = old.chunks.starts, new.chunks.starts, list[tuple[slice, slice]]()
+    for gone, added in _differences(old.chunks.chunks, new.chunks.chunks, 0, 0):
         i, j = before[gone.start], after[added.start]
         found += _differences(old[i : before[gone.stop]], new[j : after[added.stop]], i, j)
     return found

@@ -16,7 +16,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from onnx_lsp.syntax.blocks import Blocks, NodeList
+from onnx_lsp.syntax.chunks import Chunks, NodeList
 from onnx_lsp.syntax.text import Offsets, Span
 from onnx_lsp.syntax.tokens import spell
 
@@ -250,31 +250,31 @@ class Graph:
         return Callee(self.header.text("domain"), self.name, self.header.text("overload"))
 
     @cached_property
-    def blocks(self) -> Blocks:
-        return self.nodes.items.blocks if isinstance(self.nodes.items, NodeList) else Blocks(self.nodes.items)
+    def chunks(self) -> Chunks:
+        return self.nodes.items.chunks if isinstance(self.nodes.items, NodeList) else Chunks(self.nodes.items)
 
     @property
     def producers(self) -> dict[str, int]:
-        """The index of the last node that assigns each name. For a few names, `blocks.producer` is quicker."""
-        return self.blocks.producers
+        """The index of the last node that assigns each name. For a few names, `chunks.producer` is quicker."""
+        return self.chunks.producers
 
     @cached_property
     def captures(self) -> tuple[str, ...]:
         """The names that it reads before it defines them, in order."""
         free = set(self.outputs.by_name)
-        blocks = self.blocks.blocks
-        mentioned = self.blocks.mentioned(frozenset(free.union(*(block.captures for block in blocks))), "captures")
-        for block, names in zip(reversed(blocks), reversed(mentioned), strict=True):
-            free -= block.producers.keys() & names
-            free.update(block.captures)
+        chunks = self.chunks.chunks
+        mentioned = self.chunks.mentioned(frozenset(free.union(*(chunk.captures for chunk in chunks))), "captures")
+        for chunk, names in zip(reversed(chunks), reversed(mentioned), strict=True):
+            free -= chunk.producers.keys() & names
+            free.update(chunk.captures)
         free -= {"", *self.inputs.by_name, *(value.name for value in self.values if value.tensor)}
-        reads = chain(*(block.captures for _, block in self.blocks), self.outputs.by_name)
+        reads = chain(*(chunk.captures for _, chunk in self.chunks), self.outputs.by_name)
         return tuple(dict.fromkeys(filter(free.__contains__, reads)))
 
     @cached_property
     def depth(self) -> int:
         """How many levels of graphs it has, with itself."""
-        operations = chain.from_iterable(block.operations for _, block in self.blocks)
+        operations = chain.from_iterable(chunk.operations for _, chunk in self.chunks)
         return 1 + max((body.depth for operation in operations for body in operation.bodies.values()), default=0)
 
     @cached_property
@@ -291,7 +291,7 @@ class Graph:
     @cached_property
     def mention_sets(self) -> list[frozenset[object]]:
         """The same in pieces, which versions share."""
-        return [frozenset(self.outputs.by_name), *(names for _, block in self.blocks for names in block.mention_sets)]
+        return [frozenset(self.outputs.by_name), *(names for _, chunk in self.chunks for names in chunk.mention_sets)]
 
 
 AttributeValue = int | float | str | Reference | TypeExpr | Tensor | Graph

@@ -69,7 +69,7 @@ def _occurrence(
         return None
 
     def is_read_outside(name: str) -> bool:
-        return name in graph.outputs.by_name or not indexes.issuperset(graph.blocks.readers(name))
+        return name in graph.outputs.by_name or not indexes.issuperset(graph.chunks.readers(name))
 
     exposed, operands = frozenset(name for name, here in computed.items() if is_read_outside(here)), set(names.values())
     for value in (value for node in selected if node.callee == CONSTANT for value in node.outputs):

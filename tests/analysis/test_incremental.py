@@ -12,7 +12,7 @@ from onnx_lsp.analysis.snapshot import analyze
 from onnx_lsp.api.inferring import Shapes
 from onnx_lsp.shapes import forward_pass
 from onnx_lsp.shapes.scope import Pace
-from onnx_lsp.syntax import blocks
+from onnx_lsp.syntax import chunks
 from onnx_lsp.syntax.text import Edit, Source, Span
 from onnx_lsp.workspace.host import FileHost
 from tests.random_text import EXAMPLES, Writer, random_edit, random_edits
@@ -75,7 +75,7 @@ def summary(snapshot):
 
 @pytest.mark.parametrize("seed", range(6 * ROUNDS))
 def test_edits(seed, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_SIZE", [2, 7, 256][seed % 3])
+    monkeypatch.setattr(chunks, "CHUNK_SIZE", [2, 7, 256][seed % 3])
     monkeypatch.setattr(forward_pass, "_VISITS_BEFORE_TABLE", [3, 256][seed % 2])
     chance, host = random.Random(seed), FileHost(None)
     for original in (*EXAMPLES, chain(200), Writer(chance).model()):
@@ -104,7 +104,7 @@ def remembered(snapshot):
 
 @pytest.mark.parametrize("seed", range(6 * ROUNDS))
 def test_several_edits_and_two_analyses_from_one_snapshot(seed, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_SIZE", [2, 7, 256][seed % 3])
+    monkeypatch.setattr(chunks, "CHUNK_SIZE", [2, 7, 256][seed % 3])
     monkeypatch.setattr(forward_pass, "_CHECK_EVERY", [3, 32][seed % 2])
     monkeypatch.setattr(limits, "CALL_DEPTH", [limits.CALL_DEPTH, 4][seed % 4 == 3])
     chance, host = random.Random(seed), FileHost(None)

@@ -8,7 +8,7 @@ import weakref
 import numpy as np
 import pytest
 
-from onnx_lsp.syntax import blocks
+from onnx_lsp.syntax import chunks
 from onnx_lsp.syntax.parser import layout_of, parse
 from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
 from onnx_lsp.syntax.tree import Node, Operation
@@ -78,10 +78,10 @@ def test_a_source_knows_its_edits_and_keeps_no_earlier_text():
 
 @pytest.mark.parametrize("searches", [0, 2000])
 def test_readers(searches, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_SIZE", 2)
-    monkeypatch.setattr(blocks, "_SEARCHES_BEFORE_INDEXING", searches)
+    monkeypatch.setattr(chunks, "CHUNK_SIZE", 2)
+    monkeypatch.setattr(chunks, "_SEARCHES_BEFORE_INDEXING", searches)
     text = 'a = Add (x, x) b = Clip (a, "") c = If (b) <g = g () => (r) { r = Neg (x) }> d = Neg (a)'
-    readers = parse(text).main.blocks.readers
+    readers = parse(text).main.chunks.readers
     assert [readers(name) for name in ("x", "a", "r", "d", "")] == [[0, 2], [1, 3], [], [], []]
 
 

@@ -18,7 +18,7 @@ def is_folded(graph: Graph, node: Node) -> bool:
     return (
         node.operation.callee == _CONSTANT
         and len(node.outputs) == 1
-        and bool(graph.blocks.readers(node.outputs[0]))
+        and bool(graph.chunks.readers(node.outputs[0]))
         and node.outputs[0] not in graph.outputs.by_name
     )
 
@@ -53,7 +53,7 @@ def _producers(site: Site, index: int) -> set[int]:
 def _readers_near(graph: Graph, index: int, centre: int, size: int) -> set[int]:
     found: set[int] = set()
     for name in graph.nodes[index].outputs:
-        others = graph.blocks.readers(name)
+        others = graph.chunks.readers(name)
         middle = bisect_left(others, centre)
         found.update(others[max(middle - size, 0) : middle + size])
     return {other for other in found if not is_folded(graph, graph.nodes[other])}

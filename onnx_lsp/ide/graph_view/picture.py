@@ -74,7 +74,7 @@ class _Picture:
         if (index := graph.values.index_at(offset)) is not None:
             name = graph.values[index].name
             centre = self._unfolded(graph.producers[name]) if name in graph.producers else self._first_reader(name)
-            return f"node:{centre}" if name in graph.producers or graph.blocks.readers(name) else None, centre
+            return f"node:{centre}" if name in graph.producers or graph.chunks.readers(name) else None, centre
         # A cursor in a line's indentation means the node on that line.
         source = self.view.snapshot.source
         line = source.line_span(source.line_of(offset + self.site.origin)).shifted(-self.site.origin)
@@ -87,11 +87,11 @@ class _Picture:
         return f"node:{self._unfolded(index)}" if is_on_line else None, self._unfolded(index)
 
     def _first_reader(self, name: str) -> int | None:
-        return next(iter(self.graph.blocks.readers(name)), None)
+        return next(iter(self.graph.chunks.readers(name)), None)
 
     def _unfolded(self, index: int) -> int:
         if self.graph.nodes and is_folded(self.graph, node := self.graph.nodes[index]):
-            return self.graph.blocks.readers(node.outputs[0])[0]
+            return self.graph.chunks.readers(node.outputs[0])[0]
         return index
 
     def _add_node(self, index: int) -> None:
@@ -109,7 +109,7 @@ class _Picture:
         rows = [*self._attribute_rows(index), *rows]
         if len(rows) > _ROWS:
             rows[_ROWS - 1 :] = [self._row(f"and {len(rows) - _ROWS + 1:,} more", spans[0].start)]
-        later = {other for name in node.outputs for other in self.graph.blocks.readers(name)}
+        later = {other for name in node.outputs for other in self.graph.chunks.readers(name)}
         spans += (self._declaration_span(name) for name in node.outputs if name in self.graph.values.by_name)
         box = self._box(identity, "node", str(node.operation.callee) if node.operation.callee.name else "?", spans)
         box |= {
@@ -165,7 +165,7 @@ class _Picture:
         name, span = self.graph.inputs[index].name, self.graph.inputs.span_of(index).shifted(self.site.origin)
         identity = f"input:{index}"
         if identity not in self.boxes and self._add_value(identity, "input", name, span):
-            self.boxes[identity]["hiddenAfter"] = len(set(self.graph.blocks.readers(name)) - self.shown)
+            self.boxes[identity]["hiddenAfter"] = len(set(self.graph.chunks.readers(name)) - self.shown)
         return identity if identity in self.boxes else None
 
     def _add_value(self, identity: str, kind: str, name: str, span: Span) -> str | None:
@@ -179,7 +179,7 @@ class _Picture:
     def _add_interface(self) -> None:
         """The outputs of the nodes that are shown, and what no node touches."""
         for index, given in enumerate(self.graph.inputs):
-            if not self.graph.blocks.readers(given.name) or self.focus == f"input:{index}":
+            if not self.graph.chunks.readers(given.name) or self.focus == f"input:{index}":
                 self._add_input(index)
         for index, result in enumerate(self.graph.outputs):
             definition = self.site.definition(result.name)

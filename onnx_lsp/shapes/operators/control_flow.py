@@ -105,7 +105,7 @@ def _never_breaks(scope: Scope) -> bool:
     """Whether the body's condition is true, or the one that it was given."""
     graph = scope.graph
     name, index = graph.outputs[0].name, len(graph.nodes)
-    while (producer := graph.blocks.producer(name, index)) is not None:
+    while (producer := graph.chunks.producer(name, index)) is not None:
         node = graph.nodes[producer]
         if node.operation.callee != ("", "Identity", "") or len(node.inputs) != 1:
             break
