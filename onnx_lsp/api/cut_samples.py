@@ -30,10 +30,12 @@ def sample_at(snapshot: Snapshot, part: Standalone, sample: Any, monitor: Monito
         raise OnnxLspError("the values inside a body cannot be recorded; cut at its operands, or leave out the sample")
     model = Runnable(snapshot.source, snapshot.inference, choose_engine(None, snapshot.settings.provider))
     names = [_inlined_name(model, value, part.call) for value in part.sources]
+    inputs = inputs_of(main_graph(parse(part.text), "the part"), {})
     with Bench(monitor) as bench:
         values = values_on(snapshot, model, bench, samples_of([sample])[0], names)
     recorded = {own: values[name] for own, name in zip(part.inputs, names, strict=True)}
-    if misfits := feed(recorded, inputs_of(main_graph(parse(part.text), "the part"), {})).misfits:
+    recorded |= {each.name: values[each.name] for each in inputs if each.has_default and each.name in values}
+    if misfits := feed(recorded, inputs).misfits:
         raise OnnxLspError(f"the values at the cut do not fit the part: {misfits[0].message}")
     return recorded
 

@@ -77,6 +77,8 @@ def command(
 
     if sample and target == Path("-"):
         raise OnnxLspError("--sample saves a file beside the part, so -o must name a file")
+    if sample and sample.resolve() == target.resolve():
+        raise OnnxLspError(f"cannot write {target}: it is the sample")
     part = extract_document(files.read(model, force=force), inputs, outputs, nodes, lines, scope, dims)
     if sample:
         with monitored() as monitor:

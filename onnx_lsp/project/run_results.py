@@ -79,7 +79,7 @@ class OutputError:
 
     @property
     def snr_text(self) -> str:
-        return "none" if self.snr_db is None else "exact" if self.snr_db == math.inf else f"{self.snr_db:.1f} dB"
+        return "none" if self.snr_db is None else "exact" if self.snr_db == math.inf else f"{self.snr_db:z.1f} dB"
 
     def __str__(self) -> str:
         if not self.max_error:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from onnx_lsp.comparison.comparing import compare_models
@@ -11,10 +11,11 @@ from onnx_lsp.runtime.added_errors import Anchor
 from onnx_lsp.runtime.codings import codings_of, float_name
 from onnx_lsp.runtime.gaps import Gap
 from onnx_lsp.runtime.stepping import Measured
+from onnx_lsp.spec import traits
 from onnx_lsp.syntax.tree import Graph, Node, Tree
 
 _ALIKE = 0.5  # values with a smaller relative error are not so by chance
-_INNER_ROUNDING = 1e-5  # what is left where inner values cancel is not measured, so an error up to this is let pass
+INNER_ROUNDING = 1e-5  # what is left where inner values cancel is not measured, so an error up to this is let pass
 
 
 class Parting(NamedTuple):
@@ -44,29 +45,60 @@ class Pairs:
         self.codings, self.reference_codings = codings_of(self._ours), codings_of(self._theirs)
         self.candidates: dict[str, list[str]] = {}
         for name in (name for node in self._ours.nodes for name in node.outputs if name):
-            others = dict.fromkeys((self._outputs.get(name), self.aligned.get(name), name, float_name(name)))
+            is_coded = name != float_name(name) in self._theirs.producers  # its name knows better than the alignment
+            aligned = None if is_coded else self.aligned.get(name)
+            others = dict.fromkeys((self._outputs.get(name), aligned, name, float_name(name)))
             if found := [other for other in others if other is not None and other in self._theirs.producers]:
                 self.candidates[name] = found
+        self._read_alike = set(self._operands_of_pairs())
+        paired = {other for others in self.candidates.values() for other in others}
+        lone = {name for name, _ in self._read_alike if name not in self.candidates}
+        for name, other in sorted(self._read_alike):
+            # What a fused node gives is the last of the values that it stands for.
+            if (name in lone or other not in paired) and other not in self.candidates.setdefault(name, []):
+                self.candidates[name].append(other)
+
+    def _operands_of_pairs(self) -> Iterator[tuple[str, str]]:
+        for name, others in self.candidates.items():
+            ours = _producer(self._ours, name)
+            for theirs in (_producer(self._theirs, other) for other in others):
+                if ours.operation.callee == theirs.operation.callee and len(ours.inputs) == len(theirs.inputs):
+                    is_swapped = ours.operation.callee in traits.COMMUTATIVE and self._are_crossed(ours, theirs)
+                    pairs = zip(ours.inputs, theirs.inputs[:: -1 if is_swapped else 1], strict=True)
+                    yield from (
+                        (a, b)
+                        for a, b in pairs
+                        if a and b and a in self._ours.producers and b in self._theirs.producers
+                    )
+
+    def _are_crossed(self, ours: Node, theirs: Node) -> bool:
+        pairs = zip(ours.inputs, reversed(theirs.inputs), strict=True)
+        return any(name == other or other in self.candidates.get(name, ()) for name, other in pairs)
 
     def anchors(self, measured: Measured) -> dict[str, Anchor]:
-        """One to one, the closest pairs first. The reference's own codes are none: it cannot read floats there."""
+        """One to one: first those that the next nodes read, and among them the closest.
+
+        The reference's own codes are none: it cannot read floats there.
+        """
         producers = self._ours.producers
+        as_read = {(b, measured.gaps[a][b].relative) for a, b in self._read_alike if b in measured.gaps.get(a, ())}
         ranked = sorted(
-            (gap.relative, producers[name], other != name, name, other)
+            ((other, gap.relative) not in as_read, gap.relative, producers[name], other != name, name, other)
             for name, gaps in measured.gaps.items()
             for other, gap in gaps.items()
             if not gap.mismatch and other not in self.reference_codings
             if measured.reference_elements.get(other, "string") not in ("string", "complex64", "complex128")
             if gap.relative < _ALIKE or self._is_sound(name, other)
+            if not gap.differs or self._outputs.get(name) == other or all(each.differs for each in gaps.values())
         )
         anchors: dict[str, Anchor] = {}
         taken: dict[str, float] = {}
-        for relative, _, _, name, other in ranked:
+        for _, relative, _, _, name, other in ranked:
             is_output = self._outputs.get(name) == other
             if other not in anchors and (is_output or taken.setdefault(name, relative) == relative):
                 anchors[other] = Anchor(name, measured.reference_elements[other], relative)
         # All that happens up to an output must be laid at some node's door.
-        for relative, _, _, name, other in ranked:
+        for _, relative, _, _, name, other in ranked:
             if self._outputs.get(name) == other and relative > 1.01 * anchors[other].relative:
                 anchors[other] = Anchor(name, anchors[other].element, relative)
         return anchors
@@ -88,7 +120,9 @@ class Pairs:
 
     def first_inner_difference(self, measured: Measured) -> Parting | None:
         partings = (parting for name, gaps in measured.gaps.items() for parting in self._partings(name, gaps))
-        return next((parting for parting in partings if _is_notable(parting.gap)), None)
+        anchored = {(anchor.value, other) for other, anchor in self.anchors(measured).items()}
+        inner = (each for each in partings if each[:2] in anchored and each.value not in self._outputs)
+        return next((parting for parting in inner if _is_notable(parting.gap)), None)
 
     def _partings(self, name: str, gaps: Mapping[str, Gap]) -> Iterable[Parting]:
         if all(gap.differs for gap in gaps.values()):
@@ -116,7 +150,7 @@ class Pairs:
 
 def _is_notable(gap: Gap) -> bool:
     return not gap.mismatch and (
-        gap.max_error is None or (gap.max_error > _INNER_ROUNDING and gap.relative > _INNER_ROUNDING)
+        gap.max_error is None or (gap.max_error > INNER_ROUNDING and gap.relative > INNER_ROUNDING)
     )
 
 

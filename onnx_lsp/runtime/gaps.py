@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ _TOLERANCES = {
 }
 _SMALL_FLOATS = (0.25, 2e-3)
 _SAMPLED = 4096
-_LEAST_MASK = 1e3
+_LEAST_MASK, _LEAST_POSITIVE_MASK = 1e3, 1e8
 _SPREAD = 8  # how much more an element near 0 may be off than any that is within the relative tolerance
 _LEAST_LOST = 4
 
@@ -84,7 +84,7 @@ class Gap:
 
 def gap_between(value: Any, wanted: Any, tolerance: Tolerance) -> Gap:
     if isinstance(value, dict) and isinstance(wanted, dict) and value.keys() == wanted.keys():
-        return gap_between(np.array(list(value.values())), np.array([wanted[key] for key in value]), tolerance)
+        return gap_between(_numbers_of(value, value), _numbers_of(wanted, value), tolerance)
     if isinstance(value, list) and isinstance(wanted, list) and len(value) == len(wanted):
         gaps = [gap_between(a, b, tolerance) for a, b in zip(value, wanted, strict=True)]
         errors = [gap.max_error for gap in gaps if gap.max_error is not None]
@@ -102,6 +102,16 @@ def gap_between(value: Any, wanted: Any, tolerance: Tolerance) -> Gap:
         if "string" not in elements:
             return _gap_of_numbers(value, wanted, elements, tolerance)
     return Gap(math.inf, None, mismatch=(_form(value), _form(wanted)))
+
+
+def _numbers_of(map_: dict[Any, Any], keys: Iterable[Any]) -> Array:
+    """onnxruntime gives the floats of a map as Python's, which are doubles."""
+    numbers = np.array([map_[key] for key in keys])
+    return (
+        narrow
+        if numbers.dtype == np.float64 and np.array_equal(narrow := numbers.astype(np.float32), numbers)
+        else numbers
+    )
 
 
 def _form(value: Any) -> str:
@@ -133,13 +143,16 @@ class Scale(NamedTuple):
         places = (
             np.random.default_rng(0).integers(wanted.size, size=_SAMPLED) if wanted.size > _SAMPLED else slice(None)
         )
-        sizes = np.abs(wanted.reshape(-1)[places].astype(computable(arrays.element_of(wanted), "double")))
-        sizes, mask = np.sort(sizes[(sizes > 0) & np.isfinite(sizes)]), math.inf
-        while sizes.size and (top := float(sizes[-1])) >= _LEAST_MASK:
-            rest = sizes[sizes < top / 4]  # two masks may have been added
-            if rest.size and rest[-1] > top / 100:
+        values = wanted.reshape(-1)[places].astype(computable(arrays.element_of(wanted), "double"))
+        values, mask = values[(values != 0) & np.isfinite(values)], math.inf
+        while values.size and (top := float(np.abs(values).max())) >= _LEAST_MASK:
+            large = values[is_large := np.abs(values) > top / 100]
+            # A mask is one fill value, or a sum of two. Coordinates are large too, but positive and of any size.
+            is_fill = (np.abs(large) > 0.98 * top) | (np.abs(np.abs(large) / top - 0.5) < 0.01)
+            if not is_fill.all() or (top < _LEAST_POSITIVE_MASK and (large.real > 0).any()):
                 break
-            sizes, mask = rest, top / 4
+            values, mask = values[~is_large], top / 4
+        sizes = np.sort(np.abs(values))
         typical = float(sizes[(sizes.size - 1) // 2]) if sizes.size else 0.0
         size = typical or (mask if mask < math.inf else 1.0)
         return cls(typical, mask, 1.0 if 1e-100 < size < 1e100 else size)
@@ -151,7 +164,9 @@ def _errors(value: Array, wanted: Array, wide: Any) -> Iterator[tuple[Array, Arr
         a, b = ours.astype(wide, copy=False), theirs.astype(wide, copy=False)
         own, size, error = np.abs(a), np.abs(b), np.abs(a - b)
         if ours.dtype.kind in "iu" and theirs.dtype.kind in "iu":  # a double cannot tell large integers apart
-            error = np.maximum(error, ours != theirs)
+            low, high = np.minimum(ours, theirs), np.maximum(ours, theirs)
+            is_exact = low.dtype.kind != "f"
+            error = (high.astype(np.uint64) - low.astype(np.uint64)).astype(wide) if is_exact else error
         if not np.isfinite(error).all():
             is_same = (a == b) | (np.isnan(a) & np.isnan(b))
             error = np.where(is_same, 0, np.where(np.isnan(error), np.inf, error))
@@ -175,12 +190,12 @@ def _gap_of_numbers(value: Array, wanted: Array, elements: tuple[str, str], give
         within = error <= rtol * size
         max_error, is_within = max(max_error, float(error.max())), is_within and bool(within.all())
         if scale.mask < math.inf:
-            is_mask = within & (size >= scale.mask)
+            is_mask = (size >= scale.mask) & (own >= _LEAST_MASK) & (error <= size)
             masked += _energy((size[is_mask], own[is_mask], error[is_mask]), scale.unit)
             own, size, error, within = own[~is_mask], size[~is_mask], error[~is_mask], within[~is_mask]
         plain += _energy((size, own, error), scale.unit)
         rounding = max(rounding, float(np.where(within, error, 0).max(initial=0)))
-    energy = Energy(*(plain if plain[0] else plain + masked).tolist())
+    energy = Energy(*(plain if plain.any() else masked).tolist())
     gap = Gap(0.0, max_error if max_error < math.inf else None, energy, value.size, is_exact=not inexact)
     if is_within:
         return gap
@@ -226,7 +241,7 @@ def _lost(value: Array, wanted: Array, wide: Any, rtol: float, step: float) -> A
 
 
 def relative_error(value: Any, wanted: Any) -> float:
-    """As `Gap.relative`, but quick for the plain case."""
+    """As `Gap.relative`, but quick for the plain case, and 1 for any change to zeros."""
     is_plain = all(isinstance(each, np.ndarray) and each.dtype == np.float32 for each in (value, wanted))
     if (
         is_plain
@@ -238,4 +253,5 @@ def relative_error(value: Any, wanted: Any) -> float:
         signal, noise = sum((_energy((theirs, ours - theirs), 1.0) for ours, theirs in pairs), np.zeros(2))
         if signal and math.isfinite(noise):
             return math.sqrt(noise / signal)
-    return gap_between(value, wanted, Tolerance()).relative
+    gap = gap_between(value, wanted, Tolerance())
+    return 1.0 if gap.max_error and not gap.energy.signal else gap.relative

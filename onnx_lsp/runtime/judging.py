@@ -142,7 +142,17 @@ class Judge:
                 accused = self._differs(run, trial, shipped, measured, lead)
         else:
             is_exact = worst is None or not gaps[worst].max_error
-            summary = f"The numbers agree with the reference's{'' if is_exact else f': {lead}'}."
+            where = (
+                " at the sizes that both take"
+                if any((c.kind, c.role) == ("shape", "input") for c in self._interface)
+                else ""
+            )
+            summary = f"The numbers agree with the reference's{where}{'' if is_exact else f': {lead}'}."
+            compared = [tried.summaries[index] for tried in shipped.tried for index in tried.gaps]
+            if compared and all(each.nans and each.min is None for each in compared):
+                raise OnnxLspError(
+                    f"there is no verdict, since both models give only NaN on {trial.words}; give another"
+                )
             if not any(gap.differs for gap in gaps.values()) and (
                 inner := self._pairs.first_inner_difference(measured)
             ):

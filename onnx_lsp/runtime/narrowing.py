@@ -17,6 +17,7 @@ from onnx_lsp.processes import CrashError, OutOfTimeError
 from onnx_lsp.runtime import arrays
 from onnx_lsp.runtime.bench import Bench
 from onnx_lsp.runtime.codings import is_quantised
+from onnx_lsp.runtime.divergence import INNER_ROUNDING
 from onnx_lsp.runtime.feeding import Feeds
 from onnx_lsp.runtime.gaps import Gap, Tolerance, gap_between
 from onnx_lsp.runtime.jobs import Note, Program
@@ -39,7 +40,7 @@ def rounding_of(model: Runnable) -> float:
 
 
 def is_beyond(gap: Gap, rounding: float) -> bool:
-    return gap.differs and gap.relative > rounding and (gap.max_error is None or gap.max_error > 1e-5)
+    return gap.differs and gap.relative > rounding and (gap.max_error is None or gap.max_error > INNER_ROUNDING)
 
 
 @dataclass

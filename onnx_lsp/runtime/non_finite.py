@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,7 +11,9 @@ from onnx_lsp.project.run_results import Summary
 from onnx_lsp.runtime.findings import calls_of, operands_of
 from onnx_lsp.runtime.inlined import Inlined
 from onnx_lsp.syntax.spelling import counted
+from onnx_lsp.syntax.tree import Node
 
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Pow", "Exp", "Cast")
 _CONSTANTS = ("Constant", "ConstantOfShape")
 
 
@@ -30,7 +33,7 @@ def non_finite_findings(
             continue
         infinite = [read for read in node.reads if read in values and values[read].infinities]
         inherited = [sources[read] for read in infinite if read in sources]
-        if inherited or not (infinite or values[name].nans):
+        if inherited or not (values[name].nans or _explain(infinite, name, node, values)):
             sources[name] = inherited[0] if inherited else name
         if values[name].nans:
             nan = name
@@ -45,6 +48,16 @@ def non_finite_findings(
             found, cause=found.message + _hidden(values, shipped), related=found.related + follows
         )
     return list(findings.values())
+
+
+def _explain(operands: list[str], result: str, node: Node, values: Mapping[str, Summary]) -> bool:
+    """Whether a mask's infinities account for the result's. Arithmetic adds none to them unless it overflows."""
+
+    def share(name: str) -> float:
+        return values[name].infinities / math.prod(values[name].shape or ())
+
+    is_arithmetic = node.operation.callee.name in _ARITHMETIC
+    return bool(operands) and (not is_arithmetic or share(result) <= sum(map(share, dict.fromkeys(operands))) + 1e-9)
 
 
 def _is_tainted(summary: Summary) -> bool:

@@ -24,7 +24,7 @@ _LARGEST = {
     "double": 1e-9,
 }  # no rounding is larger than this, times a value's usual size if that is over 1
 _RUNS = 8
-_MARGIN = 64  # a long sum rounds many times, and is jittered once
+_MARGIN = 24  # a long sum rounds many times, and is jittered once
 
 
 def may_be_rounding(gap: Gap, wanted: Any) -> bool:

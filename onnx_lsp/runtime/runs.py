@@ -65,7 +65,7 @@ def run_model(
 def values_on(
     snapshot: Snapshot, model: Runnable, bench: Bench, sample: Sample, names: Iterable[str]
 ) -> dict[str, Any]:
-    """Some values of the inlined model. Only the nodes that they need are run."""
+    """The sample, and some values of the inlined model. Only the nodes that they need are run."""
     assert snapshot.inference.main
     (trial,) = Trials(snapshot.inference.main, snapshot.settings.dims, None, None).of([sample], 0)
     program, bench.seconds = model.program(trial.feeds, (), names), snapshot.settings.timeout
@@ -73,7 +73,7 @@ def values_on(
     if isinstance(values, Failure):
         finding = findings.failure_finding(model, values, model.engine.runtime, {})
         raise OnnxLspError(f"line {snapshot.context.line(finding.span.start)}: {finding.message}")
-    return values
+    return trial.feeds.values | values
 
 
 def _criteria(settings: Settings, outputs: Sequence[str], *, interface: bool) -> Criteria:
@@ -118,6 +118,12 @@ class _Runner:
         run = Run(self._engine, trial.words, trial.feeds, results, shipped.outputs)
         if len(task.cases) < len(cases):
             run.notes.append("other sizes took longer than the `timeout`, and were left out")
+        if skipped := [each for each in trials if each.kind == "extra"] if judge and not shown.fails else ():
+            tried = [trials[each.trial] for each in shipped.tried]
+            sizes = (_with_sizes(each.feeds.dims) for each in skipped if all(each is not other for other in tried))
+            run.notes += (
+                f"nothing is compared{words}, where the reference fails" for words in dict.fromkeys(sizes) if words
+            )
         for each in trials:
             run.findings += placed(snapshot.context, "misleading-dimension", "sample", each.feeds.misnamed)
         if shown.failure is not None:
@@ -194,13 +200,10 @@ class _Runner:
             }
 
     def _overflows_elsewhere(self, trials: Sequence[Trial], shipped: Shipped) -> list[Finding]:
-        """A default session hides them, so they are looked for in each given sample, and in the largest seeded one."""
+        """A default session hides them, so they are looked for in each given sample, and in the larger seeded ones."""
         others = [(trials[tried.trial], tried) for tried in shipped.tried if tried is not shipped.shown]
-        extra = sorted(
-            (pair for pair in others if pair[0].kind == "extra"),
-            key=lambda p: bytes_of(list(p[0].feeds.values.values())),
-        )
-        chosen = [*(pair for pair in others if pair[0].kind != "extra"), *extra[-1:]]
+        first = bytes_of(list(trials[0].feeds.values.values()))
+        chosen = (p for p in others if p[0].kind != "extra" or bytes_of(list(p[0].feeds.values.values())) > first)
         for trial, tried in chosen:
             if "float16" in self._model.elements.values() or any(
                 s.nans for s in tried.summaries if trial.kind != "extra"

@@ -60,7 +60,7 @@ def seeded(
     pads: bool = False,
     limit: int = limits.SAMPLE_BYTES,
 ) -> Feeds:
-    """With `pads`, a mask leaves out the end of each row but the first."""
+    """With `pads`, a mask leaves out the end of each row but the first of several."""
     wanted = [given for given in inputs if not given.has_default]
     sizes = sizes_for(inputs, scope.conditions) if sizes is None else sizes
     ranges = _ranges(scope, sizes, {})
@@ -75,9 +75,9 @@ def seeded(
         is_sequence = "seq" in (whole.kind, (whole.inner or ANYTHING).kind)
         span = _Range(1, 2) if _is_mask(name) else ranges.get(name, _ANY)
         members = [_tensor(random, fact.element, shape, span) for _ in range(_MEMBERS if is_sequence else 1)]
-        if pads and _is_mask(name) and len(shape) == 2 and arrays.is_whole(fact.element):
-            for row in range(1, shape[0]):
-                members[0][row, max(1, shape[1] - row) :] = 0
+        if pads and _is_mask(name) and len(shape) > 1 and arrays.is_whole(fact.element):
+            for row in range(shape[0]):
+                members[0][row, ..., max(1, shape[-1] - row - (shape[0] == 1)) :] = 0
         feeds.values[name] = members if is_sequence else members[0]
     return feeds
 

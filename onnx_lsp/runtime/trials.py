@@ -7,9 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.model.interface import pairs_of
+from onnx_lsp.runtime import arrays
 from onnx_lsp.runtime.feeding import Feeds, Input, feed, inputs_of
 from onnx_lsp.runtime.pytorch.exports import Export
 from onnx_lsp.runtime.pytorch.signature import sample_for
@@ -66,9 +69,9 @@ class Trials:
         return [Trial("the module's sample", feeds, expected=self._export.results())]
 
     def _seeded(self, seed: int) -> Iterator[Trial]:
-        """A few of each dimension, and then each at 1 and at dozens while the others stay."""
+        """A few of each dimension, and then each at 1 and at dozens while the others stay. Flags take turns."""
         inputs = inputs_of(self._model.graph, self._bound)
-        first = seeded(inputs, self._model, seed)
+        first = seeded(inputs, self._model, seed, self._first_sizes(inputs))
         yield Trial("a seeded sample", first, "seeded")
         symbols, seen, conditions = list(first.sizes), [first.sizes], self._conditions()
         groups = [symbols[start :: limits.EXTRA_DIMENSIONS] for start in range(limits.EXTRA_DIMENSIONS)]
@@ -78,10 +81,19 @@ class Trials:
                     seen.append(sizes)
         if self._reference and 0 < bytes_of(list(first.values.values())) < _AMPLE_BYTES:
             seen += [first.sizes] * (_LEAST_DRAWS - len(seen))
+        flags = {
+            name: v for name, v in first.values.items() if isinstance(v, np.ndarray) and v.dtype == bool and v.size == 1
+        }
         for number, sizes in enumerate(seen[1:], 1):
             with suppress(OnnxLspError):
                 feeds = seeded(inputs, self._model, (seed, number), sizes, pads=True, limit=limits.EXTRA_SAMPLE_BYTES)
+                feeds.values |= {name: np.asarray(flag ^ (number % 2 == 1)) for name, flag in flags.items()}
                 yield Trial("a seeded sample", feeds, "extra")
+
+    def _first_sizes(self, inputs: tuple[Input, ...]) -> dict[Symbol, int]:
+        with suppress(OnnxLspError):
+            return sizes_for(inputs, [*self._model.conditions, *self._conditions()])
+        return sizes_for(inputs, self._model.conditions)
 
     def _conditions(self) -> list[Condition]:
         """The reference's, since the model's own would hide a size that it has frozen."""
@@ -116,13 +128,19 @@ class Trials:
             return _fitted(
                 feed(self._export.feeds(given, self._inputs, self._their_inputs), self._their_inputs), complaint
             )
-        sample = {other.name: given[mine.name] for mine, other in self._pairs if mine.name in given}
+        sample = {other.name: _like(other, given[mine.name]) for mine, other in self._pairs if mine.name in given}
         fed: tuple[Input, ...] = tuple(each for each in self._their_inputs if each.name in sample or each.has_default)
         feeds = _fitted(feed(sample, fed), complaint)
         if lacking := tuple(each for each in self._their_inputs if each not in fed):  # the verdict says that they lack
             sizes = sizes_for(self._their_inputs, reference.conditions, feeds.sizes) | feeds.sizes
             feeds.values |= seeded(lacking, reference, seed, sizes).values
         return feeds
+
+
+def _like(wanted: Input, value: Any) -> Any:
+    """Floats for an integer input. The verdict says that the types differ."""
+    is_cut = isinstance(value, np.ndarray) and value.dtype.kind == "f" and arrays.is_whole(wanted.fact.element)
+    return value.astype(arrays.dtype_of(wanted.fact.element)) if is_cut and wanted.fact.element else value
 
 
 def _fitted(feeds: Feeds, complaint: str) -> Feeds:

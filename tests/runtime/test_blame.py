@@ -124,3 +124,17 @@ def test_a_value_inside_a_function_is_blamed_with_its_call(tmp_path):
     result = onnx_lsp.run(text(0.3), reference=tmp_path / "r.onnxtxt")
     assert [(suspect.value, suspect.line, suspect.call) for suspect in result.suspects] == [("v", 9, "y")]
     assert result.first_difference.line == 9
+
+
+def test_a_node_that_the_reference_has_fused_is_blamed_and_not_its_reader(tmp_path):
+    head = HEADER + "g (float[64] x) => (float[64] y) <float k = {2}, float l = {3.5}, float both = {6}> {\n"
+    (tmp_path / "r.onnxtxt").write_text(head + "fused = Mul (x, both) s = Add (fused, x) y = Tanh (s) }")
+    text = head + "a = Mul (x, k)\nb = Mul (a, l)\ns = Add (b, x)\ny = Tanh (s) }"
+    assert [s.value for s in onnx_lsp.run(text, reference=tmp_path / "r.onnxtxt").suspects] == ["b"]
+
+
+def test_a_bad_scale_is_laid_at_the_node_whose_result_it_quantises(tmp_path):
+    head = HEADER + "g (float[64] x) => (float[64] y) <float s = {0.001}, int8 z = {0}> { a = Sin (x) "
+    (tmp_path / "r.onnxtxt").write_text(head + "y = Add (a, x) }")
+    text = head + "q = QuantizeLinear (a, s, z) d = DequantizeLinear (q, s, z) y = Add (d, x) }"
+    assert [s.operator for s in onnx_lsp.run(text, reference=tmp_path / "r.onnxtxt").suspects] == ["Sin"]

@@ -64,3 +64,14 @@ def test_a_cut_in_a_body_is_refused():
     )
     with pytest.raises(onnx_lsp.OnnxLspError, match="inside a body"):
         onnx_lsp.extract(text, lines=[(5, 5)], sample={"c": True, "x": X})
+
+
+def test_the_sample_is_never_the_target(cut, tmp_path):
+    assert cut("s.json", "--outputs", "c").exit_code == 2
+    assert set(onnx_lsp.load_sample(tmp_path / "s.json")) == {"x", "at"}
+
+
+def test_a_value_in_place_of_a_default_goes_along():
+    text = HEADER + "g (float[3] x, float k = {2}) => (float[3] y) { a = Mul (x, k) y = Neg (a) }"
+    part = onnx_lsp.extract(text, nodes=["a"], sample={"x": X, "k": 5})
+    assert onnx_lsp.run(part.text, part.sample).outputs["a"] == pytest.approx(5 * X)

@@ -104,3 +104,12 @@ def test_an_overflow_is_looked_for_at_the_largest_size():
     )
     (found,) = onnx_lsp.run(text).diagnostics
     assert (found.line, "n = 37" in found.message) == (6, True)
+
+
+def test_an_overflow_beside_a_masks_infinity_is_found():
+    text = HEADER + (
+        "g (float16[4] x) => (float16[4] y) <float[4] wide = {0, 0, 0, -inf}> {\n"
+        "mask = Cast <to = 10> (wide)\nmasked = Add (x, mask)\ntwice = Add (masked, masked)\ny = Sigmoid (twice)\n}"
+    )
+    assert onnx_lsp.run(text, {"x": [1, 2, 3, 4]}).diagnostics == []
+    assert [d.line for d in onnx_lsp.run(text, {"x": [1, 60000, 3, 4]}).diagnostics] == [5]

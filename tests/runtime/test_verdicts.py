@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 
 import onnx_lsp
+from onnx_lsp.runtime.gaps import Tolerance, gap_between
 from tests.support import HEADER, cli
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -188,3 +189,50 @@ def test_a_provider_can_be_chosen(files):
     assert cli("run", *files(RELU, RELU), "--provider", "cpu").exit_code == 0
     result = cli("run", *files(RELU, RELU), "--provider", "abacus")
     assert (result.exit_code, "has no provider `abacus`; it has" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("value", "wanted", "snr"),
+    [
+        pytest.param([-10010, -10010, 0, 0], [-1e4, -1e4, 3, 4], 0, id="a quantised mask is no signal"),
+        pytest.param([3030, 1010, 2020, 0.5], [3000, 1000, 2000, 0.5], 40, id="coordinates are no mask"),
+    ],
+)
+def test_the_figures_leave_out_masks_and_nothing_else(value, wanted, snr):
+    gap = gap_between(np.array(value, np.float32), np.array(wanted, np.float32), Tolerance(0.02))
+    assert gap.snr_db == pytest.approx(snr, abs=0.01)
+
+
+def test_large_integers_and_the_floats_of_a_map_keep_their_precision():
+    assert gap_between(np.array([2**62 + 100, -5]), np.array([2**62, 5]), Tolerance()).max_error == 100
+    near = float(np.nextafter(np.float32(0.7), np.float32(1)))
+    assert not gap_between({"a": near}, {"a": float(np.float32(0.7))}, Tolerance()).differs
+
+
+def test_twice_a_small_remainder_is_no_rounding(judged):
+    head = "(float[64] x) => (float[64] y) <float one = {1}, float far = {12}, float k = {%s}>"
+    nodes = "{ t = Tanh (x) a = Add (t, far) s = Sigmoid (a) r = Sub (one, s) y = Mul (r, k) }"
+    assert judged(head % 2 + nodes, head % 1 + nodes).first_difference
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_flag_is_tried_both_ways(judged, seed):
+    text = "(bool on, float[4] x) => (float[4] y) { a = %s (x) y = Where (on, a, x) }"
+    assert judged(text % "Abs", text % "Neg", seed=seed).first_difference
+
+
+@pytest.mark.parametrize("shape", ["1,n", "b,1,n"])
+def test_a_mask_that_is_ignored_shows(judged, shape):
+    head = f"(float[{shape}] x, int64[{shape}] mask) => (float[{shape}] y)"
+    assert judged(head + "{ y = Identity (x) }", head + "{ m = Cast <to = 1> (mask) y = Mul (x, m) }").first_difference
+
+
+def test_the_first_sizes_suit_the_reference_too(judged):
+    result = judged(RELU, RELU.replace("rows", "1"))
+    assert (result.first_difference, result.dims, result.interface[0].kind) == (None, {"rows": 1}, "shape")
+
+
+def test_nan_alone_gives_no_verdict(judged):
+    text = "(float[4] x) => (float[4] y) { e = Exp (x) n = Neg (e) y = %s (n) }"
+    with pytest.raises(onnx_lsp.OnnxLspError, match="no verdict"):
+        judged(text % "Sqrt", text % "Log")
