@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from operator import attrgetter
 from typing import NamedTuple
 
+from onnx_lsp.model.blocks.wiring import Wiring
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import Shape
@@ -22,13 +24,23 @@ _NO_WEIGHTS = ("int64", "bool", "string")  # shapes, indices, masks and labels
 def parameter_count(graph: Graph) -> int:
     """The elements of its initializers and Constant tensors, also in bodies."""
     literals = [given.tensor for given in (*graph.inputs, *graph.values) if given.tensor]
-    count = sum(map(_weights_in, literals))
-    for operation, uses in Counter(map(attrgetter("operation"), graph.nodes)).items():
-        values = (value for attribute in operation.attributes for value in attribute.values[:1])
-        if operation.callee.name == "Constant":
-            count += uses * sum(_weights_in(value) for value in values if isinstance(value, Tensor))
-        count += sum(map(parameter_count, operation.bodies.values()))
-    return count
+    operations = Counter(map(attrgetter("operation"), graph.nodes))
+    return sum(map(_weights_in, literals)) + sum(uses * _held_by(each) for each, uses in operations.items())
+
+
+def parameters_by_node(wiring: Wiring) -> list[int]:
+    """A weight counts for the first node that reads it."""
+    unread, held = dict(wiring.weights), cache(_held_by)
+    return [
+        held(node.operation) + sum(_weights_in(unread.pop(name)) for name in node.reads if name in unread)
+        for node in wiring.graph.nodes
+    ]
+
+
+def _held_by(operation: Operation) -> int:
+    values = (value for attribute in operation.attributes for value in attribute.values[:1])
+    literals = (value for value in values if isinstance(value, Tensor) and operation.callee.name == "Constant")
+    return sum(map(_weights_in, literals)) + sum(map(parameter_count, operation.bodies.values()))
 
 
 def _weights_in(tensor: Tensor) -> int:
@@ -43,17 +55,34 @@ class Cost(NamedTuple):
 def multiply_adds(scope: Scope, calls: dict[Scope, Cost] | None = None) -> Cost:
     """Of one run. How often a body runs is not known, so work in one only makes the count incomplete."""
     calls = {} if calls is None else calls
+    uses = Counter(zip(map(attrgetter("operation"), scope.graph.nodes), scope.outcomes, strict=True))
+    return _sum((_with_inner_work(*node, calls), count) for node, count in uses.items())
+
+
+def multiply_adds_by_node(scope: Scope) -> list[Cost]:
+    cost_of = cache(partial(_with_inner_work, calls={}))
+    return list(map(cost_of, map(attrgetter("operation"), scope.graph.nodes), scope.outcomes))
+
+
+def total_of(costs: Iterable[Cost]) -> Cost:
+    return _sum(Counter(costs).items())
+
+
+def _sum(counted: Iterable[tuple[Cost, int]]) -> Cost:
     total, is_whole = Cost()
-    operations = map(attrgetter("operation"), scope.graph.nodes)
-    for (operation, outcome), uses in Counter(zip(operations, scope.outcomes, strict=True)).items():
-        if outcome.callee and outcome.callee not in calls:
-            calls[outcome.callee] = multiply_adds(outcome.callee, calls)
-        cost = calls[outcome.callee] if outcome.callee else _of_node(operation, outcome)
-        larger = dims.add(total, dims.product((cost.known, uses)))
-        in_bodies = any(multiply_adds(body, calls) != Cost() for body in (outcome.bodies or {}).values())
-        is_whole &= cost.is_whole and dim_text.is_nameable(larger) and not in_bodies
+    for cost, count in counted:
+        larger = dims.add(total, dims.product((cost.known, count)))
+        is_whole &= cost.is_whole and dim_text.is_nameable(larger)
         total = larger if dim_text.is_nameable(larger) else total
     return Cost(total, is_whole)
+
+
+def _with_inner_work(operation: Operation, outcome: Outcome, calls: dict[Scope, Cost]) -> Cost:
+    if outcome.callee and outcome.callee not in calls:
+        calls[outcome.callee] = multiply_adds(outcome.callee, calls)
+    cost = calls[outcome.callee] if outcome.callee else _of_node(operation, outcome)
+    in_bodies = any(multiply_adds(body, calls) != Cost() for body in (outcome.bodies or {}).values())
+    return Cost(cost.known, cost.is_whole and not in_bodies)
 
 
 def _of_node(operation: Operation, outcome: Outcome) -> Cost:

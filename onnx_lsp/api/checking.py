@@ -11,6 +11,7 @@ from pathlib import Path
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.finding import Finding, OtherFile, Severity
+from onnx_lsp.model.blocks.provenance import source_note
 from onnx_lsp.project.run_results import is_module
 from onnx_lsp.project.settings import Layer
 from onnx_lsp.proto.carried import without_carried
@@ -105,7 +106,8 @@ def diagnostics_of(snapshot: Snapshot, document: Document) -> list[Diagnostic]:
     """The findings of a document's snapshot, at their places in its file."""
     path = str(document.path) if document.path else None
     if document.format == "text":
-        return [diagnostic_of(finding, snapshot.source, path) for finding in snapshot.findings]
+        noted = (replace(f, cause=f.message + source_note(snapshot.tree, f.span.start)) for f in snapshot.findings)
+        return [diagnostic_of(finding, snapshot.source, path) for finding in noted]
     if document.original is None:
         return [_as_printed(diagnostic_of(finding, snapshot.source, path)) for finding in printed_findings(snapshot)]
     origin, diagnostics = Origin(document), []

@@ -10,8 +10,8 @@ from typing import Any
 from urllib.parse import quote
 
 from onnx_lsp.api.checking import Diagnostic, Location
-from onnx_lsp.cli.excerpts import printable
 from onnx_lsp.findings.catalog import Rule, all_rules
+from onnx_lsp.syntax.spelling import printable
 
 _ANNOTATIONS = {"error": "error", "warning": "warning", "info": "notice", "hint": "notice"}
 _LEVELS = {"error": "error", "warning": "warning", "info": "note", "hint": "note"}

@@ -74,9 +74,10 @@ def command(
 
 def _write(comparison: Comparison, reference: Path, format_: str) -> None:
     from onnx_lsp.api.checking import Diagnostic
-    from onnx_lsp.cli.excerpts import printable, render
+    from onnx_lsp.cli.excerpts import render
     from onnx_lsp.cli.reports import echo
     from onnx_lsp.comparison.wording import verdict
+    from onnx_lsp.syntax.spelling import printable
 
     differences = comparison.differences
     if format_ == "concise":

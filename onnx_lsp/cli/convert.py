@@ -21,8 +21,8 @@ def command(source: Path, target: Path, external_data: bool, force: bool) -> Non
     without its large weights.
     """
     from onnx_lsp.cli import files
-    from onnx_lsp.cli.excerpts import printable
     from onnx_lsp.cli.writing import progress_bar, report
+    from onnx_lsp.syntax.spelling import printable
     from onnx_lsp.workspace.detaching import detached
     from onnx_lsp.workspace.saving import format_of_target, save_document
     from onnx_lsp.workspace.tidying import tidied

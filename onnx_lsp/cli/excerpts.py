@@ -9,6 +9,7 @@ from typing import NamedTuple
 import click
 
 from onnx_lsp.api.checking import Diagnostic, Location
+from onnx_lsp.syntax.spelling import printable
 
 COLOURS = {"error": "red", "warning": "yellow", "info": "blue", "hint": "cyan"}
 
@@ -17,11 +18,6 @@ class _Mark(NamedTuple):
     location: Location
     message: str
     primary: bool
-
-
-def printable(text: str) -> str:
-    """A user's text with nothing in it that a terminal would act on."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _shown(text: str) -> str:

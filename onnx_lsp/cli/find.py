@@ -25,9 +25,9 @@ def command(pattern: str, model: Path, ignore_weights: bool, rtol: float, atol: 
     """
     from onnx_lsp.api.comparing import find_in_document
     from onnx_lsp.cli import files
-    from onnx_lsp.cli.excerpts import printable
     from onnx_lsp.cli.writing import progress_bar
     from onnx_lsp.comparison.options import Options
+    from onnx_lsp.syntax.spelling import printable
     from onnx_lsp.workspace.documents import as_document
 
     with progress_bar("Searching"):

@@ -11,10 +11,9 @@ import click
 
 from onnx_lsp.analysis.reviewing import editor_of, safe_fixes
 from onnx_lsp.cli import files
-from onnx_lsp.cli.excerpts import printable
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.project.settings import Layer
-from onnx_lsp.syntax.spelling import counted
+from onnx_lsp.syntax.spelling import counted, printable
 from onnx_lsp.transforms.fix import fix
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.formats.kinds import format_of_name, host_language

@@ -27,7 +27,7 @@ def command(paths: tuple[Path, ...], check: bool) -> None:
     Only white space changes. A file with a syntax error is left as it is, and the status is then 2.
     """
     from onnx_lsp.cli import files
-    from onnx_lsp.cli.excerpts import printable
+    from onnx_lsp.syntax.spelling import printable
     from onnx_lsp.workspace.documents import TEXT_SUFFIXES
 
     found = [path for path in files.expand(paths) if path in paths or path.suffix.lower() in TEXT_SUFFIXES]

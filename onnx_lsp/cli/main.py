@@ -15,6 +15,8 @@ from onnx_lsp.errors import OnnxLspError
 
 # Each is a module of this package with a `command`.
 _COMMANDS = (
+    "info",
+    "show",
     "check",
     "shapes",
     "extract",

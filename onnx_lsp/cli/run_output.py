@@ -11,11 +11,12 @@ import click
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api import run_reports
 from onnx_lsp.api.checking import Diagnostic
-from onnx_lsp.cli.excerpts import printable, render
+from onnx_lsp.cli.excerpts import render
 from onnx_lsp.cli.reports import echo
 from onnx_lsp.cli.tables import table
 from onnx_lsp.project.run_results import Suspect, Verdict, number
 from onnx_lsp.runtime.outcomes import Run
+from onnx_lsp.syntax.spelling import printable
 
 
 def write_json(

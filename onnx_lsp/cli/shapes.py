@@ -65,10 +65,10 @@ def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path, force: boo
     from onnx_lsp.api.checking import diagnostics_of
     from onnx_lsp.api.editing import edit_document
     from onnx_lsp.cli import files, reports
-    from onnx_lsp.cli.excerpts import printable
     from onnx_lsp.cli.writing import progress_bar, report
     from onnx_lsp.errors import OnnxLspError
     from onnx_lsp.shapes.declared import unknown_dimension
+    from onnx_lsp.syntax.spelling import printable
     from onnx_lsp.workspace.host import analyze_document, require_readable
     from onnx_lsp.workspace.saving import format_of_target
 
@@ -113,7 +113,7 @@ def _infer(path: Path, layers: tuple[Layer, ...], as_json: bool) -> tuple[Any, l
 
 
 def _text(shapes: Shapes) -> str:
-    from onnx_lsp.cli.excerpts import printable
+    from onnx_lsp.syntax.spelling import printable
 
     def table(values: Mapping[str, ValueType], indent: str) -> list[str]:
         width = min(max(map(len, values), default=0), 64)

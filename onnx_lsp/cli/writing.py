@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import click
 
-from onnx_lsp.cli.excerpts import printable
+from onnx_lsp.syntax.spelling import printable
 from onnx_lsp.workspace.copying import Progress
 from onnx_lsp.workspace.saving import Saved, warnings_of
 

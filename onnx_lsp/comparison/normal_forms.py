@@ -32,14 +32,6 @@ _REDEFINED = {
     "Scan": 9,
     "Tile": 6,
 }
-_WINDOWED = frozenset(
-    (
-        *("AveragePool", "Col2Im", "Conv", "ConvInteger", "ConvTranspose", "DeformConv", "LpPool", "MaxPool"),
-        *("MaxUnpool", "QLinearConv"),
-    )
-)
-# Lists whose default the specification gives in words: this entry for each axis.
-_WINDOW_DEFAULTS = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
 _SCAN_DEFAULTS = dict.fromkeys(
     ("scan_input_axes", "scan_input_directions", "scan_output_axes", "scan_output_directions"), 0
 )
@@ -180,7 +172,8 @@ def _drop_implied(name: str, attributes: dict[str, NormalValue], result_count: i
             del attributes[key]
 
     attributes.pop("consumed_inputs", None)
-    for key, entry in (_WINDOW_DEFAULTS if name in _WINDOWED else _SCAN_DEFAULTS if name == "Scan" else {}).items():
+    is_windowed = Callee("", name) in traits.WINDOWED
+    for key, entry in (traits.WINDOW_DEFAULTS if is_windowed else _SCAN_DEFAULTS if name == "Scan" else {}).items():
         drop(key, (entry,).__mul__)
     if name == "Transpose":
         drop("perm", lambda rank: tuple(reversed(range(rank))))

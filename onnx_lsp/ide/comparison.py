@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.editing.editor import Editor
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.ide.view import View, range_in
-from onnx_lsp.model.selection import selected_nodes
+from onnx_lsp.findings.finding import OtherFile
+from onnx_lsp.ide.view import View
+from onnx_lsp.reading.source import ReadingSource
 from onnx_lsp.rules.reference import compared, options_of, reference_of, side_of
 from onnx_lsp.syntax.text import Span
 
@@ -57,20 +59,22 @@ def aligned_reference(view: View) -> tuple[str, Path]:
         raise OnnxLspError(UNDECIDED)
     edit = Editor(result.ours.model if result.outcome.differences else result.ours.original, None)
     adopt(Plan(result.outcome, result.outcome.differences), edit, with_opsets=True)
-    return edit.commit().source.text, result.reference.path
+    text = edit.commit().source.text
+    return ReadingSource(text).shown.text if view.reading else text, result.reference.path
 
 
 def find_selection(view: View, selection: Span, *, in_reference: bool) -> Found:
     from onnx_lsp.comparison import patterns
 
     snapshot = view.snapshot
-    if view.origin or (selected := selected_nodes(snapshot.tree, selection)) is None:
+    if view.origin or (selected := view.selected_nodes(selection)) is None:
         raise OnnxLspError("select some nodes of ONNX text first")
     (site, indexes), model = selected, side_of(snapshot.inference)
-    source, uri, target, where = snapshot.source, view.uri, model, "elsewhere"
+    locate, target, where = view.location, model, "elsewhere"
     if in_reference:
         reference = reference_of(snapshot.context)
-        source, uri, target = reference.source, reference.path.absolute().as_uri(), side_of(reference.inference)
+        locate = partial(view.location_in, OtherFile(reference.path, reference.source))
+        target = side_of(reference.inference)
         where = f"in {reference.path.name}"
     options = replace(options_of(snapshot.settings), strict_names=False)
     spans = []
@@ -79,7 +83,7 @@ def find_selection(view: View, selection: Span, *, in_reference: bool) -> Found:
         own = Span(site.node_start(indexes[0]), site.node_span(indexes[-1]).end)
         if in_reference or not own.start <= span.start <= span.end <= own.end:
             spans.append(span)
-    locations = [lsp.Location(uri, range_in(source, span, view.client.encoding)) for span in spans]
+    locations = list(map(locate, spans))
     if not spans:
         return Found(f"The selection does not occur {where}", [])
     lines = ", ".join(

@@ -10,8 +10,8 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.findings.finding import SEVERITIES, Finding, Related
-from onnx_lsp.ide.view import View, range_in
-from onnx_lsp.workspace.origins import place_in
+from onnx_lsp.ide.view import View
+from onnx_lsp.model.blocks.provenance import source_note
 
 _FADED = ("unused-value", "unused-ignore")
 
@@ -42,7 +42,7 @@ def _is_yet_to_be_written(snapshot: Snapshot) -> bool:
 def diagnostic(view: View, finding: Finding) -> lsp.Diagnostic:
     return lsp.Diagnostic(
         range=view.range(finding.span),
-        message=finding.message,
+        message=finding.message + ("" if view.origin else source_note(view.snapshot.tree, finding.span.start)),
         severity=lsp.DiagnosticSeverity(1 + SEVERITIES.index(finding.severity or "error")),
         code=finding.code,
         code_description=lsp.CodeDescription(f"{_rules_page().as_uri()}#{finding.code}"),
@@ -53,9 +53,5 @@ def diagnostic(view: View, finding: Finding) -> lsp.Diagnostic:
 
 
 def _related(view: View, related: Related) -> lsp.DiagnosticRelatedInformation:
-    if related.file is None:
-        return lsp.DiagnosticRelatedInformation(view.location(related.span), related.message)
-    range_ = range_in(*place_in(related.file, related.span), view.client.encoding)
-    return lsp.DiagnosticRelatedInformation(
-        lsp.Location(related.file.path.absolute().as_uri(), range_), related.message
-    )
+    span, message, file = related
+    return lsp.DiagnosticRelatedInformation(view.location_in(file, span) if file else view.location(span), message)

@@ -1,4 +1,4 @@
-"""Folding ranges: bracketed lists, nodes over several lines, groups of nodes, comments and regions."""
+"""Folding ranges: bracketed lists, nodes over several lines, blocks, comments and regions."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from operator import attrgetter
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.ide.node_groups import groups_of
-from onnx_lsp.ide.view import View
-from onnx_lsp.syntax.sites import Site, top_level_sites
+from onnx_lsp.ide.view import View, range_in
+from onnx_lsp.model.blocks.hierarchy import Hierarchy
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Source, Span
 from onnx_lsp.syntax.tree import Layout
 
@@ -20,22 +20,30 @@ _Fold = tuple[Span, lsp.FoldingRangeKind | None]
 
 def folding_ranges(view: View) -> list[lsp.FoldingRange]:
     """Where several start on one line, clients take one; here it is the longest."""
-    source = view.snapshot.source
-    sites = (site for top in top_level_sites(view.snapshot.tree) for site in top.walk())
-    folds: list[_Fold] = [*((span, None) for site in sites for span in _in_graph(site, source)), *_comments(source)]
+    source = view.reading.shown if view.reading else view.snapshot.source
     lines_only = view.client.capability("text_document.folding_range.line_folding_only")
     by_line: dict[int, lsp.FoldingRange] = {}
-    for span, kind in sorted(folds, key=lambda fold: fold[0].end):
+    for span, kind in sorted(_folds(view, source), key=lambda fold: fold[0].end):
         if source.line_of(span.start) >= source.line_of(span.end):
             continue
-        start, end = view.position(span.start), view.position(span.end)
-        if start.line < end.line:
-            fold = by_line[start.line] = lsp.FoldingRange(start.line, end.line, kind=kind)
+        lines = range_in(source, span, view.client.encoding)
+        if lines.start.line < lines.end.line:
+            fold = by_line[lines.start.line] = lsp.FoldingRange(lines.start.line, lines.end.line, kind=kind)
             if not lines_only:
-                fold.start_character, fold.end_character = start.character, end.character
+                fold.start_character, fold.end_character = lines.start.character, lines.end.character
     limit = view.client.capability("text_document.folding_range.range_limit")
     kept = sorted(by_line.values(), key=lambda fold: fold.start_line - fold.end_line)[:limit]
     return sorted(kept, key=attrgetter("start_line"))
+
+
+def _folds(view: View, source: Source) -> Iterator[_Fold]:
+    if view.reading:
+        ends = ((source.line_span(first).end, source.line_span(last).end) for first, last in view.reading.folds)
+        yield from ((Span(*pair), None) for pair in ends)
+    for site in () if view.reading else view.snapshot.model.graphs():
+        spans = (*_in_graph(site, source), *_of_blocks(view.snapshot.model.hierarchy(site), source))
+        yield from ((span, None) for span in spans)
+    yield from _comments(source)
 
 
 def _in_graph(site: Site, source: Source) -> Iterator[Span]:
@@ -54,9 +62,13 @@ def _in_graph(site: Site, source: Source) -> Iterator[Span]:
             brackets += (span for span in spans if source.line_of(span.start) not in bodies)
     starts = {source.line_of(span.start) for span in brackets if source.text.find("\n", *span) >= 0}
     yield from (_inside(span, source, starts) for span in brackets if span.end > span.start)
-    for group in groups_of(graph).walk():
-        first = source.line_span(source.line_of(site.node_start(group.first)))
-        yield Span(first.end, site.node_span(group.last).end)
+
+
+def _of_blocks(hierarchy: Hierarchy, source: Source) -> Iterator[Span]:
+    site = hierarchy.site
+    for run in (run for block in list(hierarchy.root.walk())[1:] for run in block.runs()):
+        first = source.line_span(source.line_of(site.node_start(run[0])))
+        yield Span(first.end, site.node_span(run[-1]).end)
 
 
 def _inside(brackets: Span, source: Source, starts: set[int]) -> Span:

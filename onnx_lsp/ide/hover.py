@@ -11,6 +11,7 @@ from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.ide import callees, glossary
 from onnx_lsp.ide.callees import Signature, signature_of
 from onnx_lsp.ide.calls import scopes_per_call
+from onnx_lsp.ide.hover_nodes import describe_node
 from onnx_lsp.ide.hover_values import describe_value
 from onnx_lsp.ide.markup import Markup, shortened
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, target_at
@@ -45,9 +46,12 @@ def _signature(view: View, target: Target) -> Signature | None:
 def _callee(view: View, target: Target, markup: Markup) -> Iterator[str]:
     if signature := _signature(view, target):
         yield markup.block(str(signature))
+        yield from describe_node(view, target.site, target.item, markup)
         yield _version(target, signature)
         yield from _this_node(view, target, markup)
         yield from callees.documentation(signature, markup)
+    else:
+        yield from describe_node(view, target.site, target.item, markup)
 
 
 def _version(target: Target, signature: Signature) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from onnx_lsp.ide.callees import describe_parameter, signature_of
 from onnx_lsp.ide.calls import scopes_per_call
+from onnx_lsp.ide.hover_nodes import describe_node
 from onnx_lsp.ide.markup import Markup
 from onnx_lsp.ide.run_results import describe_run
 from onnx_lsp.ide.targets import Target
@@ -82,6 +83,8 @@ def _origin(view: View, definition: Definition, markup: Markup) -> Iterator[str]
     if (output := graph.outputs.by_name.get(name_of(definition))) is not None:
         origin += f", output {output + 1} of {markup.code(spell(graph.name))}"
     yield " · ".join(filter(None, (origin, size_text(fact_of(view, definition), markup))))
+    if definition.role == "nodes":
+        yield from describe_node(view, definition.site, definition.item, markup)
 
 
 def _contents(view: View, definition: Definition, markup: Markup) -> Iterator[str]:

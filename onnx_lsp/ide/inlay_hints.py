@@ -33,7 +33,7 @@ def inlay_hints(view: View, range_: lsp.Range) -> list[lsp.InlayHint]:
     for site, role, indexes in items_in(view.snapshot.tree, within):
         if types and indexes and role in ("inputs", "nodes"):
             hints += (_results if role == "nodes" else _inputs)(view, site, indexes)
-        if types and role == "nodes":
+        if types and role == "nodes" and not view.reading:
             hints += _element_types(view, site, indexes)
         if operands and role == "nodes":
             hints += _operands(view, site, indexes)
@@ -76,7 +76,8 @@ def _results(view: View, site: Site, indexes: range) -> Iterator[_Hint]:
             if name and not node.broken and not (scope and fact.shape is None and _is_faulty(scope.outcomes[index])):
                 label = _label(fact, with_contents=node.operation.callee.name != "Constant")
                 if label := " ".join(filter(None, (label, *(note(view, site, name) for note in RESULT_NOTES)))):
-                    yield site.result_span(index, position).end, label, lsp.InlayHintKind.Type
+                    span = site.result_span(index, position)
+                    yield from [(span.end, label, lsp.InlayHintKind.Type)] if view.snapshot.source.shows(span) else ()
 
 
 def _is_faulty(outcome: Outcome) -> bool:

@@ -1,4 +1,4 @@
-"""The outline: graphs and functions, their parameters, and their nodes in groups."""
+"""The outline: graphs and functions, their parameters, and their nodes by block."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from lsprotocol import types as lsp
 
 from onnx_lsp import limits
 from onnx_lsp.ide.markup import one_line
-from onnx_lsp.ide.node_groups import Group, groups_of
 from onnx_lsp.ide.view import View
+from onnx_lsp.model.blocks.hierarchy import Block, Hierarchy
+from onnx_lsp.model.blocks.series import series_in
 from onnx_lsp.syntax.sites import DeclarationRole, Site, top_level_sites
 from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.syntax.text import Span
@@ -51,6 +52,8 @@ def _symbol(
 ) -> lsp.DocumentSymbol:
     """`spans` are the whole and the name."""
     whole, selection = map(view.range, spans)
+    if not whole.start <= selection.start <= selection.end <= whole.end:  # the text for reading leaves parts out
+        selection = lsp.Range(whole.start, whole.start)
     return lsp.DocumentSymbol(
         symbol_name(name), kind, whole, selection, detail or None, children=list(children) or None
     )
@@ -75,7 +78,8 @@ def _members(view: View, site: Site) -> list[lsp.DocumentSymbol]:
         whole = listing.shifted(site.origin)
         spans = whole, Span(whole.start, whole.start)
         members.append(_symbol(view, "initializers", _Kind.Namespace, spans, f"{len(weights):,}", weights))
-    return [*members, *_in_group(view, site, groups_of(site.graph))]
+    hierarchy = view.snapshot.model.hierarchy(site)
+    return [*members, *_in_block(view, hierarchy, hierarchy.root)]
 
 
 def _declarations(
@@ -83,31 +87,42 @@ def _declarations(
 ) -> Iterator[lsp.DocumentSymbol]:
     items = site.declarations(role)
     for index, declaration in enumerate(items.items[: limits.WHOLE_FILE_NODES]):
-        if declaration.name and (role != "values" or declaration.tensor):
-            spans = items.span_of(index).shifted(site.origin), site.declared_name_span(role, index)
+        spans = items.span_of(index).shifted(site.origin), site.declared_name_span(role, index)
+        if declaration.name and (role != "values" or declaration.tensor) and view.snapshot.source.shows(spans[1]):
             yield _symbol(view, declaration.name, kind, spans, f"{word} {_type(view, site, declaration.name)}".strip())
 
 
-def _in_group(view: View, site: Site, group: Group) -> Iterator[lsp.DocumentSymbol]:
-    done = group.first
-    for inner in group.groups:
-        yield from _nodes(view, site, range(done, inner.first))
-        start, done = site.node_start(inner.first), inner.last + 1
-        spans = Span(start, site.node_span(inner.last).end), Span(start, start)
-        size = counted(done - inner.first, "node")
-        yield _symbol(view, inner.name, _Kind.Namespace, spans, size, _in_group(view, site, inner))
-    yield from _nodes(view, site, range(done, group.last + 1))
+def _in_block(view: View, hierarchy: Hierarchy, outer: Block) -> list[lsp.DocumentSymbol]:
+    site = hierarchy.site
+
+    def group(name: str, kind: str, nodes: list[int], children: list[lsp.DocumentSymbol]) -> lsp.DocumentSymbol:
+        reading = view.reading
+        shown = [index for index in nodes if not reading.is_inlined(site.node_start(index))] if reading else nodes
+        start = site.node_start(min(shown or nodes))
+        spans = Span(start, site.node_span(max(shown or nodes)).end), Span(start, start)
+        return _symbol(view, name, _Kind.Namespace, spans, f"{kind} {counted(len(nodes), 'node')}".strip(), children)
+
+    symbols = list(_nodes(view, site, outer.own))
+    for series in series_in(hierarchy, outer):
+        copies = [group(each.name, each.kind, each.nodes, _in_block(view, hierarchy, each)) for each in series.blocks]
+        symbols += [group(series.title, series.blocks[0].kind, series.nodes, copies)] if copies[1:] else copies
+    return sorted(symbols, key=lambda symbol: (symbol.range.start.line, symbol.range.start.character))
 
 
-def _nodes(view: View, site: Site, indexes: range) -> Iterator[lsp.DocumentSymbol]:
+def _nodes(view: View, site: Site, indexes: list[int]) -> Iterator[lsp.DocumentSymbol]:
+    reading = view.reading
     for index in indexes if len(site.graph.nodes) <= limits.WHOLE_FILE_NODES else ():
         node = site.graph.nodes[index]
-        if names := [name for name in node.outputs if name]:
+        if (names := [name for name in node.outputs if name]) and not (
+            reading and reading.is_inlined(site.node_start(index))
+        ):
             spans = site.node_span(index), site.result_span(index, node.outputs.index(names[0]))
             callee = node.operation.callee
             detail = f"{callee if callee.name else ''} {_type(view, site, names[0]) if len(names) == 1 else ''}".strip()
             bodies = (_graph(view, site.body(index, position)) for position in node.operation.bodies)
-            yield _symbol(view, ", ".join(names), _Kind.Variable, spans, detail, bodies)
+            label = f" [{node.label}]" if node.label and "/" not in node.label and node.label not in names[0] else ""
+            name = reading.shown_text(spans[1]) if reading else ", ".join(names) + label
+            yield _symbol(view, name, _Kind.Variable, spans, detail, bodies)
 
 
 def _type(view: View, site: Site, name: str) -> str:

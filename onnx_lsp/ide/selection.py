@@ -1,4 +1,4 @@
-"""Selection ranges: from a name out to its list, its node, its group, its graph and the whole text."""
+"""Selection ranges: from a name out to its list, its node, its block, its graph and the whole text."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.ide.node_groups import groups_around
 from onnx_lsp.ide.targets import target_at
 from onnx_lsp.ide.view import View
+from onnx_lsp.model.handles import Model
 from onnx_lsp.syntax.parser import layout_of
 from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site, site_at
 from onnx_lsp.syntax.text import Span
@@ -19,7 +19,9 @@ def selection_range(view: View, position: lsp.Position) -> lsp.SelectionRange:
     target, site = target_at(snapshot, offset), site_at(snapshot.tree, offset)
     spans = {target.span} if target else set()
     while site:
-        spans.update(span.shifted(site.origin) for span in _in_graph(site, offset - site.origin) if span)
+        spans.update(
+            span.shifted(site.origin) for span in _in_graph(snapshot.model, site, offset - site.origin) if span
+        )
         site = site.parent
     outer = Span(0, len(snapshot.text))
     selection = lsp.SelectionRange(view.range(outer))
@@ -29,7 +31,7 @@ def selection_range(view: View, position: lsp.Position) -> lsp.SelectionRange:
     return selection
 
 
-def _in_graph(site: Site, offset: int) -> Iterator[Span | None]:
+def _in_graph(model: Model, site: Site, offset: int) -> Iterator[Span | None]:
     """Spans that may hold the offset. All count from the start of the graph."""
     graph, nodes = site.graph, site.graph.nodes
     yield from (Span(0, graph.length), nodes.span, *graph.attribute_spans)
@@ -48,8 +50,8 @@ def _in_graph(site: Site, offset: int) -> Iterator[Span | None]:
                 start, type_ = start + type_.inner_start, type_.inner
     if (index := nodes.index_at(offset)) is not None:
         yield from (span.shifted(nodes.start(index)) for span in _in_node(site, index) if span)
-        for first, last in (*groups_around(graph, index), (0, len(nodes) - 1)):
-            yield Span(nodes.start(first), nodes.span_of(last).end)
+        for run in (run for block in model.hierarchy(site).block_of[index].chain for run in block.runs()):
+            yield Span(nodes.start(run[0]), nodes.span_of(run[-1]).end)
 
 
 def _in_node(site: Site, index: int) -> Iterator[Span | None]:

@@ -43,7 +43,7 @@ def semantic_tokens(view: View, range_: lsp.Range | None = None) -> lsp.Semantic
     for span, type_, modifiers in sorted(_Classifier(view).tokens(within), key=itemgetter(0)):
         if span.start < span.end and within.start < span.end and span.start < within.end:
             start, end = view.position(span.start), view.position(span.end)
-            if start.line == end.line:
+            if start.line == end.line and view.snapshot.source.shows(span):
                 step = start.character - (character if start.line == line else 0)
                 data += start.line - line, step, end.character - start.character, _NUMBERS[type_], modifiers
                 line, character = start.line, start.character

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,13 @@ from lsprotocol import types as lsp
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.embedded.snippets import EmbeddedSource
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.findings.finding import OtherFile
+from onnx_lsp.model.selection import selected_nodes
+from onnx_lsp.reading.source import ReadingSource
+from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Edit, Encoding, Source, Span, apply_edits
-from onnx_lsp.workspace.origins import Origin
+from onnx_lsp.workspace.formats.kinds import format_of_name
+from onnx_lsp.workspace.origins import Origin, place_in, reading_of
 
 _MOST_EDITS = 2_000  # more are sent as one, since editors are slow to apply them
 
@@ -52,6 +57,12 @@ class View:
     preferences: Mapping[str, Any] = field(default_factory=dict)  # the editor's settings that are not the linter's
     origin: Origin | None = None  # if the editor has JSON or protobuf text, and the snapshot is of our printing of it
     embedded: tuple[Snapshot, ...] | None = None  # if the editor has Python, C++ or Markdown: the ONNX texts in it
+    is_shown_for_reading: Callable[[Path], bool] = lambda _: False  # of another binary model
+
+    @property
+    def reading(self) -> ReadingSource | None:
+        """If the editor has the text for reading of a binary model."""
+        return self.snapshot.source if isinstance(self.snapshot.source, ReadingSource) else None
 
     def parts(self, within: lsp.Range | None = None) -> Iterator[View]:
         """A view of each ONNX text in a host. Their positions are still the host's."""
@@ -93,9 +104,26 @@ class View:
     def location(self, span: Span) -> lsp.Location:
         return lsp.Location(self.uri, self.range(span))
 
+    def location_in(self, file: OtherFile, span: Span) -> lsp.Location:
+        source, span = place_in(file, span)
+        if format_of_name(file.path) == "binary" and self.is_shown_for_reading(file.path):
+            source = reading_of(file)
+            span = source.ordered.moved(span)
+        return lsp.Location(file.path.absolute().as_uri(), range_in(source, span, self.client.encoding))
+
+    def selected_nodes(self, selection: Span) -> tuple[Site, Sequence[int]] | None:
+        """Those that the user can see."""
+        found = selected_nodes(self.snapshot.tree, selection)
+        if found is None or (reading := self.reading) is None:
+            return found
+        shown = [index for index in found[1] if not reading.is_inlined(found[0].node_start(index))]
+        return (found[0], shown) if shown else None
+
     def text_edits(self, edits: Iterable[Edit]) -> list[lsp.TextEdit]:
         if self.origin:
             raise OnnxLspError("only ONNX text can be edited this way; convert this file first")
+        if self.reading:
+            raise OnnxLspError("this is a view of a binary model; make an editable copy first")
         if self.embedded is not None:
             raise OnnxLspError("this works in a file of ONNX text, and not in the strings of another language")
         ordered = sorted(edits, key=lambda edit: edit.span)

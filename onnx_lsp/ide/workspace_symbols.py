@@ -115,6 +115,10 @@ def _values(tree: Tree, pattern: re.Pattern[str]) -> Iterator[_Named]:
                 index = start + chunk.producers[name]
                 span = site.result_span(index, graph.nodes[index].outputs.index(name))
                 yield name, lsp.SymbolKind.Variable, graph.name, span
+            if labels := set(filter(pattern.match, filter(None, chunk.labels))).difference(chunk.producers):
+                for index, node in enumerate(chunk.nodes, start):
+                    if node.label in labels and not any(node.label in name for name in node.outputs):
+                        yield node.label, lsp.SymbolKind.Variable, graph.name, site.operator_span(index)
 
 
 def _numbers(range_: lsp.Range) -> tuple[int, int, int, int]:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.model.blocks.hierarchy import Hierarchy
 from onnx_lsp.shapes.facts import ANYTHING, Fact
 from onnx_lsp.shapes.inference import Environment, Inference, infer
 from onnx_lsp.spec import schemas, tensor_faults, tensors, traits
@@ -31,6 +32,7 @@ class Model:
         """`known` is an inference of this text or an earlier one, to start from."""
         self.source, self.tree, self.environment, self._known = source, tree, environment, known
         self.bound_sizes: Mapping[str, int] = environment.dims
+        self._hierarchies: dict[Site, Hierarchy] = {}
 
     @classmethod
     def of(cls, source: Source, inference: Inference) -> Model:
@@ -62,6 +64,12 @@ class Model:
         """Those that a node can call."""
         sites = (site for site in reversed(self.top_level) if site.is_function)
         return {site.graph.callee: site for site in sites if not traits.is_standard(site.graph.callee)}
+
+    def hierarchy(self, site: Site) -> Hierarchy:
+        """A graph's blocks. It takes a pass over all nodes, so it is not for each keystroke."""
+        if site not in self._hierarchies:
+            self._hierarchies[site] = Hierarchy(site, self.tree.text)
+        return self._hierarchies[site]
 
     def graphs(self) -> Iterator[Site]:
         """Every graph, body and function."""

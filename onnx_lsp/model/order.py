@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.syntax.tree import Graph
 
+T = TypeVar("T")
+
 
 class CycleError(OnnxLspError):
-    def __init__(self, members: list[int], name: str = "a value") -> None:
+    def __init__(self, members: list[Any], name: str = "a value") -> None:
         super().__init__(f"no order will do: {name} depends on itself")
         self.members = members
 
 
-def in_order(starts: Iterable[int], needs: Callable[[int], Iterable[int]]) -> list[int]:
+def in_order(starts: Iterable[T], needs: Callable[[T], Iterable[T]], *, breaks_cycles: bool = False) -> list[T]:
     """These items and all that they need, each of the latter right before the first that needs it."""
-    placed: dict[int, None] = {}
+    placed: dict[T, None] = {}
     for start in starts:
         path = {} if start in placed else {start: iter(needs(start))}
         while path:
@@ -24,10 +27,10 @@ def in_order(starts: Iterable[int], needs: Callable[[int], Iterable[int]]) -> li
             needed = next((other for other in path[last] if other not in placed), None)
             if needed is None:
                 placed[path.popitem()[0]] = None
-            elif needed in path:
-                raise CycleError(list(path)[list(path).index(needed) :])
-            else:
+            elif needed not in path:
                 path[needed] = iter(needs(needed))
+            elif not breaks_cycles:
+                raise CycleError(list(path)[list(path).index(needed) :])
     return list(placed)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.model.blocks.finding import nodes_matching
 from onnx_lsp.model.handles import Model, NodeHandle
 from onnx_lsp.syntax.sites import Site, site_at, top_level_sites
 from onnx_lsp.syntax.spelling import did_you_mean, listed
@@ -47,7 +48,7 @@ def graph_with_values(model: Model, names: Sequence[str], scope: str | None = No
 def chosen_nodes(
     model: Model, names: Sequence[str], lines: Sequence[range] = (), scope: str | None = None
 ) -> list[NodeHandle]:
-    """Nodes of one graph, in order. A node goes by its label or by one of its results. Lines count from 1."""
+    """Nodes of one graph, in order. A name is a label, a result, a block's path or a glob. Lines count from 1."""
     chosen = [node for stretch in lines for node in _on_lines(model, stretch)]
     if names:
         chosen += _named_nodes(model, [chosen[0].site] if chosen else _sites(model.tree, scope), names)
@@ -130,15 +131,18 @@ def _named_nodes(model: Model, sites: list[Site], names: Sequence[str]) -> list[
     homes: dict[Site, list[int]] = {}
     known: dict[str, Site] = {}
     for site in sites:
-        indexes = site.graph.producers | {node.label: i for i, node in enumerate(site.graph.nodes) if node.label}
-        indexes.pop("", None)
+        single = site.graph.producers | {node.label: i for i, node in enumerate(site.graph.nodes) if node.label}
+        indexes = {name: [index] for name, index in single.items() if name}
+        others = (name for name in names if name and name not in indexes)
+        indexes |= {name: found for name in others if (found := nodes_matching(model.hierarchy(site), name))}
         known = dict.fromkeys(indexes, site) | known
         if all(name in indexes for name in names):
-            homes[site] = [indexes[name] for name in names]
+            homes[site] = [index for name in names for index in indexes[name]]
             if not site.parent and not site.is_function:
                 break
     if missing := next((name for name in names if name not in known), None):
-        raise OnnxLspError(f"no node has the label or the result `{missing}`{did_you_mean(missing, known)}")
+        guess = did_you_mean(missing, [*known, *(block.path for block in model.hierarchy(sites[0]).root.walk())])
+        raise OnnxLspError(f"no node has the label or the result `{missing}`, and no block that path{guess}")
     if not homes:
         places = {known.get(name, sites[0]): name for name in reversed(names)}
         apart = listed([f"`{name}` is in {describe(source, site)}" for site, name in reversed(places.items())])

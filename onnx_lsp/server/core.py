@@ -65,7 +65,13 @@ class Server(LanguageServer):
     def view_of(self, document: OpenDocument, snapshot: Snapshot, version: int) -> View:
         preferences, origin = self.preferences.get(document.uri, {}), document.origins.get(snapshot.source)
         embedded = document.embedded.get(snapshot.source)
-        return View(snapshot, document.uri, document.path, version, self.client, preferences, origin, embedded)
+        place = document.uri, document.path, version
+        return View(snapshot, *place, self.client, preferences, origin, embedded, self._is_shown_for_reading)
+
+    def _is_shown_for_reading(self, path: Path) -> bool:
+        """Whether the client shows that binary model as text for reading, or would."""
+        document = next((each for each in list(self.documents.values()) if each.binary and each.path == path), None)
+        return document.is_for_reading if document else self.initialization_options.get("readingText") is True
 
     async def view(self, uri: str, *, complete: bool = False) -> View:
         """The document as it is now. Unless `complete`, facts far below an edit may still be the earlier ones."""

@@ -15,6 +15,7 @@ from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
+from onnx_lsp.reading.source import ReadingSource
 from onnx_lsp.rules.context import Cancelled
 from onnx_lsp.shapes.scope import Pace
 from onnx_lsp.syntax.text import Edit, Encoding, Source, Span
@@ -64,6 +65,7 @@ class OpenDocument:
     ) -> None:
         self.uri, self.language, self.path, self.host = item.uri, item.language_id, host.path, host
         self.binary = binary  # the file that this is a view of
+        self.is_for_reading = False
         self.revision = Revision(Source(item.text), item.version)
         self.origins: WeakKeyDictionary[Source, Origin] = WeakKeyDictionary()  # by the source of a snapshot
         self.embedded: WeakKeyDictionary[Source, tuple[Snapshot, ...]] = WeakKeyDictionary()  # likewise, in a host
@@ -162,6 +164,7 @@ class OpenDocument:
         async with self._progress(f"Checking {self.path.name if self.path else 'the model'}"):
             source, weights, origin, self.host.obstacle = await self._read_source(revision.source)
             self.host.use_weights(weights)
+            self.is_for_reading = isinstance(source, ReadingSource)
             self.origins.update({source: origin} if origin else {})
             pace = Pace(_timer(_EARLY_SECONDS if self._snapshot else _FIRST_SECONDS), catch_up=False)
             while True:

@@ -14,6 +14,11 @@ CONSTANT = Callee("", "Constant")
 COMMUTATIVE = _operators("Add And BitwiseAnd BitwiseOr BitwiseXor Equal Max Mean Min Mul Or Sum Xor")
 # Two runs may differ unless they have a `seed`. Dropout draws only in training mode.
 RANDOM = _operators("Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
+WINDOWED = _operators(
+    "AveragePool Col2Im Conv ConvInteger ConvTranspose DeformConv LpPool MaxPool MaxUnpool QLinearConv"
+)
+# Their lists whose default the specification gives in words: this entry for each axis.
+WINDOW_DEFAULTS = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
 # The elements of the result are among those of the first operand.
 MOVE_ELEMENTS = frozenset(
     ("Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze")

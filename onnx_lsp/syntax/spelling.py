@@ -69,3 +69,16 @@ class Misspelling(NamedTuple):
 
     def __str__(self) -> str:
         return self.complaint if self.guess is None else f"{self.complaint}; did you mean `{self.guess}`?"
+
+
+def rounded(count: float) -> str:
+    """To three digits: 950, 22.6 M."""
+    if count >= 999.5e15:
+        return "over 10^18"
+    power = next(power for power in range(6) if count < 999.5 * 1000**power)
+    return f"{count / 1000**power:.3g} {' kMGTP'[power]}".rstrip()
+
+
+def printable(text: str) -> str:
+    """A user's text on one line, with nothing in it that a terminal would act on."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

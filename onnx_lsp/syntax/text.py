@@ -171,6 +171,10 @@ class Source:
     def positions(self, span: Span, encoding: Encoding = "utf-32") -> tuple[tuple[int, int], tuple[int, int]]:
         return self.position(span.start, encoding), self.position(span.end, encoding)
 
+    def shows(self, span: Span) -> bool:
+        """Whether a word has a place of its own in what the user sees, and not only one nearby."""
+        return True
+
     def spelt(self, edit: Edit) -> str:
         """The edit's text as the file must hold it, which differs where this text is a string in another language."""
         return edit.text

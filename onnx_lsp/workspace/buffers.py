@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.reading.source import ReadingSource
 from onnx_lsp.spec.weights import Weights
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.documents import Document, UnreadableError, read_document, text_document
@@ -20,6 +21,7 @@ class BinaryFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._last: tuple[Stamp, Document | str] | None = None
+        self._reading: tuple[Document, ReadingSource] | None = None
 
     @property
     def has_changed(self) -> bool:
@@ -36,6 +38,13 @@ class BinaryFile:
         if isinstance(last[1], str):
             raise OnnxLspError(last[1])
         return last[1]
+
+    def reading(self, document: Document) -> ReadingSource:
+        """Of a version of this file."""
+        known = self._reading
+        if known is None or known[0] is not document:
+            known = self._reading = document, ReadingSource(document.text)
+        return known[1]
 
 
 class BufferContents(NamedTuple):
@@ -65,11 +74,17 @@ def read_view(source: Source, file: BinaryFile) -> BufferContents:
         document = file.document()
     except OnnxLspError as error:
         return BufferContents(source, obstacle=str(error))
-    if source.text != document.text and _as_editors_keep(source.text) != _as_editors_keep(document.text):
-        return BufferContents(
-            source, obstacle=f"{file.path.name} has changed since this text was made of it; open it again"
-        )
-    return BufferContents(source, document.weights)
+    if _are_alike(source.text, document.text):
+        return BufferContents(source, document.weights)
+    if _are_alike(source.text, (reading := file.reading(document)).shown.text):
+        return BufferContents(reading, document.weights)
+    return BufferContents(
+        source, obstacle=f"{file.path.name} has changed since this text was made of it; open it again"
+    )
+
+
+def _are_alike(shown: str, made: str) -> bool:
+    return shown == made or _as_editors_keep(shown) == _as_editors_keep(made)
 
 
 def _as_editors_keep(text: str) -> bytes:

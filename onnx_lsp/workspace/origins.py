@@ -10,6 +10,8 @@ from onnx_lsp.analysis.suppression import without_ignored
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.findings.finding import Finding, OtherFile, Related
+from onnx_lsp.model.blocks.provenance import source_note
+from onnx_lsp.reading.source import ReadingSource
 from onnx_lsp.syntax.directives import directives_in
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site, site_at
@@ -38,7 +40,7 @@ def _node_note(tree: Tree, offset: int) -> str:
     node = site.graph.nodes[index]
     result = next(filter(None, node.outputs), None)
     name = f"node `{node.label}`" if node.label else f"the node of `{result}`" if result else f"node {index + 1}"
-    return f" (at {name}{f' in `{site.root.graph.name}`' if site.root.is_function else ''})"
+    return f" (at {name}{f' in `{site.root.graph.name}`' if site.root.is_function else ''})" + source_note(tree, offset)
 
 
 def place_in(file: OtherFile, span: Span) -> tuple[Source, Span]:
@@ -60,6 +62,11 @@ def _origin_of(file: OtherFile) -> tuple[Origin, Tree] | None:
     except (OSError, OnnxLspError):
         return None
     return (Origin(document), parse(document.text)) if document and document.text == file.source.text else None
+
+
+@lru_cache(maxsize=1)
+def reading_of(file: OtherFile) -> ReadingSource:
+    return ReadingSource(file.source.text)
 
 
 def source_of(document: Document) -> Source:

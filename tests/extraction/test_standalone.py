@@ -136,7 +136,11 @@ def test_an_input_may_be_the_output():
         (CHAIN, {"inputs": ["scaeld"], "outputs": ["y"]}, "there is no value `scaeld`; did you mean `scaled`?"),
         (CHAIN, {"outputs": ["shift"]}, "`shift` is a node, not a value; its result is `shifted`"),
         (CHAIN, {"outputs": [""]}, "there is no value ``"),
-        (CHAIN, {"nodes": ["scal"]}, "no node has the label or the result `scal`; did you mean `scale`?"),
+        (
+            CHAIN,
+            {"nodes": ["scal"]},
+            "no node has the label or the result `scal`, and no block that path; did you mean `scale`?",
+        ),
         (CHAIN, {"nodes": ["scale", "y", "active"]}, "not convex: values leave it and come back through `shift` (Add,"),
         (CHAIN, {"lines": range(1, 2)}, "there is no node on line 1"),
         (CHAIN, {"lines": range(90, 99)}, "there is no node on lines 90 to 98"),

@@ -111,7 +111,7 @@ def test_the_lens_counts_calls_and_says_when_it_is_incomplete():
     [("Neg", "Isomorphic to r.onnxtxt"), ("Abs", "1 difference from r.onnxtxt"), ("(", "Not compared with r.onnxtxt")],
 )
 def test_the_lens_gives_the_verdict(tmp_path, reference, title):
-    (tmp_path / "r.onnxtxt").write_text(f"r (float a) => (float b) {{ b = {reference} (a) }}")
+    (tmp_path / "r.onnxtxt").write_text(f"r (float x) => (float y) {{ y = {reference} (x) }}")
     text = '# onnx-lsp: reference = "r.onnxtxt"\ng (float x) => (float y) { y = Neg (x) }'
     lenses = code_lenses(view_of(text, path=tmp_path / "m.onnxtxt"))
     assert {lens.command.title: lens.command.command for lens in lenses}[title] == "onnx-lsp.compare"

@@ -48,4 +48,4 @@ async def test_verdict_alignment_and_search(editor):
 
 async def test_with_no_reference_the_answer_says_how_to_set_one(editor):
     (compare,) = await editor.actions(editor.open("m.onnxtxt", REFERENCE), (2, 2), only=["source.compare"])
-    assert "# onnx-lsp: reference" in await chosen(editor, compare)
+    assert "or set `reference`" in await chosen(editor, compare)

@@ -18,7 +18,6 @@ from onnx_lsp.ide.actions.action import Action
 from onnx_lsp.ide.actions.registry import provides
 from onnx_lsp.ide.view import View
 from onnx_lsp.model.handles import NodeHandle, Value
-from onnx_lsp.model.selection import selected_nodes
 from onnx_lsp.syntax.sites import Site, site_at
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.workspace.detaching import detached
@@ -32,7 +31,7 @@ REPORT = "onnx-lsp.reportExtraction"
 @provides(KIND)
 def extract_model(view: View, selection: Span) -> list[Action]:
     titles = {}
-    if selected := selected_nodes(view.snapshot.tree, selection):
+    if selected := view.selected_nodes(selection):
         nodes = len(selected[1])
         titles[False] = f"Extract {'this node' if nodes == 1 else f'{nodes:,} nodes'} into a new model"
     if found := _value_at(view, selection):
@@ -60,7 +59,7 @@ def extracted(view: View, selection: Span, upstream: bool) -> Extracted:
 def _cut(view: View, selection: Span, upstream: bool) -> Cut:
     if upstream and (found := _value_at(view, selection)):
         return cut_between(found[0], [], [found[1]])
-    if not upstream and (selected := selected_nodes(view.snapshot.tree, selection)):
+    if not upstream and (selected := view.selected_nodes(selection)):
         return cut_of_nodes(view.snapshot.model.nodes_of(*selected))
     raise OnnxLspError("there is no node here")
 
@@ -69,7 +68,7 @@ def _value_at(view: View, selection: Span) -> tuple[Site, Value] | None:
     """The computed value that is named at the cursor, or else the first result of the node there."""
     model, tree, offset = view.snapshot.model, view.snapshot.tree, selection.start
     named: list[Value] = []
-    if (selected := selected_nodes(tree, selection)) and len(selected[1]) == 1:
+    if (selected := view.selected_nodes(selection)) and len(selected[1]) == 1:
         site, index = selected[0], selected[1][0]
         results, operands = NodeHandle(model, site, index).outputs, enumerate(site.graph.nodes[index].inputs)
         named += (value for value in results if value.definition and value.definition.span.touches(offset))

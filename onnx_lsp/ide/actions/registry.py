@@ -13,6 +13,7 @@ from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.syntax.text import Span
 
 CONVERT = "refactor.rewrite.convert"
+_CHANGE_NOTHING = ("refactor.extract.model", "source.compare", "source.find", "source.open")
 _providers: list[tuple[tuple[str, ...], Provider]] = []
 
 
@@ -52,6 +53,8 @@ def actions_at(view: View, selection: Span, only: Sequence[str] | None = None) -
 def _suits(kind: str, view: View) -> bool:
     """In a string, a `source` action would be about the host, and a refactoring needs all of the text."""
     source = view.snapshot.source
+    if view.reading:
+        return kind in _CHANGE_NOTHING
     if not isinstance(source, EmbeddedSource):
         return True
     return kind == "quickfix" or (kind.startswith("refactor") and kind != CONVERT and not source.snippet.holes)

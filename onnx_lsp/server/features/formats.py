@@ -14,6 +14,7 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.actions.convert_format import EDIT_AS_TEXT
 from onnx_lsp.ide.view import View
 from onnx_lsp.server.core import Server, model_path_of, path_of
+from onnx_lsp.syntax.text import Span
 from onnx_lsp.workspace.documents import Document, read_document, text_document
 from onnx_lsp.workspace.formats.kinds import format_of_name
 from onnx_lsp.workspace.host import analyze_document
@@ -30,6 +31,24 @@ def register(server: Server) -> None:
         path = _file_of(params["uri"])
         async with server.working_on(f"Reading {path.name}"):
             return {"text": (await asyncio.to_thread(server.binary_file(path).document)).text}
+
+    async def reading_text(params: dict[str, Any]) -> dict[str, str]:
+        file = server.binary_file(path := _file_of(params["uri"]))
+        async with server.working_on(f"Reading {path.name}"):
+            return {"text": (await asyncio.to_thread(lambda: file.reading(file.document()))).shown.text}
+
+    def counterpart(view: View, params: dict[str, Any]) -> lsp.Position | None:
+        """From one text of a binary model to the other."""
+        offset, file = (
+            view.offset(server.structure(params["position"], lsp.Position)),
+            server.documents[view.uri].binary,
+        )
+        if file is None or view.snapshot.host.obstacle:
+            return None
+        reading, encoding = file.reading(file.document()), view.client.encoding
+        if view.reading:
+            return lsp.Position(*reading.ordered.original.position(reading.ordered.unmoved(offset), encoding))
+        return lsp.Position(*reading.position(reading.ordered.moved(Span(offset, offset)).start, encoding))
 
     async def document_at(uri: str) -> Document:
         """With its unsaved edits, if it is open. The view of a binary model cannot be edited."""
@@ -94,6 +113,8 @@ def register(server: Server) -> None:
     server.on_snapshot.append(announce_change)
     server.on_close.append(forget)
     server.request("onnx/modelText", model_text)
+    server.request("onnx/readingText", reading_text)
+    server.document_feature("onnx/counterpart", counterpart)
     server.commands["onnx-lsp.saveAs"] = save_as
     server.commands[EDIT_AS_TEXT] = edit_as_text
 

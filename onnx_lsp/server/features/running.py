@@ -49,7 +49,8 @@ def register(server: Server) -> None:
             )
         if done is None:
             return None
-        if (document := server.documents.get(view.uri)) and document.revision.source is snapshot.source:
+        if server.is_current(view):
+            document = server.documents[view.uri]
             document.refresh()
             last, revision = done.kept_for(snapshot.source), document.revision
             # Whatever makes the document be analysed again may also have changed what a run would show.
