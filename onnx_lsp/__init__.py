@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from onnx_lsp.analysis.error_growth import BlockError as BlockError
     from onnx_lsp.api.checking import Diagnostic as Diagnostic
     from onnx_lsp.api.checking import check as check
     from onnx_lsp.api.comparing import Comparison as Comparison
@@ -22,11 +23,15 @@ if TYPE_CHECKING:
     from onnx_lsp.api.inferring import Shapes as Shapes
     from onnx_lsp.api.inferring import ValueType as ValueType
     from onnx_lsp.api.inferring import infer_shapes as infer_shapes
+    from onnx_lsp.api.informing import BlockInfo as BlockInfo
+    from onnx_lsp.api.informing import Info as Info
+    from onnx_lsp.api.informing import info as info
     from onnx_lsp.api.run_reports import NumericDifference as NumericDifference
     from onnx_lsp.api.running import RunResult as RunResult
     from onnx_lsp.api.running import load_sample as load_sample
     from onnx_lsp.api.running import run as run
     from onnx_lsp.api.running import save_sample as save_sample
+    from onnx_lsp.api.size_conditions import SizeCondition as SizeCondition
     from onnx_lsp.errors import OnnxLspError as OnnxLspError
     from onnx_lsp.model.interface import InterfaceChange as InterfaceChange
     from onnx_lsp.project.run_results import OutputError as OutputError
@@ -35,11 +40,14 @@ if TYPE_CHECKING:
     from onnx_lsp.runtime.pytorch.inputs import infer_input_info as infer_input_info
 
 _HOMES = {
+    "BlockError": "analysis.error_growth",
+    "BlockInfo": "api.informing",
     "Comparison": "api.comparing",
     "Diagnostic": "api.checking",
     "Difference": "api.comparing",
     "Edited": "api.editing",
     "Extracted": "api.extracting",
+    "Info": "api.informing",
     "InterfaceChange": "model.interface",
     "Match": "api.comparing",
     "NumericDifference": "api.run_reports",
@@ -47,6 +55,7 @@ _HOMES = {
     "OutputError": "project.run_results",
     "RunResult": "api.running",
     "Shapes": "api.inferring",
+    "SizeCondition": "api.size_conditions",
     "Summary": "project.run_results",
     "Suspect": "project.run_results",
     "ValueType": "api.inferring",
@@ -57,6 +66,7 @@ _HOMES = {
     "find": "api.comparing",
     "infer_input_info": "runtime.pytorch.inputs",
     "infer_shapes": "api.inferring",
+    "info": "api.informing",
     "load_sample": "api.running",
     "run": "api.running",
     "save_sample": "api.running",

@@ -17,7 +17,7 @@ const results = await Promise.all([
   }),
   build({
     ...shared,
-    entryPoints: ["webview/main.ts", "webview/style.css"],
+    entryPoints: { main: "webview/main.ts", style: "../onnx_lsp/viewer/style.css" },
     outdir: "dist/webview",
     target: "chrome122",
   }),

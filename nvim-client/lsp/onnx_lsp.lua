@@ -11,7 +11,7 @@ return {
     end
   end,
   -- Neovim has no notion of a trusted workspace, so a reference's Python runs only on a command.
-  init_options = { trusted = false },
+  init_options = { trusted = false, readingText = true },
   commands = { ["onnx-lsp.findSelection"] = require("onnx_lsp.commands").list_occurrences },
   -- So that the server hears of a key at once, and ties its edits to a version.
   flags = { debounce_text_changes = 0 },

@@ -35,6 +35,8 @@ command("OnnxFixDimensions", "fix_dimensions", "Write sizes in place of names", 
 command("OnnxOpset", "change_opset", "Change the opset", { nargs = 1 })
 command("OnnxSave", "save", "Save as a binary model", file_and_bang)
 command("OnnxEdit", "edit", "Make an editable text copy", file_and_bang)
+command("OnnxNames", "toggle_names", "Toggle the real names in the view of a binary model")
+command("OnnxSource", "open_source", "Open the Python that the node was exported from")
 command("OnnxRun", "run", "Run the model", file_and_bang)
 command("OnnxCompareNumbers", "compare_numbers", "Find where the numbers part from a reference's", file_and_bang)
 command("OnnxStop", "stop", "Stop a run, and clear its results")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from onnx_lsp.analysis.error_growth import BlockError, error_growth
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.project.run_results import OutputError, Suspect
 from onnx_lsp.runtime.findings import runtime_in_words
@@ -36,6 +38,17 @@ def suspects_of(run: Run, *, has_lines: bool) -> list[Suspect]:
     return [each.suspect if has_lines else replace(each.suspect, line=None) for each in accused]
 
 
+def blocks_of(run: Run, snapshot: Snapshot) -> list[BlockError]:
+    """Empty if no value is off."""
+    main, verdict = snapshot.model.main, run.verdict
+    if main is None or verdict is None or not any(error.max_error != 0 for error in verdict.errors.values()):
+        return []
+    shares: dict[int, float] = defaultdict(float)
+    for suspect, own, calls in verdict.accused:
+        shares[main.graph.nodes.index_before((*calls, own)[0].start - main.origin)] += suspect.share
+    return error_growth(snapshot.model.hierarchy(main), verdict.drift, shares)
+
+
 def dims_of(run: Run) -> Mapping[str, int]:
     return run.trials[0 if run.trials[-1].passed else -1].dims
 
@@ -51,6 +64,7 @@ def report_of(run: Run, snapshot: Snapshot, *, has_lines: bool = True) -> dict[s
         "dims": dict(dims_of(run)),
         "errors": _errors(run.verdict.errors if run.verdict else {}),
         "suspects": list(map(_finite, suspects_of(run, has_lines=has_lines))),
+        "blocks": list(map(_finite, blocks_of(run, snapshot))),
         "interface": list(map(asdict, run.interface)),
         "trials": [trial._asdict() | {"errors": _errors(trial.errors)} for trial in run.trials],
         "notes": run.notes,
@@ -61,7 +75,7 @@ def _errors(errors: Mapping[str, OutputError]) -> dict[str, Any]:
     return {name: _finite(error) for name, error in errors.items()}
 
 
-def _finite(record: OutputError | Suspect) -> dict[str, Any]:
+def _finite(record: OutputError | Suspect | BlockError) -> dict[str, Any]:
     """JSON has no infinity."""
     return {key: None if value in (math.inf, -math.inf) else value for key, value in asdict(record).items()}
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from onnx_lsp.analysis.error_growth import BlockError
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api import run_preparation
 from onnx_lsp.api.checking import Diagnostic, diagnostics_of
-from onnx_lsp.api.run_reports import NumericDifference, dims_of, first_difference, suspects_of
+from onnx_lsp.api.run_reports import NumericDifference, blocks_of, dims_of, first_difference, suspects_of
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.model.interface import InterfaceChange
 from onnx_lsp.processes import Monitor
@@ -47,6 +48,7 @@ class RunResult:
     suspects: Sequence[Suspect] = ()  # the node that adds the most error first
     interface: Sequence[InterfaceChange] = ()  # what a caller of the reference would notice
     notes: Sequence[str] = ()  # what was left undone, and why
+    blocks: Sequence[BlockError] = ()  # how the error grows
 
     def nested(self, like: Any = None) -> Any:
         """The outputs, in order, in place of the leaves of `like`; or else nested as their names spell."""
@@ -131,6 +133,7 @@ def run(
         suspects_of(done, has_lines=has_lines),
         done.interface,
         done.notes,
+        blocks_of(done, snapshot),
     )
 
 

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 
 import click
 
+from onnx_lsp.analysis.error_growth import BlockError
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api import run_reports
 from onnx_lsp.api.checking import Diagnostic
 from onnx_lsp.cli.excerpts import render
 from onnx_lsp.cli.reports import echo
 from onnx_lsp.cli.tables import table
-from onnx_lsp.project.run_results import Suspect, Verdict, number
+from onnx_lsp.project.run_results import Suspect, Verdict, number, percent
 from onnx_lsp.runtime.outcomes import Run
 from onnx_lsp.syntax.spelling import printable
+
+_BAR = 20
 
 
 def write_json(
@@ -35,7 +39,9 @@ def write_text(
     if verdict := run.verdict:
         echo(click.style(printable(verdict.summary), fg="green" if verdict.agrees else "red", bold=True) + "\n")
         suspects = run_reports.suspects_of(run, has_lines=has_lines)
-        for text in filter(None, (_errors(verdict), _suspects(suspects))):
+        for text in filter(
+            None, (_errors(verdict), _suspects(suspects), _growth(run_reports.blocks_of(run, snapshot)))
+        ):
             echo(f"{text}\n")
     for diagnostic in diagnostics:
         echo(render(diagnostic), err=bool(run.failure))
@@ -80,6 +86,20 @@ def _suspects(suspects: Sequence[Suspect]) -> str:
     return (
         table(rows, ("share", "error at the outputs", "suspect", "in the reference", ""), right=(0, 1)) if rows else ""
     )
+
+
+def _growth(blocks: Sequence[BlockError]) -> str:
+    most = max((block.error for block in blocks if block.error < math.inf), default=0)
+    rows = [
+        (
+            block.name,
+            percent(block.error) if block.error < math.inf else "not finite",
+            ("█" * round(_BAR * min(block.error / most, 1))).ljust(_BAR),
+            percent(block.share) if block.share else "",
+        )
+        for block in (blocks if most else ())
+    ]
+    return table(rows, ("after the block", "error", "", "its suspects' share"), right=(1, 3)) if rows[1:] else ""
 
 
 def _place(suspect: Suspect) -> str:

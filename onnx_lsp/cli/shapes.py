@@ -13,6 +13,7 @@ import click
 from onnx_lsp.cli.options import dim_option, force_option
 
 if TYPE_CHECKING:
+    from onnx_lsp.analysis.snapshot import Snapshot
     from onnx_lsp.api.checking import Diagnostic
     from onnx_lsp.api.inferring import Shapes, ValueType
     from onnx_lsp.project.settings import Layer
@@ -108,11 +109,12 @@ def _infer(path: Path, layers: tuple[Layer, ...], as_json: bool) -> tuple[Any, l
         snapshot = analyze_document(document, layers)
         shapes = Shapes(snapshot, diagnostics_of(snapshot, document))
     except OnnxLspError as error:
-        shapes = Shapes(analyze_document(Document("")), [unreadable(error, path)])
-    return shapes.to_json() if as_json else _text(shapes), shapes.diagnostics
+        shapes = Shapes(snapshot := analyze_document(Document("")), [unreadable(error, path)])
+    return shapes.to_json() if as_json else _text(shapes, snapshot), shapes.diagnostics
 
 
-def _text(shapes: Shapes) -> str:
+def _text(shapes: Shapes, snapshot: Snapshot) -> str:
+    from onnx_lsp.api.size_conditions import size_conditions
     from onnx_lsp.syntax.spelling import printable
 
     def table(values: Mapping[str, ValueType], indent: str) -> list[str]:
@@ -122,6 +124,7 @@ def _text(shapes: Shapes) -> str:
     lines = table(shapes, "")
     for scope in shapes.scopes:
         lines += ["", printable(f"{scope.kind} {scope.name}, line {scope.line}:"), *table(scope.values, "  ")]
-    if conditions := shapes.conditions:
-        lines += ["", "It runs only if:", *(printable(f"  {condition}") for condition in conditions)]
+    if conditions := [condition for condition in size_conditions(snapshot) if not condition.holds]:
+        lines += ["", "It runs only if:"]
+        lines += (printable(line) for each in conditions for line in (f"  {each.expression}", f"    {each}"))
     return "\n".join(lines)

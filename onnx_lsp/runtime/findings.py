@@ -30,7 +30,7 @@ _SHOWN_NODES = 12
 _SHOWN_SUSPECTS = 3
 
 
-def _cause(message: str) -> str:
+def plain_cause(message: str) -> str:
     return " ".join(_NOISE.sub("", message).split())[:_LONGEST_CAUSE].rstrip(".")
 
 
@@ -62,7 +62,7 @@ def failure_finding(model: Inlined, failure: Failure, runtime: str, values: Mapp
     offset = node_named_in(failure.message)
     if offset and (inner := model.origin_at(offset)) and inner.node.site.graph is not origin.node.site.graph:
         origin, related = inner, (*calls_of(Origin(inner.node, (origin.node,))), *related)
-    message = f"{origin.node.callee} failed on {runtime_in_words(runtime)}: {_cause(failure.message)}"
+    message = f"{origin.node.callee} failed on {runtime_in_words(runtime)}: {plain_cause(failure.message)}"
     return Finding("run-failure", _operator(origin), message, related)
 
 
@@ -79,7 +79,7 @@ def session_failure(model: Inlined, nodes: Sequence[int], runtime: str, message:
     session = "a default session of onnxruntime" if runtime == "onnxruntime" else runtime_in_words(runtime)
     where = f" on {_these(nodes)}" if nodes else ""
     return _on_nodes(
-        model, nodes, "run-failure", f"each node runs by itself, but {session} fails{where}: {_cause(message)}"
+        model, nodes, "run-failure", f"each node runs by itself, but {session} fails{where}: {plain_cause(message)}"
     )
 
 

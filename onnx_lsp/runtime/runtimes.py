@@ -50,10 +50,10 @@ def runtime_of(engine: Engine) -> Runtime:
 
 
 class OnnxRuntime:
-    def __init__(self, provider: str | None) -> None:
+    def __init__(self, provider: str | None, *, is_timed: bool = False, profile_in: str = "") -> None:
         import onnxruntime
 
-        self._library = onnxruntime
+        self._library, self._is_timed, self._profile_in = onnxruntime, is_timed, profile_in
         onnxruntime.set_default_logger_severity(4)
         self._provider = _provider_named(provider, onnxruntime.get_available_providers()) if provider else _CPU
         options = self._stage_options = self._options(optimised=False)
@@ -61,7 +61,8 @@ class OnnxRuntime:
 
     def _options(self, *, optimised: bool) -> Any:
         options = self._library.SessionOptions()
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # a value is freed when it is dropped
+        # Without them a value is freed when it is dropped, at some cost in time.
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = self._is_timed
         if not optimised:
             options.graph_optimization_level = self._library.GraphOptimizationLevel.ORT_DISABLE_ALL
         return options
@@ -77,6 +78,8 @@ class OnnxRuntime:
 
     def load(self, model: onnx.ModelProto, weights: Weights | None, *, optimised: bool) -> Loaded:
         options = self._options(optimised=optimised)
+        if self._profile_in:
+            options.enable_profiling, options.profile_file_prefix = True, str(Path(self._profile_in, "profile"))
         if folder := _leave_in_files(model, weights):
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         inputs, outputs = [each.name for each in model.graph.input], [each.name for each in model.graph.output]

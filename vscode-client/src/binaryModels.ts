@@ -3,15 +3,15 @@
 import path from "node:path";
 import * as vscode from "vscode";
 import { BINARY_SCHEME, fileOf, LANGUAGE, toServer } from "./documents";
-import { messageOf } from "./messages";
+import { messageOf, showError } from "./messages";
+import { ReadOnlyFiles } from "./readOnlyFiles";
 import type { Server } from "./server";
 
-export function registerBinaryModels(server: Server): vscode.Disposable[] {
+export function registerBinaryModels(server: Server, texts: ModelTexts): vscode.Disposable[] {
   const isReadonly = new vscode.MarkdownString(
     "This is a view of a binary model. [Make an editable copy](command:onnx.makeEditableCopy)",
   );
   isReadonly.isTrusted = { enabledCommands: ["onnx.makeEditableCopy"] };
-  const texts = new ModelTexts(server);
   vscode.workspace.textDocuments.forEach(setLanguage);
   return [
     server.onDidChangeModel((uri) => {
@@ -22,8 +22,21 @@ export function registerBinaryModels(server: Server): vscode.Disposable[] {
       isCaseSensitive: process.platform === "linux",
     }),
     vscode.workspace.onDidOpenTextDocument(setLanguage),
+    vscode.workspace.onDidRenameFiles(({ files }) => {
+      for (const { oldUri, newUri } of files) followRename(oldUri, newUri).catch(showError);
+    }),
     vscode.window.registerCustomEditorProvider("onnx.binaryModel", redirection),
   ];
+}
+
+async function followRename(from: vscode.Uri, to: vscode.Uri): Promise<void> {
+  const isView = ({ input }: vscode.Tab) =>
+    input instanceof vscode.TabInputText && input.uri.toString() === from.with({ scheme: BINARY_SCHEME }).toString();
+  for (const { viewColumn, tabs } of vscode.window.tabGroups.all) {
+    if (!tabs.some(isView)) continue;
+    await vscode.commands.executeCommand("vscode.open", to, { viewColumn, preview: false });
+    await vscode.window.tabGroups.close(vscode.window.tabGroups.all.flatMap((group) => group.tabs.filter(isView)));
+  }
 }
 
 function setLanguage(document: vscode.TextDocument): void {
@@ -46,19 +59,37 @@ const redirection: vscode.CustomReadonlyEditorProvider = {
   },
 };
 
-class ModelTexts implements vscode.FileSystemProvider {
-  private readonly changed = new vscode.EventEmitter<vscode.FileChangeEvent[]>();
-  readonly onDidChangeFile = this.changed.event;
-
+export class ModelTexts extends ReadOnlyFiles {
   private readonly reloads = new Map<string, number>();
+  private readonly withRealNames = new Set<string>();
 
-  constructor(private readonly server: Server) {}
+  constructor(private readonly server: Server) {
+    super();
+  }
+
+  /** Between the text for reading and the lossless one. The cursor stays on its word. */
+  async toggleNames(editor: vscode.TextEditor): Promise<void> {
+    const { document, selection } = editor;
+    if (document.uri.scheme !== BINARY_SCHEME) throw new Error("This text has the real names already.");
+    const position = { line: selection.active.line, character: selection.active.character };
+    const found = await this.server.request<typeof position | null>("onnx/counterpart", document.uri, { position });
+    if (!this.withRealNames.delete(document.uri.toString())) this.withRealNames.add(document.uri.toString());
+    const listener = vscode.workspace.onDidChangeTextDocument((event) => {
+      if (event.document !== document) return;
+      listener.dispose();
+      if (!found) return;
+      editor.selection = new vscode.Selection(found.line, found.character, found.line, found.character);
+      editor.revealRange(editor.selection, vscode.TextEditorRevealType.InCenter);
+    });
+    this.reload(document.uri);
+  }
 
   async readFile(uri: vscode.Uri): Promise<Uint8Array> {
     if (!/\.onnx$/i.test(uri.path)) return vscode.workspace.fs.readFile(fileOf(uri));
     try {
       const client = await this.server.client();
-      const { text } = await client.sendRequest<{ text: string }>("onnx/modelText", { uri: toServer(uri) });
+      const method = this.withRealNames.has(uri.toString()) ? "onnx/modelText" : "onnx/readingText";
+      const { text } = await client.sendRequest<{ text: string }>(method, { uri: toServer(uri) });
       return Buffer.from(text);
     } catch (error) {
       // VS Code shows a failure here as "unexpected error", or keeps the old text.
@@ -78,12 +109,12 @@ class ModelTexts implements vscode.FileSystemProvider {
     this.changed.fire([{ type: vscode.FileChangeType.Changed, uri }]);
   }
 
-  async readDirectory(uri: vscode.Uri): Promise<[string, vscode.FileType][]> {
+  override async readDirectory(uri: vscode.Uri): Promise<[string, vscode.FileType][]> {
     const entries = await vscode.workspace.fs.readDirectory(fileOf(uri));
     return entries.filter(([name, type]) => type & vscode.FileType.Directory || /\.onnx$/i.test(name));
   }
 
-  watch(uri: vscode.Uri): vscode.Disposable {
+  override watch = (uri: vscode.Uri): vscode.Disposable => {
     const folder = vscode.Uri.file(path.dirname(fileOf(uri).fsPath));
     const watcher = vscode.workspace.createFileSystemWatcher(new vscode.RelativePattern(folder, "*"));
     const report = (type: vscode.FileChangeType) => (file: vscode.Uri) => {
@@ -93,14 +124,5 @@ class ModelTexts implements vscode.FileSystemProvider {
     watcher.onDidCreate(report(vscode.FileChangeType.Created));
     watcher.onDidDelete(report(vscode.FileChangeType.Deleted));
     return watcher;
-  }
-
-  writeFile = refuse;
-  createDirectory = refuse;
-  delete = refuse;
-  rename = refuse;
-}
-
-function refuse(uri: vscode.Uri): never {
-  throw vscode.FileSystemError.NoPermissions(uri);
+  };
 }

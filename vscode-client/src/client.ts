@@ -32,6 +32,7 @@ export class Client extends LanguageClient {
         outputChannel,
         initializationOptions: () => ({
           trusted: vscode.workspace.isTrusted,
+          readingText: true,
           settings: { [SECTION]: vscode.workspace.getConfiguration().get(SECTION) },
         }),
         uriConverters: { code2Protocol: toServer, protocol2Code: (text) => ruleLink(text) ?? fromServer(text) },

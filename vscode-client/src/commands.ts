@@ -1,6 +1,7 @@
 // The commands of the palette. They are `onnx.…`, because the server registers its own as `onnx-lsp.…`.
 
 import * as vscode from "vscode";
+import type { ModelTexts } from "./binaryModels";
 import type { Comparison } from "./comparison";
 import { askForFile, askWhereToSave } from "./dialogs";
 import { bindDimensions, fixDimensions } from "./dimensions";
@@ -26,6 +27,7 @@ export function registerCommands(
   server: Server,
   graph: GraphPanel,
   comparison: Comparison,
+  texts: ModelTexts,
 ): vscode.Disposable[] {
   const commands: Record<string, Command> = {
     showGraph: inEditor((editor) => {
@@ -34,6 +36,10 @@ export function registerCommands(
     exportGraph() {
       graph.exportSvg();
     },
+    toggleNames: inEditor((editor) => texts.toggleNames(editor)),
+    openSource: inEditor(({ document, selection: { active } }) =>
+      server.execute("openSource", document.uri, { position: { line: active.line, character: active.character } }),
+    ),
     extractModel: inEditor((editor) => extract(server, editor, "refactor.extract.model")),
     extractFunction: inEditor((editor) => extract(server, editor, "refactor.extract.function")),
     compare: onModel((model) => comparison.compare(model)),

@@ -1,8 +1,11 @@
-// Choosing a reference, and the side-by-side diff with it.
+// A live diff between a model and its reference, and the choice of that reference.
 
 import path from "node:path";
 import * as vscode from "vscode";
 import { askForFile } from "./dialogs";
+import { BINARY_SCHEME, fileOf } from "./documents";
+import { showError } from "./messages";
+import { ReadOnlyFiles } from "./readOnlyFiles";
 import type { Server } from "./server";
 
 const SCHEME = "onnx-reference";
@@ -17,30 +20,39 @@ interface AlignedReference {
   text: string;
 }
 
-export class Comparison implements vscode.TextDocumentContentProvider, vscode.Disposable {
-  private readonly changed = new vscode.EventEmitter<vscode.Uri>();
-  readonly onDidChange = this.changed.event;
-  /** By the URI of each aligned reference that is open. Its query is the model's URI. */
-  private readonly texts = new Map<string, string>();
+/** A file system, since VS Code restores no other kind of document after a reload. A URI's query is its model's. */
+export class Comparison extends ReadOnlyFiles implements vscode.Disposable {
+  private readonly texts = new Map<string, { text: string; mtime: number }>();
   private readonly listeners: { dispose(): unknown }[];
   private timer: NodeJS.Timeout | undefined;
 
   constructor(private readonly server: Server) {
+    super();
     const later = () => {
       clearTimeout(this.timer);
-      if (this.texts.size) this.timer = setTimeout(() => void this.refresh(), REFRESH_MILLISECONDS);
+      if (diffTabs().length) this.timer = setTimeout(() => void this.refresh(), REFRESH_MILLISECONDS);
     };
     this.listeners = [
-      this.changed,
-      vscode.workspace.registerTextDocumentContentProvider(SCHEME, this),
+      vscode.workspace.registerFileSystemProvider(SCHEME, this, { isReadonly: true, isCaseSensitive: true }),
       vscode.workspace.onDidChangeTextDocument(later),
       vscode.languages.onDidChangeDiagnostics(later),
+      vscode.window.onDidChangeVisibleTextEditors(later),
+      server.onDidStart(later),
       vscode.workspace.onDidCloseTextDocument(({ uri }) => this.texts.delete(uri.toString())),
+      vscode.workspace.onDidRenameFiles(({ files }) => {
+        for (const { oldUri, newUri } of files) this.followRename(oldUri, newUri).catch(showError);
+      }),
     ];
   }
 
-  provideTextDocumentContent(uri: vscode.Uri): string | undefined {
-    return this.texts.get(uri.toString());
+  /** After a reload it is empty until the server has the model. */
+  readFile(uri: vscode.Uri): Uint8Array {
+    return Buffer.from(this.texts.get(uri.toString())?.text ?? "");
+  }
+
+  stat(uri: vscode.Uri): vscode.FileStat {
+    const { text = "", mtime = 0 } = this.texts.get(uri.toString()) ?? {};
+    return { type: vscode.FileType.File, ctime: 0, mtime, size: text.length };
   }
 
   /** Returns whether the user chose one. */
@@ -59,19 +71,15 @@ export class Comparison implements vscode.TextDocumentContentProvider, vscode.Di
     return true;
   }
 
-  async compare(model: vscode.Uri): Promise<void> {
+  async compare(model: vscode.Uri, viewColumn?: vscode.ViewColumn): Promise<void> {
     let aligned = await this.aligned(model);
     if (!aligned && (await this.chooseReference(model))) aligned = await this.aligned(model);
     if (!aligned) return;
     const name = path.posix.basename(vscode.Uri.parse(aligned.reference).path);
     const uri = vscode.Uri.from({ scheme: SCHEME, path: `/${name} (aligned).onnxtxt`, query: model.toString() });
+    const title = `${name} (aligned) ↔ ${path.posix.basename(model.path)}`;
     this.update(uri, aligned.text);
-    await vscode.commands.executeCommand(
-      "vscode.diff",
-      uri,
-      model,
-      `${name} (aligned) ↔ ${path.posix.basename(model.path)}`,
-    );
+    await vscode.commands.executeCommand("vscode.diff", uri, model, title, { viewColumn, preview: false });
   }
 
   async compareNumbers(model: vscode.Uri): Promise<void> {
@@ -89,18 +97,47 @@ export class Comparison implements vscode.TextDocumentContentProvider, vscode.Di
   }
 
   private update(uri: vscode.Uri, text: string): void {
-    if (this.texts.get(uri.toString()) === text) return;
-    this.texts.set(uri.toString(), text);
-    this.changed.fire(uri);
+    if (this.texts.get(uri.toString())?.text === text) return;
+    this.texts.set(uri.toString(), { text, mtime: Date.now() });
+    this.changed.fire([{ type: vscode.FileChangeType.Changed, uri }]);
   }
 
   private async refresh(): Promise<void> {
     if (!(await this.server.runningClient())) return;
-    for (const { document } of vscode.window.visibleTextEditors) {
-      if (document.uri.scheme !== SCHEME) continue;
+    for (const { tab, original, modified } of diffTabs().filter(({ tab }) => tab.isActive)) {
       // Half-typed text cannot be aligned, and then the last alignment stays.
-      const aligned = await this.aligned(vscode.Uri.parse(document.uri.query)).catch(() => null);
-      if (aligned) this.update(document.uri, aligned.text);
+      const aligned = await this.aligned(modified).catch(() => undefined);
+      if (aligned) this.update(original, aligned.text);
+      // The server also answers null for a model that it does not have yet, but then has no dimensions either.
+      else if (aligned === null && (await this.server.request("onnx/dimensions", modified).catch(() => null))) {
+        await vscode.window.showTextDocument(modified, { viewColumn: tab.group.viewColumn, preview: false });
+        await close(modified);
+      }
     }
   }
+
+  private async followRename(from: vscode.Uri, to: vscode.Uri): Promise<void> {
+    for (const { tab, modified } of diffTabs().filter(({ modified }) => fileOf(modified).fsPath === from.fsPath)) {
+      const { viewColumn } = tab.group;
+      const model = modified.scheme === BINARY_SCHEME ? to.with({ scheme: BINARY_SCHEME }) : to;
+      await vscode.window.showTextDocument(model, { viewColumn });
+      await close(modified);
+      if (await this.server.request("onnx/reference", model)) await this.compare(model, viewColumn);
+    }
+  }
+}
+
+function diffTabs(): { tab: vscode.Tab; original: vscode.Uri; modified: vscode.Uri }[] {
+  return vscode.window.tabGroups.all
+    .flatMap(({ tabs }) => tabs)
+    .flatMap((tab) => {
+      const { input } = tab;
+      const isOurs = input instanceof vscode.TabInputTextDiff && input.original.scheme === SCHEME;
+      return isOurs ? [{ tab, original: input.original, modified: input.modified }] : [];
+    });
+}
+
+async function close(model: vscode.Uri): Promise<void> {
+  const tabs = diffTabs().filter(({ modified }) => modified.toString() === model.toString());
+  await vscode.window.tabGroups.close(tabs.map(({ tab }) => tab));
 }

@@ -1,5 +1,5 @@
 import type { ExtensionContext } from "vscode";
-import { registerBinaryModels } from "./binaryModels";
+import { ModelTexts, registerBinaryModels } from "./binaryModels";
 import { registerCommands } from "./commands";
 import { Comparison } from "./comparison";
 import { GraphPanel } from "./graphPanel";
@@ -13,13 +13,14 @@ export function activate(context: ExtensionContext): void {
   server = new Server(context);
   const graph = new GraphPanel(server, context.extensionUri);
   const comparison = new Comparison(server);
+  const texts = new ModelTexts(server);
   context.subscriptions.push(
     graph,
     comparison,
-    ...registerBinaryModels(server),
+    ...registerBinaryModels(server, texts),
     ...registerRules(),
     ...registerSaving(server),
-    ...registerCommands(context, server, graph, comparison),
+    ...registerCommands(context, server, graph, comparison, texts),
   );
 }
 

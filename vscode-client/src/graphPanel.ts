@@ -2,22 +2,22 @@
 
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
+import type { Cause, FromView, Match, Overview, Query, ToView } from "../../onnx_lsp/viewer/types";
 import { askWhereToSave } from "./dialogs";
 import { fileOf, isModel, SECTION, toServer } from "./documents";
 import { messageOf, showError } from "./messages";
-import type { Cause, FromView, Picture, ToView } from "./picture";
 import type { Server } from "./server";
 
 const VIEW_TYPE = "onnx.graph";
-const DELAYS: Record<Cause, number> = { cursor: 40, content: 250, document: 0 };
-const WEIGHTS: Cause[] = ["cursor", "content", "document"];
+const DELAYS: Record<Cause, number> = { reveal: 40, cursor: 40, content: 250, document: 0 };
+const WEIGHTS: Cause[] = ["reveal", "cursor", "content", "document"];
 
 export class GraphPanel implements vscode.Disposable {
   private panel: vscode.WebviewPanel | undefined;
   private editor: vscode.TextEditor | undefined;
+  private revealed: vscode.Position | undefined;
   private pending: Cause | undefined;
   private timer: NodeJS.Timeout | undefined;
-  private requests = 0;
   private readonly listeners: vscode.Disposable[];
 
   constructor(
@@ -26,11 +26,21 @@ export class GraphPanel implements vscode.Disposable {
   ) {
     const isShown = (uri: vscode.Uri) => uri.toString() === this.editor?.document.uri.toString();
     this.listeners = [
+      vscode.window.registerWebviewPanelSerializer(VIEW_TYPE, {
+        deserializeWebviewPanel: (panel, model: unknown) => {
+          this.adopt(panel);
+          this.followVisible(String(model));
+          return Promise.resolve();
+        },
+      }),
       vscode.window.onDidChangeActiveTextEditor((editor) => {
         if (this.panel && editor && isModel(editor.document)) this.follow(editor);
       }),
+      vscode.window.onDidChangeVisibleTextEditors((visible) => {
+        if (!this.editor || !visible.includes(this.editor)) this.followVisible(String(this.editor?.document.uri));
+      }),
       vscode.window.onDidChangeTextEditorSelection(({ textEditor }) => {
-        if (textEditor === this.editor) this.schedule("cursor");
+        if (textEditor === this.editor) this.schedule(this.causeOfMove());
       }),
       vscode.workspace.onDidChangeTextDocument(({ document }) => {
         if (isShown(document.uri)) this.schedule("content");
@@ -52,17 +62,18 @@ export class GraphPanel implements vscode.Disposable {
 
   show(editor: vscode.TextEditor): void {
     this.panel?.reveal(undefined, true);
-    this.panel ??= this.create();
+    const where = { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true };
+    if (!this.panel) this.adopt(vscode.window.createWebviewPanel(VIEW_TYPE, "Graph", where));
     this.follow(editor);
   }
 
-  /** After a comparison of numbers: with the verdict, and at the chief suspect. */
+  /** After a comparison of numbers: with the verdict, and the text at the chief suspect. */
   private showNumbers(model: vscode.Uri, line: number | null | undefined): void {
     const editor = vscode.window.visibleTextEditors.find(({ document }) => toServer(document.uri) === toServer(model));
     if (!editor) return;
     if (line) {
-      const start = new vscode.Position(line - 1, editor.document.lineAt(line - 1).firstNonWhitespaceCharacterIndex);
-      editor.selection = new vscode.Selection(start, start);
+      this.revealed = new vscode.Position(line - 1, editor.document.lineAt(line - 1).firstNonWhitespaceCharacterIndex);
+      editor.selection = new vscode.Selection(this.revealed, this.revealed);
       editor.revealRange(editor.selection, vscode.TextEditorRevealType.InCenter);
     }
     this.show(editor);
@@ -76,60 +87,60 @@ export class GraphPanel implements vscode.Disposable {
 
   dispose(): void {
     clearTimeout(this.timer);
-    this.panel?.dispose();
     vscode.Disposable.from(...this.listeners).dispose();
   }
 
-  private create(): vscode.WebviewPanel {
+  private adopt(panel: vscode.WebviewPanel): void {
     const assets = vscode.Uri.joinPath(this.extensionUri, "dist", "webview");
-    const panel = vscode.window.createWebviewPanel(
-      VIEW_TYPE,
-      "Graph",
-      { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true },
-      { enableScripts: true, enableForms: false, localResourceRoots: [assets] },
-    );
+    this.panel?.dispose();
+    this.panel = panel;
+    panel.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [assets] };
     panel.webview.html = page(panel.webview, assets);
     panel.webview.onDidReceiveMessage((message: FromView) => this.receive(message).catch(showError));
     panel.onDidDispose(() => (this.panel = this.editor = undefined));
-    return panel;
+  }
+
+  /** When its editor has gone, as after a rename or a reload: that model's other editor, or else any model's. */
+  private followVisible(model: string): void {
+    const models = vscode.window.visibleTextEditors.filter(({ document }) => isModel(document));
+    const editor = models.find(({ document }) => document.uri.toString() === model) ?? models[0];
+    if (this.panel && editor) this.follow(editor);
   }
 
   private follow(editor: vscode.TextEditor): void {
-    const cause = editor.document === this.editor?.document ? "cursor" : "document";
+    const cause = editor.document === this.editor?.document ? "reveal" : "document";
     this.editor = editor;
     if (this.panel) this.panel.title = `Graph of ${editor.document.uri.path.split("/").at(-1) ?? ""}`;
     this.schedule(cause);
   }
 
+  private causeOfMove(): Cause {
+    return this.revealed && this.editor?.selection.active.isEqual(this.revealed) ? "reveal" : "cursor";
+  }
+
   private schedule(cause: Cause): void {
     if (!this.panel?.visible) return; // it says "ready" when it is shown again
     const weightiest = this.pending && WEIGHTS.indexOf(this.pending) > WEIGHTS.indexOf(cause) ? this.pending : cause;
-    const request = ++this.requests;
     this.pending = weightiest;
     clearTimeout(this.timer);
     this.timer = setTimeout(() => {
-      void this.fetch(weightiest).then((message) => {
-        if (request !== this.requests) return;
-        this.pending = undefined;
-        this.post(message);
-      });
+      this.pending = undefined;
+      this.post({ kind: "changed", cause: weightiest, model: this.editor?.document.uri.toString() });
     }, DELAYS[weightiest]);
   }
 
-  private async fetch(cause: Cause): Promise<ToView> {
-    if (!this.editor || this.editor.document.isClosed)
-      return { kind: "notice", text: "Open a model to see its graph." };
-    const { document, selection } = this.editor;
-    if (!(await this.server.runningClient())) return { kind: "notice", text: "The onnx-lsp server is not running." };
-    try {
-      const picture = await this.server.request<Picture | null>("onnx/graph", document.uri, {
-        position: { line: selection.active.line, character: selection.active.character },
-        size: vscode.workspace.getConfiguration(SECTION, fileOf(document.uri)).get("graph.size"),
-      });
-      return picture ? { kind: "picture", picture, cause } : { kind: "notice", text: "There is no graph here." };
-    } catch (error) {
-      return { kind: "notice", text: messageOf(error) };
-    }
+  private async request<Result>(method: string, { document, selection }: vscode.TextEditor, params: object) {
+    return this.server.request<Result | null>(method, document.uri, {
+      position: { line: selection.active.line, character: selection.active.character },
+      size: vscode.workspace.getConfiguration(SECTION, fileOf(document.uri)).get("graph.size"),
+      ...params,
+    });
+  }
+
+  private async overview(query: Query): Promise<Overview | string> {
+    if (!this.editor || this.editor.document.isClosed) return "Open a model to see its graph.";
+    if (!(await this.server.runningClient())) return "The onnx-lsp server is not running.";
+    return (await this.request<Overview>("onnx/overview", this.editor, query)) ?? "There is no graph here.";
   }
 
   private post(message: ToView): void {
@@ -137,19 +148,39 @@ export class GraphPanel implements vscode.Disposable {
   }
 
   private async receive(message: FromView): Promise<void> {
+    const { editor } = this;
     if (message.kind === "ready") this.schedule("document");
-    if (!this.editor) return;
-    const { document, viewColumn } = this.editor;
+    if (message.kind === "overview") {
+      const result = await this.overview(message.query).catch(messageOf);
+      // An edit has overtaken it, and another question follows.
+      if (!this.pending || typeof result !== "string") this.post({ kind: "answer", id: message.id, result });
+    }
+    if (!editor) return;
+    if (message.kind === "search") {
+      const result = await this.request<Match[]>("onnx/searchGraph", editor, { query: message.query });
+      this.post({ kind: "answer", id: message.id, result: result ?? [] });
+    }
     if (message.kind === "reveal") {
       const position = new vscode.Position(message.position.line, message.position.character);
-      const selection = new vscode.Range(position, position);
-      this.follow(
-        await vscode.window.showTextDocument(document, { viewColumn, selection, preserveFocus: !message.takeFocus }),
-      );
+      this.revealed = message.follow ? undefined : position;
+      await this.moveCursor(editor, position, message.takeFocus);
+      this.schedule(this.causeOfMove());
     }
     if (message.kind === "svg") {
-      const target = await askWhereToSave(document.uri, ".svg", { SVG: ["svg"] });
+      const target = await askWhereToSave(editor.document.uri, ".svg", { SVG: ["svg"] });
       if (target) await vscode.workspace.fs.writeFile(target, Buffer.from(message.svg));
+    }
+  }
+
+  private async moveCursor(editor: vscode.TextEditor, position: vscode.Position, takeFocus: boolean): Promise<void> {
+    const selection = new vscode.Selection(position, position);
+    // The side of a diff has no column, and showing its document would open a second tab.
+    if (editor.viewColumn === undefined && vscode.window.visibleTextEditors.includes(editor)) {
+      editor.selection = selection;
+      editor.revealRange(selection, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
+    } else {
+      const options = { viewColumn: editor.viewColumn ?? vscode.ViewColumn.One, selection, preserveFocus: !takeFocus };
+      this.follow(await vscode.window.showTextDocument(editor.document, options));
     }
   }
 }
@@ -166,17 +197,6 @@ function page(webview: vscode.Webview, assets: vscode.Uri): string {
   <title>Graph</title>
 </head>
 <body>
-  <section id="numbers" aria-label="The comparison of numbers"></section>
-  <header>
-    <nav id="path" aria-label="Enclosing graphs"></nav>
-    <span id="count"></span>
-    <button id="zoom-out" title="Zoom out" aria-label="Zoom out">−</button>
-    <button id="zoom-in" title="Zoom in" aria-label="Zoom in">+</button>
-    <button id="fit" title="Show the whole picture">Fit</button>
-    <button id="export" title="Export the picture as SVG">SVG</button>
-  </header>
-  <p id="notice" role="status"></p>
-  <svg id="canvas" aria-label="The model's graph"><g id="viewport"></g></svg>
   <script nonce="${nonce}" src="${asset("main.js")}"></script>
 </body>
 </html>`;

@@ -1,99 +1,46 @@
-// The graph view: shows the pictures that the extension sends, and reports clicks.
+// The graph view in its panel: the extension answers its questions.
 
-import type { Cause, FromView, Picture, ToView } from "../src/picture";
-import { Camera } from "./camera";
-import { draw, measurer, type Reveal } from "./drawing";
-import { standaloneSvg } from "./exporting";
-import { type Layout, layOut } from "./layout";
-import { report } from "./numbers";
+import type { FromView, Match, Overview, ToView } from "../../onnx_lsp/viewer/types";
+import { GraphView } from "../../onnx_lsp/viewer/view.js";
 
 const editor = acquireVsCodeApi();
-const canvas = part("canvas") as SVGSVGElement;
-const viewport = part("viewport") as SVGGElement;
-const camera = new Camera(canvas, viewport);
-let shown: { picture: Picture; layout: Layout } | undefined;
-
-function part(id: string): Element {
-  const found = document.getElementById(id);
-  if (!found) throw new Error(`the page has no #${id}`);
-  return found;
-}
+const waiting = new Map<number, (result: unknown) => void>();
+let questions = 0;
 
 function post(message: FromView): void {
   editor.postMessage(message);
 }
 
-const reveal: Reveal = (position, takeFocus) => {
-  post({ kind: "reveal", position, takeFocus });
-};
-
-function show(picture: Picture, cause: Cause): void {
-  const earlier = cause !== "document" && shown && pathOf(shown.picture) === pathOf(picture) ? shown : undefined;
-  const before = earlier?.layout.boxes.get(picture.focus ?? "");
-  const isSurrounded = before && !before.box.hiddenBefore && !before.box.hiddenAfter;
-  const isKept =
-    cause === "cursor" && earlier?.picture.version === picture.version && (isSurrounded ?? !picture.partial);
-  shown = isKept ? earlier : { picture, layout: layOut(picture, measurer(canvas)) };
-  const focus = shown.layout.boxes.get(picture.focus ?? "");
-  if (!isKept) {
-    viewport.replaceChildren(...draw(shown.layout, reveal));
-    describe(picture);
-    // The box at the cursor stays where it is on the screen, and the rest moves around it.
-    if (before && focus) camera.pan(before.x - focus.x, before.y - focus.y);
-    else if (!earlier) camera.open(shown.layout, focus);
-    else if (picture.partial) camera.recentre(shown.layout, focus);
-  }
-  for (const each of viewport.querySelectorAll<SVGElement>(".box, .edge")) {
-    const { id, source, target } = each.dataset;
-    each.classList.toggle("focus", picture.focus !== null && [id, source, target].includes(picture.focus));
-  }
-  if (focus) camera.bringIntoView(focus);
+function answerTo<Result>(id: number): Promise<Result> {
+  return new Promise((resolve) => waiting.set(id, resolve as (result: unknown) => void));
 }
 
-function pathOf({ path }: Picture): string {
-  return JSON.stringify(path.map((step, index) => (index < path.length - 1 ? step : step.name)));
-}
-
-function describe({ path, partial, total, boxes, numbers }: Picture): void {
-  const steps = path.map(({ name, position }) => {
-    const step = document.createElement("button");
-    step.textContent = name;
-    step.addEventListener("click", () => {
-      reveal(position, false);
-    });
-    return step;
-  });
-  const drawn = boxes.filter((box) => box.kind === "node").length;
-  const all = `${total.toLocaleString("en")} ${total === 1 ? "node" : "nodes"}`;
-  part("path").replaceChildren(...steps);
-  part("count").textContent = partial ? `${drawn} of ${all}, near the cursor` : all;
-  part("notice").textContent = "";
-  part("numbers").replaceChildren(...(numbers ? report(numbers, reveal) : []));
-}
-
-function showNotice(text: string): void {
-  shown = undefined;
-  for (const id of ["viewport", "path", "count", "numbers"]) part(id).replaceChildren();
-  part("notice").textContent = text;
-}
-
-function exportSvg(): void {
-  if (shown) post({ kind: "svg", svg: standaloneSvg(viewport, shown.layout.width, shown.layout.height) });
-}
-
-part("zoom-in").addEventListener("click", () => {
-  camera.scale(1.25);
+const view = new GraphView(document.body, {
+  overview(query) {
+    post({ kind: "overview", id: ++questions, query });
+    return answerTo<Overview | string>(questions);
+  },
+  search(query) {
+    post({ kind: "search", id: ++questions, query });
+    return answerTo<Match[]>(questions);
+  },
+  reveal({ position, follow = false }, takeFocus) {
+    if (position) post({ kind: "reveal", position, takeFocus, follow });
+  },
+  save(svg) {
+    post({ kind: "svg", svg });
+  },
 });
-part("zoom-out").addEventListener("click", () => {
-  camera.scale(0.8);
-});
-part("fit").addEventListener("click", () => {
-  if (shown) camera.fit(shown.layout);
-});
-part("export").addEventListener("click", exportSvg);
+
 window.addEventListener("message", ({ data }: MessageEvent<ToView>) => {
-  if (data.kind === "picture") show(data.picture, data.cause);
-  if (data.kind === "notice") showNotice(data.text);
-  if (data.kind === "export") exportSvg();
+  if (data.kind === "export") view.export();
+  if (data.kind === "changed") {
+    editor.setState(data.model);
+    void view.update(data.cause);
+  }
+  if (data.kind === "answer") {
+    waiting.get(data.id)?.(data.result);
+    waiting.delete(data.id);
+  }
 });
 post({ kind: "ready" });

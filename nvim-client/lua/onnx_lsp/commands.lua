@@ -205,6 +205,15 @@ function M.compare_numbers(buffer, command)
   end)
 end
 
+function M.toggle_names(buffer)
+  require("onnx_lsp.binary").toggle_names(buffer)
+end
+
+function M.open_source(buffer)
+  local position = vim.lsp.util.make_position_params(0, server.client_for(buffer).offset_encoding).position
+  server.execute(buffer, "openSource", { position = position })
+end
+
 function M.stop(buffer)
   server.execute(buffer, "stopRun")
 end

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -119,3 +119,8 @@ class Hierarchy:
                         break
                     found[around].append(name)
         return found
+
+    def error_after(self, nodes: Collection[int], errors: Mapping[str, float]) -> float | None:
+        """The error of the last value that some nodes compute, among those for which it is known."""
+        computed = (index for index in sorted(nodes, reverse=True) if not self.wiring.is_auxiliary[index])
+        return next((errors[name] for i in computed for name in self.graph.nodes[i].outputs if name in errors), None)

@@ -1,0 +1,32 @@
+// Whatever comes from the model is set as text, never as markup.
+
+/** @typedef {Record<string, string | number>} Attributes */
+
+/** @template {Element} Made @param {Made} made @param {Attributes} attributes @param {(Node | string)[]} children */
+function filled(made, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
+  made.append(...children);
+  return made;
+}
+
+/** @template {keyof SVGElementTagNameMap} Tag @param {Tag} tag @param {Attributes} attributes @param {(Node | string)[]} children */
+export function svg(tag, attributes = {}, ...children) {
+  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** @template {keyof HTMLElementTagNameMap} Tag @param {Tag} tag @param {Attributes} attributes @param {(Node | string)[]} children */
+export function html(tag, attributes = {}, ...children) {
+  return filled(document.createElement(tag), attributes, children);
+}
+
+/** @param {Attributes} attributes @param {() => unknown} act @param {(Node | string)[]} children */
+export function button(attributes, act, ...children) {
+  const made = html("button", attributes, ...children);
+  made.addEventListener("click", act);
+  return made;
+}
+
+/** @param {number} share */
+export function percent(share) {
+  return share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`;
+}
