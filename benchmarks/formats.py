@@ -1,8 +1,10 @@
-"""Binary models against the same models as text: `python -m benchmarks.formats`."""
+"""Binary models against the same models as text: `python -m benchmarks.formats [MODEL.onnx…]`."""
 
+import sys
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -23,10 +25,10 @@ def _checking(folder: Path) -> None:
         node.metadata_props.add(key="namespace", value=f"Model/layers.{index}: Block/attention: Attention")
         node.metadata_props.add(key="stack_trace", value='File "model.py", line 3, in forward\n' * 6)
     onnx.save(model, folder / "metadata.onnx")
-    baseline = seconds(lambda: onnx_lsp.check(text), clock=time.process_time)
-    for name, limit in (("plain", 4), ("metadata", 10)):
-        spent = seconds(lambda name=name: onnx_lsp.check(folder / f"{name}.onnx"), clock=time.process_time)
-        report(f"checking a {name} binary model, over its text", spent / baseline, limit, f"{spent:.2f} s")
+    for path in (folder / "plain.onnx", folder / "metadata.onnx", *map(Path, sys.argv[1:])):
+        save_document(read_document(path), own_text := folder / f"{path.stem}.onnxtxt")
+        binary, text = (seconds(partial(onnx_lsp.check, each), 5, clock=time.process_time) for each in (path, own_text))
+        report(f"checking {path.name}, over its text", binary / text, 2, f"{binary:.2f} s")
 
 
 def _memory(folder: Path) -> None:

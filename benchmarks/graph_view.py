@@ -1,4 +1,4 @@
-"""`onnx/graph` over the protocol, against one pass of onnx: `python -m benchmarks.graph_view [NODES]`."""
+"""The graph view's requests, against one pass of onnx: `python -m benchmarks.graph_view [NODES]`."""
 
 import random
 import statistics
@@ -16,22 +16,31 @@ def main(nodes: int) -> None:
     print(f"{nodes:,} nodes; onnx's pass takes {baseline * 1e3:.0f} ms")
     with Editor() as editor:
 
-        def draw(line: int) -> float:
-            params = {"textDocument": {"uri": editor.uri}, "position": {"line": line, "character": 5}}
+        def timed(method: str, line: int, **params: object) -> float:
+            params |= {"textDocument": {"uri": editor.uri}, "position": {"line": line, "character": 5}}
             start = time.perf_counter()
-            if not editor.request("onnx/graph", params)["focus"]:
-                raise RuntimeError("no node at the cursor")
+            if not editor.request(method, params):
+                raise RuntimeError(f"no answer to {method}")
             return time.perf_counter() - start
 
         editor.open("untitled:large", text)
-        after_edits, after_moves = [], []
-        for layer in chance.sample(range(nodes // 16 - 1), 11):
-            offset = editor.source.text.index(f"[mix_{layer}]") + 1
+        layers = chance.sample(range(nodes // 16 - 1), 11)
+        lines = [editor.source.line_of(text.index(f"[mix_{layer}]")) for layer in layers]
+        times = {
+            ("the first view", 1.5): [timed("onnx/overview", 0)],
+            ("opening the blocks around a distant node", 0.1): [
+                timed("onnx/overview", line, open=[], follow=True) for line in lines
+            ],
+            ("a search", 0.25): [timed("onnx/searchGraph", 0, query=f"mix_{layer}") for layer in layers],
+            ("the view after an edit", 1.5): (after_edits := []),
+        }
+        for line in lines[:5]:
+            offset = editor.source.text.index("[", editor.source.line_span(line).start) + 1
             editor.edit(Span(offset, offset), "re")
-            after_edits.append(draw(editor.source.line_of(offset)))
-            after_moves.append(draw(editor.source.line_of(offset) - 1))
-        report("after an edit, median", statistics.median(after_edits) / baseline, 0.25)
-        report("after a move of the cursor, median", statistics.median(after_moves) / baseline, 0.1)
+            after_edits.append(timed("onnx/overview", line, open=[], follow=True))
+        for (work, target), each in times.items():
+            median = statistics.median(each)
+            report(work, median / baseline, target, f"{median * 1e3:.0f} ms")
 
 
 if __name__ == "__main__":

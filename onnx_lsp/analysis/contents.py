@@ -41,10 +41,9 @@ def table_of_contents(
     while closed and depth is None:
         series = max(closed, key=lambda each: size(each) / (1 + closed[each]))
         level, chosen = closed.pop(series), inner(series)
-        if 3 * len(chosen) > rows:
-            chosen = [each for each in chosen if size(each) >= _SMALLEST_LISTED * size(series)]
-        if series is root:
-            chosen = sorted(chosen or inner(root), key=size, reverse=True)[: rows - 1]
+        if 2 * len(chosen) > rows:
+            largest = sorted(chosen, key=size, reverse=True)[: max(rows // 3 + rows // 3 * (series is root), 2)]
+            chosen = [each for each in largest if series is root or size(each) >= _SMALLEST_LISTED * size(series)]
         if chosen and (needed := len(chosen) + (len(chosen) < len(inner(series)))) <= rows:
             listed[series], rows = chosen, rows - needed
             closed |= {each: level + 1 for each in chosen if size(each) >= _SMALLEST_OPENED * size(root)}

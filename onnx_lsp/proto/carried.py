@@ -19,6 +19,7 @@ from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Items, Tree
 
 VERSION = 1
+COMMENT_START = "  # onnx-lsp: carry "  # as it is printed
 _MARK = re.compile(r"onnx-lsp:[ \t]*carry\b")
 _HEAD = re.compile(r"[ \t]+v([0-9]{1,9})[ \t]+([a-z]+)[ \t]+")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
@@ -56,12 +57,12 @@ def payload(patch: Patch) -> str:
 
 def comment(kind: str, patch: Patch) -> str:
     """To append to a line; nothing for an empty patch."""
-    return f"  # onnx-lsp: carry v{VERSION} {kind} {payload(patch)}" if patch else ""
+    return f"{COMMENT_START}v{VERSION} {kind} {payload(patch)}" if patch else ""
 
 
 def without_carried(line: str) -> str:
     """A printed line without its `carry` comment."""
-    return line.partition("  # onnx-lsp: carry ")[0]
+    return line.partition(COMMENT_START)[0]
 
 
 def is_sparse_stand_in(text: str, end: int) -> bool:

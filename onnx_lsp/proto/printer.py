@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
 import onnx
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from onnx_lsp.proto import patches, print_tensors
 from onnx_lsp.proto.carried import comment
@@ -21,6 +24,8 @@ from onnx_lsp.syntax.tokens import is_identifier
 Printable = onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto
 _INDENT = "  "
 _WIDTH = 120
+_LONGEST_FORM = 1024  # bytes
+_OP_TYPE_TAG = wire.sized_head(onnx.NodeProto.OP_TYPE_FIELD_NUMBER, 0)[:1]
 VALUE_FIELDS = {
     "float": "f",
     "int": "i",
@@ -94,6 +99,8 @@ class _Printer:
     def __init__(self, keep: Keep) -> None:
         self._keep = keep
         self.caveats: list[str] = []
+        self._forms: dict[bytes, tuple[str, Patch]] = {}
+        self._spelled = cache(spelled)
         # Whether this model leaves a field unset when it is empty. Its first such field decides.
         self.unset: dict[str, bool] = {}
 
@@ -166,9 +173,36 @@ class _Printer:
             self.caveats.append(f"the exact bytes of a string in {where}")
 
     def _node(self, node: onnx.NodeProto, indent: str) -> str:
-        fields = Fields(node)
-        label = f"[{spelled(fields.text('name'))}] " if "name" in fields.left else ""
-        outputs, inputs = (", ".join(map(spelled, fields.texts(role))) for role in ("output", "input"))
+        """Most nodes differ from an earlier one only in their names and metadata, and take its printing."""
+        label, outputs, inputs = node.name, node.output[:], node.input[:]
+        form, metadata = _form_of(node, [*inputs, *outputs, label] if label else inputs + outputs)
+        if known := self._forms.get(form):
+            (callee, patch), has_label = known, bool(label)
+            patch = patch | {"metadata_props": metadata} if metadata else patch
+        else:
+            fields, caveats = Fields(node), len(self.caveats)
+            has_label = "name" in fields.left
+            label, outputs, inputs = (
+                fields.text("name") if has_label else "",
+                fields.texts("output"),
+                fields.texts("input"),
+            )
+            callee, patch = (
+                self._callee(node, fields, indent, ", ".join(map(spelled, outputs))),
+                fields.rest(self.shrink),
+            )
+            if form and caveats == len(self.caveats) and "\n" not in callee and "location" not in f"{callee}{patch}":
+                self._forms[form] = (
+                    callee,
+                    {key: value for key, value in patch.items() if key != "metadata_props" or not metadata},
+                )
+        spell = self._spelled
+        results = ", ".join(map(spell, outputs))
+        code = f"{results}{' ' if results else ''}= {callee} ({', '.join(map(spell, inputs))})"
+        return f"{indent}{f'[{spelled(label)}] ' if has_label else ''}{code}{comment('node', patch)}\n"
+
+    def _callee(self, node: onnx.NodeProto, fields: Fields, indent: str, outputs: str) -> str:
+        """With its attributes."""
         callee = _word(fields.text("op_type"))
         if domain := self._usually_unset(fields, "domain"):
             callee = f"{domain if all(map(is_identifier, domain.split('.'))) else quoted(domain)}.{callee}"
@@ -182,8 +216,7 @@ class _Printer:
                 callee += " " + _block("<", list(map(_Line, attributes)), ">", indent)
             elif attributes:
                 callee += f" <{', '.join(attributes)}>"
-        code = f"{label}{outputs}{' ' if outputs else ''}= {callee} ({inputs})"
-        return f"{indent}{code}{comment('node', fields.rest(self.shrink))}\n"
+        return callee
 
     def _attributes(self, owner: Fields, role: str, indent: str, where: str) -> list[str]:
         attributes: Iterable[onnx.AttributeProto] = owner.take(role)
@@ -257,6 +290,29 @@ class _Printer:
                     filter(None, (type_, name, "=" if bool(name) or values.startswith("[") else "", values))
                 )
         return ""
+
+
+def _form_of(node: onnx.NodeProto, names: list[str]) -> tuple[bytes, list[Patch]]:
+    """Its bytes without its names and its metadata, and that metadata. No bytes if it is large or at all unusual."""
+    try:
+        joined = "".join(names)
+    except TypeError:  # one is no UTF-8
+        return b"", []
+    if not (joined.isascii() and joined.isprintable()):
+        return b"", []
+    data = node.SerializeToString()
+    # Fields are serialised by number: first the names, each after a byte for its tag and one or two for its length.
+    start, end = len(joined) + 2 * len(names), len(data)
+    if len(joined) >= 128:
+        start += sum((length.bit_length() - 1) // 7 for length in map(len, names) if length)
+    metadata = []
+    if entries := node.metadata_props:
+        if len(UnknownFieldSet(node)) or node.device_configurations:
+            return b"", []
+        metadata = list(map(patches.encode_message, entries))
+        end -= sum(size + 2 + max(size.bit_length() - 1, 0) // 7 for size in map(methodcaller("ByteSize"), entries))
+    is_usual = end - start <= _LONGEST_FORM and data[start : start + 1] == _OP_TYPE_TAG
+    return data[start:end] if is_usual else b"", metadata
 
 
 def _word(name: str) -> str:

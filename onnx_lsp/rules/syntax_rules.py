@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from onnx_lsp import limits
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix, replacement
+from onnx_lsp.proto.carried import COMMENT_START
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context
 from onnx_lsp.syntax import tokens
@@ -136,7 +137,9 @@ def string_escapes(context: Context) -> Iterator[Finding]:
             position += 2
             continue
         line = context.source.line_span(context.source.line_of(position))
-        for token in tokens.tokenize(text, *line):
+        # An export has a stack trace on each line.
+        is_carried = text.find(COMMENT_START, line.start, position) >= 0
+        for token in () if is_carried else tokens.tokenize(text, *line):
             escapes = _ESCAPE.finditer(token.text) if token.kind == "string" else ()
             if escape := next((escape for escape in escapes if escape[1] not in '"\\'), None):
                 span, found = Span(*escape.span()).shifted(token.start), found + 1

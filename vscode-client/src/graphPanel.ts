@@ -25,6 +25,11 @@ export class GraphPanel implements vscode.Disposable {
     private readonly extensionUri: vscode.Uri,
   ) {
     const isShown = (uri: vscode.Uri) => uri.toString() === this.editor?.document.uri.toString();
+    const followActive = () => {
+      const editor = vscode.window.activeTextEditor;
+      if (this.panel && editor && editor !== this.editor && isModel(editor.document)) this.follow(editor);
+      else if (!this.editor) this.followVisible("");
+    };
     this.listeners = [
       vscode.window.registerWebviewPanelSerializer(VIEW_TYPE, {
         deserializeWebviewPanel: (panel, model: unknown) => {
@@ -33,9 +38,8 @@ export class GraphPanel implements vscode.Disposable {
           return Promise.resolve();
         },
       }),
-      vscode.window.onDidChangeActiveTextEditor((editor) => {
-        if (this.panel && editor && isModel(editor.document)) this.follow(editor);
-      }),
+      vscode.window.onDidChangeActiveTextEditor(followActive),
+      vscode.workspace.onDidOpenTextDocument(followActive), // a binary model's view gets its language late
       vscode.window.onDidChangeVisibleTextEditors((visible) => {
         if (!this.editor || !visible.includes(this.editor)) this.followVisible(String(this.editor?.document.uri));
       }),

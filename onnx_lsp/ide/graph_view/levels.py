@@ -15,6 +15,8 @@ from onnx_lsp.ide.graph_view.parts import Item, Part, Parts, folded_nodes, id_of
 from onnx_lsp.ide.run_results import verdict_of
 from onnx_lsp.ide.view import View
 from onnx_lsp.model.blocks.provenance import provenance_of
+from onnx_lsp.model.blocks.series import series_in
+from onnx_lsp.model.order import in_order
 from onnx_lsp.project.run_results import percent
 from onnx_lsp.reading.constants import short_name
 from onnx_lsp.reading.names import ShortNames
@@ -26,6 +28,7 @@ from onnx_lsp.syntax.text import Span
 _PORTS = 6
 _INTERFACE_BOXES = 12
 _LISTED = 4
+_ROW_LENGTH = 41
 
 
 class Levels:
@@ -119,7 +122,7 @@ class Levels:
         size = [counted(len(part.nodes), "node"), *([f"{rounded(parameters)} parameters"] if parameters > 99 else [])]
         texts = filter(None, (self._made_of(part), ", ".join(size), self._drift(part)))
         return self.boxes.box(part.id, "block", part.title, [Span(start.start, start.start)]) | {
-            "name": short(part.kind),
+            "name": short(part.block.kind) if part.block else "",
             "type": "",
             "repeats": part.repeats,
             "rows": [self.boxes.row(text, start.start) for text in texts],
@@ -129,19 +132,21 @@ class Levels:
         }
 
     def _made_of(self, part: Part) -> str:
-        """Its heaviest parts, or else its operators."""
-        if part.id.startswith("series:") and isinstance(part.items[0], Part) and "#" not in part.items[0].id:
-            part = part.items[0]
-        inner = [item for item in part.items if isinstance(item, Part) and not item.id.startswith("group:")]
-        if len(inner) > 1 and "#" not in inner[0].id:
-            heaviest = sorted(inner, key=lambda each: -self._breakdown.importance(each.nodes))[:_LISTED]
-            names = [each.title.rpartition("/")[2] for each in inner if each in heaviest]
-            return ", ".join([*names, *(["…"] if len(inner) > _LISTED else [])])
-        weights = Counter[str]()
-        for index in (index for index in part.nodes if not self.is_folded[index]):
-            is_heavy = self._breakdown.parameters([index]) > 99 or self._breakdown.work([index])
-            weights[self.graph.nodes[index].operation.callee.name] += 1000 if is_heavy else 1
-        return ", ".join([*(name for name, _ in weights.most_common(3)), *(["…"] if len(weights) > 3 else [])])
+        """Its weightiest blocks, or else its operators."""
+        inner = series_in(self.hierarchy, part.block) if part.block else []
+        while len(inner) == 1 and inner[0].repeats == 1:
+            inner = series_in(self.hierarchy, inner[0].blocks[0])
+        if len(inner) > 1:
+            weightiest = sorted(inner, key=lambda each: -self._breakdown.importance(each.nodes))[:_LISTED]
+            names, count = [each.title for each in inner if each in weightiest], len(inner)
+        else:
+            weights = Counter[str]()
+            for index in (index for index in part.nodes if not self.is_folded[index]):
+                weights[self.graph.nodes[index].operation.callee.name] += 1000 if self._breakdown.work([index]) else 1
+            names, count = [name for name, _ in weights.most_common(_LISTED)], len(weights)
+        while names[1:] and len(", ".join(names)) > _ROW_LENGTH:
+            names.pop()
+        return "" if part.id.startswith("group:") else ", ".join([*names, *(["…"] if count > len(names) else [])])
 
     def _drift(self, part: Part) -> str:
         verdict = verdict_of(self.view)
@@ -177,7 +182,11 @@ class _Wires:
         for name, target in outputs.items():
             if source := self._source(name, inputs):
                 self._connect(source, target, name)
-        boxes = [*self._before.values(), *self._boxes, *self._after.values()]
+        inner, sources = {box["id"]: box for box in self._boxes}, dict[str, list[str]]()
+        for source, target in (pair for pair in self._edges if pair[0] in inner):
+            sources.setdefault(target, []).append(source)
+        order = in_order(inner, lambda identity: sources.get(identity, ()), breaks_cycles=True)
+        boxes = [*self._before.values(), *map(inner.__getitem__, order), *self._after.values()]
         return {"boxes": boxes, "edges": list(self._edges.values())}
 
     def _source(self, name: str, inputs: Mapping[str, str]) -> str | None:

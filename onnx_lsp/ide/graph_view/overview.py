@@ -10,7 +10,6 @@ from onnx_lsp.ide.graph_view.levels import Levels
 from onnx_lsp.ide.graph_view.numbers import numbers_of
 from onnx_lsp.ide.graph_view.parts import Part, id_of, nodes_of
 
-_FIRST_BOXES = 16
 _DOMINANT = 0.7  # of the nodes; a part that holds so many tells nothing while it is closed
 _MATCHES = 50
 
@@ -44,16 +43,12 @@ def parts_in(part: Part, opened: Collection[str] | None = None) -> Iterator[Part
 
 
 def _first_opened(root: Part) -> list[str]:
-    opened, closed, count = list[str](), [item for item in root.items if isinstance(item, Part)], len(root.items)
-    while closed:
-        part = max(closed, key=lambda each: len(each.nodes))
-        closed.remove(part)
-        is_all = len(part.nodes) >= _DOMINANT * len(root.nodes)
-        if part.repeats == 1 and "#" not in part.id and (is_all or count + len(part.items) <= _FIRST_BOXES):
-            inner = [item for item in part.items if isinstance(item, Part)]
-            if is_all or (4 * len(part.nodes) >= len(root.nodes) and len(inner) > 1):
-                opened.append(part.id)
-                closed, count = closed + inner, count + len(part.items)
+    opened, part = list[str](), root
+    while inner := [each for each in part.items if isinstance(each, Part) and each.block and each.repeats == 1]:
+        part = max(inner, key=lambda each: len(each.nodes))
+        if len(part.nodes) < _DOMINANT * len(root.nodes):
+            break
+        opened.append(part.id)
     return opened
 
 

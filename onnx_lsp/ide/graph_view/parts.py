@@ -27,7 +27,7 @@ class Part:
     title: str
     nodes: list[int]  # with those that are folded away
     unfold: Callable[[], list[Item]]
-    kind: str = ""
+    block: Block | None = None  # for a series, the first
     repeats: int = 1
 
     @cached_property
@@ -88,44 +88,49 @@ class Parts:
         def copies() -> list[Item]:
             return self._in_stretches(identity, [item for block in series.blocks for item in self._of_block(block)])
 
-        return [Part(identity, series.name, series.nodes, copies, series.blocks[0].kind, series.repeats)]
+        return [Part(identity, series.name, series.nodes, copies, series.blocks[0], series.repeats)]
 
     def _of_block(self, block: Block) -> list[Item]:
         """One with a single node is that node, and one with a single part is that part."""
         shown = [index for index in block.nodes if not self._is_folded[index]]
         if len(shown) < 2:
             return list(shown)
-        part = Part(f"block:{block.path}", block.name, block.nodes, partial(self._in_block, block), block.kind)
+        part = Part(f"block:{block.path}", block.name, block.nodes, partial(self._in_block, block), block)
         if all(map(self._is_folded.__getitem__, block.own)) and len(part.items) == 1:
             only = part.items[0]
             assert isinstance(only, Part)
-            return [Part(only.id, f"{block.name}/{only.title}", block.nodes, only.unfold, only.kind, only.repeats)]
+            return [Part(only.id, f"{block.name}/{only.title}", block.nodes, only.unfold, only.block, only.repeats)]
         return [part]
 
     def _with_groups(self, block: Block, items: list[Item]) -> list[Item]:
         """Where blocks hold most nodes, the few connected ones between them are one part."""
-        loose = [item for item in items if isinstance(item, int)]
+        loose = [item for item in items if isinstance(item, int) and self._hierarchy.block_of[item] is block]
         if len(loose) <= _LOOSE_NODES or 2 * len(block.own) > len(block.nodes):
             return items
         producers, owners = self._hierarchy.wiring.producers, {i: item for item in items for i in nodes_of(item)}
         stages: dict[Item, int] = {}  # how many parts lie before it; nodes of two stages would close a circle
-        groups = {index: [index] for index in loose}
+        groups: dict[Item, list[int]] = {index: [index] for index in loose}
         for item in items:
             shown = (other for index in nodes_of(item) for other in producers[index] if not self._is_folded[other])
             before = [owners[other] for other in shown if owners.get(other) in stages]
-            stages[item] = max((stages[each] + isinstance(each, Part) for each in before), default=0)
-            for other in before if isinstance(item, int) else ():
-                if isinstance(other, int) and stages[other] == stages[item]:
+            stages[item] = max((stages[each] + (each not in groups) for each in before), default=0)
+            for other in before if item in groups else ():
+                if other in groups and stages[other] == stages[item]:
                     _join(groups, item, other)
+        for index in reversed(loose):  # what only one group reads is a part of it
+            shown = (other for other in self._hierarchy.wiring.readers[index] if not self._is_folded[other])
+            readers = [groups.get(other) for other in shown]
+            if len(groups[index]) == 1 and readers and readers[0] and all(each is readers[0] for each in readers):
+                _join(groups, index, readers[0][0])
         return list(self._grouped(items, groups))
 
-    def _grouped(self, items: list[Item], groups: dict[int, list[int]]) -> Iterator[Item]:
+    def _grouped(self, items: list[Item], groups: dict[Item, list[int]]) -> Iterator[Item]:
         places = {item: at for at, item in enumerate(items)}
         lasts = {
             id(group): max(group, key=places.__getitem__) for group in {id(g): g for g in groups.values()}.values()
         }
         for item in items:
-            if isinstance(item, Part) or len(group := groups[item]) <= _LOOSE_NODES:
+            if len(group := groups.get(item, [])) <= _LOOSE_NODES:
                 yield item
             elif item == lasts[id(group)]:
                 identity, ordered = f"group:{min(group)}", list[Item](sorted(group, key=places.__getitem__))
@@ -153,8 +158,7 @@ class Parts:
         return parts
 
 
-def _join(groups: dict[int, list[int]], first: Item, second: int) -> None:
-    assert isinstance(first, int)
+def _join(groups: dict[Item, list[int]], first: Item, second: Item) -> None:
     small, large = sorted((groups[first], groups[second]), key=len)
     if small is not large:
         large += small

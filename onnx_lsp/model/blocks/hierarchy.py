@@ -87,7 +87,10 @@ class Hierarchy:
                 depth, other = len(block.around), self.block_of[producer]
                 while other is not block and not block.chain[depth].holds(other):
                     depth -= 1
-                needs.setdefault(self.member_at(index, depth), {})[self.member_at(producer, depth)] = None
+                needed = self.member_at(producer, depth)
+                # Exporters share sizes among blocks, in any direction.
+                if isinstance(needed, int) or not self.wiring.is_auxiliary[producer]:
+                    needs.setdefault(self.member_at(index, depth), {})[needed] = None
         return {
             block: in_order(
                 sorted([*block.own, *block.blocks.values()], key=lambda m: m if isinstance(m, int) else m.nodes[0]),
