@@ -10,6 +10,7 @@ import pytest
 
 from onnx_lsp.syntax.tokens import TYPE_WORDS
 from tests.editors import models, tools
+from tests.reading.networks import network
 
 PLUGIN = tools.ROOT / "nvim-client"
 
@@ -188,6 +189,23 @@ def test_a_binary_model_opens_as_text_and_is_never_written_over(nvim, tmp_path):
     assert (tmp_path / "binary.onnx").read_bytes() == before
     assert models.operators_of(tmp_path / "edited.onnx") == ["MatMul", "Tanh", "Softmax"]
     assert (onnx.numpy_helper.to_array(onnx.load(tmp_path / "edited.onnx").graph.initializer[0]) == models.WEIGHT).all()
+
+
+def test_an_export_leads_to_its_real_names_and_its_source(nvim, tmp_path):
+    onnx.save(network("metadata"), tmp_path / "export.onnx")
+    (tmp_path / "net.py").write_text("pass\n" * 9)
+    nvim("""
+        open("export.onnx")
+        go_to("Softmax")
+        equal(vim.api.nvim_get_current_line(), "  softmax = Softmax (add)")
+        vim.cmd("OnnxNames")
+        assert(vim.api.nvim_get_current_line():find("[n5] val_5 = Softmax", 1, true))
+        vim.cmd("OnnxNames")
+        equal(vim.fn.expand("<cword>"), "Softmax")
+        wait_for_errors({})
+        vim.cmd("OnnxSource")
+        wait(function() return vim.fn.expand("%:t") == "net.py" and vim.fn.line(".") == 7 end)
+    """)
 
 
 def test_a_damaged_binary_model_gives_a_message(nvim, tmp_path):

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 
 from tests.editors import models, tools
 from tests.editors.workbench import wait_until, workbench
+from tests.reading.networks import SOURCE_LINE, network
 
 FOCUS = ".box.focus > .title"
 
@@ -231,10 +232,60 @@ def test_the_graph_view_of_a_long_model_moves_with_the_cursor(window):
     nodes = "".join(f"v{index + 1} = Relu (v{index})\n" for index in range(2_000))
     window.open("long.onnxtxt", f"long (float[N] v0) => (float[N] v2000) {{\n{nodes}}}\n")
     window.command("ONNX: Show Graph")
-    expect(window.graph.locator("#count")).to_have_text("60 of 2,000 nodes, near the cursor")
+    expect(window.graph.locator("#count")).to_have_text("2,000 nodes")
+    expect(window.graph.locator(".box.block > .title").first).to_have_text("steps 1 to 240")
     window.go_to(1501, 1)
     expect(window.graph.locator(".box.focus > .name")).to_have_text("v1500")
     expect(window.graph.locator(".box.focus")).to_be_in_viewport()
+
+
+def test_an_export_reads_by_blocks_and_leads_to_its_real_names_and_its_source(window):
+    onnx.save(network("metadata"), window.folder / "export.onnx")
+    (window.folder / "net.py").write_text("pass\n" * 9)
+    window.open("export.onnx")
+    expect(window.text).to_contain_text("softmax: float[batch,seq,8] = Softmax (add)")
+    window.command("ONNX: Show Graph")
+    expect(window.graph.locator(".box.block > .title")).to_contain_text(["layers.0-3"])
+    window.find(".view-line span span", has_text="Softmax").first.click()
+    expect(window.graph.locator(FOCUS)).to_have_text("Softmax")
+    window.command("ONNX: Toggle Real Names")
+    expect(window.text).to_contain_text("[n5] val_5")
+    window.command("ONNX: Open Python Source")
+    expect(window.find(".tab.active").first).to_contain_text("net.py")
+    expect(window.position).to_contain_text(f"Ln {SOURCE_LINE},")
+
+
+def test_the_diff_and_the_graph_follow_a_click_a_rename_a_reload_and_the_references_end(open_window, tmp_path):
+    (tmp_path / "r.onnxtxt").write_text(models.REFERENCE)
+    (tmp_path / "a.onnxtxt").write_text(f'# onnx-lsp: reference = "r.onnxtxt"\n{models.MODEL}')
+    window = open_window(tmp_path)
+    tabs, reference = window.find(".tab"), window.find(".monaco-diff-editor .editor.original")
+    window.open("a.onnxtxt")
+    window.command("ONNX: Compare with Reference")
+    expect(reference).to_contain_text("Tanh")
+    window.command("ONNX: Show Graph")
+    window.graph.locator(".box.node", has_text="Softmax").click()
+    expect(window.graph.locator(FOCUS)).to_have_text("Softmax")
+    expect(tabs.last).to_contain_text("Graph of a.onnxtxt")
+
+    window.find(".explorer-folders-view .monaco-list-row", has_text="a.onnxtxt").click(button="right")
+    window.find(".monaco-menu .action-label", has_text="Rename").hover()
+    window.keyboard.press("Enter")
+    window.find(".explorer-folders-view input").fill("b.onnxtxt")
+    window.keyboard.press("Enter")
+    expect(tabs.filter(has_text="↔ b.onnxtxt")).to_have_count(1)
+    expect(tabs.filter(has_text="a.onnxtxt")).to_have_count(0)
+
+    window.command("Developer: Reload Window")
+    window.page.wait_for_event("load")
+    expect(reference).to_contain_text("Tanh")
+    expect(window.graph.locator(".box.difference > .title")).to_have_text(["Relu"])
+
+    window.find(".monaco-diff-editor .editor.modified .view-line").first.click()
+    window.command("ONNX: Clear Reference")
+    expect(tabs.filter(has_text="↔")).to_have_count(0)
+    expect(window.graph.locator(".box.difference")).to_have_count(0)
+    window.page.close()
 
 
 def test_onnx_text_in_python_is_checked(window):

@@ -43,9 +43,17 @@ def wait_until(found):
 
 
 @contextlib.contextmanager
+def browser():
+    chromium, offline = tools.chromium(), "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, chromium_sandbox=not tools.IS_ROOT, args=[offline])
+
+
+@contextlib.contextmanager
 def workbench(home, package, settings=None):
     """With the packaged extension, and with `onnx-lsp` on PATH as the script `home/bin/onnx-lsp`."""
-    program, chromium = tools.code_server(), tools.chromium()
+    program = tools.code_server()
     tools.write_server_script(home / "bin" / "onnx-lsp")
     (home / "data" / "User").mkdir(parents=True)
     (home / "data" / "User" / "settings.json").write_text(json.dumps(SETTINGS | (settings or {})))
@@ -62,17 +70,12 @@ def workbench(home, package, settings=None):
         address = f"127.0.0.1:{free.getsockname()[1]}"
     command += ["--bind-addr", address, "--auth", "none", "--ignore-last-opened", *(f"--disable-{f}" for f in FLAGS)]
     log = home / "code-server.log"
-    with log.open("w") as output, sync_playwright() as playwright:
+    with log.open("w") as output, browser() as launched:
         process = psutil.Popen(command, env=environment, stdout=output, stderr=subprocess.STDOUT)
         try:
             wait_until(lambda: "HTTP server listening" in log.read_text() or process.poll() is not None)
             assert process.poll() is None, log.read_text()
-            expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-            offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-            browser = playwright.chromium.launch(
-                executable_path=chromium, chromium_sandbox=not tools.IS_ROOT, args=[offline]
-            )
-            yield lambda folder, **options: Window(browser, address, folder, **options)
+            yield lambda folder, **options: Window(launched, address, folder, **options)
         finally:
             with contextlib.suppress(psutil.NoSuchProcess):
                 for each in (*process.children(recursive=True), process):

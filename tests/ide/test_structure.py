@@ -114,3 +114,15 @@ def test_workspace_symbols(tmp_path):
     assert search("scl", [view_of(MODEL, path=first / "m.onnxtxt")]) == [("Scale", "local"), ("scale", "other")]
     (second / "m.onnxtxt").write_text("changed () => () { }")
     assert search("chan") == [("changed", None)]
+
+
+def test_a_block_whose_nodes_are_scattered_is_in_the_outline_once():
+    nodes = "".join(f'"/{side}/{n}" = Neg (x)\n' for n in range(3) for side in ("encoder", "decoder"))
+    (graph,) = outline(view_of(f"g (float x) => () {{\n{nodes}}}"))
+    assert [symbol.name for symbol in graph.children] == ["x", "encoder", "decoder"]
+
+
+def test_a_label_is_a_symbol():
+    view = view_of("g (float x) => (float y) { [fc1] y = Neg (x) }")
+    assert outline(view)[0].children[-1].name == "y [fc1]"
+    assert [symbol.name for symbol in SymbolIndex().search("fc1", view.client, [view], [])] == ["fc1"]

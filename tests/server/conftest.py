@@ -80,6 +80,11 @@ async def start_editor(tmp_path):
     async def start(capabilities=CAPABILITIES, **params):
         client = await ClientServerConfig(server_command=[sys.executable, "-m", "onnx_lsp", "server"]).start()
         clients.append(client)
+        # lsprotocol reads any code action that has a command as a bare command.
+        converter = client.protocol._converter
+        converter.register_structure_hook(
+            lsp.Command | lsp.CodeAction, lambda a, _: converter.structure(a, lsp.CodeAction)
+        )
         editor = Editor(client, tmp_path)
         result = await client.initialize_session(
             lsp.InitializeParams(capabilities, root_uri=tmp_path.as_uri(), **params)

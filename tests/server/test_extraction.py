@@ -1,6 +1,5 @@
 import numpy as np
 import onnx
-import pytest
 from lsprotocol import types as lsp
 from pygls.uris import to_fs_path
 
@@ -13,14 +12,6 @@ MODEL = f"""{HEADER}g (float[N,4] x) => (float[N,4] y) {{
   y = Relu (c)
 }}
 """
-
-
-@pytest.fixture
-def editor(editor):
-    """lsprotocol reads any code action that has a command as a bare command."""
-    converter = editor.lsp.protocol._converter
-    converter.register_structure_hook(lsp.Command | lsp.CodeAction, lambda a, _: converter.structure(a, lsp.CodeAction))
-    return editor
 
 
 def created(action):

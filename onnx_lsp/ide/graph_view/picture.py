@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lsprotocol import types as lsp
 
+from onnx_lsp import limits
 from onnx_lsp.ide.graph_view.boxes import Boxes, Json, graph_at, node_on_line
 from onnx_lsp.ide.graph_view.neighbourhood import is_folded, neighbourhood
 from onnx_lsp.ide.graph_view.numbers import numbers_of
@@ -17,7 +18,7 @@ DEFAULT_SIZE = 60
 def picture(view: View, position: lsp.Position, size: int = DEFAULT_SIZE) -> Json | None:
     """None if the text holds no graph."""
     site = graph_at(view, offset := view.offset(position))
-    return _Picture(view, site, offset, size).json() if site else None
+    return _Picture(view, site, offset, max(1, min(size, limits.GRAPH_VIEW_NODES))).json() if site else None
 
 
 class _Picture:
