@@ -7,7 +7,7 @@ import pytest
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 
-from tests.server.test_extraction import created, editor, report  # noqa: F401
+from tests.server.test_extraction import created, report
 from tests.server.test_formats import execute
 from tests.support import HEADER, cli
 from tests.workspace.models import affine_result, hub_cache, save_affine

@@ -24,6 +24,7 @@ interface AlignedReference {
 export class Comparison extends ReadOnlyFiles implements vscode.Disposable {
   private readonly texts = new Map<string, { text: string; mtime: number }>();
   private readonly listeners: { dispose(): unknown }[];
+  private beforeRename: ReturnType<typeof diffTabs> = [];
   private timer: NodeJS.Timeout | undefined;
 
   constructor(private readonly server: Server) {
@@ -39,6 +40,8 @@ export class Comparison extends ReadOnlyFiles implements vscode.Disposable {
       vscode.window.onDidChangeVisibleTextEditors(later),
       server.onDidStart(later),
       vscode.workspace.onDidCloseTextDocument(({ uri }) => this.texts.delete(uri.toString())),
+      // By the time that a file has its new name, VS Code may have closed the diff.
+      vscode.workspace.onWillRenameFiles(() => (this.beforeRename = diffTabs())),
       vscode.workspace.onDidRenameFiles(({ files }) => {
         for (const { oldUri, newUri } of files) this.followRename(oldUri, newUri).catch(showError);
       }),
@@ -83,6 +86,7 @@ export class Comparison extends ReadOnlyFiles implements vscode.Disposable {
   }
 
   async compareNumbers(model: vscode.Uri): Promise<void> {
+    await this.server.untilOpen(model);
     const reference = await this.server.request<string | null>("onnx/reference", model);
     if (reference || (await this.chooseReference(model, "numbers"))) await this.server.execute("compareNumbers", model);
   }
@@ -92,7 +96,8 @@ export class Comparison extends ReadOnlyFiles implements vscode.Disposable {
     vscode.Disposable.from(...this.listeners).dispose();
   }
 
-  private aligned(model: vscode.Uri): Promise<AlignedReference | null> {
+  private async aligned(model: vscode.Uri): Promise<AlignedReference | null> {
+    await this.server.untilOpen(model);
     return this.server.request("onnx/alignedReference", model);
   }
 
@@ -108,8 +113,7 @@ export class Comparison extends ReadOnlyFiles implements vscode.Disposable {
       // Half-typed text cannot be aligned, and then the last alignment stays.
       const aligned = await this.aligned(modified).catch(() => undefined);
       if (aligned) this.update(original, aligned.text);
-      // The server also answers null for a model that it does not have yet, but then has no dimensions either.
-      else if (aligned === null && (await this.server.request("onnx/dimensions", modified).catch(() => null))) {
+      else if (aligned === null) {
         await vscode.window.showTextDocument(modified, { viewColumn: tab.group.viewColumn, preview: false });
         await close(modified);
       }
@@ -117,12 +121,14 @@ export class Comparison extends ReadOnlyFiles implements vscode.Disposable {
   }
 
   private async followRename(from: vscode.Uri, to: vscode.Uri): Promise<void> {
-    for (const { tab, modified } of diffTabs().filter(({ modified }) => fileOf(modified).fsPath === from.fsPath)) {
+    for (const { tab, modified } of this.beforeRename.filter(
+      ({ modified }) => fileOf(modified).fsPath === from.fsPath,
+    )) {
       const { viewColumn } = tab.group;
       const model = modified.scheme === BINARY_SCHEME ? to.with({ scheme: BINARY_SCHEME }) : to;
       await vscode.window.showTextDocument(model, { viewColumn });
       await close(modified);
-      if (await this.server.request("onnx/reference", model)) await this.compare(model, viewColumn);
+      if (await this.aligned(model)) await this.compare(model, viewColumn);
     }
   }
 }

@@ -1,5 +1,6 @@
 // The server's life: started when a document needs it, and shown in the status bar.
 
+import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
 import { DidChangeConfigurationNotification, ExecuteCommandRequest, State } from "vscode-languageclient/node";
 import { Client, type OnExecuted } from "./client";
@@ -8,6 +9,8 @@ import { fromServer, isModel, mayHoldModels, SECTION, toServer } from "./documen
 import { offerInstallation, openPathSetting, surroundings } from "./installation";
 import { messageOf, showError } from "./messages";
 import { pythonEnvironments } from "./python";
+
+const OPENING_ATTEMPTS = 30;
 
 interface RunReport {
   first_difference: { line: number | null } | null;
@@ -92,6 +95,14 @@ export class Server {
 
   async request<Result>(method: string, uri: vscode.Uri, params: object = {}): Promise<Result> {
     return (await this.client()).sendRequest(method, { textDocument: { uri: toServer(uri) }, ...params });
+  }
+
+  /** The server hears of a document a moment after it is shown, and until then answers every request with null. */
+  async untilOpen(uri: vscode.Uri): Promise<void> {
+    for (let attempt = 0; !(await this.request("onnx/dimensions", uri)); attempt++) {
+      if (attempt === OPENING_ATTEMPTS) throw new Error("The server cannot read this document as ONNX text.");
+      await setTimeout(100);
+    }
   }
 
   async restart(): Promise<void> {
