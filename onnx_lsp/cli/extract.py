@@ -45,7 +45,7 @@ def _read_lines(context: click.Context, option: click.Parameter, given: tuple[st
 @click.argument("model", type=click.Path(path_type=Path, allow_dash=True), metavar="MODEL [OPTIONS]")
 @click.option("--inputs", multiple=True, metavar="VALUE...", help="Where the cut starts. Default: the model's inputs.")
 @click.option("--outputs", multiple=True, metavar="VALUE...", help="Where the cut ends. Default: the model's outputs.")
-@click.option("--nodes", multiple=True, metavar="NAME...", help="Take these nodes, by label or by result.")
+@click.option("--nodes", multiple=True, metavar="NAME...", help="Take these nodes, by label, result, block or glob.")
 @click.option(
     "--lines", multiple=True, metavar="FROM-TO...", callback=_read_lines, help="Take the nodes on these lines."
 )

@@ -141,7 +141,7 @@ function spread(layers) {
   ];
   passes.forEach((sides, pass) => {
     for (const layer of pass % 2 ? layers.toReversed() : layers) {
-      const others = layer.map((slot) => sides.flatMap((side) => slot[side]));
+      const others = layer.map((slot) => sides.flatMap((side) => leading(slot, slot[side])));
       settle(
         layer,
         layer.map((slot, index) => (nth(others, index).length ? mean(nth(others, index).map(({ x }) => x)) : slot.x)),
@@ -152,6 +152,14 @@ function spread(layers) {
   const left = all.reduce((least, { x, width }) => Math.min(least, x - width / 2), Infinity);
   for (const slot of all) slot.x -= left;
   return all.reduce((most, { x, width }) => Math.max(most, x + width / 2), 0);
+}
+
+/** A box lines up with the boxes next to it, and not with an edge that comes from afar. @param {Slot} slot @param {Slot[]} others */
+function leading(slot, others) {
+  /** @param {Slot} each */
+  const isPassing = (each) => !each.isBox && [...each.above, ...each.below].some(({ isBox }) => !isBox);
+  const alike = others.filter((other) => isPassing(other) === isPassing(slot));
+  return alike.length ? alike : others;
 }
 
 /** As near to the wanted places as their order allows: those that would overlap move as one. @param {Slot[]} layer @param {number[]} wanted */

@@ -234,5 +234,8 @@ class _Wires:
         return outside.name if outside else self._maker.name_of(name)
 
     def _connect(self, source: str, target: str, name: str) -> None:
-        if source != target and (source, target) not in self._edges:
-            self._edges[source, target] = self._maker.edge(source, target, name)
+        """Of several values between two boxes, the edge shows the one with the most axes."""
+        if source != target:
+            edge = self._maker.edge(source, target, name)
+            known = self._edges.get((source, target), edge)
+            self._edges[source, target] = max(known, edge, key=lambda each: each["type"].count(","))
