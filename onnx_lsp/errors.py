@@ -3,3 +3,7 @@
 
 class OnnxLspError(Exception):
     """A job could not be done. The message says why, in the user's terms."""
+
+
+class DisprovedError(OnnxLspError):
+    """A change was refused because the model then gave other results."""

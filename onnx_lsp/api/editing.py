@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +15,11 @@ import onnx
 from onnx_lsp.analysis.reviewing import editor_of
 from onnx_lsp.api.checking import Diagnostic, check_document
 from onnx_lsp.editing.editor import NewFaultError
-from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.errors import DisprovedError, OnnxLspError
+from onnx_lsp.processes import Monitor
 from onnx_lsp.project.settings import Layer
 from onnx_lsp.proto.externals import externals_in
+from onnx_lsp.runtime.bench import Bench
 from onnx_lsp.transforms.registry import transformation_named
 from onnx_lsp.workspace.copying import Progress
 from onnx_lsp.workspace.detaching import detached
@@ -27,7 +30,7 @@ from onnx_lsp.workspace.models import model_of, without_file_checksums
 from onnx_lsp.workspace.saving import Saved, save_document, warnings_of
 from onnx_lsp.workspace.weights import INLINE_LOCATION
 
-# Editing compares nothing and runs nothing.
+# A step is held against the model before it, and nothing else.
 _ALONE = (Layer({"reference": "", "sample": ""}, None, "editing", wins=True),)
 
 
@@ -37,7 +40,7 @@ class Edited:
 
     _document: Document = field(repr=False)
     _has_data_file: bool = field(repr=False)
-    notes: tuple[str, ...]  # choices that were made, and steps that changed nothing
+    notes: tuple[str, ...]  # what each step did and chose, and how far it is verified
 
     @property
     def text(self) -> str:
@@ -62,7 +65,15 @@ class Edited:
         )
 
 
-def edit_document(document: Document, steps: Iterable[tuple[str, Any]], *, force: bool = False) -> Edited:
+def edit_document(
+    document: Document,
+    steps: Iterable[tuple[str, Any]],
+    *,
+    force: bool = False,
+    bench: Bench | None = None,
+    samples: Sequence[Any] = (),
+) -> Edited:
+    """With a `bench`, each step is run against the model before it."""
     weights = document.weights if isinstance(document.weights, InlineWeights) else InlineWeights(document.path)
     document = replace(document, weights=weights, original=None)
     snapshot = analyze_document(document, _ALONE)
@@ -73,8 +84,13 @@ def edit_document(document: Document, steps: Iterable[tuple[str, Any]], *, force
         try:
             step.run_as_asked(edit, value)
             edit.finish()
+            if bench and step.keeps_results and edit.model is not before:
+                from onnx_lsp.api.proving import prove
+
+                notes.append(f"--{name} {prove(snapshot, before, edit.model, samples, bench)}")
         except OnnxLspError as error:
             way_out = "; --force makes the change all the same" if isinstance(error, NewFaultError) else ""
+            way_out = "; --no-verify makes the change all the same" if isinstance(error, DisprovedError) else way_out
             raise OnnxLspError(f"--{name}: {error}{way_out}") from None
         notes += [f"--{name} changed nothing"] if edit.model is before else []
     has_data_file = document.format != "text" and any(
@@ -83,13 +99,17 @@ def edit_document(document: Document, steps: Iterable[tuple[str, Any]], *, force
     return Edited(replace(document, text=edit.model.source.text), has_data_file, (*edit.notes, *notes))
 
 
-def edit(model: ModelLike, *, force: bool = False, **steps: Any) -> Edited:
+def edit(
+    model: ModelLike, *, force: bool = False, verify: bool = True, samples: Sequence[Any] = (), **steps: Any
+) -> Edited:
     """Change a model by the steps of `onnx-lsp edit`, in the order given, as in `edit(model, fix=True, opset=21)`.
 
     A step that is None or False is left out. One that would put an error into the model is refused, unless `force`.
+    With `verify`, so is one that changes the results on the `samples`, or else on seeded ones.
     """
     document = without_file_checksums(as_document(model)) if force else as_document(model)
     given = (
         (name.replace("_", "-"), value) for name, value in steps.items() if value is not None and value is not False
     )
-    return edit_document(document, given, force=force)
+    with Bench(Monitor()) if verify else nullcontext() as bench:
+        return edit_document(document, given, force=force, bench=bench, samples=samples)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from onnx_lsp.analysis.breakdown import USUAL_SIZE
@@ -27,9 +28,9 @@ def usual_sizes(inference: Inference) -> dict[Symbol, int]:
     return sizes
 
 
-def example_sizes(inference: Inference) -> dict[Symbol, int]:
-    """The nearest to the usual ones that the model takes."""
-    usual = usual_sizes(inference)
+def example_sizes(inference: Inference, wanted: Mapping[Symbol, int]) -> dict[Symbol, int]:
+    """The nearest to the wanted ones, or else to the usual ones, that the model takes."""
+    usual = {symbol: wanted.get(symbol, size) for symbol, size in usual_sizes(inference).items()}
     with suppress(OnnxLspError):
         if inference.main:
             return sizes_for(

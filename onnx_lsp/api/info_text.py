@@ -24,11 +24,11 @@ def facts(survey: Survey, info: Info) -> list[tuple[str, str]]:
     """Each with its heading, which is empty on further lines."""
     opsets = ", ".join(f"{domain} {version}".strip() for domain, version in info.opsets.items())
     weights = [
-        f"{_bytes(size)} {element}"
+        f"{_with_unit(size, 'B')} {element}"
         for element, size in info.weight_bytes.items()
         if size * 100 > sum(info.weight_bytes.values())
     ]
-    peak, is_whole = survey.peak()
+    peak, is_whole = survey.peak
     sections = {
         "model": [
             ", ".join(
@@ -71,10 +71,6 @@ def _interface(values: Mapping[str, ValueType]) -> list[str]:
     return _at_most([f"{title:<{width}}  {type_}" for title, (_, type_) in zip(titles, groups, strict=True)])
 
 
-def _bytes(count: int) -> str:
-    return _with_unit(count, "B")
-
-
 def _with_unit(count: int, unit: str) -> str:
     return f"{rounded(count)}{' ' * (count < 1000)}{unit}".strip()
 
@@ -91,7 +87,8 @@ def _amount(survey: Survey, amount: Dim, unit: str, *, is_whole: bool) -> list[s
         return [text]
     kept = [(m, factor) for m, factor in terms if figure(from_terms({m: abs(factor)})) >= _NEGLIGIBLE * figure(amount)]
     parts = (
-        " * ".join(filter(None, (rounded(abs(f)), dim_text.show(from_terms({m: 1})) if m else ""))) for m, f in kept
+        " * ".join(filter(None, (rounded(abs(f)), dim_text.show(from_terms({m: 2})).removeprefix("2 * ") if m else "")))
+        for m, f in kept
     )
     formula = "".join(f" {'-' if f < 0 else '+'} {part}" for part, (_, f) in zip(parts, kept, strict=True))
     formula = formula.removeprefix(" +").strip()

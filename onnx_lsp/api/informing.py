@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ from onnx_lsp.model.blocks.series import Series, whole
 from onnx_lsp.processes import Monitor
 from onnx_lsp.shapes import dim_text
 from onnx_lsp.shapes.declared import require_dimensions
-from onnx_lsp.shapes.expressions import Dim
+from onnx_lsp.shapes.expressions import Dim, Symbol
 from onnx_lsp.spec import schemas, tensors
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.workspace.host import analyze_document, overrides, require_readable
@@ -80,7 +81,8 @@ class Survey:
         self.inference = snapshot.model.inference if is_refused else snapshot.inference
         assert self.inference.main
         self.scope, self.hierarchy = self.inference.main, snapshot.model.hierarchy(snapshot.model.main)
-        self.breakdown = Breakdown(self.hierarchy, self.scope, example_sizes(self.inference))
+        given = {Symbol(name): size for name, size in snapshot.inference.environment.dims.items()}
+        self.breakdown = Breakdown(self.hierarchy, self.scope, example_sizes(self.inference, given))
         self.cost = self.breakdown.multiply_adds(self.hierarchy.root.nodes)
         self.times: Times | None = None
 
@@ -106,12 +108,13 @@ class Survey:
     def seconds(self, nodes: Sequence[int]) -> float | None:
         return sum(self.times.by_node.get(index, 0.0) for index in nodes) if self.times else None
 
+    @cached_property
     def peak(self) -> tuple[Dim, bool]:
         candidates, is_whole = peak_memory(self.scope, self.hierarchy.wiring)
         return max(candidates, key=self.breakdown.figure, default=0), is_whole
 
     def info(self, depth: int | None = None) -> Info:
-        graph, (peak, is_whole), wiring = self.scope.graph, self.peak(), self.hierarchy.wiring
+        graph, (peak, is_whole), wiring = self.scope.graph, self.peak, self.hierarchy.wiring
         header, weight_bytes = graph.header, Counter[str]()
         for tensor in wiring.weights.values():
             count = math.prod(max(size, 0) for size in tensor.type.dims or () if isinstance(size, int))

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.reading.constants import digest_of_values
+from onnx_lsp.reading.constants import digest_of, digest_of_values
 from onnx_lsp.reading.source import ReadingSource
 from onnx_lsp.spec import tensors
+from onnx_lsp.spec.tensor_data import SPARSE_ENTRY
 from onnx_lsp.spec.weights import WeightsError
 from onnx_lsp.syntax.tree import Tensor
 from onnx_lsp.workspace.documents import Document
-from onnx_lsp.workspace.models import tree_of
+from onnx_lsp.workspace.models import model_of, tree_of
 from onnx_lsp.workspace.weights import INLINE_LOCATION
 
 
@@ -19,10 +22,19 @@ def text_for_reading(document: Document, *, reads_external_data: bool = True) ->
     if document.format == "text" and tree_of(document).kind == "nodes":
         raise OnnxLspError(f"{document.path or 'the text'} is a list of nodes, and no model")
 
-    def digest(tensor: Tensor) -> str:
-        is_beside = tensors.entries_in(tensor).get("location", INLINE_LOCATION) != INLINE_LOCATION
+    @cache
+    def sparse() -> dict[str, bytes]:
+        initializers = model_of(document, load_weights=True).graph.sparse_initializer
+        return {each.values.name: each.SerializeToString() for each in initializers}
+
+    def digest(name: str, tensor: Tensor) -> str:
+        entries = tensors.entries_in(tensor)
         try:
-            return digest_of_values(tensor, weights) if reads_external_data or not is_beside else ""
+            if SPARSE_ENTRY in entries.items():
+                return digest_of([sparse()[name]]) if name in sparse() else ""
+            if reads_external_data or entries.get("location", INLINE_LOCATION) == INLINE_LOCATION:
+                return digest_of_values(tensor, weights)
+            return digest_of([name.encode(errors="replace")])  # which still tells one weight from another
         except WeightsError as error:
             failures.setdefault(str(error))
             return ""

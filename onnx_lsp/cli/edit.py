@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -61,16 +62,26 @@ def _value_of(name: str, words: list[str]) -> Any:
 @click.command("edit", cls=_Command, options_metavar="")
 @click.argument("model", type=click.Path(path_type=Path, allow_dash=True), metavar="MODEL STEP... -o FILE")
 @target_option
-@click.option("--no-verify", is_flag=True, hidden=True, expose_value=False)  # no step runs the model
+@click.option("--sample", "samples", multiple=True, type=click.Path(path_type=Path), help="Verify on this. Repeatable.")
+@click.option("--no-verify", is_flag=True, help="Do not run each step against the model before it.")
 @force_option
-def command(model: Path, target: Path, force: bool, steps: list[tuple[str, list[str]]]) -> None:
+def command(
+    model: Path,
+    target: Path,
+    samples: tuple[Path, ...],
+    no_verify: bool,
+    force: bool,
+    steps: list[tuple[str, list[str]]],
+) -> None:
     """Change a model in any format. The steps apply in the order given.
 
     FILE may be MODEL. If a step is refused, nothing is written and the status is 2.
     """
     from onnx_lsp.api.editing import edit_document
     from onnx_lsp.cli import files
+    from onnx_lsp.cli.run import monitored
     from onnx_lsp.cli.writing import progress_bar, report
+    from onnx_lsp.runtime.bench import Bench
     from onnx_lsp.syntax.spelling import counted
     from onnx_lsp.workspace.saving import format_of_target
 
@@ -78,9 +89,10 @@ def command(model: Path, target: Path, force: bool, steps: list[tuple[str, list[
         raise click.UsageError("Give a step, such as --fix.")
     if target != Path("-"):
         format_of_target(target)
-    with progress_bar(f"Editing {model.name}") as progress:
-        values = [(name, _value_of(name, words)) for name, words in steps]
-        edited = edit_document(files.read(model, force=force), values, force=force)
+    values, given = [(name, _value_of(name, words)) for name, words in steps], [each.absolute() for each in samples]
+    with monitored() as monitor, nullcontext() if no_verify else Bench(monitor) as bench:
+        edited = edit_document(files.read(model, force=force), values, force=force, bench=bench, samples=given)
+    with progress_bar(f"Writing {target.name}") as progress:
         saved = None if target == Path("-") else edited.saved_as(target, progress)
     if saved is None:
         click.echo(edited.text.encode(errors="replace"), nl=False)

@@ -219,15 +219,22 @@ class Value(NamedTuple):
         return None if (index := next(found, None)) is None else Definition(made.site, "values", index)
 
     @property
+    def is_constant(self) -> bool:
+        """Whether it is a Constant, or an initializer that no caller can override."""
+        if node := self.producer:
+            return node.callee == traits.CONSTANT
+        return self.initializer is not None and (not self.is_graph_input or (ir_version(self.site) or 4) < 4)
+
+    @property
     def constant(self) -> NDArray[Any] | None:
-        """The values of a Constant, or of an initializer that no caller can override. It may read weights."""
+        """Its values, if it is constant. It may read weights."""
         literal: object = None
         if (node := self.producer) and node.callee == traits.CONSTANT and node.syntax.operation.attributes:
             given = node.syntax.operation.attributes[0]
             if given.kind in _PLAIN_CONSTANTS and given.reference is None:
                 return np.array(given.values if given.is_list else given.values[0], _PLAIN_CONSTANTS[given.kind])
             literal = next(iter(given.values), None)
-        elif (made := self.initializer) and (not self.is_graph_input or (ir_version(self.site) or 4) < 4):
+        elif (made := self.initializer) and self.is_constant:
             literal = self.site.declarations("inputs" if made.role == "inputs" else "values")[made.item].tensor
         if isinstance(literal, Tensor) and tensor_faults.is_readable(literal):
             return tensors.tensor_to_array(literal, self.model.environment.weights)

@@ -19,6 +19,7 @@ _EXTREMES = {2**63 - 1: "int64_max", -(2**63): "int64_min", 1 - 2**63: "-int64_m
 # Names that an exporter makes up, and numbers anew in each export.
 _MADE_UP = re.compile(r"onnx::|_output_[0-9]|\A(?:val_|_v_|t|const_?|v)?[0-9]*\Z")
 Digest = Callable[[Tensor], str]  # may be empty
+NamedDigest = Callable[[str, Tensor], str]  # given the name of an initializer, too
 
 
 def digest_of(pieces: Iterable[bytes]) -> str:

@@ -15,7 +15,7 @@ from onnx_lsp.syntax.tokens import quote
 
 _LONGEST = 32
 _SMALL_BLOCK = 4  # nodes; one with no more has no heading
-_PLAIN = re.compile(r"(?![0-9.e-]+\Z)[\w./:@…-]+")
+_PLAIN = re.compile(r"(?![0-9.e-]+\Z)[\w./:@…\[\]-]+")
 _OUTPUT_SUFFIX = re.compile(r"_output_0(?![0-9])|:0\Z")
 
 
@@ -30,7 +30,7 @@ def tail_of(name: str) -> str:
 
 def _word(block: Block) -> str:
     """A member of a Sequential has only a number."""
-    return f"{block.around[-1].name or 'model'}.{block.name}" if block.name.isdigit() else block.name
+    return f"{block.around[-1].name or 'model'}[{block.name}]" if block.name.isdigit() else block.name
 
 
 class ShortNames:
@@ -40,6 +40,7 @@ class ShortNames:
         self._hierarchy, self._hidden, graph = hierarchy, hidden, hierarchy.graph
         self._kept: dict[str, str] = {}  # those that mean the same everywhere
         self._local: dict[str, str] = {}
+        self._words: dict[Block, set[str]] = {}
         interface = {*graph.inputs.by_name, *graph.outputs.by_name}
         kept, wanted = Names(interface), dict[Block, list[tuple[str, str]]]()
         self._kept |= {name: kept.fresh(tail_of(name)) for name in weights if name not in interface}
@@ -62,8 +63,18 @@ class ShortNames:
                 elif name:
                     self._kept[name] = kept.fresh(tail_of(name))
         for block, words in wanted.items():
-            names = Names((*block.blocks, *(word for _, word in words if word in kept.taken)))
+            names = Names((*map(_word, block.blocks.values()), *(word for _, word in words if word in kept.taken)))
             self._local |= {name: names.fresh(word) for name, word in words}
+            self._words[block] = {self._local[name] for name, _ in words}
+        self._global_words = kept.taken
+
+    def has(self, word: str) -> bool:
+        """Whether a name may mean something in this graph."""
+        return word in self._all_words or word.startswith("/") or word.partition("/")[0] in self._all_words
+
+    @cached_property
+    def _all_words(self) -> set[str]:
+        return self._global_words.union(*self._words.values(), map(_word, list(self._hierarchy.root.walk())[1:]))
 
     @cached_property
     def _sections(self) -> dict[Block, Block]:
@@ -90,7 +101,8 @@ class ShortNames:
             only = next((at for at, each in enumerate(steps) if hierarchy.results[each] == [value]), None)
             words = [*map(_word, steps[:1]), *(each.name for each in steps[1:]), self._local[value]]
             words = words if only is None else words[: only + 1]
-        if steps and steps[0].around and self._is_shadowed(steps[0], section):
+        is_taken = not words[1:] and (words[0] in self._words.get(section, ()) or words[0] in self._global_words)
+        if steps and steps[0].around and (is_taken or self._is_shadowed(steps[0], section)):
             words = ["", steps[0].path, *words[1:]]
         return spelled("/".join(words))
 

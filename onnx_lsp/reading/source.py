@@ -7,7 +7,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from onnx_lsp.model.handles import Model
-from onnx_lsp.reading.constants import Digest
+from onnx_lsp.reading.constants import NamedDigest
 from onnx_lsp.reading.ordering import Ordered
 from onnx_lsp.reading.rows import Inlined
 from onnx_lsp.reading.writing import Writer
@@ -22,7 +22,7 @@ class ReadingSource(Source):
     So the analysis knows the real names, and every feature of an editor works on the short ones.
     """
 
-    def __init__(self, text: str, digest: Digest = lambda _: "") -> None:
+    def __init__(self, text: str, digest: NamedDigest = lambda *_: "") -> None:
         self.ordered = Ordered(Model(Source(text), parse(text), Environment()))
         super().__init__(self.ordered.model.source.text)
         writer = Writer(self.ordered.model, digest)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from onnx_lsp.analysis.contents import table_of_contents
@@ -12,7 +12,7 @@ from onnx_lsp.model.blocks.hierarchy import Block
 from onnx_lsp.model.blocks.series import Series
 from onnx_lsp.model.handles import Model
 from onnx_lsp.reading.attributes import attribute_text, is_default, shortened
-from onnx_lsp.reading.constants import Digest, is_plain_constant, is_small, short_name, tensor_text
+from onnx_lsp.reading.constants import NamedDigest, is_plain_constant, is_small, short_name, tensor_text
 from onnx_lsp.reading.names import ShortNames, spelled
 from onnx_lsp.reading.rows import Cell, Inlined, Part, Row, with_commas
 from onnx_lsp.spec import schemas
@@ -20,7 +20,7 @@ from onnx_lsp.syntax.parser import layout_of
 from onnx_lsp.syntax.sites import DECLARATION_ROLES, DeclarationRole, Site
 from onnx_lsp.syntax.spelling import printable, rounded
 from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tree import Operation, Tensor
+from onnx_lsp.syntax.tree import Attribute, Operation, Tensor
 
 _INDENT = "  "
 _CONTENTS_ROWS = 14
@@ -36,7 +36,7 @@ class _Constant(NamedTuple):
 class Writer:
     """The rows follow the order of the model's text."""
 
-    def __init__(self, model: Model, digest: Digest) -> None:
+    def __init__(self, model: Model, digest: NamedDigest) -> None:
         self.model, self.text, self.digest = model, model.tree.text, digest
         self.rows: list[Row] = []
         self.inlined: dict[Span, Inlined] = {}
@@ -117,7 +117,7 @@ class _GraphWriter:
 
         for index, each in enumerate(graph.values):
             if each.tensor and each.name not in graph.producers and stands_in_place(each.name, each.tensor):
-                text = tensor_text(each.tensor, short_name(each.name), writer.digest)
+                text = tensor_text(each.tensor, short_name(each.name), partial(writer.digest, each.name))
                 yield each.name, _Constant(text, graph.values.span_of(index).shifted(site.origin))
         for index, node in enumerate(graph.nodes):
             if is_plain_constant(node) and graph.producers[node.outputs[0]] == index:
@@ -145,7 +145,7 @@ class _GraphWriter:
     def _signature(self, lead: str) -> None:
         site, graph, writer = self._site, self._graph, self._writer
         head = [Cell(self._indent + lead), writer.verbatim(site.name_span)]
-        if spans := [[writer.verbatim(span.shifted(site.origin))] for span in graph.attribute_spans]:
+        if spans := [[self._default(*pair)] for pair in zip(graph.attributes, graph.attribute_spans, strict=True)]:
             head += [Cell(" <"), *with_commas(spans), Cell(">")]
         start = site.name_span.start
         for role, opener, closer in zip(DECLARATION_ROLES, (" (", " => (", " <"), "))>", strict=True):
@@ -161,6 +161,13 @@ class _GraphWriter:
             head, start = [Cell(self._indent + closer)], max(c.origin.end for c in cells if isinstance(c.origin, Span))
         writer.add(start, *head, " {")
 
+    def _default(self, attribute: Attribute, span: Span) -> Cell:
+        """An attribute of a function."""
+        span, value = span.shifted(self._site.origin), next(iter(attribute.values), None)
+        if attribute.is_list or not isinstance(value, Tensor):
+            return self._writer.verbatim(span)
+        return Cell(f"{spelled(attribute.name)} = {tensor_text(value, '', partial(self._writer.digest, ''))}", span)
+
     def _declarations(self, role: DeclarationRole) -> Iterator[tuple[int, list[Cell]]]:
         site, writer = self._site, self._writer
         for index, each in enumerate(site.declarations(role)):
@@ -172,7 +179,7 @@ class _GraphWriter:
             cells = [Cell(self.operand(each.name), name)]
             if each.tensor:
                 data = each.tensor.data_span.shifted(start)
-                cells += [Cell(" = "), Cell(tensor_text(each.tensor, "", writer.digest), data)]
+                cells += [Cell(" = "), Cell(tensor_text(each.tensor, "", partial(writer.digest, each.name)), data)]
             elif each.type:
                 cells = [writer.verbatim(Span(start, start + each.type.length)), Cell(" "), *cells]
             yield start, cells
@@ -199,7 +206,11 @@ class _GraphWriter:
                 (
                     at,
                     attribute_text(
-                        operation, at, site.attribute_start(index, at), self._writer.text, self._writer.digest
+                        operation,
+                        at,
+                        site.attribute_start(index, at),
+                        self._writer.text,
+                        partial(self._writer.digest, ""),
                     ),
                 )
                 for at, attribute in enumerate(operation.attributes)
@@ -207,14 +218,23 @@ class _GraphWriter:
             ]
         return self._attributes[operation]
 
+    def is_constant(self, name: str) -> bool:
+        return name in self._constants or bool(
+            self._outer and name in self._graph.captures and self._outer.is_constant(name)
+        )
+
     def operand(self, name: str, cell: int | None = None) -> str:
         """`cell` is its place in the next row."""
         if constant := self._constants.get(name):
             if cell is not None and constant.span not in self._writer.inlined:
-                self._writer.inlined[constant.span] = Inlined(constant.span, len(self._writer.rows), cell)
+                listed = self._graph.inputs.by_name.get(name)  # up to IR version 3
+                as_input = () if listed is None else (self._graph.inputs.span_of(listed).shifted(self._site.origin),)
+                for span in (constant.span, *as_input):
+                    self._writer.inlined[span] = Inlined(span, len(self._writer.rows), cell)
             return constant.text
         if self._outer and name in self._graph.captures:
-            return self._outer.operand(name, cell)
+            word = self._outer.operand(name, cell)
+            return f"../{word}" if self._names.has(word) and not self._outer.is_constant(name) else word
         return self._names.name(name, self._section) if name else '""'
 
     def _node(self, index: int) -> None:
@@ -244,5 +264,5 @@ class _GraphWriter:
         cells.append(Cell(" ("))
         for at, name in enumerate(node.inputs):
             cells += [Cell(", ")] if at else []
-            cells.append(Cell(self.operand(name, len(cells)), Part("inputs", at), name in self._constants))
+            cells.append(Cell(self.operand(name, len(cells)), Part("inputs", at), self.is_constant(name)))
         writer.rows.append(Row(start, [*cells, Cell(")")], (site, index)))

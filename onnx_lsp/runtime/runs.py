@@ -15,6 +15,7 @@ from typing import Any
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.finding import Finding
+from onnx_lsp.project.host import OtherModel
 from onnx_lsp.project.run_results import EVERY_OUTPUT, is_module
 from onnx_lsp.project.settings import Settings
 from onnx_lsp.rules.run_findings import placed
@@ -62,6 +63,11 @@ def run_model(
     return _Runner(snapshot, bench, runtime, ignore_interface=ignore_interface).run(samples, seed)
 
 
+def run_against(snapshot: Snapshot, reference: OtherModel, bench: Bench, samples: Sequence[Sample]) -> Run:
+    """As `run_model`, but it looks no further once the outputs agree. Raises OnnxLspError if the reference fails."""
+    return _Runner(snapshot, bench, None, reference, ignore_interface=True).run(samples, 0, outputs_suffice=True)
+
+
 def values_on(
     snapshot: Snapshot, model: Runnable, bench: Bench, sample: Sample, names: Iterable[str]
 ) -> dict[str, Any]:
@@ -84,7 +90,15 @@ def _criteria(settings: Settings, outputs: Sequence[str], *, interface: bool) ->
 
 
 class _Runner:
-    def __init__(self, snapshot: Snapshot, bench: Bench, runtime: str | None, *, ignore_interface: bool) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        bench: Bench,
+        runtime: str | None,
+        reference: OtherModel | None = None,
+        *,
+        ignore_interface: bool,
+    ) -> None:
         self._snapshot, self._bench = snapshot, bench
         settings, graph = snapshot.settings, main_graph(snapshot.tree, "the model")
         bench.seconds = settings.timeout
@@ -92,14 +106,13 @@ class _Runner:
         self._model = Runnable(snapshot.source, snapshot.inference, self._engine)
         self._export = exports.cached(settings.reference, graph) if is_module(settings.reference) else None
         self._judge = None
-        if settings.reference:
-            reference = snapshot.host.model(settings.reference, graph)
+        if reference := reference or (snapshot.host.model(settings.reference, graph) if settings.reference else None):
             criteria = _criteria(
                 settings, self._outputs, interface=settings.reports("interface-mismatch") and not ignore_interface
             )
             self._judge = Judge(snapshot, self._model, reference, self._export, criteria, bench)
 
-    def run(self, samples: Sequence[Sample], seed: int) -> Run:
+    def run(self, samples: Sequence[Sample], seed: int, *, outputs_suffice: bool = False) -> Run:
         snapshot, judge = self._snapshot, self._judge
         assert snapshot.inference.main
         their_scope = judge.reference.original.inference.main if judge else None
@@ -126,7 +139,9 @@ class _Runner:
             )
         for each in trials:
             run.findings += placed(snapshot.context, "misleading-dimension", "sample", each.feeds.misnamed)
-        if shown.failure is not None:
+        if outputs_suffice and not (shown.fails or shipped.reference_failure):
+            return run
+        if shown.failure is not None and not (outputs_suffice and shipped.reference_failure):
             failure = self._failure(run, trial, shown.failure)
             run.findings.append(failure)
             if judge and trial.kind == "extra":

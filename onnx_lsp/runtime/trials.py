@@ -28,6 +28,10 @@ _AMPLE_BYTES = 1 << 20  # a second draw of a sample this large shows nothing new
 _LEAST_DRAWS = 3  # against a reference, also where no size is free
 
 
+class MisfitError(OnnxLspError):
+    """A sample does not fit the inputs."""
+
+
 class Sample(NamedTuple):
     words: str
     value: Any
@@ -147,5 +151,5 @@ def _fitted(feeds: Feeds, complaint: str) -> Feeds:
     if messages := [misfit.message for misfit in feeds.misfits]:
         more = len(messages) - _SHOWN_MISFITS
         rest = f"; and {more} more" if more > 0 else ""
-        raise OnnxLspError(f"{complaint}: {'; '.join(messages[:_SHOWN_MISFITS])}{rest}")
+        raise MisfitError(f"{complaint}: {'; '.join(messages[:_SHOWN_MISFITS])}{rest}")
     return feeds

@@ -40,12 +40,20 @@ class Requirement:
     def nearest(self, size: int) -> list[int]:
         """For one dimension: the size if it works, or else those next below and above that do."""
         low, high = self._bounds
-        below = range(int(min(size, high)), max(low, 1) - 1, -1)[:_SEARCHED]
-        above = range(start := max(size, low), int(min(start + _SEARCHED, high + 1)))
+        step = self._step or 1
+        below = range(int(min(size, high)) // step * step, max(low, 1) - 1, -step)[:_SEARCHED]
+        above = range(start := -(-max(size, low) // step) * step, int(min(start + _SEARCHED * step, high + 1)), step)
         found = (next(filter(self._works, sizes), None) for sizes in (below, above))
         solved = (dims.solve(*pair) for c in self.conditions if c.relation != "at-most" for pair in c.alternatives)
         exact = [each[1] for each in solved if each and self._works(each[1])]
         return list(dict.fromkeys(each for each in found if each is not None)) or sorted(set(exact))
+
+    @cached_property
+    def _step(self) -> int:
+        """What a condition says that the size is a multiple of, or else 0."""
+        own = from_atom(self.symbols[0])
+        steps = (c.right for c in self.conditions if c.relation == "multiple" and c.left == own)
+        return next((step for step in steps if isinstance(step, int) and step > 1), 0)
 
     def _works(self, size: int) -> bool:
         return self.holds({self.symbols[0]: size})
@@ -81,6 +89,8 @@ class Requirement:
             if all(solved):
                 sizes = sorted({each[1] for each in solved if each and self._works(each[1])})
                 return " or ".join(f"{size:,}" for size in sizes) or None
+        if len(conditions) == 1 and (step := self._step):
+            return f"a multiple of {step:,}"
         periods = [_period_of(condition) for condition in conditions]
         if not 1 < (period := math.lcm(*periods)) <= _LONGEST_PERIOD:
             return None
@@ -89,7 +99,9 @@ class Requirement:
         rests = [
             [size % period for size in sizes if Requirement(conditions).holds({self.symbols[0]: size})] for sizes in far
         ]
-        return _remainders(rests[0], period) if rests[0] and rests[0] == rests[1] == rests[2] else None
+        words = _remainders(rests[0], period) if rests[0] and rests[0] == rests[1] == rests[2] else None
+        others = [str(size) for size in range(1, period + 1) if size % period not in rests[0] and self._works(size)]
+        return ", or ".join([words, *others]) if words and len(others) <= _LISTED else None
 
 
 def requirements(conditions: Iterable[Condition]) -> list[Requirement]:

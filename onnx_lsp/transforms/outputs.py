@@ -24,7 +24,9 @@ def _offers(model: Model, selection: Span) -> Iterator[Offer]:
         yield Offer("End the model with this selection", names, is_incidental=True)
 
 
-@transformation("outputs", "Make these values the outputs", kind="refactor.rewrite.outputs", offers=_offers)
+@transformation(
+    "outputs", "Make these values the outputs", kind="refactor.rewrite.outputs", offers=_offers, keeps_results=False
+)
 def set_outputs(edit: Editor, names: list[str]) -> None:
     """Whatever they do not need goes, inputs too."""
     model, main = edit.model, graph_with_values(edit.model, names)

@@ -61,6 +61,7 @@ class Transformation:
     function: Callable[..., None]
     kind: str  # of its code actions
     offers: Offers
+    keeps_results: bool  # so that it can be run against the model before it
 
     @cached_property
     def takes(self) -> Any:
@@ -86,7 +87,7 @@ _transformations: dict[str, Transformation] = {}
 
 
 def transformation(
-    name: str, title: str, *, kind: str = "", offers: Offers | None = None
+    name: str, title: str, *, kind: str = "", offers: Offers | None = None, keeps_results: bool = True
 ) -> Callable[[Function], Function]:
     """Registers a function of an Editor and at most one argument. Without an argument, it is offered everywhere."""
 
@@ -95,7 +96,9 @@ def transformation(
             if (main := model.main) and main.graph.nodes.span and _transformations[name].takes is None:
                 yield Offer(title, is_incidental=selection.start > main.origin + main.graph.nodes.span.start)
 
-        _transformations[name] = Transformation(name, title, function, kind or f"source.{name}", offers or everywhere)
+        _transformations[name] = Transformation(
+            name, title, function, kind or f"source.{name}", offers or everywhere, keeps_results
+        )
         return function
 
     return register

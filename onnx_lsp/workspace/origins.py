@@ -30,10 +30,10 @@ _HEAD = 1 << 16
 def printed_findings(snapshot: Snapshot) -> list[Finding]:
     """Each names its node, since the user has not seen the text. Nothing there can be fixed by an edit."""
     findings = (finding for finding in snapshot.findings if finding.code not in _TEXT_ONLY)
-    return [replace(f, cause=f.message + _node_note(snapshot.tree, f.span.start), fixes=()) for f in findings]
+    return [replace(f, cause=f.message + node_note(snapshot.tree, f.span.start), fixes=()) for f in findings]
 
 
-def _node_note(tree: Tree, offset: int) -> str:
+def node_note(tree: Tree, offset: int) -> str:
     site = site_at(tree, offset)
     if site is None or (index := site.graph.nodes.index_at(offset - site.origin)) is None:
         return ""

@@ -87,3 +87,11 @@ def test_the_error_grows_from_the_block_that_is_spoilt(tmp_path):
         *(("embed", False, 0), ("layers.0", False, 0), ("layers.1", False, 0)),
         *(("layers.2", True, 1), ("layers.3", True, 0), ("head", True, 0)),
     ]
+
+
+def test_a_series_names_just_its_own_blocks_and_has_what_any_of_them_holds():
+    nodes = "".join(
+        f'["/l.{n}/{"ab"[n > 0]}/N"] x{n + 1} = {"Abs" if n == 3 else "Neg"} (x{n})\n' for n in (0, 1, 2, 3)
+    )
+    (series, _) = onnx_lsp.info(f"{HEADER}g (float x0) => (float x4) {{ {nodes} }}").blocks
+    assert (series.name, [(block.name, block.nodes) for block in series.blocks]) == ("l.0-2", [("a", 1), ("b", 2)])

@@ -194,3 +194,25 @@ def test_git_shows_a_changed_model_in_a_few_lines(tmp_path, storage):
 def test_for_git_a_pointer_is_a_text_too(tmp_path):
     (path := tmp_path / "m.onnx").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\n")
     assert (cli("show", path).exit_code, cli("show", "--git", path).exit_code) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "choices"),
+    [
+        ('["/relu/Relu"] a = Relu (x) ["/b/Relu"] b = Relu (a) %s ["/b/Add"] y = Add (n4, READ)', "ab"),
+        ('["/x/Neg"] b = Neg (x) %s ["/b/Add"] y = Add (n4, READ)', "xb"),
+        (
+            '["/Neg"] b = Neg (x) %s y = If (c) <then_branch = t () => (float r) { ["/Neg"] i = Neg (b)'
+            " r = Add (i, READ) },"
+            " else_branch = e () => (float s) { s = Abs (n4) }>",
+            "bi",
+        ),
+    ],
+)
+def test_reading_another_value_changes_the_text(show, nodes, choices):
+    filler = " ".join(f'["/b/Sin_{n}"] n{n} = Sin ({f"n{n - 1}" if n else "b"})' for n in range(5))
+    texts = (
+        f"{HEADER}g (float x, bool c) => (float y) {{ {(nodes % filler).replace('READ', name)} }}" for name in choices
+    )
+    first, second = (show(onnx.parser.parse_model(text)) for text in texts)
+    assert first != second

@@ -19,7 +19,7 @@ LONG = (
 )
 
 
-async def view(editor, path):  # noqa: F811
+async def view(editor, path):
     text = (await editor.lsp.protocol.send_request_async("onnx/modelText", {"uri": path.as_uri()})).text
     return editor.open(path.as_uri(), text), text
 
@@ -89,7 +89,7 @@ async def test_the_settings_of_a_binary_outlive_the_server(start_editor, tmp_pat
 
 
 @pytest.mark.parametrize("layout", ["inline", "external", "cache"])
-async def test_an_extracted_part_has_its_weights_or_an_error(editor, tmp_path, layout):  # noqa: F811
+async def test_an_extracted_part_has_its_weights_or_an_error(editor, tmp_path, layout):
     path = hub_cache(tmp_path) if layout == "cache" else tmp_path / "m.onnx"
     data = "m.data" if layout == "external" else None
     if layout != "cache":

@@ -166,7 +166,7 @@ class _Wires:
         self._edges: dict[tuple[str, str], Json] = {}
 
     def level(self) -> Json:
-        levels, graph, wiring = self._levels, self._graph, self._levels.hierarchy.wiring
+        levels, graph = self._levels, self._graph
         inputs = self._interface("inputs", self._before) if self._is_root else {}
         outputs = self._interface("outputs", self._after) if self._is_root else {}
         for index, owner in self._owners.items():
@@ -175,9 +175,10 @@ class _Wires:
             for name in graph.nodes[index].reads:
                 if source := self._source(name, inputs):
                     self._connect(source, owner, name)
-            leaving = [r for r in wiring.readers[index] if r not in self._owners and not levels.is_folded[r]]
             for name in filter(None, () if self._is_root else graph.nodes[index].outputs):
-                if name in graph.outputs.by_name or any(name in graph.nodes[other].reads for other in leaving):
+                if name in graph.outputs.by_name or any(
+                    r not in self._owners and not levels.is_folded[r] for r in graph.chunks.readers(name)
+                ):
                     self._connect(owner, self._port(self._after, "out", name), name)
         for name, target in outputs.items():
             if source := self._source(name, inputs):

@@ -116,7 +116,7 @@ class Hierarchy:
         wiring, nodes, outputs = self.wiring, self.graph.nodes, self.graph.outputs.by_name
         for index, block in enumerate(self.block_of):
             for name in filter(None, () if wiring.is_auxiliary[index] else nodes[index].outputs):
-                readers = {self.block_of[other] for other in wiring.readers[index] if name in nodes[other].reads}
+                readers = {self.block_of[other] for other in self.graph.chunks.readers(name)}
                 for around in reversed(block.chain):
                     if name not in outputs and all(map(around.holds, readers)):
                         break

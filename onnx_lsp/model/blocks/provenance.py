@@ -65,7 +65,12 @@ def modules_in(site: Site, text: str) -> Iterator[tuple[int, tuple[Module, ...]]
     for found in _NAMESPACE.finditer(text, site.node_start(0), site.origin + site.graph.length) if nodes else ():
         index = nodes.index_before(found.start() - site.origin)
         if (end := site.node_span(index).end) < found.start() and text.find("\n", end, found.start()) < 0:
-            yield index, _modules(found[1][: found[1].rfind("/")] + '"')
+            yield index, _modules_around(found[1])
+
+
+def _modules_around(quoted: str) -> tuple[Module, ...]:
+    """Its last step is the node itself."""
+    return _modules(quoted[: quoted.rfind("/")] + '"')
 
 
 @lru_cache(maxsize=256)
@@ -85,7 +90,7 @@ def provenance_of(site: Site, index: int, text: str) -> Provenance | None:
     stop = site.node_start(index + 1) if index + 1 < len(site.graph.nodes) else site.origin + site.graph.length
     comment = text[start : end if (end := text.find("\n", start, stop)) >= 0 else stop]
     namespace, stack = _NAMESPACE.search(comment), _STACK.search(comment)
-    modules = _modules(namespace[1][: namespace[1].rfind("/")] + '"') if namespace else ()
+    modules = _modules_around(namespace[1]) if namespace else ()
     frames = [Frame(path, int(n), code) for path, n, code in _FRAME.findall(_decoded(stack[1]) if stack else "")]
     frame = next((each for each in reversed(frames) if not _OF_TORCH.search(each.path)), None)
     return Provenance(modules, frame) if modules or frame else None

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from string import digits
 
 from onnx_lsp.model.blocks.hierarchy import Block, Hierarchy
 from onnx_lsp.syntax.tree import Callee
 
-_NUMBERED = re.compile(r"(.*[._]|)([0-9]{1,9})", re.DOTALL)
+_NUMBERED = re.compile(r"(.*[._]|)(0|[1-9][0-9]{0,8})", re.DOTALL)
 _ALIKE = 0.8  # of the operators; a first layer often holds what the others share
 _LISTED = 4
 
@@ -37,12 +37,11 @@ class Series:
 
     @cached_property
     def inner(self) -> list[Series]:
-        """Those of the first block, each with its namesakes in the others."""
-        found = []
-        for series in series_in(self.hierarchy, self.blocks[0]):
-            copies = (outer.blocks.get(block.name) for outer in self.blocks for block in series.blocks)
-            found.append(Series(self.hierarchy, series.name, series.repeats, tuple(filter(None, copies))))
-        return found
+        """Those in its blocks, with namesakes taken together."""
+        groups: dict[str, list[Series]] = {}
+        for series in (series for outer in self.blocks if outer.blocks for series in series_in(self.hierarchy, outer)):
+            groups.setdefault(series.name, []).append(series)
+        return [replace(group[0], blocks=tuple(b for each in group for b in each.blocks)) for group in groups.values()]
 
     def unwrapped(self) -> Series:
         """A block that holds only one other goes by both names."""
@@ -91,7 +90,6 @@ def _split(hierarchy: Hierarchy, family: list[Block]) -> Iterator[Series]:
 def _name_of(blocks: tuple[Block, ...]) -> str:
     stem = blocks[0].name.rstrip(digits)
     numbers = sorted(int(block.name.removeprefix(stem)) for block in blocks)
-    is_gapless = numbers[-1] - numbers[0] < len(numbers)
-    if is_gapless or len(numbers) > _LISTED:
-        return f"{stem}{numbers[0]}-{numbers[-1]}"
-    return stem + ",".join(map(str, numbers))
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    words = [f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs]
+    return stem + ",".join(words if len(words) <= _LISTED else [*words[:2], "…", words[-1]])

@@ -1,0 +1,138 @@
+"""`--simplify`, held against onnxruntime."""
+
+import itertools
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import onnx_lsp
+from onnx_lsp.editing.pieces import new_node
+from onnx_lsp.transforms.registry import Transformation, transformations
+from tests.runtime.conftest import in_process as in_process
+from tests.support import HEADER, cli
+
+CONSTANTS = (
+    "int64 i0 = {0}, int64 i1 = {1}, int64[1] a0 = {0}, int64[1] a1 = {1}, int64[1] a2 = {2}, int64[1] a6 = {6},"
+    " int64[1] rest = {-1}, int64[1] end = {9223372036854775807}, int64[2] heads = {2, 3}, float one = {1},"
+    " float two = {2}, float half = {0.5}, float root = {1.4142135}, float tiny = {0.001},"
+    " float[6] row = {1, 2, 3, 4, 5, 6}, float[6,2] w = {1, 2, 3, 4, 5, 6, 7, 8, 9, 0, 1, 2}, float[2] c = {1, 2}"
+)
+SIZES = "s = Shape (x) b = Gather (s, i0) n = Gather (s, i1) b1 = Unsqueeze (b, a0) n1 = Unsqueeze (n, a0) "
+
+
+def results(model, feeds):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level, options.log_severity_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL, 4
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "left"),
+    [
+        (SIZES + "t = Concat <axis = 0> (b1, n1, heads) y = Reshape (x, t)", "Reshape"),
+        (SIZES + "m = Mul (b1, n1) t = Concat <axis = 0> (m, a6) y = Reshape (x, t)", "Reshape"),
+        (SIZES + "t = Concat <axis = 0> (b1, n1) y = ConstantOfShape (t)", "Shape ConstantOfShape"),
+        ("a = Identity (x) b = Mul (a, one) d = Cast <to = 1> (b) e = Slice (d, a0, end, a1) y = Relu (e)", "Relu"),
+        ("a = Relu (x) b = Relu (x) unused = Neg (a) d = Add (a, b) y = Identity (d)", "Relu Add"),
+        ("a = Transpose <perm = [1, 0, 2]> (x) y = Transpose <perm = [0, 2, 1]> (a)", "Transpose"),
+        ("a = Transpose (x) b = Transpose (a) y = Neg (b)", "Neg"),
+        ("a = Unsqueeze (x, a0) y = Unsqueeze (a, a2)", "Unsqueeze"),
+        ("a = Cast <to = 11> (x) y = Cast <to = 1> (a)", "Identity"),
+        ("a = Cast <to = 10> (x) y = Cast <to = 1> (a)", "Cast Cast"),
+        ("a = Slice (x, a1, end, a1) y = Slice (a, a0, a2, a2)", "Slice"),
+        ("least = Neg (end) y = Slice (x, rest, least, a2, rest)", "Slice"),
+        ("k = Mul (row, two) r = Sqrt (k) y = Add (x, r)", "Add"),
+        ("d = Div (x, root) e = Erf (d) a = Add (e, one) m = Mul (x, a) y = Mul (m, half)", "Gelu"),
+        ("d = Div (x, two) e = Erf (d) a = Add (e, one) m = Mul (x, a) y = Mul (m, half)", "Div Erf Add Mul Mul"),
+        (
+            "m = ReduceMean (x, rest) d = Sub (x, m) p = Pow (d, two) v = ReduceMean (p, rest) e = Add (v, tiny)"
+            " r = Sqrt (e) q = Div (d, r) k = Mul (q, row) y = Add (k, row)",
+            "LayerNormalization",
+        ),
+        (
+            SIZES
+            + "f = Flatten <axis = 2> (x) g = Gemm (f, w, c) t = Concat <axis = 0> (b1, n1, a2) y = Reshape (g, t)",
+            "MatMul Add",
+        ),
+        ("f = Flatten <axis = 2> (x) m = MatMul (f, w) y = Add (c, m)", "Flatten Gemm"),
+    ],
+)
+def test_what_is_left_gives_the_same_at_every_size_that_the_model_took(nodes, left):
+    text = f"{HEADER}g (float[batch,length,6] x) => (float[] y) <{CONSTANTS}> {{ {nodes} }}"
+    before, after = onnx.parser.parse_model(text), onnx_lsp.edit(text, simplify=True, verify=False).to_proto()
+    assert [node.op_type for node in after.graph.node] == left.split()
+    assert {each.name for each in after.graph.initializer} <= {name for node in after.graph.node for name in node.input}
+    for batch, length in itertools.product((1, 3), (0, 1, 4)):
+        feeds = {"x": np.random.default_rng(0).standard_normal((batch, length, 6), np.float32)}
+        try:
+            wanted = results(before, feeds)
+        except Exception:
+            assert not length
+            continue
+        np.testing.assert_allclose(results(after, feeds)[0], wanted[0], 1e-5, 1e-6, strict=True)
+
+
+def test_a_batch_normalization_goes_into_its_convolution(in_process):
+    text = HEADER + (
+        "g (float[n,1,5] x) => (float[n,2,4] y) <float[2,1,2] w = {1, 2, 3, 4},"
+        " float[2] p = {0.5, 2}, float[2] q = {3, 1}>"
+        " { c = Conv (x, w) y = BatchNormalization (c, p, q, p, q) }"
+    )
+    edited = onnx_lsp.edit(text, simplify=True)
+    assert [node.op_type for node in edited.to_proto().graph.node] == ["Conv"]
+    assert "--simplify gives the same results on 3 samples" in edited.notes
+
+
+@pytest.mark.parametrize(
+    ("signature", "nodes"),
+    [
+        pytest.param(
+            'float[n] x, float["n + 1"] z',
+            "s = Shape (z) t = Shape (x) d = Sub (s, t) y = ConstantOfShape (d)",
+            id="a claim",
+        ),
+        pytest.param(
+            "float[1] x",
+            "big = Constant <value_ints = [4096]> () k = Constant <value_float = 2.0> () e = Expand (k, big) y = Add (x, e)",
+            id="growth",
+        ),
+        pytest.param("float[2] x, float k = {1}", "y = Mul (x, k)", id="a default"),
+        pytest.param("float[2] x", "a = RandomNormalLike (x) b = RandomNormalLike (x) y = Sub (a, b)", id="two draws"),
+    ],
+)
+def test_what_must_stay(signature, nodes):
+    text = f"{HEADER}g ({signature}) => (float[] y) {{ {nodes} }}"
+    assert onnx_lsp.edit(text, simplify=True, verify=False).text == text
+
+
+@pytest.fixture
+def harmful(monkeypatch):
+    def spoil(edit):
+        (node,) = edit.model.nodes("Relu")
+        edit.replace(node, new_node("Abs", node.syntax.inputs, node.syntax.outputs))
+
+    monkeypatch.setitem(
+        transformations(), "spoil", Transformation("spoil", "Spoil", spoil, "source", lambda *_: (), True)
+    )
+
+
+def test_a_step_that_changes_the_results_writes_nothing_and_is_named_with_its_node(tmp_path, in_process, harmful):
+    model, target = tmp_path / "m.onnxtxt", tmp_path / "out.onnx"
+    model.write_text(HEADER + "g (float[n,8] x) => (float[n,8] y) { a = Neg (x) r = Relu (a) y = Sin (r) }")
+    result = cli("edit", model, "--spoil", "-o", target)
+    assert (result.exit_code, target.exists()) == (2, False)
+    assert all(
+        words in result.stderr for words in ("--spoil: the result is not the same", "node of `r`", "--no-verify")
+    )
+    onnx_lsp.save_sample({"x": -np.ones((1, 8), np.float32)}, tmp_path / "s.json")
+    assert cli("edit", model, "--spoil", "--sample", tmp_path / "s.json", "-o", target).exit_code == 0
+    assert cli("edit", model, "--spoil", "--no-verify", "-o", target).exit_code == 0
+
+
+def test_a_model_that_cannot_run_here_is_changed_and_called_unverified(in_process):
+    text = '<ir_version: 10, opset_import: ["" : 21, "my" : 1]>'
+    text += " g (float x) => (float y) { a = Identity (x) y = my.Op (a) }"
+    edited = onnx_lsp.edit(text, simplify=True)
+    assert ("Identity" in edited.text, edited.notes[-1].startswith("--simplify is unverified")) == (False, True)
