@@ -84,7 +84,10 @@ def edit_document(
         try:
             step.run_as_asked(edit, value)
             edit.finish()
-            if bench and step.keeps_results and edit.model is not before:
+            scope = edit.model.inference.main
+            if bench and force and scope and scope.has_errors:
+                notes.append(f"--{name} is unverified, since the result has errors")
+            elif bench and step.keeps_results and edit.model is not before:
                 from onnx_lsp.api.proving import prove
 
                 notes.append(f"--{name} {prove(snapshot, before, edit.model, samples, bench)}")

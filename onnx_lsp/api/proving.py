@@ -35,6 +35,8 @@ def prove(snapshot: Snapshot, before: Model, after: Model, samples: Sequence[Any
             raise
         return f"is unverified: {error}"
     found = run.failure or next((f for f in run.findings if f.code in ("numeric-difference", "run-failure")), None)
+    if found and run.is_unsupported:
+        return f"is unverified, since the result does not run here: {found.message}"
     if found:
         raise DisprovedError(f"the result is not the same: {found.message}{node_note(after.tree, found.span.start)}")
     return f"gives the same results on {counted(len(run.trials), 'sample')}"

@@ -45,6 +45,7 @@ class Run:
     verdict: Verdict | None = None  # None with no reference
     difference: FirstDifference | None = None
     interface: list[InterfaceChange] = field(default_factory=list)
+    is_unsupported: bool = False  # it failed because the runtime lacks an opset or a kernel
     compared: int = 0  # how many values had a counterpart
 
     def kept_for(self, source: Source) -> LastRun:

@@ -144,6 +144,7 @@ class _Runner:
         if shown.failure is not None and not (outputs_suffice and shipped.reference_failure):
             failure = self._failure(run, trial, shown.failure)
             run.findings.append(failure)
+            run.is_unsupported = findings.is_about_loading(shown.failure)
             if judge and trial.kind == "extra":
                 judge.hold_against(run, failure)
             else:

@@ -9,6 +9,7 @@ import pytest
 
 import onnx_lsp
 from onnx_lsp.editing.pieces import new_node
+from onnx_lsp.runtime.runtimes import OnnxRuntime
 from onnx_lsp.transforms.registry import Transformation, transformations
 from tests.runtime.conftest import in_process as in_process
 from tests.support import HEADER, cli
@@ -95,7 +96,8 @@ def test_a_batch_normalization_goes_into_its_convolution(in_process):
         ),
         pytest.param(
             "float[1] x",
-            "big = Constant <value_ints = [4096]> () k = Constant <value_float = 2.0> () e = Expand (k, big) y = Add (x, e)",
+            "big = Constant <value_ints = [4096]> () k = Constant <value_float = 2.0> () e = Expand (k, big)"
+            " y = Add (x, e)",
             id="growth",
         ),
         pytest.param("float[2] x, float k = {1}", "y = Mul (x, k)", id="a default"),
@@ -136,3 +138,16 @@ def test_a_model_that_cannot_run_here_is_changed_and_called_unverified(in_proces
     text += " g (float x) => (float y) { a = Identity (x) y = my.Op (a) }"
     edited = onnx_lsp.edit(text, simplify=True)
     assert ("Identity" in edited.text, edited.notes[-1].startswith("--simplify is unverified")) == (False, True)
+
+
+def test_an_opset_that_the_runtime_lacks_is_no_reason_to_refuse(in_process, monkeypatch):
+    text = HEADER + "g (float[2] x) => (float[2] y) { y = Relu (x) }"
+    load = OnnxRuntime._session
+
+    def as_an_older_one(self, model, options):
+        if model.opset_import[0].version > 21:
+            raise RuntimeError("Current official support for domain ai.onnx is till opset 21.")
+        return load(self, model, options)
+
+    monkeypatch.setattr(OnnxRuntime, "_session", as_an_older_one)
+    assert onnx_lsp.edit(text, opset=22).notes[-1].startswith("--opset is unverified")
