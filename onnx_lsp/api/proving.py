@@ -14,6 +14,7 @@ from onnx_lsp.model.handles import Model
 from onnx_lsp.processes import StoppedError
 from onnx_lsp.project.host import OtherModel
 from onnx_lsp.runtime.bench import Bench
+from onnx_lsp.runtime.gaps import rtol_of_the_coarsest
 from onnx_lsp.runtime.runs import run_against
 from onnx_lsp.runtime.trials import MisfitError
 from onnx_lsp.syntax.spelling import counted
@@ -25,6 +26,10 @@ def prove(snapshot: Snapshot, before: Model, after: Model, samples: Sequence[Any
     if after.tree.kind != "model":
         return "is unverified, since only a graph runs"
     changed = replace(snapshot, source=after.source, inference=after.inference, findings=[])
+    if snapshot.settings.rtol is None and (scope := before.inference.main):
+        rtol = rtol_of_the_coarsest(fact.element for outcome in scope.outcomes for fact in outcome.outputs)
+        configuration = replace(snapshot.configuration, settings=replace(snapshot.settings, rtol=rtol))
+        changed = replace(changed, configuration=configuration)
     given = samples_of(samples)
     try:
         run = run_against(changed, OtherModel(Path("before this step"), before.source, before.inference), bench, given)

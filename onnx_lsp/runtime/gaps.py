@@ -174,6 +174,11 @@ def _errors(value: Array, wanted: Array, wide: Any) -> Iterator[tuple[Array, Arr
         yield own, size, error
 
 
+def rtol_of_the_coarsest(elements: Iterable[str]) -> float | None:
+    """For results that went through these types. None if those of the results decide."""
+    return max((_TOLERANCES[each][0] for each in elements if each in ("float16", "bfloat16")), default=None)
+
+
 def _energy(parts: tuple[Array, ...], unit: float) -> Array:
     return np.array([np.square(part if unit == 1 else part / unit, dtype=np.float64).sum() for part in parts])
 

@@ -1,6 +1,7 @@
 """`--simplify`, held against onnxruntime."""
 
 import itertools
+from contextlib import nullcontext
 
 import numpy as np
 import onnx
@@ -96,7 +97,7 @@ def test_a_batch_normalization_goes_into_its_convolution(in_process):
         ),
         pytest.param(
             "float[1] x",
-            "big = Constant <value_ints = [4096]> () k = Constant <value_float = 2.0> () e = Expand (k, big)"
+            "big = Constant <value_ints = [512]> () k = Constant <value_float = 2.0> () e = Expand (k, big)"
             " y = Add (x, e)",
             id="growth",
         ),
@@ -107,6 +108,74 @@ def test_a_batch_normalization_goes_into_its_convolution(in_process):
 def test_what_must_stay(signature, nodes):
     text = f"{HEADER}g ({signature}) => (float[] y) {{ {nodes} }}"
     assert onnx_lsp.edit(text, simplify=True, verify=False).text == text
+
+
+@pytest.mark.parametrize(
+    ("signature", "nodes"),
+    [
+        ("float[n] x", "t = Slice (x, a1, end) s = Shape (t) y = Expand (x, s)"),
+        ("float[n] x", "t = Slice (x, a1, end) a = Add (t, x) y = Shape (a)"),
+        ("float[n] x, float[m] z", "j = Concat <axis = 0> (x, z) s = Shape (x) y = Expand (j, s)"),
+        ("float[4,n] x", "a = Shape <start = 1> (x) s = Concat <axis = 0> (a, rest) y = Reshape (x, s)"),
+        ("float[n,2] x, float[m,2] z", "s = Shape (z) r = Reshape (x, s) y = Shape (r)"),
+        ("float[n,2] x", "declared = Squeeze (x) s = Shape (declared) y = Shape (s)"),
+        ("float[1] x", "e = Constant <value = float[0] {}> () m = Mul (x, e) y = Mul (m, x)"),
+        (
+            "float[m,n] x, float[n] z",
+            "a = ReduceMean (x, rest) d = Sub (x, a) p = Pow (d, two) v = ReduceMean (p, rest) e = Add (v, tiny)"
+            " r = Sqrt (e) q = Div (d, r) k = Mul (q, z) y = Add (k, z)",
+        ),
+    ],
+)
+def test_sizes_of_0_and_1_give_the_shapes_that_they_gave(signature, nodes):
+    element = "int64" if nodes.rpartition("y = ")[2].startswith("Shape") else "float"
+    declared = ", float[n,2] declared" * ("declared" in nodes)
+    text = f"{HEADER}g ({signature}) => ({element}[] y) <{CONSTANTS}{declared}> {{ {nodes} }}"
+    before, after = onnx.parser.parse_model(text), onnx_lsp.edit(text, simplify=True, verify=False).to_proto()
+    ran = 0
+    for n, m in itertools.product(range(3), repeat=2):
+        shapes = {each.name: each.type.tensor_type.shape.dim for each in before.graph.input}
+        sizes = {"n": n, "m": m}
+        feeds = {
+            name: np.ones([sizes.get(size.dim_param, size.dim_value) for size in shape], np.float32)
+            for name, shape in shapes.items()
+        }
+        try:
+            wanted = results(before, feeds)
+        except Exception:
+            continue
+        ran += 1
+        np.testing.assert_allclose(results(after, feeds)[0], wanted[0], strict=True)
+    assert ran
+
+
+def test_a_weight_is_not_copied_into_each_branch():
+    branch = "{} = b () => (float[300] r) {{ r = {} (w) }}"
+    branches = branch.format("then_branch", "Neg"), branch.format("else_branch", "Abs")
+    text = f"{HEADER}g (bool c) => (float[300] y) <float[300] w = {{{'1, ' * 299}1}}>"
+    text += f" {{ y = If <{', '.join(branches)}> (c) }}"
+    assert onnx_lsp.edit(text, simplify=True, verify=False).text == text
+
+
+def test_equal_outputs_stay_apart_where_identity_cannot_take_them():
+    text = '<ir_version: 8, opset_import: ["" : 13]> g (float[2] x) => (seq(float[2]) a, seq(float[2]) b)'
+    text += " { a = SequenceConstruct (x) b = SequenceConstruct (x) }"
+    assert onnx_lsp.edit(text, simplify=True, verify=False).text == text
+
+
+@pytest.mark.parametrize(("to", "passes"), [(10, True), (11, False)])
+def test_the_proof_allows_the_rounding_of_the_coarsest_type_on_the_way(in_process, monkeypatch, to, passes):
+    def nudge(edit):
+        (node,) = edit.model.nodes("Identity")
+        factor = edit.add_initializer(node.site, "factor", np.array(1.002, np.float32))
+        edit.replace(node, new_node("Mul", [*node.syntax.inputs, factor], node.syntax.outputs))
+
+    monkeypatch.setitem(transformations(), "nudge", Transformation("nudge", "", nudge, "source", lambda *_: (), True))
+    text = (
+        HEADER + f"g (float[8] x) => (float[8] y) {{ h = Cast <to = {to}> (x) f = Cast <to = 1> (h) y = Identity (f) }}"
+    )
+    with nullcontext() if passes else pytest.raises(onnx_lsp.OnnxLspError, match="not the same"):
+        assert "gives the same results" in onnx_lsp.edit(text, nudge=True).notes[-1]
 
 
 @pytest.fixture

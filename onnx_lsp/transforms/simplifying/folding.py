@@ -13,7 +13,8 @@ from onnx_lsp.shapes.expressions import UNKNOWN
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 from onnx_lsp.transforms.simplifying.plan import SMALL, Array, Plan, Step
 
-_PLAIN_TYPES = ("float", "double", "float16", "int64", "int32", "int8", "uint8", "bool")
+_FREE_BYTES = 256  # about what the node itself takes
+PLAIN_TYPES = ("float", "double", "float16", "int64", "int32", "int8", "uint8", "bool")
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Add": np.add,
@@ -67,11 +68,12 @@ def of_constants(plan: Plan, step: Step) -> str | None:
     fact, count, operands = plan.fact(step.output), plan.count(step.output), [name for name in step.inputs if name]
     if not operands or step.outputs[1:] or not all(map(plan.is_constant, operands)) or plan.opset < 7:
         return None
-    if count > 1 << 40 or any(plan.fact(name).element not in _PLAIN_TYPES for name in (step.output, *operands)):
+    if count > 1 << 40 or any(plan.fact(name).element not in PLAIN_TYPES for name in (step.output, *operands)):
         return None
     size = {name: plan.count(name) * dtype_of(plan.fact(name).element).itemsize for name in (step.output, *operands)}
-    freed = sum(size[name] for name in set(operands) if plan.uses[name] == operands.count(name))
-    if count > SMALL and not size[step.output] <= min(freed, plan.room):
+    own = (name for name in set(operands) if name not in plan.site.graph.captures)
+    freed = sum(size[name] for name in own if plan.uses[name] == operands.count(name))
+    if size[step.output] > max(min(freed, plan.room), _FREE_BYTES):
         return None
     if (evaluate := _evaluator(plan, step)) is None:
         return None

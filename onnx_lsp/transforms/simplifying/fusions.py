@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnx_lsp.shapes import dims
+from onnx_lsp.shapes.expressions import bounds_of
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.transforms.simplifying.folding import RESHAPES
 from onnx_lsp.transforms.simplifying.no_ops import has_shape_of
@@ -29,7 +30,7 @@ def _matches(plan: Plan, name: str, pattern: Pattern, found: dict[str, str]) -> 
         yield from [found | {pattern: name}] if found.get(pattern, name) == name else ()
     elif isinstance(pattern, float):
         array = plan.array(name, 1)
-        is_it = array is not None and array.ndim < 2 and math.isclose(array.item(), pattern, rel_tol=1e-6)
+        is_it = array is not None and array.shape in ((), (1,)) and math.isclose(array.item(), pattern, rel_tol=1e-6)
         yield from [found] if is_it else ()
     elif step := plan.made_by(name, pattern[0]):
         if step.name == "ReduceMean":
@@ -59,9 +60,10 @@ def _layer_normalization(plan: Plan, step: Step) -> bool:
     is_possible = plan.opset >= 17 and plan.fact(step.output).element == "float"
     for found in _matches(plan, step.output, ("Add", ("Mul", _NORMALISED, "scale"), "bias"), {}) if is_possible else ():
         whole, epsilon = next(_matches(plan, found["centred"], _CENTRED, {}), None), plan.array(found["epsilon"], 1)
-        if whole is None or epsilon is None or epsilon.ndim > 1 or not (shape := plan.fact(whole["x"]).shape):
+        if whole is None or epsilon is None or epsilon.shape not in ((), (1,)):
             continue
-        if plan.shape(found["scale"]) == plan.shape(found["bias"]) == shape[-1:]:
+        shape = plan.fact(whole["x"]).shape or (0,)  # onnxruntime cannot normalise an empty axis
+        if bounds_of(shape[-1])[0] > 0 and plan.shape(found["scale"]) == plan.shape(found["bias"]) == shape[-1:]:
             operands = whole["x"], found["scale"], found["bias"]
             return step.become("LayerNormalization", *operands, epsilon=float(epsilon.item()))
     return False

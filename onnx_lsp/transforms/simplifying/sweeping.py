@@ -9,6 +9,7 @@ import numpy as np
 from onnx_lsp.shapes.expressions import UNKNOWN
 from onnx_lsp.spec import traits
 from onnx_lsp.syntax.tree import Attribute, Callee
+from onnx_lsp.transforms.simplifying.folding import PLAIN_TYPES
 from onnx_lsp.transforms.simplifying.plan import Plan, Rule, Step
 
 _SWEEPS = 8
@@ -78,7 +79,9 @@ class _Sweep:
     def _replace(self, step: Step, values: list[str]) -> None:
         plan = self._plan
         if not plan.pinned.isdisjoint(step.outputs):
-            if not step.outputs[1:] and (step.name, step.inputs) != ("Identity", values):
+            # Runtimes have no Identity for sequences at every opset, nor for the rarer types.
+            is_plain = plan.fact(step.output).element in PLAIN_TYPES and plan.fact(step.output).kind == "tensor"
+            if is_plain and not step.outputs[1:] and (step.name, step.inputs) != ("Identity", values):
                 self._has_changed = step.become("Identity", *values)
                 plan.uses.update(values)
             return
