@@ -13,7 +13,8 @@ from onnx_lsp.analysis.snapshot import configuration_of
 from onnx_lsp.api.checking import Location, Note, locate
 from onnx_lsp.comparison.differences import DifferenceKind
 from onnx_lsp.comparison.options import Options, Side
-from onnx_lsp.comparison.patterns import find_pattern
+from onnx_lsp.comparison.patterns import find_pattern, near_miss
+from onnx_lsp.comparison.wildcards import parsable
 from onnx_lsp.comparison.wording import ONLY_FUNCTIONS, account_of, verdict
 from onnx_lsp.model.handles import Model
 from onnx_lsp.model.interface import InterfaceChange
@@ -130,7 +131,7 @@ def find(
     """Every occurrence of a pattern, in the order of the model's text, also in bodies and functions.
 
     The pattern is a list of nodes, a graph, a function or a model. Its inputs and undefined names stand for any value,
-    and its constants for equal ones.
+    its constants for equal ones, and `<...>` for any attributes.
     """
     overrides({"ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}, "the call")
     return find_in_document(as_document(pattern), as_document(model), Options(False, ignore_weights, rtol, atol))
@@ -163,12 +164,21 @@ def compare_documents(
 
 
 def find_in_document(pattern: Document, model: Document, options: Options) -> list[Match]:
-    wanted, text = _Text(pattern), _Text(model)
+    wanted, text = _pattern_text(pattern), _Text(model)
     matches = []
     for occurrence in find_pattern(wanted.side, text.side, options):
         lines, locations = zip(*map(text.place, occurrence.nodes), strict=True)
         matches.append(Match(lines, occurrence.values, locations))
     return matches
+
+
+def why_not_found(pattern: Document, model: Document, options: Options) -> str:
+    """Empty unless an attribute is the cause."""
+    return near_miss(_pattern_text(pattern).side, _Text(model).side, options)
+
+
+def _pattern_text(pattern: Document) -> _Text:
+    return _Text(replace(pattern, text=parsable(pattern.text)))
 
 
 class _Place(NamedTuple):

@@ -46,14 +46,17 @@ class _Command(click.Command):
 def _is_complete(name: str, words: list[str]) -> bool:
     from onnx_lsp.transforms.registry import transformations
 
-    return transformations()[name].takes is int and bool(words)
+    return len(words) == {int: 1, tuple[str, str]: 2}.get(transformations()[name].takes)
 
 
 def _value_of(name: str, words: list[str]) -> Any:
     """What does not fit is passed on as it is, and refused with what the step takes."""
     from onnx_lsp.transforms.registry import transformations
+    from onnx_lsp.workspace.documents import as_document
 
     takes = transformations()[name].takes
+    if takes == tuple[str, str]:
+        return [as_document(word).text for word in words]
     if takes is int and len(words) == 1 and words[0].isascii() and words[0].isdigit():
         return int(words[0][:20])
     return sizes_in(words) if takes == dict[str, int] and words else words or None

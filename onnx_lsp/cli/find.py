@@ -21,9 +21,9 @@ def command(pattern: str, model: Path, ignore_weights: bool, rtol: float, atol: 
     """Show every place where a sub-graph occurs.
 
     PATTERN is a file, or nodes such as 't = MatMul (x, w) y = Add (t, b)'. Its inputs and undefined names stand for any
-    value. Exits with 1 if it does not occur.
+    value, and <...> for any attributes. Exits with 1 if it does not occur.
     """
-    from onnx_lsp.api.comparing import find_in_document
+    from onnx_lsp.api.comparing import find_in_document, why_not_found
     from onnx_lsp.cli import files
     from onnx_lsp.cli.writing import progress_bar
     from onnx_lsp.comparison.options import Options
@@ -32,7 +32,9 @@ def command(pattern: str, model: Path, ignore_weights: bool, rtol: float, atol: 
 
     with progress_bar("Searching"):
         wanted = files.read(files.STANDARD_INPUT) if pattern == "-" else as_document(pattern)
-        matches = find_in_document(wanted, files.read(model), Options(False, ignore_weights, rtol, atol))
+        search = wanted, files.read(model), Options(False, ignore_weights, rtol, atol)
+        matches = find_in_document(*search)
+        cause = "" if matches else why_not_found(*search)
     if format_ == "json":
         click.echo(json.dumps([{"lines": match.lines, "values": match.values} for match in matches]))
     else:
@@ -45,4 +47,6 @@ def command(pattern: str, model: Path, ignore_weights: bool, rtol: float, atol: 
             f"{len(matches) or 'No':{',' if matches else ''}} occurrence{'s' if len(matches) != 1 else ''}{how}",
             err=True,
         )
+    if cause:
+        click.echo(printable(f"note: {cause}"), err=True)
     raise SystemExit(int(not matches))

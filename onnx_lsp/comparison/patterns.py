@@ -5,6 +5,8 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from onnx_lsp import limits
@@ -12,9 +14,12 @@ from onnx_lsp.comparison.flattening import flatten, root_opsets
 from onnx_lsp.comparison.flow import CALLEE, MEMBER, NONE, RESULT, ROOT, Flow, Link, Reading
 from onnx_lsp.comparison.labels import Labels
 from onnx_lsp.comparison.options import Budget, Checkpoint, Options, OutOfStepsError, Side, carry_on
+from onnx_lsp.comparison.wildcards import Loosened, is_open
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.text import Span
+
+_NEAR_MISSES = 200  # among which the nearest is named
 
 
 class PatternMatch(NamedTuple):
@@ -25,13 +30,36 @@ class PatternMatch(NamedTuple):
 
 def find_pattern(pattern: Side, model: Side, options: Options, checkpoint: Checkpoint = carry_on) -> list[PatternMatch]:
     """The pattern's inputs and undefined names stand for any value. In the order of the text."""
+    ours, nodes, theirs = _flows(pattern, model, checkpoint)
+    may_be_open = () if ours.sites[ROOT].is_function else nodes  # there, `@name` is the function's own attribute
+    loosened = Loosened(ours, theirs, (vertex for vertex in may_be_open if is_open(ours.forms[vertex])))
+    return _find(loosened, nodes, options, checkpoint)
+
+
+def near_miss(pattern: Side, model: Side, options: Options) -> str:
+    """For a pattern that does not occur: the attribute that is in the way, if that is the cause."""
+    ours, nodes, theirs = _flows(pattern, model, carry_on)
+    loosened = Loosened(ours, theirs, nodes)
+    matcher = _matcher(loosened, nodes, options, carry_on)
+    with suppress(OutOfStepsError):
+        misses = ([(images[v], name) for v, name in loosened.misfits(images)] for images in matcher.matches())
+        for image, name in min(islice(misses, _NEAR_MISSES), key=len, default=[]):
+            if name and (node := theirs.node(image)):
+                return (
+                    f"the pattern does not occur, but would if the {node.operation.callee} of `{theirs.names[image]}` "
+                    f"had the same `{name}`; `<...>` stands for any attributes"
+                )
+    return ""
+
+
+def _flows(pattern: Side, model: Side, checkpoint: Checkpoint) -> tuple[Flow, list[int], Flow]:
     defines_functions = len(pattern.tree.graphs) > 1
     ours = flatten(pattern, Reading(root_opsets(model), defines_functions), checkpoint)
     theirs = flatten(
         model, Reading(root_opsets(pattern), with_functions=True, by_name=not defines_functions), checkpoint
     )
     nodes = [vertex for vertex in ours.members[ROOT] if ours.kind(vertex) in ("node", "constant")]
-    return _find(ours, nodes, theirs, options, checkpoint)
+    return ours, nodes, theirs
 
 
 def find_selection(
@@ -42,10 +70,11 @@ def find_selection(
     theirs = ours if target == model else flatten(target, Reading(root_opsets(model)), checkpoint)
     scope = next(scope for scope, other in ours.sites.items() if other.origin == site.origin)
     nodes = [v for v in ours.members[scope] if ours.roles[v] == "nodes" and ours.items[v] in indexes]
-    return _find(ours, [v for v in nodes if ours.kind(v) != "result"], theirs, options, checkpoint)
+    return _find(Loosened(ours, theirs, ()), [v for v in nodes if ours.kind(v) != "result"], options, checkpoint)
 
 
-def _find(ours: Flow, nodes: list[int], theirs: Flow, options: Options, checkpoint: Checkpoint) -> list[PatternMatch]:
+def _matcher(flows: Loosened, nodes: list[int], options: Options, checkpoint: Checkpoint) -> _Matcher:
+    ours, theirs = flows.ours, flows.theirs
     pattern = _Pattern(ours, nodes)
     if not pattern.shown:
         raise OnnxLspError("the pattern has no nodes")
@@ -53,12 +82,17 @@ def _find(ours: Flow, nodes: list[int], theirs: Flow, options: Options, checkpoi
         raise OnnxLspError("the pattern has a syntax error")
     budget = Budget(limits.SEARCH_STEPS + limits.SEARCH_STEPS_PER_LINK * sum(map(len, theirs.links)), checkpoint)
     labels = Labels(ours, theirs, options, checkpoint, among=pattern.fixed)
-    matcher = _Matcher(pattern, labels, budget)
+    return _Matcher(pattern, labels, budget, is_exact=flows.is_exact)
+
+
+def _find(flows: Loosened, nodes: list[int], options: Options, checkpoint: Checkpoint) -> list[PatternMatch]:
+    matcher = _matcher(flows, nodes, options, checkpoint)
+    pattern, labels, theirs = matcher.pattern, matcher.labels, flows.theirs
     found: dict[frozenset[int], PatternMatch] = {}
     try:
         for images in matcher.matches():
             key = frozenset(images[vertex] for vertex in pattern.shown)
-            if key not in found:
+            if key not in found and not any(flows.misfits(images)):
                 spans = [theirs.span(images[vertex]) for vertex in pattern.shown]
                 is_certain = not any(any(labels.doubts(vertex, images[vertex])) for vertex in pattern.fixed)
                 found[key] = PatternMatch(spans, matcher.values(), is_certain)
@@ -125,8 +159,9 @@ class _Step(NamedTuple):
 
 
 class _Matcher:
-    def __init__(self, pattern: _Pattern, labels: Labels, budget: Budget) -> None:
-        self._pattern, self._labels, self._budget = pattern, labels, budget
+    def __init__(self, pattern: _Pattern, labels: Labels, budget: Budget, *, is_exact: bool) -> None:
+        """If not `is_exact`, nodes with one label may still differ, and cannot swap places."""
+        self.pattern, self.labels, self._budget = pattern, labels, budget
         self._flow = labels.theirs
         self._by_label: dict[int, list[int]] = defaultdict(list)
         for vertex, label in enumerate(labels.exact[1]):
@@ -137,15 +172,15 @@ class _Matcher:
         self.steps = list(self._plan())
         self._first_node = next((step.vertex for step in self.steps if step.vertex in pattern.top), NONE)
         self._twins: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        if not any(map(labels.is_open, pattern.fixed)):
+        if is_exact and not any(map(labels.is_open, pattern.fixed)):
             for twins in pattern.twins(labels.exact[0]):
                 for twin in twins:
                     self._twins[twin].append(twins)
 
     def _plan(self) -> Iterator[_Step]:
         """From the rarest node on, and first along the links that leave the least choice."""
-        pattern, planned = self._pattern, set()
-        rarity = {v: len(self._by_label[self._labels.exact[0][v]]) for v in pattern.top or pattern.fixed}
+        pattern, planned = self.pattern, set()
+        rarity = {v: len(self._by_label[self.labels.exact[0][v]]) for v in pattern.top or pattern.fixed}
         for start in sorted(rarity, key=lambda vertex: (rarity[vertex], -vertex)):
             pending = [(0, _Step(start))]
             while pending:
@@ -176,10 +211,10 @@ class _Matcher:
                 stack.append(iter(self._candidates(self.steps[len(stack)])))
 
     def _is_exclusive(self, vertex: int) -> bool:
-        return vertex in self._pattern.fixed and self._pattern.flow.kind(vertex) != "constant"
+        return vertex in self.pattern.fixed and self.pattern.flow.kind(vertex) != "constant"
 
     def _candidates(self, step: _Step) -> Iterable[int]:
-        label = self._labels.exact[0][step.vertex]
+        label = self.labels.exact[0][step.vertex]
         if step.via == NONE:
             return self._by_label[label]
         image = self._images[step.via]
@@ -188,7 +223,7 @@ class _Matcher:
         if image not in self._users:
             users = self._users[image] = defaultdict(list)
             for slot, user in dict.fromkeys(self._flow.uses[image]):
-                users[slot, self._labels.exact[1][user]].append(user)
+                users[slot, self.labels.exact[1][user]].append(user)
         return self._users[image][step.slot, label]
 
     def _assign(self, vertex: int, candidate: int) -> bool:
@@ -197,8 +232,8 @@ class _Matcher:
         if (is_exclusive and candidate in self._taken) or not self._is_like(vertex, candidate):
             return False
         images[vertex] = candidate
-        affected = ([vertex] if vertex in self._pattern.fixed else []) + [
-            u for _, u in self._pattern.uses[vertex] if u in images
+        affected = ([vertex] if vertex in self.pattern.fixed else []) + [
+            u for _, u in self.pattern.uses[vertex] if u in images
         ]
         twins = ((images[a], images[b]) for a, b in self._twins[vertex] if a in images and b in images)
         if all(first < second for first, second in twins) and all(self._spare_links(v) is not None for v in affected):
@@ -209,10 +244,10 @@ class _Matcher:
         return False
 
     def _is_like(self, vertex: int, candidate: int) -> bool:
-        pattern, flow = self._pattern, self._flow
+        pattern, flow = self.pattern, self._flow
         if vertex not in pattern.fixed:
             return True
-        if not self._labels.agree(vertex, candidate):
+        if not self.labels.agree(vertex, candidate):
             return False
         if vertex in pattern.flow.sites:
             return _count_of_members(pattern.flow.uses[vertex]) == _count_of_members(flow.uses[candidate])
@@ -223,13 +258,13 @@ class _Matcher:
 
     def _links(self, vertex: int, image: int) -> list[Link]:
         links = self._flow.links[image]
-        return [link for link in links if link[0] != MEMBER] if vertex in self._pattern.top else links
+        return [link for link in links if link[0] != MEMBER] if vertex in self.pattern.top else links
 
     def _spare_links(self, vertex: int) -> list[Link] | None:
         """The links of its image that no matched operand accounts for. None if one of those has no link."""
         spare = self._links(vertex, self._images[vertex]).copy()
         self._budget.spend(len(spare) // 8)
-        for slot, source in self._pattern.links[vertex]:
+        for slot, source in self.pattern.links[vertex]:
             if source in self._images:
                 if (link := (slot, self._images[source])) not in spare:
                     return None
@@ -238,7 +273,7 @@ class _Matcher:
 
     def values(self) -> dict[str, str]:
         """Of the current match."""
-        pattern, images = self._pattern, dict(self._images)
+        pattern, images = self.pattern, dict(self._images)
         for vertex in pattern.fixed:
             spare = self._spare_links(vertex) or []
             for slot, source in pattern.links[vertex]:

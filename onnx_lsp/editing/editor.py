@@ -75,9 +75,12 @@ class Editor:
 
     def fresh(self, site: Site, wanted: str) -> str:
         """A name for a new value in a graph."""
+        return self.names_in(site).fresh(wanted)
+
+    def names_in(self, site: Site) -> Names:
         if site.root not in self._names:
             self._names[site.root] = Names(value_names(site.root))
-        return self._names[site.root].fresh(wanted)
+        return self._names[site.root]
 
     def fresh_label(self, site: Site, wanted: str) -> str:
         if site.root not in self._labels:

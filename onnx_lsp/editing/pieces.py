@@ -28,6 +28,10 @@ class Piece(NamedTuple):
     def is_plain(self) -> bool:
         return not (self.above or self.beside or "\n" in self.code)
 
+    def labelled(self, label: str | None) -> Piece:
+        """Of a node that has no label."""
+        return self._replace(code=f"[{spell(label)}] {self.code}") if label else self
+
     def code_under(self, indent: str) -> str:
         """Indented for another place. A string may hold line breaks, and stays as it is."""
         if self.indent == indent or "\n" not in self.code:

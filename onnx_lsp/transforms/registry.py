@@ -50,6 +50,7 @@ _ARGUMENTS = {
     int: Argument("N", "a whole number", lambda value: type(value) is int),
     dict[str, int]: Argument("NAME=SIZE...", "sizes by name, each a whole number, 0 or more", _are_sizes),
     list[str]: Argument("NAME...", "a list of names", _are_names),
+    tuple[str, str]: Argument("PATTERN REPLACEMENT", "two texts", lambda value: _are_names(value) and len(value) == 2),
     list[NodeHandle]: Argument("NODE...", "a list of nodes, by label or result", _are_names),
 }
 

@@ -37,6 +37,12 @@ def commented(seed):
 
 def arguments_for(transformation, snapshot, chance):
     """Those that the editor would offer at some places, which any transformation has, and a step with none."""
+    if transformation.name == "replace":
+        return [
+            ("y = Add (a, b)", "t = Identity (b) y = Add (t, a)"),
+            ("y = LeakyRelu <...> (x)", "t = Identity (x) y = LeakyRelu <...> (t)"),
+            ("y = Concat <axis = @k> (a, b)", "t = Concat <axis = @k> (a, b) y = Identity (t)"),
+        ]
     model, length = snapshot.model, len(snapshot.text)
     nodes = [node.span for node in model.nodes()]
     places = [Span(at, at) for at in range(min(length, model.main.graph.nodes.span.start))]
@@ -64,7 +70,9 @@ def test_comments_survive_and_the_results_are_the_same(name):
             try:
                 after = transformed(snapshot, name, argument)
             except onnx_lsp.OnnxLspError as error:
-                assert "would put an error" not in str(error) and "overlap" not in str(error), seed
+                assert "would put an error" not in str(error) and "overlap" not in str(error).replace(
+                    "overlap a replaced", ""
+                ), seed
                 continue
             changed += after != text
             before, now = (Counter(re.findall(r"# remark \d+\.", each)) for each in (text, after))
