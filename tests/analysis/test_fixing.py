@@ -105,9 +105,9 @@ def test_more_stale_declarations_than_are_traced():
 
 def test_damaged_texts_converge():
     chance = random.Random(0)
-    texts = [*EXAMPLES, *(rule.bad for rule in all_rules().values() if len(rule.bad) < 1000)]
+    texts = [*EXAMPLES, *sorted(rule.bad for rule in all_rules().values() if len(rule.bad) < 1000)]
     tried = 0
-    for text in (random_edit(chance.choice(texts), chance) for _ in range(300)):
+    for text in (random_edit(chance.choice(texts), chance) for _ in range(500)):
         if safe_fixes(snapshot_of(text)):
             fixed(text)
             tried += 1
