@@ -59,7 +59,7 @@ class Loosened:
                 wanted, found = mine.get(name), _key(given.get(name))
                 if found != (bound.setdefault(wanted, found) if isinstance(wanted, Reference) else _key(wanted)):
                     yield vertex, name
-            if form.edition != other.edition and not is_open(form):
+            if form.edition != other.edition and not (is_open(form) and form.opset == other.opset):
                 yield vertex, ""
 
 

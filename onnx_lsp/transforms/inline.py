@@ -111,14 +111,14 @@ def _require_sound(function: Site, calls: Sequence[NodeHandle]) -> None:
                 )
 
 
-def _imports(model: Model, function: Site, theirs: Mapping[str, int]) -> dict[str, int]:
-    """What the function's nodes need. Refuses if one of them would mean something else where it is going."""
+def imports_for(model: Model, function: Site, theirs: Mapping[str, int]) -> dict[str, int]:
+    """What its nodes need. Refuses if one of them would mean something else where it is going."""
     ours, callees = opsets_at(function), callees_of(function.graph.nodes)
     for callee in sorted(callees - model.functions.keys()):
         (domain,) = domains_of([callee])
         before, after = ours.get(domain), theirs.get(domain)
         if before and after and len({schemas.find(domain, callee.name, at) or at for at in (before, after)}) > 1:
-            raise OnnxLspError(f"`{callee}` at the function's opset {before} is not the same as at opset {after} here")
+            raise OnnxLspError(f"`{callee}` at its own opset {before} is not the same as at opset {after} here")
     return {domain: version for domain, version in ours.items() if domain in domains_of(callees) - theirs.keys()}
 
 
@@ -133,7 +133,7 @@ class _Inliner:
     def expand(self, call: NodeHandle, function: Site) -> None:
         edit, graph = self.edit, function.graph
         self.names.taken |= value_names(function)
-        for domain, version in _imports(edit.model, function, self.opsets).items():
+        for domain, version in imports_for(edit.model, function, self.opsets).items():
             edit.set_import(call.site, domain, version)
             self.opsets[domain] = version
         renamed = dict(zip_longest(graph.inputs.by_name, call.syntax.inputs, fillvalue=""))

@@ -9,6 +9,7 @@ from onnx_lsp.comparison.options import Options, Side
 from onnx_lsp.comparison.patterns import PatternMatch, find_pattern, near_miss
 from onnx_lsp.editing.copying import Copier
 from onnx_lsp.editing.editor import Editor
+from onnx_lsp.editing.pieces import Piece
 from onnx_lsp.editing.text_editor import TextEditor
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.model.dependencies import callees_of, domains_of
@@ -16,6 +17,7 @@ from onnx_lsp.model.handles import Model, NodeHandle, opsets_at
 from onnx_lsp.syntax.sites import Site, site_at
 from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.syntax.text import Span
+from onnx_lsp.transforms.inline import imports_for
 from onnx_lsp.transforms.registry import Offer, transformation
 from onnx_lsp.transforms.rewrites import Counterparts, Rewrite
 
@@ -72,7 +74,8 @@ def _obstacle(
     if not (matched.isdisjoint(going) and replaced.isdisjoint(nodes.values())):
         return "they overlap a replaced one"
     for node in going:
-        if any(value.name not in kept and (value.uses or value.is_graph_output) for value in node.outputs):
+        lost = (value for value in node.outputs if value.name not in kept)
+        if any(value.is_graph_output or any(use.node not in going for use in value.uses) for value in lost):
             return "the replacement lacks a result that is read"
         holder = node.holder
         while holder and holder not in replaced:
@@ -92,52 +95,54 @@ def _obstacle(
 
 class _Writer:
     def __init__(self, edit: Editor, rewrite: Rewrite, replacement: Model) -> None:
-        self._edit, self._rewrite, self._replacement, self._source = (
-            edit,
-            rewrite,
-            replacement,
-            replacement.top_level[0],
-        )
+        self._edit, self._rewrite, self._source = edit, rewrite, replacement.top_level[0]
+        self._nodes = replacement.nodes_of(self._source)
+        self._initializers = [replacement.value(self._source, each.name) for each in self._source.graph.values]
         self._text = TextEditor(replacement.source, edit.text.style)
         self._constants: dict[Site, dict[str, str]] = {}
 
     def write(self, nodes: Counterparts, values: Mapping[str, str]) -> None:
         edit, rewrite = self._edit, self._rewrite
-        *earlier, last = sorted((nodes[node] for node in rewrite.replaced), key=lambda node: node.at)
-        if last.site not in self._constants:
-            self._prepare(last.site)
-        taken, names = edit.names_in(last.site), {**values, **self._constants[last.site]}
+        going = sorted((nodes[node] for node in rewrite.replaced), key=lambda node: node.at)
+        site, heirless = going[0].site, list(going)
+        if site not in self._constants:
+            self._prepare(site)
+        taken, names, pieces = edit.names_in(site), {**values, **self._constants[site]}, []
         copier = Copier(self._text.for_a_copy(), taken, taken.taken, rewrite.arguments(nodes))
-        remarks, pieces = tuple(r for node in (*earlier, last) for r in edit.take_remarks(node)), []
-        for node in self._replacement.nodes_of(self._source):
+        for node in self._nodes:
             made = {
-                name: values[name] if name in rewrite.results else taken.fresh(f"{last.output.name}_{name}")
+                name: values[name] if name in rewrite.results else taken.fresh(f"{going[-1].output.name}_{name}")
                 for name in filter(None, node.syntax.outputs)
             }
-            label = last.syntax.label if last.output.name in made.values() else None
-            piece = copier.copy(node, names, [made.get(name, "") for name in node.syntax.outputs], None)
-            pieces.append(piece.labelled(label))
+            pieces.append(copier.copy(node, names, [made.get(name, "") for name in node.syntax.outputs], None))
+            if old := next((old for old in heirless if set(old.syntax.outputs) & set(made.values())), None):
+                pieces[-1] = self._as_heir(pieces[-1], old)
+                heirless.remove(old)
             names |= made
-        edit.replace(last, pieces[0]._replace(above=(*remarks, *pieces[0].above)), *pieces[1:])
-        for node in earlier:
+        remarks = tuple(remark for node in heirless for remark in edit.take_remarks(node))
+        edit.replace(going[-1], pieces[0]._replace(above=(*remarks, *pieces[0].above)), *pieces[1:])
+        kept, declared = {values[name] for name in rewrite.results}, site.graph.values.by_name
+        for node in going:
             edit.replace(node)
-        for node in (*earlier, last):
             for value in node.reads:
                 edit.remove_unused(value)
-            for value in node.outputs:
-                if (
-                    value.name not in names.values()
-                    and (at := node.site.graph.values.by_name.get(value.name)) is not None
-                ):
-                    edit.undeclare(node.site, "values", at)
+            for name in declared.keys() & set(node.syntax.outputs) - kept:
+                edit.undeclare(site, "values", declared[name])
+
+    def _as_heir(self, piece: Piece, old: NodeHandle) -> Piece:
+        """With the label, the comments and the carried metadata of the node whose result it gives."""
+        inner, around = self._edit.text.take_remarks_in(old.span), self._edit.take(old)
+        above = (*inner, *piece.above, *filter(None, [piece.beside]), *around.above)
+        return piece.labelled(old.syntax.label)._replace(above=above, beside=around.beside)
 
     def _prepare(self, site: Site) -> None:
-        edit, graph = self._edit, self._source.graph
-        arrays = ((each.name, self._replacement.value(self._source, each.name).constant) for each in graph.values)
+        edit = self._edit
+        arrays = ((value.name, value.constant) for value in self._initializers)
         self._constants[site] = {
             name: edit.add_initializer(site, name, array) for name, array in arrays if array is not None
         }
-        for domain in domains_of(callees_of(graph.nodes)):
+        versions = imports_for(edit.model, self._source, opsets_at(site))
+        for domain in domains_of(callees_of(self._source.graph.nodes)) - {""}:
             for home in {site.root, edit.model.top_level[0]}:
-                if domain and domain not in opsets_at(home):
-                    edit.set_import(home, domain, opsets_at(self._source).get(domain, 1))
+                if domain not in opsets_at(home):
+                    edit.set_import(home, domain, versions.get(domain, 1))

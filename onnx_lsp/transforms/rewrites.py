@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from onnx_lsp.comparison.wildcards import REST, parsable
-from onnx_lsp.editing.copying import Arguments
+from onnx_lsp.editing.copying import Arguments, arguments_of
 from onnx_lsp.editing.editor import Editor
 from onnx_lsp.editing.pieces import Written, attribute_text
 from onnx_lsp.errors import OnnxLspError
@@ -31,7 +31,7 @@ class Rewrite:
         ends = [v.name for node in self.nodes for v in node.outputs if v.name not in read or v.is_graph_output]
         self.results = [name for name in ends if name in new.producers]
         self.replaced = [node for node in self.nodes if not set(node.syntax.outputs).isdisjoint(self.results)]
-        if not (self.results and all(node.syntax.outputs and node.syntax.outputs[0] for node in self.nodes)):
+        if not (self.results and all(node.outputs for node in self.nodes)):
             raise OnnxLspError(
                 f"the replacement must define a result of the pattern{f', such as `{ends[0]}`' if ends else ''}"
             )
@@ -110,6 +110,8 @@ def _value(node: NodeHandle, name: str) -> Written | None:
         attribute, start = node.syntax.operation.attributes[position], node.site.attribute_start(node.at, position)
         text = attribute.value_span.shifted(start).of(node.model.source.text)
         return Written(text, attribute.annotation, attribute.reference)
+    if function := node.model.functions.get(node.callee):
+        return arguments_of(node.model.source.text, None, function, None).get(name)
     known = node.schema.attributes.get(name) if node.schema else None
     return (
         Written(attribute_text(name, known.default).partition(" = ")[2])

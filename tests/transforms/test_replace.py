@@ -67,6 +67,16 @@ def replaced(nodes, *texts, values=""):
             "out = Mul (x, x)",
         ),
         (
+            "s, t = Split <num_outputs = 2> (x) out = Relu (s)",
+            ("u, v = Split <...> (x) y = Relu (u)", "r = Relu (x) y, v = Split <...> (r)"),
+            "out_r = Relu (x) out, t = Split <num_outputs = 2> (out_r)",
+        ),
+        (
+            "[one] a = Sin (x) [two] b = Cos (x) out = Add (a, b)",
+            ("y = Sin (x) z = Cos (x)", "y = Tan (x) z = Tanh (x)"),
+            "[one] a = Tan (x) [two] b = Tanh (x) out = Add (a, b)",
+        ),
+        (
             "a = Neg (x) out = Neg (a)",
             ("y = Neg (x)", "g (x) => (y) <float w = {-1}> { y = Mul (x, w) }"),
             "<float w_2 = {-1.0}> { a = Mul (x, w_2) out = Mul (a, w_2)",
@@ -112,6 +122,42 @@ def test_it_reaches_bodies_and_functions_and_imports_a_new_domain():
     edited = onnx_lsp.edit(text, replace=texts, verify=False)
     onnx.checker.check_model(edited.to_proto())
     assert all(f"QuickGelu <{each}> (x)" in edited.text for each in ("alpha = 1.0", "alpha: float = @k"))
+
+
+def test_the_heir_keeps_the_metadata_and_a_dropped_result_its_type_no_longer():
+    proto = onnx.parser.parse_model(model("[n] out, mask = Dropout (x)", "<bool[2,2] mask>"))
+    proto.graph.node[0].doc_string = "why"
+    proto.graph.node[0].metadata_props.add(key="namespace", value="layer")
+    graph = (
+        onnx_lsp.edit(proto, replace=("y, m = Dropout (x)", "t = Neg (x) y = Neg (t)"), verify=False).to_proto().graph
+    )
+    assert [(n.name, n.doc_string, len(n.metadata_props)) for n in graph.node] == [("", "", 0), ("n", "why", 1)]
+    assert not graph.value_info
+
+
+def test_a_node_may_omit_its_first_result():
+    text = HEADER + 'g (float[2,1,1] x, float[1,3,1] w) => (float[] h) { "", h = GRU <hidden_size = 1> (x, w, w) }'
+    texts = '"", y = GRU <...> (x, w, r)', 't = Neg (x) "", y = GRU <...> (t, w, r)'
+    assert [n.op_type for n in onnx_lsp.edit(text, replace=texts, verify=False).to_proto().graph.node] == ["Neg", "GRU"]
+
+
+def test_a_functions_default_is_carried_over():
+    text = (
+        '<ir_version: 10, opset_import: ["" : 21, "my" : 1]> g (float[2] x) => (float[2] y) { y = my.F (x) }\n'
+        '<domain: "my", opset_import: ["" : 21]> F <k: float = 0.25> (x) => (y) { y = Elu <alpha: float = @k> (x) }'
+    )
+    edited = onnx_lsp.edit(text, replace=("y = my.F <...> (x)", "y = Elu <alpha = @k> (x)"), verify=False)
+    assert edited.to_proto().graph.node[0].attribute[0].f == 0.25
+
+
+def test_an_operator_of_another_opset_is_neither_found_nor_written():
+    def at(opset, node):
+        return f'<ir_version: 8, opset_import: ["" : {opset}]> g (float[2,2,2] x) => (float[] y) {{ y = {node} (x) }}'
+
+    old, new = at(11, "Softmax <axis = 1>"), at(13, "Softmax <axis = @k>")
+    assert (len(onnx_lsp.find(new, old)), len(onnx_lsp.find("y = Softmax <axis = @k> (x)", old))) == (0, 1)
+    with pytest.raises(onnx_lsp.OnnxLspError, match="not the same as at opset 11"):
+        onnx_lsp.edit(old, replace=("y = Softmax <axis = @k> (x)", new), verify=False)
 
 
 def test_the_command_takes_a_file_and_proves_the_result(tmp_path, in_process):
