@@ -218,7 +218,8 @@ def _judged(gap: Gap, value: Array, wanted: Array, wide: Any, tolerance: Toleran
     excess, outside, worst = 0.0, 0, 0
     for number, (_, size, error) in enumerate(_errors(value, wanted, wide)):
         allowed = (tolerance.atol or 0.0) + (tolerance.rtol or 0.0) * size
-        ratio = np.divide(error, allowed, out=np.zeros_like(error), where=error > 0)
+        with np.errstate(divide="ignore"):
+            ratio = np.divide(error, allowed, out=np.zeros_like(error), where=error > 0)
         outside += int(np.count_nonzero(ratio > 1))
         if (highest := float(ratio.max())) > excess:
             excess, worst = highest, number * PIECE + int(ratio.argmax())
