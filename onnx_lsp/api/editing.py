@@ -87,10 +87,10 @@ def edit_document(
             scope = edit.model.inference.main
             if bench and force and scope and scope.has_errors:
                 notes.append(f"--{name} is unverified, since the result has errors")
-            elif bench and step.keeps_results and edit.model is not before:
+            elif bench and step.promise and edit.model is not before:
                 from onnx_lsp.api.proving import prove
 
-                notes.append(f"--{name} {prove(snapshot, before, edit.model, samples, bench)}")
+                notes.append(f"--{name} {prove(step.promise, snapshot, before, edit.model, samples, bench)}")
         except OnnxLspError as error:
             way_out = "; --force makes the change all the same" if isinstance(error, NewFaultError) else ""
             way_out = "; --no-verify makes the change all the same" if isinstance(error, DisprovedError) else way_out

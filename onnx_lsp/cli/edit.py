@@ -46,7 +46,7 @@ class _Command(click.Command):
 def _is_complete(name: str, words: list[str]) -> bool:
     from onnx_lsp.transforms.registry import transformations
 
-    return len(words) == {int: 1, tuple[str, str]: 2}.get(transformations()[name].takes)
+    return len(words) == transformations()[name].argument.word_count
 
 
 def _value_of(name: str, words: list[str]) -> Any:
@@ -57,6 +57,8 @@ def _value_of(name: str, words: list[str]) -> Any:
     takes = transformations()[name].takes
     if takes == tuple[str, str]:
         return [as_document(word).text for word in words]
+    if takes is str and len(words) == 1:
+        return words[0]
     if takes is int and len(words) == 1 and words[0].isascii() and words[0].isdigit():
         return int(words[0][:20])
     return sizes_in(words) if takes == dict[str, int] and words else words or None

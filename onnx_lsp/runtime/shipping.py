@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.project.run_results import Summary
 from onnx_lsp.runtime.criteria import Criteria
@@ -23,6 +25,7 @@ class Case(NamedTuple):
     reference_feeds: Mapping[str, Any]
     expected: Sequence[Any] = ()  # the outputs of a PyTorch module
     is_extra: bool = False  # it is left out if the reference fails on it
+    row: tuple[int, int] | None = None  # the reference is given one row of the model's batch: which, and of how many
 
 
 @dataclass
@@ -79,6 +82,8 @@ class Ship:
                 break
             if shipped.reference_failure:
                 break
+            if case.row:
+                outputs = [_row_of(*pair, *case.row) for pair in zip(outputs, wanted[trial], strict=True)]
             tried.summaries = list(map(summary_of, outputs))
             if self.reference:
                 self._judge(tried, outputs, wanted[trial], self.pairs, note)
@@ -145,3 +150,11 @@ class Ship:
             if is_rounding(outputs[index], wanted[pairs[index]], gaps[index], spreads[pairs[index]]):
                 gaps[index] = replace(gaps[index], excess=0.0, outside=0)
                 tried.rejected.remove(index)
+
+
+def _row_of(whole: Any, alone: Any, row: int, rows: int) -> Any:
+    """Along the axis that is longer than it is for one row. A result that all rows share has none."""
+    for axis, sizes in enumerate(zip(getattr(whole, "shape", ()), getattr(alone, "shape", ()), strict=False)):
+        if sizes[0] == rows * sizes[1] > 0:
+            return np.split(whole, rows, axis)[row]
+    return whole

@@ -19,10 +19,10 @@ from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.transforms.registry import Offer, transformation
 
-_KIND = "refactor.rewrite.dimension"
+DIMENSION_KIND = "refactor.rewrite.dimension"
 
 
-def _size_at(model: Model, selection: Span) -> tuple[str, int, int | str | None] | None:
+def size_at(model: Model, selection: Span) -> tuple[str, int, int | str | None] | None:
     """The input, the axis and the size that is written there."""
     if (main := model.main) and main.graph.inputs.index_at(selection.start - main.origin) is not None:
         for item, axis, size, span in written_sizes(main, "inputs"):
@@ -32,7 +32,7 @@ def _size_at(model: Model, selection: Span) -> tuple[str, int, int | str | None]
 
 
 def _fixing_offers(model: Model, selection: Span) -> Iterator[Offer]:
-    if (found := _size_at(model, selection)) and isinstance(name := found[2], str) and model.main:
+    if (found := size_at(model, selection)) and isinstance(name := found[2], str) and model.main:
         names = DimNames(dimension_names(model.main.graph.inputs.items))
         bound = {other: size for other, size in model.bound_sizes.items() if other in names.on_inputs}
         if name in bound or (isinstance(atom := lone_atom(names.dim(name)), Symbol) and atom.name == name):
@@ -41,7 +41,7 @@ def _fixing_offers(model: Model, selection: Span) -> Iterator[Offer]:
             yield Offer("Fix all bound dimensions at their sizes", bound)
 
 
-@transformation("dim", "Write sizes in place of dimension names", kind=_KIND, offers=_fixing_offers)
+@transformation("dim", "Write sizes in place of dimension names", kind=DIMENSION_KIND, offers=_fixing_offers)
 def fix_dimensions(edit: Editor, sizes: dict[str, int]) -> None:
     before, free = edit.model, edit.model.inference.evaluator.names
     require_dimensions(sizes, free.on_inputs)
@@ -56,18 +56,20 @@ def fix_dimensions(edit: Editor, sizes: dict[str, int]) -> None:
 
 
 def _freeing_offers(model: Model, selection: Span) -> Iterator[Offer]:
-    if (found := _size_at(model, selection)) and not isinstance(found[2], str) and (main := model.main):
+    if (found := size_at(model, selection)) and not isinstance(found[2], str) and (main := model.main):
         given, axis, size = found
         sizes = written_sizes(main, "inputs")
         alike = [f"{main.graph.inputs[item].name}:{at}" for item, at, other, _ in sizes if (at, other) == (axis, size)]
-        name, alone = _new_name(main, given, axis), f"{given}:{axis}"
+        name, alone = new_dimension_name(main, given, axis), f"{given}:{axis}"
         if len(alike) > 1:
             title = f"Make this size dynamic on all {len(alike)} inputs that have it, as `{name}`"
             yield Offer(title, [alone, *alike])
         yield Offer(f"Make this size dynamic, as `{name}`", [alone])
 
 
-@transformation("free-size", "Give fixed sizes one new name; each is INPUT:AXIS", kind=_KIND, offers=_freeing_offers)
+@transformation(
+    "free-size", "Give fixed sizes one new name; each is INPUT:AXIS", kind=DIMENSION_KIND, offers=_freeing_offers
+)
 def free_sizes(edit: Editor, places: list[str]) -> None:
     """It changes only declarations, and so refuses a model whose nodes hold the size."""
     before, main = edit.model, edit.model.top_level[0]
@@ -76,12 +78,12 @@ def free_sizes(edit: Editor, places: list[str]) -> None:
         raise OnnxLspError(f"`{unknown}` is no axis of an input; write INPUT:AXIS, as in `{next(iter(sizes), 'x:0')}`")
     given, _, axis = places[0].rpartition(":")
     for place in places:
-        edit.replace_token(sizes[place], spell(_new_name(main, given, int(axis))))
+        edit.replace_token(sizes[place], spell(new_dimension_name(main, given, int(axis))))
     _follow(edit, before)
     edit.verify("the model runs at this size only", "fixed-dimension")
 
 
-def _new_name(main: Site, given: str, axis: int) -> str:
+def new_dimension_name(main: Site, given: str, axis: int) -> str:
     stem = re.sub(r"\W+", "_", given, flags=re.ASCII).strip("_0123456789") or "input"
     return Names(dimension_names([*main.graph.inputs, *main.graph.outputs])).fresh(
         f"{stem}_{axis}" if axis else "batch"

@@ -25,7 +25,7 @@ def _offers(model: Model, selection: Span) -> Iterator[Offer]:
 
 
 @transformation(
-    "outputs", "Make these values the outputs", kind="refactor.rewrite.outputs", offers=_offers, keeps_results=False
+    "outputs", "Make these values the outputs", kind="refactor.rewrite.outputs", offers=_offers, promise=None
 )
 def set_outputs(edit: Editor, names: list[str]) -> None:
     """Whatever they do not need goes, inputs too."""

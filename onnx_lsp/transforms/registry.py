@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, NamedTuple, TypeVar, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
 from onnx_lsp.editing.editor import Editor
 from onnx_lsp.errors import OnnxLspError
@@ -17,6 +17,8 @@ from onnx_lsp.syntax.spelling import did_you_mean
 from onnx_lsp.syntax.text import Span
 
 Function = TypeVar("Function", bound=Callable[..., None])
+# What is verified: that the results are the same, or those of each row alone. None promises nothing.
+Promise = Literal["same", "rows"] | None
 
 
 class Offer(NamedTuple):
@@ -34,6 +36,7 @@ class Argument(NamedTuple):
     words: str  # on the command line
     wanted: str  # in Python and JSON
     fits: Callable[[Any], bool]
+    word_count: int | None = None  # None for any
 
 
 def _are_names(value: Any) -> bool:
@@ -47,10 +50,13 @@ def _are_sizes(value: Any) -> bool:
 # By the annotation of a transformation's second parameter.
 _ARGUMENTS = {
     None: Argument("", "no value", lambda value: value in (None, True)),
-    int: Argument("N", "a whole number", lambda value: type(value) is int),
+    int: Argument("N", "a whole number", lambda value: type(value) is int, 1),
+    str: Argument("TEXT", "one text", lambda value: isinstance(value, str), 1),
     dict[str, int]: Argument("NAME=SIZE...", "sizes by name, each a whole number, 0 or more", _are_sizes),
     list[str]: Argument("NAME...", "a list of names", _are_names),
-    tuple[str, str]: Argument("PATTERN REPLACEMENT", "two texts", lambda value: _are_names(value) and len(value) == 2),
+    tuple[str, str]: Argument(
+        "PATTERN REPLACEMENT", "two texts", lambda value: _are_names(value) and len(value) == 2, 2
+    ),
     list[NodeHandle]: Argument("NODE...", "a list of nodes, by label or result", _are_names),
 }
 
@@ -62,7 +68,8 @@ class Transformation:
     function: Callable[..., None]
     kind: str  # of its code actions
     offers: Offers
-    keeps_results: bool  # so that it can be run against the model before it
+    promise: Promise
+    words: str  # for its argument, where those of its type say too little
 
     @cached_property
     def takes(self) -> Any:
@@ -71,14 +78,15 @@ class Transformation:
 
     @property
     def argument(self) -> Argument:
-        return _ARGUMENTS[self.takes]
+        argument = _ARGUMENTS[self.takes]
+        return argument._replace(words=self.words or argument.words)
 
     def run(self, edit: Editor, argument: Any = None) -> None:
         self.function(edit, *(() if self.takes is None else (argument,)))
 
     def run_as_asked(self, edit: Editor, value: Any) -> None:
         """With a value from outside, which is checked first."""
-        value = [value] if isinstance(value, str) else value
+        value = [value] if isinstance(value, str) and self.takes is not str else value
         if not self.argument.fits(value):
             raise OnnxLspError(f"`{self.name}` takes {self.argument.wanted}")
         self.run(edit, chosen_nodes(edit.model, value) if self.takes == list[NodeHandle] else value)
@@ -88,7 +96,7 @@ _transformations: dict[str, Transformation] = {}
 
 
 def transformation(
-    name: str, title: str, *, kind: str = "", offers: Offers | None = None, keeps_results: bool = True
+    name: str, title: str, *, kind: str = "", offers: Offers | None = None, promise: Promise = "same", words: str = ""
 ) -> Callable[[Function], Function]:
     """Registers a function of an Editor and at most one argument. Without an argument, it is offered everywhere."""
 
@@ -98,7 +106,7 @@ def transformation(
                 yield Offer(title, is_incidental=selection.start > main.origin + main.graph.nodes.span.start)
 
         _transformations[name] = Transformation(
-            name, title, function, kind or f"source.{name}", offers or everywhere, keeps_results
+            name, title, function, kind or f"source.{name}", offers or everywhere, promise, words
         )
         return function
 

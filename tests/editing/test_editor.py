@@ -89,7 +89,7 @@ def own_registry(monkeypatch):
 
 @pytest.mark.parametrize("target", ["out.onnx", "out.onnxtxt"])
 def test_weights_are_added_and_dropped(here, own_registry, target):
-    @registry.transformation("double", "Double the shift", keeps_results=False)
+    @registry.transformation("double", "Double the shift", promise=None)
     def double(edit):
         shift = next(edit.model.nodes("Add")).inputs[1]
         edit.replace_all_uses(shift, edit.add_initializer(shift.site, shift.name, shift.constant * 2))

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import lru_cache
 
-from onnx_lsp.model.handles import Model, value_of
+from onnx_lsp.editing.sorting import is_unsorted
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.model.handles import Model, opsets_at, value_of
 from onnx_lsp.model.names import Names
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.declared import dimension_names
@@ -19,6 +21,18 @@ from onnx_lsp.transforms.dimensions import written_sizes
 
 _ELEMENTWISE = ("Add", "Cast", "Ceil", "Div", "Floor", "Mul", "Pow", "Reciprocal", "Sqrt", "Sub", "Where")
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
+
+
+def require_sound(model: Model) -> None:
+    if not model.main or "" not in opsets_at(model.main):
+        raise OnnxLspError("the text names no opset, so it is not clear what its nodes mean")
+    if any(map(is_unsorted, model.graphs())):
+        raise OnnxLspError("its nodes are not in order; --fix before it sorts them")
+    for site in model.graphs():
+        results = [name for node in site.graph.nodes for name in node.outputs if name]
+        scope = model.inference.scope_of(site)
+        if len(set(results)) < len(results) or (site == model.main and scope and scope.has_errors):
+            raise OnnxLspError("the model has errors, which `onnx-lsp check` shows")
 
 
 def without_claims(model: Model) -> Model:

@@ -1,0 +1,1 @@
+"""Makes a graph that computes one row compute many. `dynamic.py` is the step."""
