@@ -44,15 +44,33 @@ class Copier:
     visible: Container[str]  # in the graph that the node goes to; a body may not define these again
     arguments: Arguments | None = None  # None leaves references alone
 
-    def copy(self, node: NodeHandle, reads: Mapping[str, str], results: Sequence[str], label: str | None) -> Piece:
-        """With its comments. `reads` gives new names to operands and captured values; "" omits an operand."""
-        remarks = self._rewrite(node, reads, results, label)
-        piece = self.text.take(items_of(self.text.source, node.site, "nodes"), node.at)
-        return piece._replace(above=(*piece.above, *remarks), reads=tuple(reads.get(n, n) for n in node.syntax.reads))
+    def copy(
+        self,
+        node: NodeHandle,
+        reads: Mapping[str, str],
+        results: Sequence[str],
+        label: str | None,
+        *,
+        operands: Sequence[str] | None = None,
+        attributes: Mapping[str, Written] | None = None,
+    ) -> Piece:
+        """With its comments. `reads` gives new names to operands and captured values; "" omits an operand.
 
-    def _rewrite(
+        `operands` are new ones, by position.
+        """
+        draft = self._draft(node, reads, results, label)
+        draft.inputs = draft.inputs if operands is None else list(operands)
+        draft.attributes |= attributes or {}
+        remarks = _written(draft)
+        piece = self.text.take(items_of(self.text.source, node.site, "nodes"), node.at)
+        return piece._replace(
+            above=(*piece.above, *remarks),
+            reads=(*draft.inputs, *(reads.get(n, n) for n in node.syntax.reads[len(node.syntax.inputs) :])),
+        )
+
+    def _draft(
         self, node: NodeHandle, reads: Mapping[str, str], results: Sequence[str], label: str | None
-    ) -> tuple[str, ...]:
+    ) -> NodeDraft:
         old, draft = node.syntax, NodeDraft(node, self.text, self.names.fresh)
         draft.inputs, draft.outputs, draft.label = [reads.get(name, name) for name in old.inputs], list(results), label
         resolves = old.operation.has_references and self.arguments is not None
@@ -66,8 +84,7 @@ class Copier:
                 draft.attributes[attribute.name] = argument._replace(annotation=annotation)
         for body in node.bodies:
             self._rewrite_body(node.model, body, reads)
-        is_same = (tuple(draft.inputs), tuple(results), label) == (old.inputs, old.outputs, old.label)
-        return () if is_same and not resolves else draft.write_inside()
+        return draft
 
     def _rewrite_body(self, model: Model, body: Site, outer: Mapping[str, str]) -> None:
         own: dict[str, str] = {}
@@ -80,7 +97,7 @@ class Copier:
             own[name] = new_name(name)
         for node in model.nodes_of(body):
             results = list(map(new_name, node.syntax.outputs))
-            if remarks := self._rewrite(node, meaning, results, node.syntax.label):
+            if remarks := _written(self._draft(node, meaning, results, node.syntax.label)):
                 self.text.insert_before(items_of(self.text.source, body, "nodes"), node.at, [Piece("", remarks)])
             own.update(zip(node.syntax.outputs, results, strict=True))
         for role in DECLARATION_ROLES:
@@ -93,3 +110,7 @@ class Copier:
                         if isinstance(size, str):
                             self.text.replace(span.shifted(start), "?")
                     start, type_ = start + type_.inner_start, type_.inner
+
+
+def _written(draft: NodeDraft) -> tuple[str, ...]:
+    return draft.write_inside() if draft.is_changed or draft.label != draft.node.syntax.label else ()

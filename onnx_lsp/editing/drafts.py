@@ -13,6 +13,7 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.model.handles import NodeHandle, value_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact, tensor
 from onnx_lsp.syntax.parser import layout_of
+from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.syntax.tree import Attribute
 
@@ -112,7 +113,15 @@ class NodeDraft:
             text.replace(layout.label.shifted(start), spell(self.label))
         if self.operator != self.node.callee.name and layout.operator:
             text.replace(layout.operator.shifted(start), self.operator)
-        return (*self._write_attributes(), *self._write_operands())
+        return (*self._remove_label(), *self._write_attributes(), *self._write_operands())
+
+    def _remove_label(self) -> Iterator[str]:
+        """Gives the remarks around it."""
+        old, start = self.node.syntax, self.node.span.start
+        if old.label and not self.label and old.outputs and old.outputs[0]:
+            span = Span(start, start + layout_of(old).outputs[0].start)
+            yield from self._text.take_remarks_in(span)
+            self._text.replace(span, "")
 
     def _write_operands(self) -> Iterator[str]:
         """Gives the remarks of those that go."""

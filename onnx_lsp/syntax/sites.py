@@ -31,6 +31,11 @@ class Site:
         return self.parent.root if self.parent else self
 
     @property
+    def depth(self) -> int:
+        """How many graphs lie around it."""
+        return 1 + self.parent.depth if self.parent else 0
+
+    @property
     def name_span(self) -> Span:
         return self.graph.name_span.shifted(self.origin)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,13 +60,15 @@ Rule = Callable[["Plan", Step], str | bool | None]  # gives a value that equals 
 
 
 class Plan:
-    def __init__(self, edit: Editor, site: Site, facts: dict[str, Fact]) -> None:
-        self.edit, self.site, self.facts, graph = edit, site, facts, site.graph
+    def __init__(self, edit: Editor, site: Site, facts: dict[str, Fact], only: Container[int] | None) -> None:
+        """`only` has the nodes that may change."""
+        self.edit, self.site, self.facts, self._only, graph = edit, site, facts, only, site.graph
         self.opset = opsets_at(site).get("", 0)
         self.steps = list(map(self._step_of, edit.model.nodes_of(site)))
         captured = (name for step in self.steps for name in step.node.syntax.reads[len(step.inputs) :])
         # These keep their names, since more than operands read them.
         self.pinned = {*graph.outputs.by_name, *captured, *(n for body in default_bodies(site) for n in body.captures)}
+        self.pinned.update(name for step in self.steps if self.is_left_alone(step.node) for name in step.reads)
         self.producers = {name: step for step in self.steps for name in step.outputs if name}
         self.uses: Counter[str] = Counter()
         self.room = 0  # in bytes, for new weights
@@ -74,11 +76,17 @@ class Plan:
         self._new: dict[str, str] = {}  # for each new constant, the name that it would like
         self._shared: dict[tuple[Any, ...], str] = {}
 
+    def is_left_alone(self, node: NodeHandle) -> bool:
+        """A Constant goes with its last reader."""
+        if self._only is None or node.at in self._only:
+            return False
+        return node.callee != traits.CONSTANT or not node.output.uses
+
     def _step_of(self, node: NodeHandle) -> Step:
         syntax, callee = node.syntax, node.callee
         operation = syntax.operation
         is_free = traits.is_standard(callee) and not callee.domain and bool(syntax.outputs and syntax.outputs[0])
-        is_free &= not (operation.bodies or operation.has_references)
+        is_free &= not (operation.bodies or operation.has_references or self.is_left_alone(node))
         is_free &= callee not in traits.RANDOM or (callee.name == "Dropout" and not any(syntax.inputs[2:]))
         attributes = {each.name: each for each in operation.attributes}
         return Step(node, callee.name if is_free else "", list(syntax.inputs), list(syntax.outputs), attributes)
@@ -161,7 +169,8 @@ class Plan:
         """Also counts the uses. A custom operator stays, since it may have effects."""
         self.uses, alive = Counter(self.pinned), []
         for step in reversed(self.steps):
-            if any(self.uses[name] for name in step.outputs if name) or not step.node.is_known:
+            is_needed = any(self.uses[name] for name in step.outputs if name)
+            if is_needed or not step.node.is_known or self.is_left_alone(step.node):
                 self.uses.update(step.reads)
                 alive.append(step)
         self.steps = alive[::-1]
@@ -189,5 +198,5 @@ class Plan:
                 ):
                     edit.undeclare(site, "values", at)
         for each in graph.values:
-            if each.tensor and not self.uses[each.name]:
+            if each.tensor and not self.uses[each.name] and (self._only is None or self._value(each.name).uses):
                 edit.remove_unused(self._value(each.name))

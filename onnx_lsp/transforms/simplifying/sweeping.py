@@ -34,6 +34,8 @@ class _Sweep:
     def run(self) -> bool:
         plan = self._plan
         for step in plan.steps:
+            if plan.is_left_alone(step.node):
+                continue
             inputs = [plan.first_equal(self._equals.get(name, name)) for name in step.inputs]
             plan.uses.update(
                 new for old, new in zip(step.inputs, inputs, strict=True) if old != new and old not in self._equals

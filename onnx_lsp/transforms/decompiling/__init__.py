@@ -1,0 +1,1 @@
+"""Finds the functions in a flat graph. `readable.py` is the step."""
