@@ -315,7 +315,8 @@ class Editor:
             values = node.outputs if node else [value]
             if value in gone or any(self._is_used(each, uses_of(each)) for each in values):
                 continue
-            if node in self._substituted or any(each.name in self._new_reads for each in values):
+            is_followed = node in self._drafts and bool(self._drafts[node].after)
+            if is_followed or node in self._substituted or any(each.name in self._new_reads for each in values):
                 later.update({value} & asked)
             elif node not in self._removed:
                 gone.add(value)

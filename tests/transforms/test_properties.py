@@ -20,12 +20,13 @@ from tests.extraction.test_properties import all_values
 from tests.random_models import feeds, random_model, run
 
 SEEDS = range(8 * int(os.environ.get("ONNX_LSP_FUZZ", "1")))
+INLINING = ("inline", "inline-functions", "dynamic")
 SETTING = '# onnx-lsp: target = "onnx"'
 
 
-def commented(seed):
+def commented(seed, bodies=True):
     """Between any two tokens, in onnx's layout or ours, with either line ending."""
-    model, chance = random_model(seed, steps=16, dead=True), random.Random(seed)
+    model, chance = random_model(seed, steps=16, dead=True, bodies=bodies), random.Random(seed)
     text = onnx.printer.to_text(model) if seed % 2 else as_document(model).text
     ends = [token.end for token in tokenize(text) if token.kind != "comment" and token.text not in "-@"]
     for number, end in enumerate(sorted(chance.sample(ends, len(ends) // (6, 30)[seed % 4 > 1]), reverse=True)):
@@ -62,10 +63,12 @@ def arguments_for(transformation, snapshot, chance):
 def test_comments_survive_and_the_results_are_the_same(name):
     changed = 0
     for seed in SEEDS:
-        model, text = commented(seed)
+        model, text = commented(seed, bodies=name != "dynamic")
         if name in ("strip-types", "refresh-types"):
             text = transformed(text, "declare-types").replace("[N,", "[?,").replace("[?,", "[N,", 1)
-        snapshot, rows = snapshot_of(text), 1 if name == "dim" else 3
+        if name == "dynamic":
+            text = transformed(text, "dim", {"N": 1})
+        snapshot, rows = snapshot_of(text), 1 if name in ("dim", "dynamic") else 3
         for argument in arguments_for(transformations()[name], snapshot, random.Random(seed)):
             try:
                 after = transformed(snapshot, name, argument)
@@ -76,7 +79,7 @@ def test_comments_survive_and_the_results_are_the_same(name):
                 continue
             changed += after != text
             before, now = (Counter(re.findall(r"# remark \d+\.", each)) for each in (text, after))
-            assert before == now or ("inline" in name and before <= now), seed
+            assert before == now or (name in INLINING and before <= now), seed
             assert after.count(SETTING) == text.count(SETTING), seed
             assert ("\r\n" in text) == ("\n" not in after.replace("\r\n", "")), seed
             result, given = checked(after), feeds(model, rows=rows)
