@@ -22,6 +22,7 @@ RANKING_RUNS = 150
 SEARCH_SECONDS = 60.0  # for ranking nodes, and for narrowing down what an optimiser does wrong
 ADDED_ERROR_BYTES = 2 << 30  # kept on disk for the ranking
 FOLDED_BYTES = 512 << 20  # of new weights that simplifying makes, and holds in memory
+FLOAT16_ROUNDS = 12  # of converting, ranking, and keeping the suspects in float
 GRAPH_VIEW_NODES = 500
 SEARCH_STEPS = 2_000_000  # of a search among symmetric nodes, or for a pattern
 SEARCH_STEPS_PER_LINK = 40

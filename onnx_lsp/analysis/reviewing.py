@@ -7,13 +7,12 @@ from collections.abc import Collection, Iterator
 
 from onnx_lsp import limits
 from onnx_lsp.analysis.snapshot import Snapshot, analyze
-from onnx_lsp.editing.editor import Change, Editor
+from onnx_lsp.editing.editor import Change, Editor, Store
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.findings.finding import Finding, Fix
 from onnx_lsp.model.handles import Model
 from onnx_lsp.project.settings import Configuration
-from onnx_lsp.proto.print_tensors import Keep
 from onnx_lsp.rules.checks import all_checks
 from onnx_lsp.rules.context import Context
 from onnx_lsp.syntax.text import Edit
@@ -21,7 +20,7 @@ from onnx_lsp.syntax.text import Edit
 _OF_NAMES = ("syntax-error", "undefined-name", "duplicate-name", "used-before-definition")
 
 
-def editor_of(snapshot: Snapshot, keep: Keep | None = None, *, force: bool = False) -> Editor:
+def editor_of(snapshot: Snapshot, keep: Store | None = None, *, force: bool = False) -> Editor:
     """With `force`, a change may add errors, as long as its text can be read."""
     if snapshot.tree.has_errors or not snapshot.tree.graphs:
         raise OnnxLspError("put the syntax errors right first")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,12 +20,12 @@ from onnx_lsp.processes import Monitor
 from onnx_lsp.project.settings import Layer
 from onnx_lsp.proto.externals import externals_in
 from onnx_lsp.runtime.bench import Bench
-from onnx_lsp.transforms.registry import transformation_named
+from onnx_lsp.transforms.registry import step_options, transformation_named
 from onnx_lsp.workspace.copying import Progress
 from onnx_lsp.workspace.detaching import detached
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.workspace.formats.inline_weights import InlineWeights
-from onnx_lsp.workspace.host import analyze_document, require_readable
+from onnx_lsp.workspace.host import analyze_document, overrides, require_readable
 from onnx_lsp.workspace.models import model_of, without_file_checksums
 from onnx_lsp.workspace.saving import Saved, save_document, warnings_of
 from onnx_lsp.workspace.weights import INLINE_LOCATION
@@ -72,25 +72,32 @@ def edit_document(
     force: bool = False,
     bench: Bench | None = None,
     samples: Sequence[Any] = (),
+    thresholds: Mapping[str, Any] | None = None,
 ) -> Edited:
-    """With a `bench`, each step is run against the model before it."""
+    """With a `bench`, each step is run against the model before it. Their options stand among the steps."""
+    steps, options = _without_options(list(steps))
+    given = {name.replace("_", "-"): value for name, value in (thresholds or {}).items()}
+    layers = (*(layer._replace(wins=True) for layer in overrides(given, "the call")), *_ALONE)
     weights = document.weights if isinstance(document.weights, InlineWeights) else InlineWeights(document.path)
     document = replace(document, weights=weights, original=None)
-    snapshot = analyze_document(document, _ALONE)
+    snapshot = analyze_document(document, layers)
     require_readable(snapshot, document.path)
     edit, notes = editor_of(snapshot, weights.keep, force=force), []
+    prover = None
+    if bench:
+        from onnx_lsp.api.proving import Prover
+
+        edit.runner = prover = Prover(snapshot, samples, bench)
     for name, value in steps:
         step, before = transformation_named(name), edit.model
         try:
-            step.run_as_asked(edit, value)
+            step.run_as_asked(edit, value, options)
             edit.finish()
             scope = edit.model.inference.main
-            if bench and force and scope and scope.has_errors:
+            if prover and force and scope and scope.has_errors:
                 notes.append(f"--{name} is unverified, since the result has errors")
-            elif bench and step.promise and edit.model is not before:
-                from onnx_lsp.api.proving import prove
-
-                notes.append(f"--{name} {prove(step.promise, snapshot, before, edit.model, samples, bench)}")
+            elif prover and step.promise and edit.model is not before:
+                notes.append(f"--{name} {prover.prove(step.promise, before, edit.model)}")
         except OnnxLspError as error:
             way_out = "; --force makes the change all the same" if isinstance(error, NewFaultError) else ""
             way_out = "; --no-verify makes the change all the same" if isinstance(error, DisprovedError) else way_out
@@ -102,17 +109,29 @@ def edit_document(
     return Edited(replace(document, text=edit.model.source.text), has_data_file, (*edit.notes, *notes))
 
 
+def _without_options(steps: list[tuple[str, Any]]) -> tuple[list[tuple[str, Any]], dict[str, Any]]:
+    owners, options = step_options(), dict[str, Any]()
+    for flag, names in steps:
+        if flag in owners and all(name != owners[flag] for name, _ in steps):
+            raise OnnxLspError(f"--{flag} goes with --{owners[flag]}")
+        if flag in owners:
+            options[flag] = [*options[flag], *names] if options.get(flag) and names else names
+    return [step for step in steps if step[0] not in owners], options
+
+
 def edit(
     model: ModelLike, *, force: bool = False, verify: bool = True, samples: Sequence[Any] = (), **steps: Any
 ) -> Edited:
     """Change a model by the steps of `onnx-lsp edit`, in the order given, as in `edit(model, fix=True, opset=21)`.
 
     A step that is None or False is left out. One that would put an error into the model is refused, unless `force`.
-    With `verify`, so is one that changes the results on the `samples`, or else on seeded ones.
+    With `verify`, so is one that changes the results on the `samples`, or else on seeded ones. `max_error`,
+    `min_cosine` and `min_snr` say how far the results may be off, as they do for `run`.
     """
+    thresholds = {name: steps.pop(name, None) for name in ("max_error", "min_cosine", "min_snr")}
     document = without_file_checksums(as_document(model)) if force else as_document(model)
     given = (
         (name.replace("_", "-"), value) for name, value in steps.items() if value is not None and value is not False
     )
     with Bench(Monitor()) if verify else nullcontext() as bench:
-        return edit_document(document, given, force=force, bench=bench, samples=samples)
+        return edit_document(document, given, force=force, bench=bench, samples=samples, thresholds=thresholds)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from onnx_lsp.errors import DisprovedError, OnnxLspError
 from onnx_lsp.model.handles import Model
 from onnx_lsp.processes import StoppedError
 from onnx_lsp.project.host import OtherModel
+from onnx_lsp.project.run_results import EVERY_OUTPUT, Verdict
+from onnx_lsp.runtime import ranges
 from onnx_lsp.runtime.bench import Bench
 from onnx_lsp.runtime.criteria import Criteria
 from onnx_lsp.runtime.gaps import Tolerance, rtol_of_the_coarsest
@@ -24,37 +27,94 @@ from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.transforms.registry import Promise
 from onnx_lsp.workspace.origins import node_note
 
+_CLOSE_DECIBELS = 40.0  # an error of 1%
+
 
 class _UnverifiedError(Exception):
     """Its message goes on from "is unverified"."""
 
 
-def prove(
-    promise: Promise, snapshot: Snapshot, before: Model, after: Model, samples: Sequence[Any], bench: Bench
-) -> str:
-    """Says how far it was verified, or raises DisprovedError. `snapshot` is of any version, and gives the settings."""
-    if after.tree.kind != "model":
-        return "is unverified, since only a graph runs"
-    changed = replace(snapshot, source=after.source, inference=after.inference, findings=[])
-    if snapshot.settings.rtol is None and (scope := before.inference.main):
-        rtol = rtol_of_the_coarsest(fact.element for outcome in scope.outcomes for fact in outcome.outputs)
-        configuration = replace(snapshot.configuration, settings=replace(snapshot.settings, rtol=rtol))
-        changed = replace(changed, configuration=configuration)
-    given = samples_of(samples)
-    try:
-        return (_same_rows if promise == "rows" else _same_results)(changed, before, given, bench)
-    except (StoppedError, DisprovedError):
-        raise
-    except _UnverifiedError as error:
-        return f"is unverified, {error}"
-    except OnnxLspError as error:
-        if given and isinstance(error, MisfitError):
-            raise
-        return f"is unverified: {error}"
+class Prover:
+    def __init__(self, snapshot: Snapshot, samples: Sequence[Any], bench: Bench) -> None:
+        """`snapshot` is of any version of the model, and gives the settings."""
+        self._snapshot, self._given, self._bench = snapshot, samples, bench
+        self._last: tuple[Model, list[Verdict]] | None = None
+
+    @cached_property
+    def _samples(self) -> list[Sample]:
+        return samples_of(self._given)
+
+    def prove(self, promise: Promise, before: Model, after: Model) -> str:
+        """Says how far it was verified, or raises DisprovedError."""
+        if after.tree.kind != "model":
+            return "is unverified, since only a graph runs"
+        samples, rtol = self._samples, self._snapshot.settings.rtol
+        if rtol is None and (scope := before.inference.main):
+            rtol = rtol_of_the_coarsest(fact.element for outcome in scope.outcomes for fact in outcome.outputs)
+        try:
+            if promise == "close":
+                return self._close_results(before, after)
+            check = _same_rows if promise == "rows" else _same_results
+            return check(self._snapshot_of(after, rtol=rtol), before, samples, self._bench)
+        except _UnverifiedError as error:
+            return f"is unverified, {error}"
+        except OnnxLspError as error:
+            self._raise_unless_unrunnable(error)
+            return f"is unverified: {error}"
+
+    def magnitudes(self, model: Model) -> Mapping[str, float] | None:
+        samples = self._samples
+        try:
+            return ranges.magnitudes(self._snapshot_of(model), self._bench, samples)
+        except OnnxLspError as error:
+            self._raise_unless_unrunnable(error)
+            return None
+
+    def suspects(self, before: Model, after: Model) -> Sequence[str]:
+        try:
+            return [each.suspect.reference_value for each in self._node_by_node(before, after)[-1].accused]
+        except ranges.NodeFailsError as error:  # the runtime lacks a kernel
+            return error.results
+
+    def _raise_unless_unrunnable(self, error: OnnxLspError) -> None:
+        if isinstance(error, StoppedError | DisprovedError) or (self._given and isinstance(error, MisfitError)):
+            raise error
+
+    def _snapshot_of(self, model: Model, **settings: Any) -> Snapshot:
+        configuration = replace(self._snapshot.configuration, settings=replace(self._snapshot.settings, **settings))
+        return replace(
+            self._snapshot, source=model.source, inference=model.inference, findings=[], configuration=configuration
+        )
+
+    def _with_thresholds(self, model: Model) -> Snapshot:
+        settings = self._snapshot.settings
+        is_set = any(EVERY_OUTPUT in table for table in (settings.max_error, settings.min_cosine, settings.min_snr))
+        min_snr = settings.min_snr if is_set else {EVERY_OUTPUT: _CLOSE_DECIBELS, **settings.min_snr}
+        return self._snapshot_of(model, rtol=None, atol=None, min_snr=min_snr)
+
+    def _node_by_node(self, before: Model, after: Model) -> list[Verdict]:
+        if self._last is None or self._last[0] is not after:
+            changed = self._with_thresholds(after)
+            self._last = after, ranges.node_by_node(changed, _as_reference(before), self._bench, self._samples)
+        return self._last[1]
+
+    def _close_results(self, before: Model, after: Model) -> str:
+        verdicts = self._node_by_node(before, after)
+        if not (last := verdicts[-1]).agrees:
+            worst = next((each.suspect for each in last.accused), None)
+            cause = f"; `{worst.reference_node or worst.reference_value}` adds the most" if worst else ""
+            raise DisprovedError(f"the result is too far off: {last.summary}{cause}; a lower --min-snr accepts more")
+        _same_results(self._with_thresholds(after), before, self._samples, self._bench)
+        worst_run = min(verdicts, key=lambda each: min((e.snr_db or 0.0 for e in each.errors.values()), default=0.0))
+        return f"gives close results on {counted(len(verdicts), 'sample')}, rounded as on a GPU: {worst_run.summary}"
+
+
+def _as_reference(model: Model) -> OtherModel:
+    return OtherModel(Path("before this step"), model.source, model.inference)
 
 
 def _same_results(changed: Snapshot, before: Model, samples: Sequence[Sample], bench: Bench) -> str:
-    run = run_against(changed, OtherModel(Path("before this step"), before.source, before.inference), bench, samples)
+    run = run_against(changed, _as_reference(before), bench, samples)
     found = run.failure or next((f for f in run.findings if f.code in ("numeric-difference", "run-failure")), None)
     if found and run.is_unsupported:
         raise _UnverifiedError(f"since the result does not run here: {found.message}")

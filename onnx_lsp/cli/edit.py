@@ -8,14 +8,14 @@ from typing import Any
 
 import click
 
-from onnx_lsp.cli.options import force_option, sizes_in, target_option
+from onnx_lsp.cli.options import force_option, sizes_in, target_option, threshold_options
 
 
 class _Command(click.Command):
     """Every registered transformation is an option. Their order counts, which click would not keep."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        from onnx_lsp.transforms.registry import transformations
+        from onnx_lsp.transforms.registry import step_options, transformations
 
         steps: list[tuple[str, list[str]]] = []
         rest: list[str] = []
@@ -27,6 +27,8 @@ class _Command(click.Command):
                     steps.append((step.name, []))
                 words = steps[-1][1] if step.takes or has_value else rest
                 words += [value] if has_value else []
+            elif flag.startswith("--") and flag[2:] in step_options():
+                steps.append((flag[2:], words := [value] if has_value else []))
             else:
                 words = rest if word.startswith("-") or (steps and _is_complete(*steps[-1])) else words
                 words.append(word)
@@ -39,14 +41,18 @@ class _Command(click.Command):
 
         with formatter.section("Steps"):
             formatter.write_dl(
-                [(f"--{n} {s.argument.words}", f"{s.title}.") for n, s in sorted(transformations().items())]
+                (
+                    " ".join([f"--{name} {step.argument.words}".strip(), *map("[--{} NODE...]".format, step.options)]),
+                    f"{step.title}.",
+                )
+                for name, step in sorted(transformations().items())
             )
 
 
 def _is_complete(name: str, words: list[str]) -> bool:
     from onnx_lsp.transforms.registry import transformations
 
-    return len(words) == transformations()[name].argument.word_count
+    return name in transformations() and len(words) == transformations()[name].argument.word_count
 
 
 def _value_of(name: str, words: list[str]) -> Any:
@@ -54,7 +60,7 @@ def _value_of(name: str, words: list[str]) -> Any:
     from onnx_lsp.transforms.registry import transformations
     from onnx_lsp.workspace.documents import as_document
 
-    takes = transformations()[name].takes
+    takes = transformations()[name].takes if name in transformations() else None
     if takes == tuple[str, str]:
         return [as_document(word).text for word in words]
     if takes is str and len(words) == 1:
@@ -69,6 +75,7 @@ def _value_of(name: str, words: list[str]) -> Any:
 @target_option
 @click.option("--sample", "samples", multiple=True, type=click.Path(path_type=Path), help="Verify on this. Repeatable.")
 @click.option("--no-verify", is_flag=True, help="Do not run each step against the model before it.")
+@threshold_options
 @force_option
 def command(
     model: Path,
@@ -77,6 +84,7 @@ def command(
     no_verify: bool,
     force: bool,
     steps: list[tuple[str, list[str]]],
+    **thresholds: dict[str, float],
 ) -> None:
     """Change a model in any format. The steps apply in the order given.
 
@@ -96,7 +104,8 @@ def command(
         format_of_target(target)
     values, given = [(name, _value_of(name, words)) for name, words in steps], [each.absolute() for each in samples]
     with monitored() as monitor, nullcontext() if no_verify else Bench(monitor) as bench:
-        edited = edit_document(files.read(model, force=force), values, force=force, bench=bench, samples=given)
+        document = files.read(model, force=force)
+        edited = edit_document(document, values, force=force, bench=bench, samples=given, thresholds=thresholds)
     with progress_bar(f"Writing {target.name}") as progress:
         saved = None if target == Path("-") else edited.saved_as(target, progress)
     if saved is None:

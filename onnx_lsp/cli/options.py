@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import click
@@ -16,6 +16,27 @@ def sizes_in(given: Iterable[str]) -> dict[str, int]:
             raise click.BadParameter(f"{binding!r} is not NAME=SIZE, such as batch=2")
         dims[name.strip()] = int(size)
     return dims
+
+
+def _thresholds(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, float]:
+    table = {}
+    for word in given:
+        name, is_named, number = word.rpartition("=")
+        try:
+            table[name if is_named else "*"] = float(number)
+        except ValueError:
+            raise click.BadParameter(f"{word!r} is neither a number nor OUTPUT=NUMBER") from None
+    return table
+
+
+def threshold_options(command: Callable[..., None]) -> Callable[..., None]:
+    for flag, text in (
+        ("--min-snr", "Accept outputs whose signal-to-noise ratio is at least this many decibels."),
+        ("--min-cosine", "Accept outputs whose cosine with the reference's is at least this."),
+        ("--max-error", "Accept outputs that are off by no more than this."),
+    ):
+        command = click.option(flag, multiple=True, metavar="[OUTPUT=]NUMBER", callback=_thresholds, help=text)(command)
+    return command
 
 
 dim_option = click.option(

@@ -3,37 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnx_lsp.cli.options import dim_option, force_option
+from onnx_lsp.cli.options import dim_option, force_option, threshold_options
 from onnx_lsp.errors import OnnxLspError
 
 if TYPE_CHECKING:
     from onnx_lsp.processes import Monitor
 
 _FILE = click.Path(path_type=Path)
-
-
-def _thresholds(given: tuple[str, ...]) -> dict[str, float]:
-    table = {}
-    for word in given:
-        name, is_named, number = word.rpartition("=")
-        try:
-            table[name if is_named else "*"] = float(number)
-        except ValueError:
-            raise click.BadParameter(f"{word!r} is neither a number nor OUTPUT=NUMBER") from None
-    return table
-
-
-def _threshold_option(name: str, text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option(
-        name, multiple=True, metavar="[OUTPUT=]NUMBER", callback=lambda _, __, given: _thresholds(given), help=text
-    )
 
 
 @click.command("run")
@@ -48,9 +31,7 @@ def _threshold_option(name: str, text: str) -> Callable[[Callable[..., None]], C
 @click.option("--reference", type=_FILE, help="A model file, or FILE.py:FUNCTION, to compare the numbers with.")
 @click.option("--rtol", type=float, help="The relative tolerance. By default it suits the element type.")
 @click.option("--atol", type=float, help="The absolute tolerance.")
-@_threshold_option("--max-error", "Accept outputs that are off by no more than this.")
-@_threshold_option("--min-cosine", "Accept outputs whose cosine with the reference's is at least this.")
-@_threshold_option("--min-snr", "Accept outputs whose signal-to-noise ratio is at least this many decibels.")
+@threshold_options
 @click.option("--ignore-interface", is_flag=True, help="Accept inputs and outputs that are missing or of another type.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of made-up samples.")
 @click.option(

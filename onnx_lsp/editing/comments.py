@@ -26,6 +26,16 @@ class Comment(NamedTuple):
     kind: Literal["remark", "ignore", "item-carry", "graph-carry", "setting"]
 
     @property
+    def changes_the_model(self) -> bool:
+        """Whether it is a `carry` of more than what an exporter attaches for people."""
+        if not self.kind.endswith("carry"):
+            return False
+        try:
+            return not set(json.loads(self.text[self.text.index("{") :])) <= {"doc_string", "metadata_props"}
+        except ValueError:
+            return True
+
+    @property
     def can_be_owned(self) -> bool:
         return self.kind not in ("graph-carry", "setting")
 

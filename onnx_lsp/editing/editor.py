@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from operator import attrgetter
@@ -23,12 +23,14 @@ from onnx_lsp.editing.text_editor import TextEditor
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.model.handles import Model, NodeHandle, Use, Value, default_bodies, ir_version
 from onnx_lsp.model.names import Names, value_names
-from onnx_lsp.proto.print_tensors import Keep
+from onnx_lsp.spec.halves import Halved
+from onnx_lsp.spec.weights import External
 from onnx_lsp.syntax.lines import indent_at
 from onnx_lsp.syntax.sites import DeclarationRole, Site
 from onnx_lsp.syntax.text import Edit, Span
 
 Change = Callable[["Editor"], object]
+Store = Callable[[bytes | Halved], External]
 _OVERLAP = "the change was not made, since two of its edits overlap in one node"
 
 
@@ -46,12 +48,23 @@ class Reviewer(Protocol):
         """The changes, and the model of the same text whose handles they hold."""
 
 
+class Runner(Protocol):
+    """What runs say of a model. `api/` implements it."""
+
+    def magnitudes(self, model: Model) -> Mapping[str, float] | None:
+        """The largest of each float in the main graph. None if the model does not run here."""
+
+    def suspects(self, before: Model, after: Model) -> Sequence[str]:
+        """The values whose nodes most keep the outputs from being close. None of them if they are."""
+
+
 class Editor:
     """Handles show the model as it was at the last `commit`, whatever has been asked for since."""
 
-    def __init__(self, model: Model, reviewer: Reviewer | None, keep: Keep | None = None) -> None:
+    def __init__(self, model: Model, reviewer: Reviewer | None, keep: Store | None = None) -> None:
         """`keep` stores large new weights. Without it, they are written out in the text."""
-        self.reviewer, self._keep, self._verified = reviewer, keep, model
+        self.reviewer, self.keep, self._verified = reviewer, keep, model
+        self.runner: Runner | None = None
         self._first = model.source
         self.notes: list[str] = []  # choices that were made for the user
         self._begin(model)
@@ -141,7 +154,7 @@ class Editor:
         if site.is_function:
             self.append(site, new_node("Constant", [], [name], value=array))
             return name
-        text = tensor_text(array, name, self._keep)
+        text = tensor_text(array, name, self.keep)
         if (ir_version(site) or 4) < 4:  # there, every initializer is an input too
             self.declare(site, "inputs", new_declaration(text.partition(" ")[0], name))
         self.declare(site, "values", Piece(text))
@@ -242,15 +255,22 @@ class Editor:
 
     def attempt(self, model: Model, changes: Iterable[Change]) -> bool:
         """Makes fixes together or not at all, and says if they changed anything. `model` is of the present text."""
-        trial = Editor(model, self.reviewer, self._keep)
+        trial = self.trial(model)
         with suppress(OnnxLspError):
             for change in changes:
                 change(trial)
             if trial.finish(names_only=True):
-                self._begin(trial.model)
-                self._verified = self.model
+                self.adopt(trial)
                 return True
         return False
+
+    def trial(self, model: Model | None = None) -> Editor:
+        """An editor of the present text, whose changes count only once it is adopted."""
+        return Editor(model or self.model, self.reviewer, self.keep)
+
+    def adopt(self, finished: Editor) -> None:
+        self._begin(finished.model)
+        self._verified = self.model
 
     def _nodes(self, node: NodeHandle) -> Listing:
         return items_of(self.model.source, node.site, "nodes")

@@ -44,6 +44,10 @@ def as_bits(data: str, start: int, element: str) -> Iterator[Edit]:
             yield Edit(Span(token.start, token.end).shifted(start), number_text(number, element))
 
 
+def values_text(array: NDArray[Any]) -> str:
+    return print_tensor(onnx.numpy_helper.from_array(array), None).values
+
+
 def tensor_text(array: NDArray[Any], name: str = "", keep: Keep | None = None) -> str:
     """An initializer or, without a name, the value of an attribute."""
     literal = print_tensor(onnx.numpy_helper.from_array(array), keep)

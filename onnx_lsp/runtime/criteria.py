@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.project.run_results import EVERY_OUTPUT, number
+from onnx_lsp.project.settings import Settings
 from onnx_lsp.runtime.gaps import Gap, Tolerance
+from onnx_lsp.syntax.spelling import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -42,3 +45,10 @@ class Criteria:
         """Labels and counts must be equal, unless a threshold names them."""
         tables = self.max_error, self.min_cosine, self.min_snr
         return [table.get(output, None if gap.is_exact else table.get(EVERY_OUTPUT)) for table in tables]
+
+
+def criteria_of(settings: Settings, outputs: Sequence[str], *, interface: bool) -> Criteria:
+    tables = settings.max_error, settings.min_cosine, settings.min_snr
+    for name in (name for table in tables for name in table if name != EVERY_OUTPUT and name not in outputs):
+        raise OnnxLspError(f"a threshold names `{name}`, which is no output{did_you_mean(name, outputs)}")
+    return Criteria(Tolerance(settings.rtol, settings.atol), *tables, interface)

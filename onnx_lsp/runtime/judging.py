@@ -163,6 +163,22 @@ class Judge:
         rejected = tuple(self._names[index] for index in shown.rejected)
         run.verdict = Verdict(run.difference is None, summary, errors, rejected, accused, drift)
 
+    def node_by_node(self, trial: Trial) -> Verdict | Failure:
+        """The verdict on the outputs that the nodes give one by one."""
+        task = self.step(trial)
+        measured = self._bench.in_stages(task, task.model, task.reference)
+        if isinstance(measured, Failure):
+            return measured
+        if measured.failure:
+            return measured.failure
+        gaps, errors = measured.output_gaps, errors_of(self._names, measured.output_gaps)
+        rejected = [index for index, gap in gaps.items() if not self._criteria.accepts(self._names[index], gap)]
+        worst = max(rejected or gaps, key=lambda index: gaps[index].relative, default=None)
+        lead = "" if worst is None else self._in_words(worst, gaps[worst], errors)
+        suspects = self._ranking(trial, rejected, measured).suspects if rejected else []
+        names = tuple(self._names[index] for index in rejected)
+        return Verdict(not rejected, lead, errors, names, tuple(map(self._accused, suspects)))
+
     def _in_words(self, index: int, gap: Gap, errors: Mapping[str, OutputError]) -> str:
         name = self._names[index]
         if gap.max_error is None:
@@ -187,7 +203,7 @@ class Judge:
         shown, ranking = shipped.shown, Ranking(is_whole=True)
         outputs = [Parting(self._names[i], self._their_names[self._outputs[i]], shown.gaps[i]) for i in shown.rejected]
         if not measured.failure and not self.blames_the_session(shipped, measured):
-            ranking = self._ranking(trial, shown, measured)
+            ranking = self._ranking(trial, shown.rejected, measured)
         if not ranking.is_whole:
             run.notes.append("not every node could be ranked" if ranking.suspects else "the nodes could not be ranked")
         parting = outputs[0]
@@ -205,9 +221,9 @@ class Judge:
         run.difference = FirstDifference(here.name, here.span, there.name, parting.gap.max_error)
         return accused
 
-    def _ranking(self, trial: Trial, shown: Tried, measured: Measured) -> Ranking:
+    def _ranking(self, trial: Trial, rejected: Sequence[int], measured: Measured) -> Ranking:
         programs, anchors = self._programs(trial), self._pairs.anchors(measured)
-        outputs = [self._outputs[index] for index in shown.rejected]
+        outputs = [self._outputs[index] for index in rejected]
         seconds = min(limits.SEARCH_SECONDS, self._bench.seconds / 3 or limits.SEARCH_SECONDS)
         task = Blame(*programs, anchors, self._pairs.codings, outputs, self._criteria.tolerance, seconds)
         with suppress(CrashError, OutOfTimeError):

@@ -16,13 +16,11 @@ from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.finding import Finding
 from onnx_lsp.project.host import OtherModel
-from onnx_lsp.project.run_results import EVERY_OUTPUT, is_module
-from onnx_lsp.project.settings import Settings
+from onnx_lsp.project.run_results import is_module
 from onnx_lsp.rules.run_findings import placed
 from onnx_lsp.runtime import findings
 from onnx_lsp.runtime.bench import Bench
-from onnx_lsp.runtime.criteria import Criteria
-from onnx_lsp.runtime.gaps import Tolerance
+from onnx_lsp.runtime.criteria import Criteria, criteria_of
 from onnx_lsp.runtime.jobs import Engine, Failure
 from onnx_lsp.runtime.judging import Judge, errors_of
 from onnx_lsp.runtime.narrowing import FEW_NODES, is_beyond, narrowed, rounding_of
@@ -34,7 +32,6 @@ from onnx_lsp.runtime.shelf import bytes_of
 from onnx_lsp.runtime.shipping import Case, Ship, Shipped
 from onnx_lsp.runtime.stepping import Capture, Measured, Step
 from onnx_lsp.runtime.trials import Sample, Trial, Trials
-from onnx_lsp.syntax.spelling import did_you_mean
 
 RUNTIMES = ("onnxruntime", "reference")
 
@@ -82,13 +79,6 @@ def values_on(
     return trial.feeds.values | values
 
 
-def _criteria(settings: Settings, outputs: Sequence[str], *, interface: bool) -> Criteria:
-    tables = settings.max_error, settings.min_cosine, settings.min_snr
-    for name in (name for table in tables for name in table if name != EVERY_OUTPUT and name not in outputs):
-        raise OnnxLspError(f"a threshold names `{name}`, which is no output{did_you_mean(name, outputs)}")
-    return Criteria(Tolerance(settings.rtol, settings.atol), *tables, interface)
-
-
 class _Runner:
     def __init__(
         self,
@@ -107,7 +97,7 @@ class _Runner:
         self._export = exports.cached(settings.reference, graph) if is_module(settings.reference) else None
         self._judge = None
         if reference := reference or (snapshot.host.model(settings.reference, graph) if settings.reference else None):
-            criteria = _criteria(
+            criteria = criteria_of(
                 settings, self._outputs, interface=settings.reports("interface-mismatch") and not ignore_interface
             )
             self._judge = Judge(snapshot, self._model, reference, self._export, criteria, bench)

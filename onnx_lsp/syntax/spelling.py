@@ -82,3 +82,8 @@ def rounded(count: float) -> str:
 def printable(text: str) -> str:
     """A user's text on one line, with nothing in it that a terminal would act on."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def first_few(names: Sequence[str], shown: int = 3) -> str:
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(f"`{name}`" for name in names[:shown]) + more

@@ -15,7 +15,7 @@ from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.declared import dimension_names
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site
-from onnx_lsp.syntax.spelling import counted, did_you_mean
+from onnx_lsp.syntax.spelling import counted, did_you_mean, first_few
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import is_identifier
 from onnx_lsp.transforms.batching.graphs import Batcher
@@ -28,7 +28,6 @@ from onnx_lsp.transforms.simplifying.certainty import require_sound, without_cla
 _WORDS = "NAME[=INPUT:AXIS,...]"
 _PLACE = re.compile(r"(.+?):(-?\d{1,9})(?:,\s*|$)", re.DOTALL)
 _FIRST_OPSET_WITH_EXPAND = 8
-_LISTED = 3
 
 
 def _offers(model: Model, selection: Span) -> Iterator[Offer]:
@@ -67,7 +66,7 @@ def dynamic(edit: Editor, batch: str) -> None:
     batcher.run()
     edit.notes.append(f"taking any `{name}` changed {counted(batcher.changed, 'node')}")
     if shared := [each.name for each in main.graph.outputs if each.name not in batcher.layouts]:
-        edit.notes.append(f"the same for all rows, and so without `{name}`: {_listed(shared)}")
+        edit.notes.append(f"the same for all rows, and so without `{name}`: {first_few(shared)}")
     edit.commit()
     _declare(edit, scope, name, batcher.layouts)
 
@@ -81,7 +80,7 @@ def _first_axes(edit: Editor, main: Site) -> dict[str, int]:
             f"no input has a first axis of size 1; name other axes as in {_WORDS}, or use `--free-size` for other sizes"
         )
     if shared := [each.name for each in given if each.name not in axes]:
-        edit.notes.append(f"all rows share the inputs that have no first axis of size 1: {_listed(shared)}")
+        edit.notes.append(f"all rows share the inputs that have no first axis of size 1: {first_few(shared)}")
     return axes
 
 
@@ -113,8 +112,3 @@ def _declare(edit: Editor, rows: Scope, name: str, layouts: Mapping[str, int]) -
     for index, declaration in enumerate(main.graph.values):
         if layouts.get(declaration.name) == STACKED:
             edit.undeclare(main, "values", index)
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-    return ", ".join(f"`{name}`" for name in names[:_LISTED]) + more

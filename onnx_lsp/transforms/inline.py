@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise, zip_longest
 
 from onnx_lsp.editing.copying import Copier, arguments_of
@@ -61,13 +61,23 @@ def _offer_for_all(model: Model, _: Span) -> Iterator[Offer]:
 @transformation("inline-functions", "Inline all functions", offers=_offer_for_all)
 def inline_functions(edit: Editor) -> None:
     """Functions that nothing calls go too."""
-    main, functions = edit.model.top_level[0], edit.model.functions
+    inline_calls(edit)
+    main = edit.model.top_level[0]
+    _remove_functions(edit, {callee for callee, site in edit.model.functions.items() if site != main})
+
+
+def inline_calls(edit: Editor, but: Callable[[NodeHandle], bool] = lambda _: False) -> bool:
+    """Those of the main graph, at any depth. Says if there were any."""
+    first = model = edit.model
     if unsafe := edit.model.inference.functions.expansion.unsafe:
         raise OnnxLspError(f"`{min(unsafe)}` cannot be inlined: it is recursive, or expands to too many nodes")
-    while functions and (calls := [call for call in edit.model.nodes(*functions) if call.site.root == main]):
-        inline(edit, [call for call in calls if not call.holder or not _is_within_a_call(call.holder)])
-        main, functions = edit.commit().top_level[0], edit.model.functions
-    _remove_functions(edit, {callee for callee, site in functions.items() if site != main})
+    while model.functions:
+        calls = (call for call in model.nodes(*model.functions) if call.site.root == model.top_level[0])
+        if not (outer := [c for c in calls if not but(c) and not (c.holder and _is_within_a_call(c.holder))]):
+            break
+        inline(edit, outer)
+        model = edit.commit()
+    return model is not first
 
 
 def _is_within_a_call(node: NodeHandle) -> bool:

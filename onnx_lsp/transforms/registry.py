@@ -17,8 +17,8 @@ from onnx_lsp.syntax.spelling import did_you_mean
 from onnx_lsp.syntax.text import Span
 
 Function = TypeVar("Function", bound=Callable[..., None])
-# What is verified: that the results are the same, or those of each row alone. None promises nothing.
-Promise = Literal["same", "rows"] | None
+# What is verified: that the results are the same, close, or those of each row alone. None promises nothing.
+Promise = Literal["same", "close", "rows"] | None
 
 
 class Offer(NamedTuple):
@@ -73,23 +73,32 @@ class Transformation:
 
     @cached_property
     def takes(self) -> Any:
-        parameters = list(inspect.signature(self.function).parameters)
+        parameters = inspect.getfullargspec(self.function).args
         return get_type_hints(self.function)[parameters[1]] if len(parameters) > 1 else None
+
+    @cached_property
+    def options(self) -> list[str]:
+        """Its keyword-only parameters, as flags spell them. Each takes names."""
+        return [name.replace("_", "-") for name in inspect.getfullargspec(self.function).kwonlyargs]
 
     @property
     def argument(self) -> Argument:
         argument = _ARGUMENTS[self.takes]
         return argument._replace(words=self.words or argument.words)
 
-    def run(self, edit: Editor, argument: Any = None) -> None:
-        self.function(edit, *(() if self.takes is None else (argument,)))
+    def run(self, edit: Editor, argument: Any = None, **options: Any) -> None:
+        self.function(edit, *(() if self.takes is None else (argument,)), **options)
 
-    def run_as_asked(self, edit: Editor, value: Any) -> None:
-        """With a value from outside, which is checked first."""
+    def run_as_asked(self, edit: Editor, value: Any, options: Mapping[str, Any] | None = None) -> None:
+        """With values from outside, which are checked first. It takes its own from among the options."""
+        own = {flag: given for flag, given in (options or {}).items() if flag in self.options}
+        names = {flag.replace("-", "_"): [given] if isinstance(given, str) else given for flag, given in own.items()}
+        if not all(given in ([], ()) or _are_names(given) for given in names.values()):
+            raise OnnxLspError(f"`{next(iter(own))}` takes a list of names")
         value = [value] if isinstance(value, str) and self.takes is not str else value
         if not self.argument.fits(value):
             raise OnnxLspError(f"`{self.name}` takes {self.argument.wanted}")
-        self.run(edit, chosen_nodes(edit.model, value) if self.takes == list[NodeHandle] else value)
+        self.run(edit, chosen_nodes(edit.model, value) if self.takes == list[NodeHandle] else value, **names)
 
 
 _transformations: dict[str, Transformation] = {}
@@ -123,3 +132,8 @@ def transformation_named(name: str) -> Transformation:
     if name not in transformations():
         raise OnnxLspError(f"there is no step `{name}`{did_you_mean(name, transformations())}")
     return transformations()[name]
+
+
+def step_options() -> dict[str, str]:
+    """The step that each belongs to."""
+    return {flag: name for name, step in transformations().items() for flag in step.options}

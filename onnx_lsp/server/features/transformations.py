@@ -15,7 +15,7 @@ def register(server: Server) -> None:
     async def change(arguments: dict[str, Any], name: str, value: Any) -> None:
         view, step = await server.view(arguments["uri"], complete=True), transformation_named(name)
         edit = editor_of(view.snapshot, force=bool(arguments.get("force")))
-        await asyncio.to_thread(step.run_as_asked, edit, value)
+        await asyncio.to_thread(step.run_as_asked, edit, value, arguments)
         await apply(server, view, await asyncio.to_thread(edit.finish), step.title)
         if edit.notes:
             server.show(f"{step.title}: {'; '.join(edit.notes)}.")

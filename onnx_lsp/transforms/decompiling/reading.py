@@ -14,7 +14,6 @@ from onnx_lsp.spec import traits
 from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Attribute, Tensor, TypeExpr
-from onnx_lsp.transforms.decompiling.notes import is_descriptive
 from onnx_lsp.transforms.decompiling.program import OMITTED, Op, Routine, Wire
 from onnx_lsp.transforms.decompiling.words import is_chosen
 
@@ -45,7 +44,7 @@ class Reader:
 
         for node in self._model.nodes_of(site):
             syntax, is_constant = node.syntax, node.callee == traits.CONSTANT
-            carries = not all(is_descriptive(c.text) for c in listing.beside(node.at) if c.kind == "item-carry")
+            carries = any(c.changes_the_model for c in listing.beside(node.at) if c.kind == "item-carry")
             if is_constant and not carries and (literal := self._literal(node.output)):
                 wires[syntax.outputs[0]] = literal
                 continue
@@ -121,7 +120,7 @@ def _body_form(model: Model, body: Site, numbers: dict[str, int]) -> Iterator[Ha
         return numbers.setdefault(name, len(numbers))
 
     comments = comments_in(model.source.text, Span(body.origin, body.origin + body.graph.length))
-    yield from (each.text for each in comments if each.kind.endswith("carry") and not is_descriptive(each.text))
+    yield from (each.text for each in comments if each.changes_the_model)
     for role in DECLARATION_ROLES:
         for each in body.declarations(role):
             yield role, number(each.name), _type_form(each.type), each.tensor and (each.tensor.data or each.tensor)

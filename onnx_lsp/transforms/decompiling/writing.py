@@ -17,7 +17,6 @@ from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.syntax.tree import Callee
 from onnx_lsp.transforms.decompiling.naming import Namer, function_name
-from onnx_lsp.transforms.decompiling.notes import is_descriptive
 from onnx_lsp.transforms.decompiling.program import Op, Routine, Wire
 from onnx_lsp.transforms.decompiling.words import is_made_up
 from onnx_lsp.transforms.local_functions import LocalFunctions
@@ -76,7 +75,7 @@ class Writer:
         copier = Copier(self._text, Names(), (), {} if is_in_function else None)
         piece = copier.copy(op.does, captured, results, label, operands=reads[: len(old.inputs)], attributes=passed)
         beside = comments_in(piece.beside, Span(0, len(piece.beside)))
-        kept = (each.text for each in beside if each.kind != "item-carry" or not is_descriptive(each.text))
+        kept = (each.text for each in beside if each.kind != "item-carry" or each.changes_the_model)
         return piece._replace(beside="  ".join(kept))
 
 

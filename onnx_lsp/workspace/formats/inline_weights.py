@@ -5,9 +5,14 @@ from __future__ import annotations
 from bisect import bisect_right
 from pathlib import Path
 
+import numpy as np
+
+from onnx_lsp.spec.halves import Halved, halved
 from onnx_lsp.spec.weights import External, Weights, WeightsError, available
 from onnx_lsp.workspace.stamps import stamp_of
 from onnx_lsp.workspace.weights import INLINE_LOCATION, FolderWeights, read_range
+
+_Piece = bytes | Halved | int  # the last is where the bytes start in the model's file
 
 
 class InlineWeights(Weights):
@@ -19,19 +24,19 @@ class InlineWeights(Weights):
         self._stamp = stamp_of(path) if path else None
         self.beside = FolderWeights(path) if path else None
         self._starts = [0]
-        self._kept: list[bytes | int] = []  # the bytes, or where they start in the model's file
+        self._kept: list[_Piece] = []
 
     @property
     def is_used(self) -> bool:
         return bool(self._kept)
 
-    def keep(self, data: bytes) -> External:
-        return self._add(data, len(data))
+    def keep(self, data: bytes | Halved) -> External:
+        return self._add(data, data.floats.length // 2 if isinstance(data, Halved) else len(data))
 
     def keep_in_file(self, start: int, length: int) -> External:
         return self._add(start, length)
 
-    def _add(self, piece: bytes | int, length: int) -> External:
+    def _add(self, piece: _Piece, length: int) -> External:
         self._kept.append(piece)
         self._starts.append(self._starts[-1] + length)
         return External(INLINE_LOCATION, self._starts[-2], length)
@@ -52,8 +57,16 @@ class InlineWeights(Weights):
         piece, offset = self._piece_at(offset, length)
         if isinstance(piece, bytes):
             return piece[offset : offset + length]
+        if isinstance(piece, Halved):
+            return self._read_halved(piece, offset, length)
         assert self._path
         return read_range(self._path, piece + offset, length, self._stamp, self._path.name)
+
+    def _read_halved(self, piece: Halved, offset: int, length: int) -> bytes:
+        floats, skipped = piece.floats, offset % 2
+        first, count = offset // 2, (skipped + length + 1) // 2
+        raw = self.read_unchecked(floats.location, floats.offset + 4 * first, 4 * count)
+        return halved(np.frombuffer(raw, "<f4"), piece.fill).tobytes()[skipped : skipped + length]
 
     def file_of(self, external: External) -> tuple[Path, int] | None:
         if external.location != INLINE_LOCATION:
@@ -68,7 +81,7 @@ class InlineWeights(Weights):
     def is_outdated(self) -> bool:
         return self.beside is not None and self.beside.is_outdated
 
-    def _piece_at(self, offset: int, length: int) -> tuple[bytes | int, int]:
+    def _piece_at(self, offset: int, length: int) -> tuple[_Piece, int]:
         index = bisect_right(self._starts, offset) - 1
         if index == len(self._kept) or offset + length > self._starts[index + 1]:
             raise WeightsError("the model holds fewer bytes for this tensor than its type needs")

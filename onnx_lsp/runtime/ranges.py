@@ -1,0 +1,71 @@
+"""How large a model's values get, and how far its outputs are off when each node rounds its result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.project.host import OtherModel
+from onnx_lsp.project.run_results import Verdict
+from onnx_lsp.runtime import findings
+from onnx_lsp.runtime.bench import Bench
+from onnx_lsp.runtime.criteria import criteria_of
+from onnx_lsp.runtime.jobs import Failure
+from onnx_lsp.runtime.judging import Judge
+from onnx_lsp.runtime.programs import Runnable
+from onnx_lsp.runtime.runs import choose_engine
+from onnx_lsp.runtime.shelf import bytes_of
+from onnx_lsp.runtime.stepping import Step
+from onnx_lsp.runtime.trials import Sample, Trial, Trials
+
+
+class NodeFailsError(OnnxLspError):
+    def __init__(self, model: Runnable, failure: Failure) -> None:
+        super().__init__(findings.failure_finding(model, failure, model.engine.runtime, {}).message)
+        self.results = model.graph.nodes[failure.node].outputs
+
+
+def magnitudes(snapshot: Snapshot, bench: Bench, samples: Sequence[Sample]) -> dict[str, float]:
+    """The largest finite one of each float in the main graph. Raises OnnxLspError if the model does not run."""
+    model, found = _runnable(snapshot, bench), dict[str, float]()
+    for trial in _trials(snapshot, samples):
+        task = Step(model.program(trial.feeds))
+        measured = bench.in_stages(task, task.model)
+        failure, values = (measured, {}) if isinstance(measured, Failure) else (measured.failure, measured.values)
+        if failure and trial.kind != "extra":
+            raise NodeFailsError(model, failure)
+        for name, summary in values.items():
+            if summary.type == "float" and summary.min is not None and summary.max is not None:
+                found[name] = max(found.get(name, 0.0), -summary.min, summary.max)
+    return found
+
+
+def node_by_node(snapshot: Snapshot, reference: OtherModel, bench: Bench, samples: Sequence[Sample]) -> list[Verdict]:
+    """For each trial, until one fails. A default session on a CPU computes float16 in float, and hides the error."""
+    model, verdicts = _runnable(snapshot, bench), []
+    criteria = criteria_of(snapshot.settings, list(model.graph.outputs.by_name), interface=False)
+    judge = Judge(snapshot, model, reference, None, criteria, bench)
+    for trial in _trials(snapshot, samples):
+        found = judge.node_by_node(trial)
+        if isinstance(found, Verdict):
+            verdicts.append(found)
+            if not found.agrees:
+                break
+        elif trial.kind != "extra":
+            raise NodeFailsError(judge.reference if found.in_reference else model, found)
+    return verdicts
+
+
+def _runnable(snapshot: Snapshot, bench: Bench) -> Runnable:
+    bench.seconds = snapshot.settings.timeout
+    return Runnable(snapshot.source, snapshot.inference, choose_engine(None, snapshot.settings.provider))
+
+
+def _trials(snapshot: Snapshot, samples: Sequence[Sample]) -> list[Trial]:
+    """Of the seeded ones, the first and those that are larger."""
+    scope = snapshot.inference.main
+    assert scope
+    trials = Trials(scope, snapshot.settings.dims, scope, None).of(samples, 0)
+    first = bytes_of(list(trials[0].feeds.values.values()))
+    return [each for each in trials if each.kind != "extra" or bytes_of(list(each.feeds.values.values())) > first]
