@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api.run_preparation import samples_of
@@ -19,6 +19,7 @@ from onnx_lsp.runtime import ranges
 from onnx_lsp.runtime.bench import Bench
 from onnx_lsp.runtime.criteria import Criteria
 from onnx_lsp.runtime.gaps import Tolerance, rtol_of_the_coarsest
+from onnx_lsp.runtime.outcomes import Run
 from onnx_lsp.runtime.programs import Runnable
 from onnx_lsp.runtime.rows import ROWS, by_rows, row_of
 from onnx_lsp.runtime.runs import choose_engine, run_against
@@ -28,17 +29,28 @@ from onnx_lsp.transforms.registry import Promise
 from onnx_lsp.workspace.origins import node_note
 
 _CLOSE_DECIBELS = 40.0  # an error of 1%
+_LEAST_SHARE = 0.01
 
 
 class _UnverifiedError(Exception):
     """Its message goes on from "is unverified"."""
 
 
+class _Closeness(NamedTuple):
+    verdicts: list[Verdict]  # node by node
+    run: Run | None  # of default sessions, if those agree
+
+    @property
+    def missed(self) -> Verdict | None:
+        verdict = self.run.verdict if self.run else self.verdicts[-1]
+        return verdict if verdict and verdict.rejected else None
+
+
 class Prover:
     def __init__(self, snapshot: Snapshot, samples: Sequence[Any], bench: Bench) -> None:
         """`snapshot` is of any version of the model, and gives the settings."""
         self._snapshot, self._given, self._bench = snapshot, samples, bench
-        self._last: tuple[Model, list[Verdict]] | None = None
+        self._last: tuple[Model, _Closeness] | None = None
 
     @cached_property
     def _samples(self) -> list[Sample]:
@@ -72,9 +84,18 @@ class Prover:
 
     def suspects(self, before: Model, after: Model) -> Sequence[str]:
         try:
-            return [each.suspect.reference_value for each in self._node_by_node(before, after)[-1].accused]
+            found = self._closeness(before, after)
+            missed = found.missed
+            if found.run and missed and not missed.accused:  # it rounds otherwise, and its errors add up worse
+                exact, sample = self._snapshot_of(after, rtol=0.0, atol=0.0), Sample("", found.run.feeds.values)
+                (missed,) = ranges.node_by_node(exact, _as_reference(before), self._bench, [sample])
         except ranges.NodeFailsError as error:  # the runtime lacks a kernel
             return error.results
+        except OnnxLspError as error:
+            self._raise_unless_unrunnable(error)
+            return []
+        suspects = (each.suspect for each in missed.accused) if missed else ()
+        return [suspect.reference_value for suspect in suspects if suspect.share >= _LEAST_SHARE]
 
     def _raise_unless_unrunnable(self, error: OnnxLspError) -> None:
         if isinstance(error, StoppedError | DisprovedError) or (self._given and isinstance(error, MisfitError)):
@@ -92,21 +113,24 @@ class Prover:
         min_snr = settings.min_snr if is_set else {EVERY_OUTPUT: _CLOSE_DECIBELS, **settings.min_snr}
         return self._snapshot_of(model, rtol=None, atol=None, min_snr=min_snr)
 
-    def _node_by_node(self, before: Model, after: Model) -> list[Verdict]:
+    def _closeness(self, before: Model, after: Model) -> _Closeness:
         if self._last is None or self._last[0] is not after:
-            changed = self._with_thresholds(after)
-            self._last = after, ranges.node_by_node(changed, _as_reference(before), self._bench, self._samples)
+            task = self._with_thresholds(after), _as_reference(before), self._bench, self._samples
+            verdicts = ranges.node_by_node(*task)
+            self._last = after, _Closeness(verdicts, run_against(*task) if verdicts[-1].agrees else None)
         return self._last[1]
 
     def _close_results(self, before: Model, after: Model) -> str:
-        verdicts = self._node_by_node(before, after)
-        if not (last := verdicts[-1]).agrees:
-            worst = next((each.suspect for each in last.accused), None)
+        found = self._closeness(before, after)
+        if missed := found.missed:
+            worst = next((each.suspect for each in missed.accused), None)
             cause = f"; `{worst.reference_node or worst.reference_value}` adds the most" if worst else ""
-            raise DisprovedError(f"the result is too far off: {last.summary}{cause}; a lower --min-snr accepts more")
-        _same_results(self._with_thresholds(after), before, self._samples, self._bench)
-        worst_run = min(verdicts, key=lambda each: min((e.snr_db or 0.0 for e in each.errors.values()), default=0.0))
-        return f"gives close results on {counted(len(verdicts), 'sample')}, rounded as on a GPU: {worst_run.summary}"
+            what = f"`{missed.rejected[0]}` is {missed.errors[missed.rejected[0]]}"
+            raise DisprovedError(f"the result is too far off: {what}{cause}; a lower --min-snr accepts more")
+        assert found.run
+        _require_agreement(after, found.run)
+        last = min(found.verdicts, key=lambda each: min((e.snr_db or 0.0 for e in each.errors.values()), default=0.0))
+        return f"gives close results on {counted(len(found.verdicts), 'sample')}, rounded as on a GPU: {last.summary}"
 
 
 def _as_reference(model: Model) -> OtherModel:
@@ -115,12 +139,16 @@ def _as_reference(model: Model) -> OtherModel:
 
 def _same_results(changed: Snapshot, before: Model, samples: Sequence[Sample], bench: Bench) -> str:
     run = run_against(changed, _as_reference(before), bench, samples)
+    _require_agreement(changed.model, run)
+    return f"gives the same results on {counted(len(run.trials), 'sample')}"
+
+
+def _require_agreement(changed: Model, run: Run) -> None:
     found = run.failure or next((f for f in run.findings if f.code in ("numeric-difference", "run-failure")), None)
     if found and run.is_unsupported:
         raise _UnverifiedError(f"since the result does not run here: {found.message}")
     if found:
         raise DisprovedError(f"the result is not the same: {found.message}{node_note(changed.tree, found.span.start)}")
-    return f"gives the same results on {counted(len(run.trials), 'sample')}"
 
 
 def _same_rows(changed: Snapshot, before: Model, samples: Sequence[Sample], bench: Bench) -> str:

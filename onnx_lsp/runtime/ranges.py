@@ -15,7 +15,6 @@ from onnx_lsp.runtime.jobs import Failure
 from onnx_lsp.runtime.judging import Judge
 from onnx_lsp.runtime.programs import Runnable
 from onnx_lsp.runtime.runs import choose_engine
-from onnx_lsp.runtime.shelf import bytes_of
 from onnx_lsp.runtime.stepping import Step
 from onnx_lsp.runtime.trials import Sample, Trial, Trials
 
@@ -63,9 +62,6 @@ def _runnable(snapshot: Snapshot, bench: Bench) -> Runnable:
 
 
 def _trials(snapshot: Snapshot, samples: Sequence[Sample]) -> list[Trial]:
-    """Of the seeded ones, the first and those that are larger."""
     scope = snapshot.inference.main
     assert scope
-    trials = Trials(scope, snapshot.settings.dims, scope, None).of(samples, 0)
-    first = bytes_of(list(trials[0].feeds.values.values()))
-    return [each for each in trials if each.kind != "extra" or bytes_of(list(each.feeds.values.values())) > first]
+    return Trials(scope, snapshot.settings.dims, scope, None).of(samples, 0)

@@ -78,12 +78,14 @@ def _convert(edit: Editor, only: Collection[NodeHandle] | None, kept: set[NodeHa
     magnitudes = runner.magnitudes(model) if runner and chooser.candidates else None
     extreme, blamed = _extreme(model, magnitudes or {}), list[NodeHandle]()
     for round_ in range(1, limits.FLOAT16_ROUNDS + 1):
-        choice, trial = chooser.choose({*kept, *blamed}, extreme), edit.trial()
+        # A Cast right after a suspect would round its result all the same.
+        wide = [*extreme, *(value for node in blamed for value in node.outputs)]
+        choice, trial = chooser.choose({*kept, *blamed}, wide), edit.trial()
         renamed = Writer(trial, chooser.floats, choice).write()
         trial.finish()
         names = runner.suspects(model, trial.model) if runner and magnitudes is not None and choice.nodes else []
         suspects = (model.value(model.top_level[0], renamed.get(name, name)).producer for name in names)
-        more = [node for node in dict.fromkeys(suspects) if node and node not in blamed and node not in kept]
+        more = [node for node in dict.fromkeys(suspects) if node and node not in blamed]
         if not more or round_ == limits.FLOAT16_ROUNDS:
             break
         blamed += more

@@ -20,7 +20,7 @@ from tests.extraction.test_properties import all_values
 from tests.random_models import feeds, random_model, run
 
 SEEDS = range(8 * int(os.environ.get("ONNX_LSP_FUZZ", "1")))
-INLINING = ("inline", "inline-functions", "dynamic")
+INLINING = ("inline", "inline-functions", "dynamic", "float16")
 SETTING = '# onnx-lsp: target = "onnx"'
 
 
@@ -89,7 +89,9 @@ def test_comments_survive_and_the_results_are_the_same(name):
                 else dict(zip(names(model.graph.output), run(model, given), strict=True))
             )
             got = run(result, {key: given[key] for key in names(result.graph.input)})
-            np.testing.assert_equal(got, [wanted[key] for key in names(result.graph.output)], str(seed))
+            for value, key in zip(got, names(result.graph.output), strict=True):
+                slack = 0.02 * (transformations()[name].promise == "close")
+                np.testing.assert_allclose(value, wanted[key], slack, slack, err_msg=str(seed), strict=True)
     assert changed
 
 

@@ -52,7 +52,7 @@ class Chooser:
         return {node: positions for node in chosen if (positions := self._operands_to_halve(node))}
 
     def choose(self, kept: Collection[NodeHandle], extreme: Collection[Value]) -> Choice:
-        """`extreme` has the values that a run found too large or too small."""
+        """`extreme` has the values that a run found float16 too coarse or too narrow for."""
         floats, choice, wide = self.floats, Choice(), set(self._statistics)
         clamped = [masks for masks in self._masks if masks.fills and not self._is_kept(masks.fills, kept)]
         wide.update(set(extreme).difference(*(masks.reach for masks in clamped)))

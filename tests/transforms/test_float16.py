@@ -1,0 +1,188 @@
+"""`--float16`, held against onnx's reference evaluator, which rounds after every node as a GPU does."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+import onnx_lsp
+from onnx_lsp.spec.halves import Halved
+from onnx_lsp.workspace.formats.inline_weights import InlineWeights
+from tests.edits import act, transformed
+from tests.extraction.support import checked
+from tests.runtime.conftest import in_process as in_process
+from tests.support import HEADER, cli
+from tests.workspace.models import save_affine
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+CONSTANTS = (
+    "float[4,4] w = {1, 0.2, 0.3, 0.4, -0.5, 0.6, 0.7, 0.8, 0.9, -1, 0.1, 0.2, 0.3, 0.4, -0.5, 0.6}, float one = {1},"
+    " float two = {2}, float many = {3000}, float least = {-3.4028235e38}, float most = {3.4028235e38},"
+    " float tiny = {1e-12}, float million = {1e6}, int64[1] last = {-1}, float[2] scales = {1, 2},"
+    " float[4] turns = {1, 0.1, 0.01, 0.001}, bool[4] seen = {1, 1, 0, 0}"
+)
+X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
+
+
+def model_of(nodes, more=""):
+    return f"{HEADER}g (float[N,4] x{more}) => (float[?,?] y) <{CONSTANTS}> {{ {nodes} }}"
+
+
+def elements(model):
+    graph = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph
+    found = {each.name: each.type.tensor_type.elem_type for each in graph.value_info}
+    return found | {each.name: each.data_type for each in graph.initializer}
+
+
+def halves_in(model):
+    return {name for name, element in elements(model).items() if element == onnx.TensorProto.FLOAT16}
+
+
+def assert_close(text, after, **feeds):
+    before, feeds = checked(text), {"x": X} | feeds
+    onnx.checker.check_model(after, full_check=True)
+    assert (after.graph.input, after.graph.output) == (before.graph.input, before.graph.output)
+    (got,), (wanted,) = (ReferenceEvaluator(each).run(None, feeds) for each in (after, before))
+    np.testing.assert_allclose(got, wanted, rtol=2e-2, atol=1e-2 * np.median(np.abs(wanted)), equal_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "half", "wide"),
+    [
+        ("a = MatMul (x, w) b = Relu (a) y = Add (b, one)", "w a b one", ""),
+        ('a = Relu (x) b = Resize (a, "", scales) y = Neg (b)', "a b", "scales"),
+        ("k = Constant <value_float = 2.5> () a = Mul (x, k) y = Neg (a)", "k a", ""),
+        ("s = Shape (x) k = ConstantOfShape (s) a = Max (x, k) y = Neg (a)", "k a", ""),
+        ("a = Neg (x) k = CastLike (two, a) b = Cast <to = 1> (a) d = Mul (b, k) y = Neg (d)", "a b d", ""),
+        ("t = Transpose (x) a = Neg (t) y = Transpose (a)", "a", "t"),
+        ("a = Neg (x) b = Greater (a, one) d = Where (b, a, two) y = Abs (d)", "a one two d", ""),
+        ("a = Where (seen, x, least) b = Softmax (a) y = Neg (b)", "least a b", ""),
+        ("a = Clip (x, one, most) y = Neg (a)", "most a", ""),
+        ("a = Neg (x) b = Where (seen, a, least) y = LogSoftmax (b)", "a", "least b"),
+        ("a = Neg (x) b = Mul (a, million) d = Div (b, million) y = Neg (d)", "a", "million b d"),
+        (
+            "a = Mul (x, many) p = Pow (a, two) m = ReduceMean (p, last) e = Add (m, tiny) r = Sqrt (e)"
+            " i = Reciprocal (r) d = Mul (a, i) y = MatMul (d, w)",
+            "a w",
+            "p m e r i tiny",
+        ),
+    ],
+)
+def test_rules_alone_choose_the_types(nodes, half, wide):
+    after = checked(transformed(text := model_of(nodes), "float16"))
+    assert_close(text, after)
+    assert set(half.split()) <= halves_in(after) and halves_in(after).isdisjoint(wide.split())
+
+
+def test_positions_past_2048_stay_exact():
+    text = model_of("p = Cast <to = 1> (at) a = Mul (p, turns) c = Cos (a) y = Mul (x, c)", ", int64[N,1] at")
+    assert_close(text, checked(transformed(text, "float16")), at=np.array([[5001], [70001], [2049]]))
+
+
+def test_two_masks_on_a_row_with_nothing_to_see_give_no_nan():
+    text = model_of(
+        "f = Cast <to = 1> (mask) i = Sub (one, f) m = Mul (i, least) a = Add (x, m) b = Add (a, m)"
+        " e = Equal (m, least) s = Softmax (b) y = Where (e, s, one)",
+        ", int64[N,4] mask",
+    )
+    after = checked(transformed(text, "float16"))
+    (y,) = ReferenceEvaluator(after).run(None, {"x": X, "mask": np.zeros((3, 4), np.int64)})
+    assert "s" in halves_in(after)
+    np.testing.assert_array_equal(y, 0.25)
+
+
+def test_bodies_and_declared_types_follow():
+    text = model_of(
+        "a = MatMul (x, w) y = If (flag) <then_branch = t () => (float[N,4] p) { q = MatMul (a, w) p = Neg (q) },"
+        " else_branch = e () => (float[N,4] r) { r = CumSum (a, axis) }>",
+        ", bool flag",
+    ).replace("<float[4,4] w", "<float[N,4] a, int64 axis = {1}, float[4,4] w")
+    after = transformed(text, "float16")
+    assert "float16[N,4] a" in after and "q = MatMul (a, w)" in after
+    for flag in (True, False):
+        assert_close(text, checked(after), flag=np.array(flag))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "wide", "words"),
+    [
+        ("a = Mul (x, many) b = Mul (a, many) d = Div (b, many) y = MatMul (d, w)", "b", "too large or too small"),
+        ("a = Div (x, many) b = Div (a, many) d = Mul (b, many) y = MatMul (d, w)", "b", "too large or too small"),
+        ("[shift] a = Add (x, many) b = Sub (a, many) y = MatMul (b, w)", "a", "the most error: `shift`"),
+    ],
+)
+def test_a_run_finds_what_must_stay_float(nodes, wide, words):
+    edited = onnx_lsp.edit(text := model_of(nodes), float16=True)
+    after = edited.to_proto()
+    assert_close(text, after)
+    assert "w" in halves_in(after) and wide not in halves_in(after)
+    assert words in " ".join(edited.notes) and "gives close results" in edited.notes[-1]
+
+
+def test_a_sample_shows_an_overflow_that_seeded_inputs_do_not():
+    text = model_of("a = Mul (x, x) b = Sqrt (a) y = MatMul (b, w)")
+    assert "a" in halves_in(onnx_lsp.edit(text, float16=True).to_proto())
+    assert_close(text, onnx_lsp.edit(text, float16=True, samples=[{"x": 1000 * X}]).to_proto(), x=1000 * X)
+
+
+def test_a_stricter_threshold_keeps_more():
+    text = model_of("a = Add (x, two) b = Sub (a, two) y = Neg (b)")
+    assert "a" in halves_in(onnx_lsp.edit(text, float16=True).to_proto())
+    assert "a" not in halves_in(onnx_lsp.edit(text, float16=True, min_snr=66).to_proto())
+
+
+def test_a_result_that_stays_too_far_off_is_refused(monkeypatch):
+    monkeypatch.setattr("onnx_lsp.limits.FLOAT16_ROUNDS", 1)
+    with pytest.raises(onnx_lsp.OnnxLspError, match=r"too far off.*`shift` adds the most"):
+        onnx_lsp.edit(model_of("[shift] a = Add (x, many) y = Sub (a, many)"), float16=True)
+
+
+@pytest.mark.parametrize("name", ["a", "first", "MatMul", "fir*"])
+def test_keep_float_takes_a_result_a_label_an_operator_or_a_glob(here, name):
+    (here / "m.onnxtxt").write_text(model_of("[first] a = MatMul (x, w) b = Relu (a) d = Neg (b) y = Abs (d)"))
+    result = cli("edit", "m.onnxtxt", "--keep-float", name, "b", "--float16", "-o", "new.onnx")
+    assert result.exit_code == 0 and halves_in(onnx.load("new.onnx")) & {"a", "w", "b", "d"} == {"d"}
+
+
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [
+        ({"keep_float": ["y"], "fix": True}, "goes with --float16"),
+        ({"keep_float": ["z"], "float16": True}, "no node has the label"),
+        ({"keep_float": 3, "float16": True}, "takes a list of names"),
+    ],
+)
+def test_a_bad_option_is_refused(steps, words):
+    with pytest.raises(onnx_lsp.OnnxLspError, match=words):
+        onnx_lsp.edit(model_of("y = Neg (x)"), **steps)
+
+
+def test_a_kept_call_stays_a_call():
+    text = model_of("a = local.F (x) y = local.F (a)").replace('["" :', '["local" : 1, "" :')
+    text += '\n<domain: "local", opset_import: ["" : 21]> F (p) => (q) { q = Tanh (p) }'
+    after = onnx_lsp.edit(text, float16=True, keep_float="a").to_proto()
+    assert [node.op_type for node in after.graph.node] == ["F", "Cast", "Tanh", "Cast"]
+
+
+@pytest.mark.parametrize("data", [None, "m.onnx.data"])
+def test_weights_are_converted_in_place(here, data):
+    save_affine(here / "m.onnx", data=data)
+    before = {each.name: onnx.numpy_helper.to_array(each) for each in onnx.load("m.onnx").graph.initializer}
+    assert cli("edit", "m.onnx", "--float16", "-o", "m.onnx").exit_code == 0
+    for each in onnx.load("m.onnx").graph.initializer:
+        np.testing.assert_array_equal(onnx.numpy_helper.to_array(each), before.pop(each.name).astype("f2"), strict=True)
+    assert not before
+
+
+def test_converted_weights_can_be_read_from_any_byte():
+    weights, numbers = InlineWeights(None), np.array([1.5, -1e9, np.inf, 1e-3, 7], np.float32)
+    converted = weights.keep(Halved(weights.keep(numbers.tobytes()), 30000.0))
+    wanted = np.array([1.5, -30000, np.inf, 1e-3, 7], np.float16).tobytes()
+    assert {b"".join(weights.pieces(converted, size)) for size in range(1, 11)} == {wanted}
+
+
+def test_an_editor_converts_the_model_or_a_selection():
+    text = model_of("a = Neg (x) b = Abs (a) d = Relu (b) y = Neg (d)")
+    assert {"a", "b", "d"} <= halves_in(checked(act(f"$0{text}", "Compute in float16 where that is safe")))
+    assert halves_in(onnx_lsp.edit(text, float16_nodes=["b", "d"]).to_proto()) & {"a", "b", "d"} == {"b", "d"}
