@@ -58,7 +58,7 @@ def test_twelve_layers_read_as_one(labelled):
 def test_functions_and_weights_are_named_after_their_modules():
     after = readable(layered(3))
     assert {"Layer", "Mlp"} <= {function.name for function in after.functions}
-    assert [node.output[0] for node in after.graph.node] == ["layer0", "layer1", "y"]
+    assert [node.output[0] for node in after.graph.node] == ["layers0", "layers1", "y"]
     assert all(weight.name.startswith("layer") and "up" in weight.name for weight in after.graph.initializer[:2])
 
 

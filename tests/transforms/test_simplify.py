@@ -170,7 +170,9 @@ def test_the_proof_allows_the_rounding_of_the_coarsest_type_on_the_way(in_proces
         factor = edit.add_initializer(node.site, "factor", np.array(1.002, np.float32))
         edit.replace(node, new_node("Mul", [*node.syntax.inputs, factor], node.syntax.outputs))
 
-    monkeypatch.setitem(transformations(), "nudge", Transformation("nudge", "", nudge, "source", lambda *_: (), True))
+    monkeypatch.setitem(
+        transformations(), "nudge", Transformation("nudge", "", nudge, "source", lambda *_: (), "same", "")
+    )
     text = (
         HEADER + f"g (float[8] x) => (float[8] y) {{ h = Cast <to = {to}> (x) f = Cast <to = 1> (h) y = Identity (f) }}"
     )
