@@ -187,7 +187,7 @@ def harmful(monkeypatch):
         edit.replace(node, new_node("Abs", node.syntax.inputs, node.syntax.outputs))
 
     monkeypatch.setitem(
-        transformations(), "spoil", Transformation("spoil", "Spoil", spoil, "source", lambda *_: (), True)
+        transformations(), "spoil", Transformation("spoil", "Spoil", spoil, "source", lambda *_: (), "same", "")
     )
 
 
