@@ -15,7 +15,7 @@ from onnx_lsp.model.handles import Model
 from onnx_lsp.processes import StoppedError
 from onnx_lsp.project.host import OtherModel
 from onnx_lsp.project.run_results import EVERY_OUTPUT, Verdict
-from onnx_lsp.runtime import ranges
+from onnx_lsp.runtime import stepwise
 from onnx_lsp.runtime.bench import Bench
 from onnx_lsp.runtime.criteria import Criteria
 from onnx_lsp.runtime.gaps import Tolerance, rtol_of_the_coarsest
@@ -30,6 +30,7 @@ from onnx_lsp.workspace.origins import node_note
 
 _CLOSE_DECIBELS = 40.0  # an error of 1%
 _LEAST_SHARE = 0.01
+_QUANTISERS = ("DynamicQuantizeLinear", "QuantizeLinear")
 
 
 class _UnverifiedError(Exception):
@@ -77,7 +78,7 @@ class Prover:
     def magnitudes(self, model: Model) -> Mapping[str, float] | None:
         samples = self._samples
         try:
-            return ranges.magnitudes(self._snapshot_of(model), self._bench, samples)
+            return stepwise.magnitudes(self._snapshot_of(model), self._bench, samples)
         except OnnxLspError as error:
             self._raise_unless_unrunnable(error)
             return None
@@ -88,8 +89,8 @@ class Prover:
             missed = found.missed
             if found.run and missed and not missed.accused:  # it rounds otherwise, and its errors add up worse
                 exact, sample = self._snapshot_of(after, rtol=0.0, atol=0.0), Sample("", found.run.feeds.values)
-                (missed,) = ranges.node_by_node(exact, _as_reference(before), self._bench, [sample])
-        except ranges.NodeFailsError as error:  # the runtime lacks a kernel
+                (missed,) = stepwise.node_by_node(exact, _as_reference(before), self._bench, [sample])
+        except stepwise.NodeFailsError as error:  # the runtime lacks a kernel
             return error.results
         except OnnxLspError as error:
             self._raise_unless_unrunnable(error)
@@ -116,7 +117,7 @@ class Prover:
     def _closeness(self, before: Model, after: Model) -> _Closeness:
         if self._last is None or self._last[0] is not after:
             task = self._with_thresholds(after), _as_reference(before), self._bench, self._samples
-            verdicts = ranges.node_by_node(*task)
+            verdicts = stepwise.node_by_node(*task)
             self._last = after, _Closeness(verdicts, run_against(*task) if verdicts[-1].agrees else None)
         return self._last[1]
 
@@ -139,8 +140,22 @@ def _as_reference(model: Model) -> OtherModel:
 
 def _same_results(changed: Snapshot, before: Model, samples: Sequence[Sample], bench: Bench) -> str:
     run = run_against(changed, _as_reference(before), bench, samples)
+    if run.verdict and run.verdict.rejected and _magnifies_rounding(changed, before, run, bench):
+        verdicts = stepwise.node_by_node(changed, _as_reference(before), bench, samples)
+        if verdicts[-1].agrees:
+            name = run.verdict.rejected[0]
+            return (
+                f"gives the same results node by node, on {counted(len(verdicts), 'sample')}; onnxruntime optimises it "
+                f"otherwise, and the model magnifies that, so `{name}` is {run.verdict.errors[name]}"
+            )
     _require_agreement(changed.model, run)
     return f"gives the same results on {counted(len(run.trials), 'sample')}"
+
+
+def _magnifies_rounding(changed: Snapshot, before: Model, run: Run, bench: Bench) -> bool:
+    """Then default sessions prove nothing. In a quantised model, a float's last bit can change a code."""
+    old = replace(changed, source=before.source, inference=before.inference)
+    return any(before.nodes(*_QUANTISERS)) or stepwise.sessions_differ(old, bench, Sample("", run.feeds.values))
 
 
 def _require_agreement(changed: Model, run: Run) -> None:

@@ -1,4 +1,4 @@
-"""How large a model's values get, and how far its outputs are off when each node rounds its result."""
+"""Runs that go node by node: how large values get, and how far outputs are off when each node rounds its result."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from onnx_lsp.project.host import OtherModel
 from onnx_lsp.project.run_results import Verdict
 from onnx_lsp.runtime import findings
 from onnx_lsp.runtime.bench import Bench
-from onnx_lsp.runtime.criteria import criteria_of
+from onnx_lsp.runtime.criteria import Criteria, criteria_of
 from onnx_lsp.runtime.jobs import Failure
 from onnx_lsp.runtime.judging import Judge
 from onnx_lsp.runtime.programs import Runnable
 from onnx_lsp.runtime.runs import choose_engine
+from onnx_lsp.runtime.shipping import Case, Ship
 from onnx_lsp.runtime.stepping import Step
 from onnx_lsp.runtime.trials import Sample, Trial, Trials
 
@@ -54,6 +55,16 @@ def node_by_node(snapshot: Snapshot, reference: OtherModel, bench: Bench, sample
         elif trial.kind != "extra":
             raise NodeFailsError(judge.reference if found.in_reference else model, found)
     return verdicts
+
+
+def sessions_differ(snapshot: Snapshot, bench: Bench, sample: Sample) -> bool:
+    """Whether a default session gives other finite outputs than the nodes do one by one."""
+    model, (trial,) = _runnable(snapshot, bench), _trials(snapshot, [sample])
+    cases = [Case(trial.feeds.values, {})]
+    shipped = bench.ship(Ship(model.whole, list(model.graph.outputs.by_name), cases, Criteria()))
+    task = Step(model.program(trial.feeds), shipped=shipped.outputs)
+    measured = bench.in_stages(task, task.model)
+    return not isinstance(measured, Failure) and any(gap.differs and gap.max_error for gap in measured.session_gaps)
 
 
 def _runnable(snapshot: Snapshot, bench: Bench) -> Runnable:
