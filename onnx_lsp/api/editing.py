@@ -82,7 +82,8 @@ def edit_document(
     document = replace(document, weights=weights, original=None)
     snapshot = analyze_document(document, layers)
     require_readable(snapshot, document.path)
-    edit, notes = editor_of(snapshot, weights.keep, force=force), []
+    edit = editor_of(snapshot, weights.keep, force=force)
+    notes = edit.notes
     prover = None
     if bench:
         from onnx_lsp.api.proving import Prover
@@ -106,7 +107,7 @@ def edit_document(
     has_data_file = document.format != "text" and any(
         e.location != INLINE_LOCATION for e, _ in externals_in(snapshot.tree)
     )
-    return Edited(replace(document, text=edit.model.source.text), has_data_file, (*edit.notes, *notes))
+    return Edited(replace(document, text=edit.model.source.text), has_data_file, tuple(notes))
 
 
 def _without_options(steps: list[tuple[str, Any]]) -> tuple[list[tuple[str, Any]], dict[str, Any]]:

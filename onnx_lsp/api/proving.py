@@ -12,12 +12,13 @@ from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api.run_preparation import samples_of
 from onnx_lsp.errors import DisprovedError, OnnxLspError
 from onnx_lsp.model.handles import Model
+from onnx_lsp.model.selection import selected_nodes
 from onnx_lsp.processes import StoppedError
 from onnx_lsp.project.host import OtherModel
 from onnx_lsp.project.run_results import EVERY_OUTPUT, Verdict
 from onnx_lsp.runtime import stepwise
 from onnx_lsp.runtime.bench import Bench
-from onnx_lsp.runtime.criteria import Criteria
+from onnx_lsp.runtime.criteria import Criteria, ThresholdError
 from onnx_lsp.runtime.gaps import Tolerance, rtol_of_the_coarsest
 from onnx_lsp.runtime.outcomes import Run
 from onnx_lsp.runtime.programs import Runnable
@@ -87,6 +88,10 @@ class Prover:
         try:
             found = self._closeness(before, after)
             missed = found.missed
+            if found.run and found.run.failure and not found.run.is_unsupported:  # an optimiser fails on some nodes
+                spans = found.run.failure.span, *(each.span for each in found.run.failure.related)
+                places = filter(None, (selected_nodes(after.tree, span) for span in spans))
+                return [name for place in places for node in after.nodes_of(*place) for name in node.syntax.outputs]
             if found.run and missed and not missed.accused:  # it rounds otherwise, and its errors add up worse
                 exact, sample = self._snapshot_of(after, rtol=0.0, atol=0.0), Sample("", found.run.feeds.values)
                 (missed,) = stepwise.node_by_node(exact, _as_reference(before), self._bench, [sample])
@@ -99,7 +104,9 @@ class Prover:
         return [suspect.reference_value for suspect in suspects if suspect.share >= _LEAST_SHARE]
 
     def _raise_unless_unrunnable(self, error: OnnxLspError) -> None:
-        if isinstance(error, StoppedError | DisprovedError) or (self._given and isinstance(error, MisfitError)):
+        if isinstance(error, StoppedError | DisprovedError | ThresholdError):
+            raise error
+        if self._given and isinstance(error, MisfitError):
             raise error
 
     def _snapshot_of(self, model: Model, **settings: Any) -> Snapshot:

@@ -265,7 +265,7 @@ class Editor:
         return False
 
     def trial(self, model: Model | None = None) -> Editor:
-        """An editor of the present text, whose changes count only once it is adopted."""
+        """An editor of the present text or a later one, whose changes count only once it is adopted."""
         return Editor(model or self.model, self.reviewer, self.keep)
 
     def adopt(self, finished: Editor) -> None:

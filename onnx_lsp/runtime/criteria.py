@@ -12,6 +12,10 @@ from onnx_lsp.runtime.gaps import Gap, Tolerance
 from onnx_lsp.syntax.spelling import did_you_mean
 
 
+class ThresholdError(OnnxLspError):
+    """A threshold does not fit the model."""
+
+
 @dataclass(frozen=True)
 class Criteria:
     """Thresholds go by the name of an output. Where one applies, it takes the place of the default tolerance."""
@@ -50,5 +54,5 @@ class Criteria:
 def criteria_of(settings: Settings, outputs: Sequence[str], *, interface: bool) -> Criteria:
     tables = settings.max_error, settings.min_cosine, settings.min_snr
     for name in (name for table in tables for name in table if name != EVERY_OUTPUT and name not in outputs):
-        raise OnnxLspError(f"a threshold names `{name}`, which is no output{did_you_mean(name, outputs)}")
+        raise ThresholdError(f"a threshold names `{name}`, which is no output{did_you_mean(name, outputs)}")
     return Criteria(Tolerance(settings.rtol, settings.atol), *tables, interface)

@@ -21,8 +21,8 @@ class Halved(NamedTuple):
 
 
 def clamped(array: NDArray[Any], fill: float) -> NDArray[Any]:
-    """A finite number beyond the range gets the magnitude `fill`."""
-    is_beyond = np.abs(array) > LARGEST
+    """A finite number at or beyond the end of the range gets the magnitude `fill`."""
+    is_beyond = np.abs(array) >= LARGEST
     if not is_beyond.any():
         return array
     return np.where(is_beyond & np.isfinite(array), np.copysign(np.float32(fill), array), array)

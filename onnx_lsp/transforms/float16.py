@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from onnx_lsp import limits
 from onnx_lsp.editing.editor import Editor
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.model.handles import Model, NodeHandle, Value
+from onnx_lsp.model.handles import Model, NodeHandle, Value, opsets_at
 from onnx_lsp.model.selection import chosen_nodes, describe_node, selected_nodes
 from onnx_lsp.spec import halves
 from onnx_lsp.syntax.spelling import counted, first_few
@@ -19,20 +19,25 @@ from onnx_lsp.transforms.inline import inline_calls
 from onnx_lsp.transforms.registry import Offer, transformation
 from onnx_lsp.transforms.simplifying.certainty import require_sound
 
+_FIRST_OPSET = 6  # in which Cast takes a number
 _HEADROOM = 4  # other inputs give larger values than the samples
 
 
 @transformation("float16", "Compute in float16 where that is safe", promise="close")
 def float16(edit: Editor, *, keep_float: Sequence[str] = ()) -> None:
-    require_sound(edit.model)
-    kept = {(node.site.depth, node.syntax.outputs) for node in _named(edit.model, keep_float)}
+    _require_convertible(edit.model)
+    operators = {name for node in edit.model.nodes() for name in (node.operator, node.callee.name)} & set(keep_float)
+    named = {(node.site.depth, node.syntax.outputs) for node in _named(edit.model, keep_float, operators)}
 
     def is_kept(node: NodeHandle) -> bool:
-        return (node.site.depth, node.syntax.outputs) in kept
+        return (node.site.depth, node.syntax.outputs) in named or bool(operators & {node.operator, node.callee.name})
 
-    if inline_calls(edit, but=is_kept):
+    inlined = edit.trial()
+    has_calls = inline_calls(inlined, but=is_kept)
+    inlined.finish()
+    kept = set(filter(is_kept, inlined.model.nodes())) if keep_float else set()
+    if _convert(edit, inlined.model, None, kept) and has_calls:
         edit.notes.append("its functions are inlined, since each call may need other types; --readable folds them")
-    _convert(edit, None, set(filter(is_kept, edit.model.nodes())) if kept else set())
 
 
 def _offers(model: Model, selection: Span) -> Iterator[Offer]:
@@ -48,21 +53,26 @@ def _offers(model: Model, selection: Span) -> Iterator[Offer]:
     promise="close",
 )
 def float16_nodes(edit: Editor, nodes: list[NodeHandle]) -> None:
-    require_sound(edit.model)
+    _require_convertible(edit.model)
     _require_outside_functions(nodes)
-    _convert(edit, set(nodes), set())
+    if not _convert(edit, edit.model, set(nodes), set()):
+        edit.notes.append("each of these is a call, gains nothing in float16, or is not safe in it")
 
 
-def _named(model: Model, names: Sequence[str]) -> list[NodeHandle]:
-    """A name that no node has may be an operator."""
+def _require_convertible(model: Model) -> None:
+    require_sound(model)
+    if (opset := opsets_at(model.top_level[0])[""]) < _FIRST_OPSET:
+        raise OnnxLspError(f"opset {opset} is too old; put `--opset 13` first")
+
+
+def _named(model: Model, names: Sequence[str], operators: Collection[str]) -> list[NodeHandle]:
     nodes = []
     for name in names:
         try:
             nodes += chosen_nodes(model, [name])
         except OnnxLspError:
-            if not (found := [node for node in model.nodes() if node.operator == name]):
+            if name not in operators:
                 raise
-            nodes += found
     _require_outside_functions(nodes)
     return nodes
 
@@ -72,15 +82,16 @@ def _require_outside_functions(nodes: Sequence[NodeHandle]) -> None:
         raise OnnxLspError(f"{describe_node(inner)} is in a function; put `--inline-functions` first")
 
 
-def _convert(edit: Editor, only: Collection[NodeHandle] | None, kept: set[NodeHandle]) -> None:
-    model, runner = edit.model, edit.runner
+def _convert(edit: Editor, model: Model, only: Collection[NodeHandle] | None, kept: set[NodeHandle]) -> bool:
+    """Says if any node changed."""
+    runner = edit.runner
     chooser = Chooser(Floats(model, can_store=edit.keep is not None), only)
     magnitudes = runner.magnitudes(model) if runner and chooser.candidates else None
     extreme, blamed = _extreme(model, magnitudes or {}), list[NodeHandle]()
     for round_ in range(1, limits.FLOAT16_ROUNDS + 1):
         # A Cast right after a suspect would round its result all the same.
         wide = [*extreme, *(value for node in blamed for value in node.outputs)]
-        choice, trial = chooser.choose({*kept, *blamed}, wide), edit.trial()
+        choice, trial = chooser.choose({*kept, *blamed}, wide), edit.trial(model)
         renamed = Writer(trial, chooser.floats, choice).write()
         trial.finish()
         names = runner.suspects(model, trial.model) if runner and magnitudes is not None and choice.nodes else []
@@ -89,8 +100,12 @@ def _convert(edit: Editor, only: Collection[NodeHandle] | None, kept: set[NodeHa
         if not more or round_ == limits.FLOAT16_ROUNDS:
             break
         blamed += more
-    edit.adopt(trial)
+    if choice.nodes:
+        edit.adopt(trial)
     edit.notes += _notes(chooser, choice, extreme, blamed, has_run=magnitudes is not None)
+    if only is None and any(node.site.parent and results for node, results in chooser.floats.results.items()):
+        edit.notes.append("bodies stay float, since no run sees how they round; --float16-nodes converts them unproved")
+    return bool(choice.nodes)
 
 
 def _extreme(model: Model, magnitudes: Mapping[str, float]) -> list[Value]:
@@ -118,9 +133,9 @@ def _notes(
     left = [value for value in read if value not in choice.values]
     if any(not value.is_constant for value in left):
         yield "weights that are listed as inputs keep their type, and get a Cast"
-    if not floats.can_store and any(value in floats.stored and floats.stored[value].external for value in left):
+    if not floats.can_store and any(v.is_constant and v in floats.stored and floats.stored[v].external for v in left):
         yield "weights in a data file stay float, and get a Cast; `onnx-lsp edit --float16` converts them"
     if choice.nodes and not has_run:
         yield "nothing was run, so a computed value may still overflow"
     elif any(node.site.parent for node in choice.nodes):
-        yield "an overflow inside an If, a Loop or a Scan would not have been seen"
+        yield "the nodes in bodies are unverified: the CPU computes them in float, which hides their errors"

@@ -20,7 +20,7 @@ CONSTANTS = (
     "float[4,4] w = {1, 0.2, 0.3, 0.4, -0.5, 0.6, 0.7, 0.8, 0.9, -1, 0.1, 0.2, 0.3, 0.4, -0.5, 0.6}, float one = {1},"
     " float two = {2}, float many = {3000}, float least = {-3.4028235e38}, float most = {3.4028235e38},"
     " float tiny = {1e-12}, float million = {1e6}, int64[1] last = {-1}, float[2] scales = {1, 2},"
-    " float[4] turns = {1, 0.1, 0.01, 0.001}, bool[4] seen = {1, 1, 0, 0}"
+    " float steep = {1e9}, float[4] turns = {1, 0.1, 0.01, 0.001}, bool[4] seen = {1, 1, 0, 0}"
 )
 X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
 
@@ -60,6 +60,23 @@ def assert_close(text, after, **feeds):
         ("a = Where (seen, x, least) b = Softmax (a) y = Neg (b)", "least a b", ""),
         ("a = Clip (x, one, most) y = Neg (a)", "most a", ""),
         ("a = Neg (x) b = Where (seen, a, least) y = LogSoftmax (b)", "a", "least b"),
+        ("a = Abs (x) b = Greater (a, million) y = Where (b, one, a)", "", "million"),
+        ("a = Clip (x, million) y = Div (x, a)", "", "million a"),
+        ("a = Abs (x) b = Mul (a, steep) y = Tanh (b)", "a", "steep b"),
+        ("a = Where (seen, x, least) b = Mul (a, tiny) y = Softmax (b)", "", "least a b"),
+        (
+            "d = Constant <value = double {-1e38}> () k = Cast <to = 1> (d) a = Where (seen, x, k) y = Softmax (a)",
+            "",
+            "k a",
+        ),
+        ("n = Size (x) f = Cast <to = 1> (n) a = Div (x, f) y = Neg (a)", "", "f"),
+        ("a = Mul (x, many) f = Floor (a) i = Cast <to = 7> (f) y = Cast <to = 1> (i)", "", "a f"),
+        ("s = ReduceSumSquare (x) r = Sqrt (s) y = Div (x, r)", "", "s r"),
+        (
+            "k = Constant <value = float[4] {1e-9, 1e-9, 2e-9, 1e-8}> () a = Relu (x) b = Add (a, k) y = Log (b)",
+            "a",
+            "k b",
+        ),
         ("a = Neg (x) b = Mul (a, million) d = Div (b, million) y = Neg (d)", "a", "million b d"),
         (
             "a = Mul (x, many) p = Pow (a, two) m = ReduceMean (p, last) e = Add (m, tiny) r = Sqrt (e)"
@@ -75,17 +92,19 @@ def test_rules_alone_choose_the_types(nodes, half, wide):
     assert set(half.split()) <= halves_in(after) and halves_in(after).isdisjoint(wide.split())
 
 
-def test_positions_past_2048_stay_exact():
-    text = model_of("p = Cast <to = 1> (at) a = Mul (p, turns) c = Cos (a) y = Mul (x, c)", ", int64[N,1] at")
+@pytest.mark.parametrize("angles", ["a = Mul (p, turns)", "t = Mul (p, turns) a = MatMul (t, w)"])
+def test_positions_past_2048_stay_exact(angles):
+    text = model_of(f"p = Cast <to = 1> (at) {angles} c = Cos (a) y = Mul (x, c)", ", int64[N,1] at")
     assert_close(text, checked(transformed(text, "float16")), at=np.array([[5001], [70001], [2049]]))
 
 
-def test_two_masks_on_a_row_with_nothing_to_see_give_no_nan():
+@pytest.mark.parametrize("fill", ["-3.4028235e38", "-1e9", "-65504"])
+def test_two_masks_on_a_row_with_nothing_to_see_give_no_nan(fill):
     text = model_of(
         "f = Cast <to = 1> (mask) i = Sub (one, f) m = Mul (i, least) a = Add (x, m) b = Add (a, m)"
         " e = Equal (m, least) s = Softmax (b) y = Where (e, s, one)",
         ", int64[N,4] mask",
-    )
+    ).replace("-3.4028235e38", fill)
     after = checked(transformed(text, "float16"))
     (y,) = ReferenceEvaluator(after).run(None, {"x": X, "mask": np.zeros((3, 4), np.int64)})
     assert "s" in halves_in(after)
@@ -98,7 +117,8 @@ def test_bodies_and_declared_types_follow():
         " else_branch = e () => (float[N,4] r) { r = CumSum (a, axis) }>",
         ", bool flag",
     ).replace("<float[4,4] w", "<float[N,4] a, int64 axis = {1}, float[4,4] w")
-    after = transformed(text, "float16")
+    assert "q = MatMul (a_float, w)" in transformed(text, "float16")
+    after = onnx_lsp.edit(text, float16_nodes=["a", "y"]).text
     assert "float16[N,4] a" in after and "q = MatMul (a, w)" in after
     for flag in (True, False):
         assert_close(text, checked(after), flag=np.array(flag))
@@ -150,12 +170,25 @@ def test_keep_float_takes_a_result_a_label_an_operator_or_a_glob(here, name):
     [
         ({"keep_float": ["y"], "fix": True}, "goes with --float16"),
         ({"keep_float": ["z"], "float16": True}, "no node has the label"),
+        ({"min_snr": {"z": 3}, "float16": True}, "`z`, which is no output"),
         ({"keep_float": 3, "float16": True}, "takes a list of names"),
     ],
 )
 def test_a_bad_option_is_refused(steps, words):
     with pytest.raises(onnx_lsp.OnnxLspError, match=words):
         onnx_lsp.edit(model_of("y = Neg (x)"), **steps)
+
+
+def test_a_transpose_that_would_crash_onnxruntime_stays_float():
+    text = model_of(
+        "a = Tanh (x) b = Transpose (a) t = Transpose (b) s = Shape (t) m = MatMul (t, w) y = Reshape (m, s)"
+    )
+    assert halves_in(checked(transformed(text, "float16"))) & {"a", "t", "m"} == {"a", "m"}
+
+
+def test_an_operator_is_kept_beside_a_label_of_its_name():
+    text = model_of("[Tanh] a = Tanh (x) b = Tanh (a) d = Neg (b) y = Abs (d)")
+    assert halves_in(onnx_lsp.edit(text, float16=True, keep_float="Tanh").to_proto()) & {"a", "b", "d"} == {"d"}
 
 
 def test_a_kept_call_stays_a_call():

@@ -10,6 +10,7 @@ from onnx_lsp.model.handles import NodeHandle, Use, Value
 from onnx_lsp.spec import traits
 from onnx_lsp.transforms.halving import hazards
 from onnx_lsp.transforms.halving.floats import Floats
+from onnx_lsp.transforms.halving.masks import masks_of
 
 # They count, draw, sum without end, or take coordinates or a quantiser's scale.
 _NEVER = {
@@ -42,18 +43,24 @@ def is_within(node: NodeHandle | None, nodes: Collection[NodeHandle]) -> bool:
 class Chooser:
     def __init__(self, floats: Floats, only: Collection[NodeHandle] | None) -> None:
         self.floats, self._only = floats, only
-        self._masks, self._statistics = hazards.masks_of(floats), hazards.statistics_of(floats)
+        self._masks, self._wide = masks_of(floats), hazards.statistics_of(floats) | hazards.counts_of(floats)
         self._bookkeeping = hazards.bookkeeping_of(floats)
 
     @cached_property
     def candidates(self) -> dict[NodeHandle, list[int]]:
-        """The nodes that can compute in float16, with the operands that then change."""
-        chosen = (node for node in self.floats.nodes if self._only is None or is_within(node, self._only))
+        """The nodes that can compute in float16, with the operands that then change.
+
+        No run sees how a body rounds, so its nodes must be asked for.
+        """
+        only = self._only
+        chosen = (
+            node for node in self.floats.nodes if (not node.site.parent if only is None else is_within(node, only))
+        )
         return {node: positions for node in chosen if (positions := self._operands_to_halve(node))}
 
     def choose(self, kept: Collection[NodeHandle], extreme: Collection[Value]) -> Choice:
         """`extreme` has the values that a run found float16 too coarse or too narrow for."""
-        floats, choice, wide = self.floats, Choice(), set(self._statistics)
+        floats, choice, wide = self.floats, Choice(), set(self._wide)
         clamped = [masks for masks in self._masks if masks.fills and not self._is_kept(masks.fills, kept)]
         wide.update(set(extreme).difference(*(masks.reach for masks in clamped)))
         wide.update(*(masks.reach for masks in self._masks if masks not in clamped))
@@ -79,6 +86,9 @@ class Chooser:
         if node.operator == "Cast":
             return list(operands) if results else []
         if not (schema and operands) or node.bodies or node.operator in _NEVER or node.operator in _READ_ANY_TYPE:
+            return []
+        readers = {use.node.operator for value in results for use in self.floats.uses.get(value, ())}
+        if node.operator == "Transpose" and readers > {"MatMul"}:  # onnxruntime's fusion of the two would crash
             return []
         if not all(v.type.kind == "tensor" and v.type.element for v in (*node.inputs, *node.outputs) if v.name):
             return []

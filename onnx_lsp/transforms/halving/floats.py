@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from onnx_lsp.editing.listings import items_of
 from onnx_lsp.model.handles import Model, NodeHandle, Use, Value
-from onnx_lsp.spec import tensors
+from onnx_lsp.spec import halves, tensors, traits
 from onnx_lsp.spec.weights import External, available
 from onnx_lsp.syntax.sites import DeclarationRole, Site
 from onnx_lsp.syntax.tree import Tensor
 
+COPIES = traits.MOVE_ELEMENTS | {"Cast", "CastLike"}
 _PIECE_BYTES = 1 << 20
 
 
@@ -75,13 +76,19 @@ class Floats:
             attributes, comments = node.syntax.operation.attributes, items_of(source, site, "nodes").beside(node.at)
             literal = attributes[0].values[0] if attributes and attributes[0].kind == "tensor" else None
             start = site.attribute_start(node.at, 0) + attributes[0].spans[0].start if literal else 0
-        elif value.is_constant and (made := value.initializer):
+        elif node and node.operator == "Cast" and node.input.type.element == "double":
+            array = node.input.constant
+            is_beyond = array is not None and max(map(abs, _range_of(array))) > halves.LARGEST
+            return Stored(None, 0, None, array, *_range_of(array), False) if is_beyond and array is not None else None
+        elif made := value.initializer:
             role: DeclarationRole = "inputs" if made.role == "inputs" else "values"
             literal, start = site.declarations(role)[made.item].tensor, site.declaration_start(role, made.item)
             comments = items_of(source, site, role).beside(made.item)
         else:
             return None
-        is_plain = not any(comment.changes_the_model for comment in comments)
+        is_plain = (node is not None or value.is_constant) and not any(
+            comment.changes_the_model for comment in comments
+        )
         if not isinstance(literal, Tensor):
             array = value.constant if value.is_constant else np.zeros(1, np.float32)
             return None if array is None else Stored(None, 0, None, array, *_range_of(array), is_plain)

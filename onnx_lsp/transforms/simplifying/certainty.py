@@ -25,7 +25,7 @@ _POOLS = ("AveragePool", "LpPool", "MaxPool")
 
 def require_sound(model: Model) -> None:
     if not model.main or "" not in opsets_at(model.main):
-        raise OnnxLspError("the text names no opset, so it is not clear what its nodes mean")
+        raise OnnxLspError("the model names no opset for ONNX's own operators, which the change may need")
     if any(map(is_unsorted, model.graphs())):
         raise OnnxLspError("its nodes are not in order; --fix before it sorts them")
     for site in model.graphs():
