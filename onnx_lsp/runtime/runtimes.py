@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+import tempfile
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -34,6 +35,7 @@ _NEEDS_SHAPES = re.compile("must have the shape set|Could not find an implementa
 
 _CPU = "CPUExecutionProvider"
 MAPPED_BYTES = 1 << 16  # a larger weight is not copied into the model that a session is given
+_COPIED_BYTES = 256 << 20
 Loaded = Callable[[Mapping[str, Any]], list[Any]]
 
 
@@ -80,11 +82,13 @@ class OnnxRuntime:
         options = self._options(optimised=optimised)
         if self._profile_in:
             options.enable_profiling, options.profile_file_prefix = True, str(Path(self._profile_in, "profile"))
-        if folder := _leave_in_files(model, weights):
+        scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        if folder := _leave_in_files(model, weights, Path(scratch.name, "weights")):
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         inputs, outputs = [each.name for each in model.graph.input], [each.name for each in model.graph.output]
         passed, returned = _through_floats(model)
-        session = self._session(model, options)
+        with scratch:  # a file that is mapped outlives its name
+            session = self._session(model, options)
 
         def run(feeds: Mapping[str, Any]) -> list[Any]:
             given = {
@@ -142,13 +146,21 @@ def _provider_named(name: str, available: list[str]) -> str:
     raise OnnxLspError(f"the installed onnxruntime has no provider `{name}`; it has {listed(sorted(known))}")
 
 
-def _leave_in_files(model: onnx.ModelProto, weights: Weights | None) -> str | None:
-    """Large initializers come to point at the files that they lie in, from the returned folder. The rest are read."""
-    files = []
+def _leave_in_files(model: onnx.ModelProto, weights: Weights | None, spare: Path) -> str | None:
+    """Large initializers come to point at the files that they lie in, from the returned folder. The rest are read.
+
+    Once many lie in no file, they go into the spare one, since a protobuf holds at most 2 GB.
+    """
+    files, unplaced = [], 0
     for tensor in model.graph.initializer:
         if (external := tensor_data.extent_of(tensor)) and external.length > MAPPED_BYTES:
             available(weights).require(external)
-            if place := available(weights).file_of(external):
+            place = available(weights).file_of(external)
+            if place is None and (unplaced := unplaced + external.length) > _COPIED_BYTES:
+                with spare.open("ab") as file:
+                    place = spare, file.tell()
+                    file.writelines(available(weights).pieces(external))
+            if place:
                 files.append((tensor, os.path.realpath(place[0]), external._replace(offset=place[1], checksum="")))
                 tensor_data.clear_external(tensor)
     for tensor in tensor_data.tensors_in(model):

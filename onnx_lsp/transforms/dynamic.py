@@ -27,7 +27,7 @@ from onnx_lsp.transforms.simplifying.certainty import require_sound, without_cla
 
 _WORDS = "NAME[=INPUT:AXIS,...]"
 _PLACE = re.compile(r"(.+?):(-?\d{1,9})(?:,\s*|$)", re.DOTALL)
-_FIRST_OPSET_WITH_EXPAND = 8
+_FIRST_OPSET = 9  # with Expand, and Constants of integers
 
 
 def _offers(model: Model, selection: Span) -> Iterator[Offer]:
@@ -53,7 +53,7 @@ def dynamic(edit: Editor, batch: str) -> None:
         raise OnnxLspError(f"`{name}` is no name for a dimension; write {_WORDS}, as in `batch`")
     if name in dimension_names(main.graph.inputs.items):
         raise OnnxLspError(f"`{name}` is a dimension already; if the nodes hold it at 1, put `--dim {name}=1` first")
-    if (opset := opsets_at(main)[""]) < _FIRST_OPSET_WITH_EXPAND:
+    if (opset := opsets_at(main)[""]) < _FIRST_OPSET:
         raise OnnxLspError(f"opset {opset} is too old; put `--opset 13` first")
     inputs = _named_axes(main, places) if places else _first_axes(edit, main)
     if edit.model.functions:
@@ -65,6 +65,8 @@ def dynamic(edit: Editor, batch: str) -> None:
     batcher = Batcher(edit, main, scope, mover, inputs)
     batcher.run()
     edit.notes.append(f"taking any `{name}` changed {counted(batcher.changed, 'node')}")
+    if mover.needs_no_empty_size:
+        edit.notes.append("it may now fail on an empty tensor; with `--opset 14` before this step it does not")
     if shared := [each.name for each in main.graph.outputs if each.name not in batcher.layouts]:
         edit.notes.append(f"the same for all rows, and so without `{name}`: {first_few(shared)}")
     edit.commit()

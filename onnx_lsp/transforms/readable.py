@@ -27,4 +27,4 @@ def readable(edit: Editor) -> None:
         edit.commit()
         functions += len(found)
     left = f"{node_count(edit.model):,} of {count:,} nodes are left to read, constants aside"
-    edit.notes.append(f"with {counted(functions, 'new function')}, {left}; the exporter's labels and metadata are gone")
+    edit.notes.append(f"with {counted(functions, 'new function')}, {left}; the nodes' labels and metadata are gone")

@@ -98,7 +98,7 @@ def test_random_models_take_a_batch(seed):
             "m = ReduceMax <keepdims = 0> (x) b = Cast <to = 9> (m) y = If (b) <then_branch = t () => (float[1,4,6] p)"
             " { p = Neg (x) }, else_branch = e () => (float[1,4,6] q) { q = Abs (x) }>",
             "batch",
-            "another course for each row",
+            "in a body",
         ),
         ("y = Neg (x)", "2b", "no name for a dimension"),
         ("y = Neg (x)", "batch=z:0", "no input `z`"),
@@ -121,6 +121,22 @@ def test_the_command_proves_a_batch_on_a_named_axis(here):
     result = cli("edit", "m.onnxtxt", "--dynamic", "n=x:1", "-o", "new.onnxtxt")
     assert result.exit_code == 0 and "gives each row what it gave alone" in result.output
     assert "float[4,n,6] x" in (here / "new.onnxtxt").read_text()
+
+
+def test_an_empty_cache_passes_below_opset_14():
+    text = (
+        '<ir_version: 8, opset_import: ["" : 13]> g (float[1,2,P,4] p, float[1,2,1,4] k) => (float[2,?,4] y)'
+        " <int64[1] a = {0}> { q = Squeeze (p, a) r = Squeeze (k, a) y = Concat <axis = 1> (q, r) }"
+    )
+    new = np.arange(24, dtype=np.float32).reshape(3, 2, 1, 4)
+    batch = {"p": np.zeros((3, 2, 0, 4), np.float32), "k": new}
+    assert_rows_are_as_alone(checked(text), checked(transformed(text, "dynamic", "batch")), batch)
+
+
+def test_each_row_gets_a_dropout_of_its_own():
+    text = frozen('on = Constant <value = bool {1}> () d = Dropout (token, "", on) y = Add (x, d)')
+    (y,) = run(checked(transformed(text, "dynamic", "batch")), {"x": np.zeros((50, 4, 6), np.float32)})
+    assert len(np.unique(y, axis=0)) > 1
 
 
 def test_it_is_offered_on_a_size_of_one():

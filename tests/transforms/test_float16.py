@@ -208,6 +208,13 @@ def test_weights_are_converted_in_place(here, data):
     assert not before
 
 
+def test_the_proof_passes_many_new_weights_through_a_file(here, monkeypatch):
+    monkeypatch.setattr("onnx_lsp.runtime.runtimes.MAPPED_BYTES", 16)
+    monkeypatch.setattr("onnx_lsp.runtime.runtimes._COPIED_BYTES", 0)
+    save_affine(here / "m.onnx")
+    assert "gives close results" in onnx_lsp.edit(here / "m.onnx", float16=True).notes[-1]
+
+
 def test_converted_weights_can_be_read_from_any_byte():
     weights, numbers = InlineWeights(None), np.array([1.5, -1e9, np.inf, 1e-3, 7], np.float32)
     converted = weights.keep(Halved(weights.keep(numbers.tobytes()), 30000.0))

@@ -76,3 +76,25 @@ def test_simplifying_some_nodes_leaves_the_others():
     text = f"{HEADER}g (float[2] x) => (float[2] y) {{ a = Identity (x) b = Neg (a) c = Identity (b) y = Abs (c) }}"
     after = onnx_lsp.edit(text, simplify_nodes=["b", "c", "y"], verify=False).to_proto()
     assert [(node.op_type, *node.input) for node in after.graph.node] == [("Identity", "x"), ("Neg", "a"), ("Abs", "b")]
+
+
+def test_a_zero_keeps_its_sign():
+    after = readable(layered(4, alphas=[0.0, 0.0, 0.0, -0.0]))
+    nodes = onnx_lsp.edit(after, inline_functions=True, verify=False).to_proto().graph.node
+    assert [str(n.attribute[0].f) for n in nodes if n.op_type == "LeakyRelu"] == ["0.0", "0.0", "0.0", "-0.0"]
+
+
+@pytest.mark.parametrize(
+    ("opset", "graph"),
+    [
+        (8, "(float[3,16] x) => (float[16,3] y) <int64[2] t = {16, 3}> { y = Reshape (x, t) }"),
+        (
+            21,
+            "(float[3,16] x) => (float y) { m = ReduceMax <keepdims = 0> (x) c = Cast <to = 9> (m) y = If (c) <"
+            "then_branch = t () => (float p) <float p = {1}> {}, else_branch = e () => (float q) <float q = {2}> {}> }",
+        ),
+    ],
+)
+def test_an_initializer_stays_one_where_it_must(opset, graph):
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> g {graph}')
+    assert "Constant" not in str(readable(model))

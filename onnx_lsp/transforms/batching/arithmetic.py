@@ -136,7 +136,7 @@ def with_a_batch(node: Seen) -> Iterator[Lane]:
     operator, has_more = node.handle.operator, any(node.handle.syntax.outputs[1:])
     if operator == "BatchNormalization" and (has_more or node.attribute("training_mode")):
         raise NoLaneError("is in training mode, where it takes statistics over the whole batch")
-    if operator == "MaxPool" and has_more:
+    if operator == "MaxPool" and any(each.uses or each.is_graph_output for each in node.handle.outputs[1:]):
         raise NoLaneError("gives indices that count through the whole batch")
     yield Lane(dict.fromkeys(node.given(*_OPERANDS_WITH_A_BATCH.get(operator, (0,))), 0), 0)
 

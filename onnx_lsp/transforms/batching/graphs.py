@@ -25,14 +25,15 @@ class Batcher:
 
     def run(self) -> None:
         for node, outcome in zip(self._edit.model.nodes_of(self._site), self._scope.outcomes, strict=True):
-            draws = node.callee in traits.RANDOM and node.operator != "Dropout"
-            if draws or not self.layouts.keys().isdisjoint(node.syntax.reads):
+            if _draws(node) or not self.layouts.keys().isdisjoint(node.syntax.reads):
                 facts = [self._scope.fact(name) if name else None for name in node.syntax.inputs]
                 seen = Seen(node, facts, outcome.outputs, list(map(self.layouts.get, node.syntax.inputs)), self._mover)
                 try:
                     self._take(seen, _cheapest(seen))
                 except NoLaneError as error:
-                    raise OnnxLspError(f"{describe_node(node)} {error}") from None
+                    is_needed = any(value.uses or value.is_graph_output for value in node.outputs)
+                    way_out = "" if is_needed else "; nothing needs it, so put `--simplify` first"
+                    raise OnnxLspError(f"{describe_node(node)} {error}{way_out}") from None
 
     def _take(self, seen: Seen, lane: Lane) -> None:
         node, mover = seen.handle, self._mover
@@ -69,6 +70,13 @@ class Batcher:
             mover.rename_last(name)
 
 
+def _draws(node: NodeHandle) -> bool:
+    if node.operator == "Dropout":
+        trains = [each.constant for each in node.inputs[2:] if each.name]
+        return any(flag is None or flag.any() for flag in trains)
+    return node.callee in traits.RANDOM or any(_draws(n) for body in node.bodies for n in node.model.nodes_of(body))
+
+
 def _for_a_caller(name: str, fact: Fact, layout: Layout) -> Layout:
     """An output keeps its rank, and has its rows where it had a size of 1."""
     if layout is None or (fact.shape is None and layout != STACKED):
@@ -89,7 +97,7 @@ def _cheapest(seen: Seen) -> Lane:
         return best[1]
     node = seen.handle
     if node.bodies:
-        raise NoLaneError("would have to take another course for each row")
+        raise NoLaneError("reads the rows or draws numbers in a body, where rows are not kept apart")
     if node.operator not in RULES:
         cause = "draws one value for all rows" if node.callee in traits.RANDOM else "has no form that keeps rows apart"
         raise NoLaneError(cause)

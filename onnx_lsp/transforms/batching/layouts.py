@@ -45,6 +45,7 @@ class Mover:
         """`source` is an input and its axis, whose size is the batch."""
         self.fresh, self.opset, self._name, self._source = fresh, opset, name, source
         self.pieces: list[Piece] = []
+        self.needs_no_empty_size = False
         self._made: dict[tuple[Any, ...], str] = {}
         self._last: tuple[str, Sequence[str], dict[str, Any]] = ("", (), {})
 
@@ -111,7 +112,9 @@ class Mover:
             if new == STACKED or shape[new] == 1:
                 factors = self.factors(rank + 1, 0) if new == STACKED else self.factors(rank, new)
                 return self.node("Expand", [name, factors], f"{name}_rows")
-            return self.node("Tile", [name, self.factors(rank, new)], f"{name}_rows")
+            tiled = self.node("Tile", [name, self.factors(rank, new)], f"{name}_rows")
+            target = fixed_target(shape, new)  # onnx's inference loses a Tile's sizes, and then refuses an Attention
+            return self.node("Reshape", [tiled, self.integers(target)]) if target else tiled
         if is_same_order(shape, old, shape, new) and (target := fixed_target(shape, new)):
             return self.node("Reshape", [name, self.integers(target)])
         if STACKED not in (old, new) and shape[old] == shape[new] == 1:
@@ -121,9 +124,8 @@ class Mover:
             return apart
         if shape[new] == 1:
             return self.along("Squeeze", apart, [new + 1])
-        target = fixed_target(shape, new)
-        if target:
-            return self.node("Reshape", [apart, self.integers(target)])
+        if plain := self._target_without_a_zero(shape, new):
+            return self.node("Reshape", [apart, plain])
         return self._reshaped(apart, self.node("Mul", [self.row_shape(name, rank, old), self.factors(rank, new)]))
 
     def row_shape(self, name: str, rank: int, layout: int) -> str:
@@ -138,11 +140,21 @@ class Mover:
             return name
         if shape[layout] == 1:
             return self.along("Unsqueeze", name, [layout + 1])
-        if target := fixed_target((*shape[:layout], 1, *shape[layout:]), layout):
-            return self.node("Reshape", [name, self.integers(target)])
+        if plain := self._target_without_a_zero((*shape[:layout], 1, *shape[layout:]), layout):
+            return self.node("Reshape", [name, plain])
         sizes = self.row_shape(name, len(shape), layout)
         outer, inner = self.pick(sizes, range(layout)) if layout else "", self.pick(sizes, range(layout, len(shape)))
         return self._reshaped(name, self.joined(outer, self.batch, inner, wanted=f"{name}_target"))
 
+    def _target_without_a_zero(self, shape: Shape, layout: int) -> str | None:
+        """A -1 can stand for one size, also where that is 0."""
+        sizes = [size if isinstance(size, int) and size > 0 else -1 for size in shape]
+        if -1 not in (*sizes[:layout], *sizes[layout + 1 :]):
+            return self.integers((*sizes[:layout], -1, *sizes[layout + 1 :]))
+        if sizes.count(-1) > 1:
+            return None
+        return self.node("Mul", [self.integers(sizes), self.factors(len(sizes), layout)], f"{self._name}_target")
+
     def _reshaped(self, name: str, target: str) -> str:
+        self.needs_no_empty_size |= self.opset < _ALLOWZERO
         return self.node("Reshape", [name, target], "", **{"allowzero": 1} if self.opset >= _ALLOWZERO else {})

@@ -11,7 +11,7 @@ from onnx_lsp.model.handles import NodeHandle
 from onnx_lsp.model.names import Names
 from onnx_lsp.syntax.tokens import TYPE_WORDS, is_identifier
 from onnx_lsp.transforms.decompiling.program import OMITTED, Op, Routine, Wire, given
-from onnx_lsp.transforms.decompiling.words import Path, camel, is_made_up, shortest_ends, snake, stem
+from onnx_lsp.transforms.decompiling.words import Path, camel, is_chosen, is_made_up, shortest_ends, snake, stem
 
 _MOVES = {"Cast", "Identity", "Reshape", "Transpose"}
 _IDIOMS = {
@@ -70,6 +70,8 @@ class Namer:
             for wire in given(op.results):
                 word = self._words.setdefault(wire, _word(op, wire)) if op.operator else self._words.get(wire, "result")
                 names[wire] = word if op not in ends else ends[op] if wire is main else f"{ends[op]}_{word}"
+        if routine.blocks and len(routine.outputs) == 1 and not is_chosen(routine.outputs[0].name):
+            names[routine.outputs[0]] = "y"
         return {wire: name for wire, name in names.items() if wire.kind != "weight"}
 
     def _input_names(self, routine: Routine) -> dict[Wire, str]:

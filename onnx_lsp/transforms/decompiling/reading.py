@@ -6,10 +6,12 @@ import math
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from numpy.typing import NDArray
+
 from onnx_lsp.editing.comments import comments_in
 from onnx_lsp.editing.listings import items_of
 from onnx_lsp.editing.numbers import tensor_text
-from onnx_lsp.model.handles import Model, NodeHandle, Value, value_of
+from onnx_lsp.model.handles import Model, NodeHandle, Value, opsets_at, value_of
 from onnx_lsp.spec import traits
 from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site
 from onnx_lsp.syntax.text import Span
@@ -18,6 +20,7 @@ from onnx_lsp.transforms.decompiling.program import OMITTED, Op, Routine, Wire
 from onnx_lsp.transforms.decompiling.words import is_chosen
 
 _LITERAL = 8  # elements
+_CONSTANTS_OF_ANY_TYPE = 9  # the opset
 _LITERAL_TYPES = ("bool", "double", "float", "float16", "int32", "int64")
 _SETTINGS = frozenset(
     ("alpha", "dilations", "epsilon", "group", "hidden_size", "kernel_shape", "output_padding", "pads", "strides")
@@ -69,10 +72,16 @@ class Reader:
         if is_weight or fact.element not in _LITERAL_TYPES or math.prod(sizes) > _LITERAL or _is_external(value):
             return None
         array = value.constant
-        if array is None or (array.dtype.kind == "f" and array.size > 1 and value.initializer and array.ndim > 1):
+        if array is None or (value.initializer and not _may_be_a_node(value, array)):
             return None
         key = tensor_text(array), value.name if is_chosen(value.name) else ""
         return self._literals.setdefault(key, Wire(key[1], "literal", key[0]))
+
+
+def _may_be_a_node(initializer: Value, array: NDArray[Any]) -> bool:
+    if array.dtype.kind != "f":
+        return opsets_at(initializer.site)[""] >= _CONSTANTS_OF_ANY_TYPE
+    return array.size <= 1 or all(use.node.operator in ("Resize", "Upsample") for use in initializer.uses)
 
 
 def _is_external(value: Value) -> bool:
@@ -82,7 +91,9 @@ def _is_external(value: Value) -> bool:
 
 
 def _is_setting(attribute: Attribute) -> bool:
-    return attribute.name in _SETTINGS and attribute.kind in ("int", "ints", "float") and bool(attribute.values)
+    """Settings are compared with `==`, which takes -0.0 for 0.0."""
+    is_plain = attribute.kind in ("int", "ints", "float") and repr(attribute.values) not in ("()", "(-0.0,)")
+    return attribute.name in _SETTINGS and is_plain
 
 
 def _plain(attribute: Attribute) -> Any:

@@ -13,7 +13,7 @@ Key = TypeVar("Key", bound=Hashable)
 Path = tuple[str, ...]
 
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-_MADE_UP = re.compile(r"(?:_?val|_?v|n|node|tmp|[A-Z]\w*)_?\d+(?:_\w+)?|node_\w+|\w+_output_\d+\w*|_\w*")
+_MADE_UP = re.compile(r"(?:_?val|_?v|n|node|tmp|[A-Z][A-Za-z]{2,})_?\d+(?:_\w+)?|node_\w+|\w+_output_\d+\w*|_\w*")
 
 
 def is_made_up(name: str) -> bool:

@@ -12,13 +12,14 @@ from onnx_lsp.editing.pieces import Piece, Written, new_node
 from onnx_lsp.model.dependencies import callees_of
 from onnx_lsp.model.handles import NodeHandle
 from onnx_lsp.model.names import Names, value_names
+from onnx_lsp.spec import traits
 from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import spell
 from onnx_lsp.syntax.tree import Callee
 from onnx_lsp.transforms.decompiling.naming import Namer, function_name
 from onnx_lsp.transforms.decompiling.program import Op, Routine, Wire
-from onnx_lsp.transforms.decompiling.words import is_made_up
+from onnx_lsp.transforms.decompiling.words import is_chosen, is_made_up
 from onnx_lsp.transforms.local_functions import LocalFunctions
 
 
@@ -40,6 +41,7 @@ class Writer:
     def write_graph(self, graph: Routine, wires: Mapping[str, Wire]) -> None:
         edit, site, ops = self._edit, graph.site, graph.ops
         fixed = site.graph.captures if site.parent else (*site.graph.inputs.by_name, *site.graph.outputs.by_name)
+        fixed = (*fixed, *(name for name in site.graph.outputs.by_name if name not in site.graph.producers))
         kept = {wires[name]: name for name in fixed if name in wires and wires[name].kind != "literal"}
         unread = (each.name for each in site.graph.values if each.tensor and each.name not in wires)
         names = self._namer.names(graph, kept, [*_names_in_bodies(ops), *_names_around(site), *unread])
@@ -58,11 +60,16 @@ class Writer:
             for index, declaration in enumerate(site.declarations(role)):
                 if (wire := wires.get(declaration.name)) is None:
                     continue
-                says_it_twice = wire.kind == "weight" and not declaration.tensor
-                if role == "values" and (wire.kind == "literal" or wire not in names or says_it_twice):
+                is_clutter = not declaration.tensor and (wire.kind == "weight" or self._is_inferred(site, wire.name))
+                if role == "values" and (wire.kind == "literal" or wire not in names or is_clutter):
                     self._edit.undeclare(site, role, index)
                 elif names[wire] != declaration.name:
                     self._edit.replace_token(site.declared_name_span(role, index), spell(names[wire]))
+
+    def _is_inferred(self, site: Site, name: str) -> bool:
+        """Of an exporter's value."""
+        node = None if is_chosen(name) else self._edit.model.value(site, name).producer
+        return node is not None and traits.is_standard(node.callee)
 
     def _piece(self, op: Op, names: Mapping[Wire, str], *, is_in_function: bool) -> Piece:
         reads, results = ([names[wire] for wire in wires] for wires in (op.reads, op.results))
