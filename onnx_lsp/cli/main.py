@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import io
@@ -67,5 +68,6 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")  # names may be in any script, and the terminal in none
     # Trees and facts hold no cycles, and the collector would walk them again and again while they are built.
     gc.set_threshold(200_000, 50, 100)
+    atexit.register(gc.freeze)  # or it walks them once more at the end
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
     commands(prog_name="onnx-lsp")

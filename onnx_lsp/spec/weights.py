@@ -17,7 +17,7 @@ from onnx_lsp.errors import OnnxLspError
 
 TENSOR_CHECKSUM = re.compile(r"t1-(?P<samples>[0-9a-f]{8})(?:-(?P<whole>[0-9a-f]{16}))?")
 FILE_CHECKSUM = re.compile(r"[0-9a-fA-F]{40}")  # onnx's own form: the SHA-1 of the whole file
-PIECE_BYTES = 16 << 20
+PIECE_BYTES = 1 << 20  # it stays in the processor's cache between reading and writing
 _SAMPLE_BYTES = 1024
 
 

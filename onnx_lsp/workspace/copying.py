@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO
 
@@ -18,6 +20,14 @@ def offsets_in_data_file(externals: Iterable[External]) -> dict[External, int]:
         offsets[external] = end + -end % (_PAGE if external.length >= 16 * _PAGE else 16)
         end = offsets[external] + external.length
     return offsets
+
+
+def write_ahead(file: BinaryIO, pieces: Iterable[bytes]) -> None:
+    """Linux starts each on its way to the disk, so that the sync at the end has little to wait for."""
+    for piece in pieces:
+        file.write(piece)
+        if sys.platform == "linux" and len(piece) >= 16 * _PAGE:
+            os.posix_fadvise(file.fileno(), file.tell() - len(piece), len(piece), os.POSIX_FADV_DONTNEED)
 
 
 class WeightsCopy:
@@ -45,7 +55,7 @@ class WeightsCopy:
         weights, places = available(self._weights), {}
         for external, offset in offsets_in_data_file(externals).items():
             file.write(bytes(offset - file.tell()))
-            file.writelines(self._counted((weights.summed_pieces if with_checksums else weights.pieces)(external)))
+            write_ahead(file, self._counted((weights.summed_pieces if with_checksums else weights.pieces)(external)))
             checksum = weights.checksum(external, whole=True) if with_checksums else ""
             places[external] = External("", offset, external.length, checksum)
         return places

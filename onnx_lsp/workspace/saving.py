@@ -17,7 +17,7 @@ from onnx_lsp.spec import tensor_data, wire
 from onnx_lsp.spec.weights import FILE_CHECKSUM, External, WeightsError
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.tree import Tree
-from onnx_lsp.workspace.copying import Progress, WeightsCopy
+from onnx_lsp.workspace.copying import Progress, WeightsCopy, write_ahead
 from onnx_lsp.workspace.documents import Document, read_document
 from onnx_lsp.workspace.formats.kinds import Format, format_of_name
 from onnx_lsp.workspace.models import tree_of
@@ -191,4 +191,4 @@ class _ProtoWriter:
         pieces.append(data[done : graph.end])
         size = sum(len(piece) if isinstance(piece, bytes) else piece.length for piece in pieces)
         for piece in (data[: graph.start], wire.sized_head(graph.number, size), *pieces, data[graph.end :]):
-            file.writelines([piece] if isinstance(piece, bytes) else self._copy.pieces(piece))
+            write_ahead(file, [piece] if isinstance(piece, bytes) else self._copy.pieces(piece))

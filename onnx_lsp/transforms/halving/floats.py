@@ -18,7 +18,6 @@ from onnx_lsp.syntax.sites import DeclarationRole, Site
 from onnx_lsp.syntax.tree import Tensor
 
 COPIES = traits.MOVE_ELEMENTS | {"Cast", "CastLike"}
-_PIECE_BYTES = 1 << 20
 
 
 class Stored(NamedTuple):
@@ -97,7 +96,7 @@ class Floats:
             return Stored(literal, start, None, array, *_range_of(array), is_plain)
         if (external := tensors.external_of(literal)) is None:  # it is sparse
             return None
-        pieces = available(self.model.environment.weights).pieces(external, _PIECE_BYTES)
+        pieces = available(self.model.environment.weights).pieces(external)
         lows, highs = zip((0.0, 0.0), *(_range_of(np.frombuffer(piece, "<f4")) for piece in pieces), strict=True)
         return Stored(literal, start, external, None, min(lows), max(highs), is_plain and self.can_store)
 
