@@ -132,9 +132,15 @@ class View:
             ordered = [Edit(whole, apply_edits(self.snapshot.text[: whole.end], ordered)[whole.start :])]
         return [lsp.TextEdit(self.range(edit.span), self.snapshot.source.spelt(edit)) for edit in ordered]
 
-    def workspace_edit(self, edits: Iterable[Edit]) -> lsp.WorkspaceEdit:
-        """Edits to this document, tied to its version where the client allows."""
+    def workspace_edit(self, edits: Iterable[Edit], *, preview: str = "") -> lsp.WorkspaceEdit:
+        """Edits to this document, tied to its version, and with a `preview` of that title, where the client allows."""
         if not self.client.capability("workspace.workspace_edit.document_changes"):
             return lsp.WorkspaceEdit(changes={self.uri: self.text_edits(edits)})
         document = lsp.OptionalVersionedTextDocumentIdentifier(uri=self.uri, version=self.version)
-        return lsp.WorkspaceEdit(document_changes=[lsp.TextDocumentEdit(document, self.text_edits(edits))])
+        if not preview or self.client.capability("workspace.workspace_edit.change_annotation_support") is None:
+            return lsp.WorkspaceEdit(document_changes=[lsp.TextDocumentEdit(document, self.text_edits(edits))])
+        marked = [lsp.AnnotatedTextEdit("preview", each.range, each.new_text) for each in self.text_edits(edits)]
+        return lsp.WorkspaceEdit(
+            document_changes=[lsp.TextDocumentEdit(document, marked)],
+            change_annotations={"preview": lsp.ChangeAnnotation(preview, needs_confirmation=True)},
+        )

@@ -27,6 +27,7 @@ class Offer(NamedTuple):
     title: str
     argument: Any = None
     is_incidental: bool = False  # it is offered nearly everywhere, so nobody should work it out in advance
+    needs_preview: bool = False  # only the user can tell if it is right
 
 
 Offers = Callable[[Model, Span], Iterable[Offer]]

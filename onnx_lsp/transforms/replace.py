@@ -27,7 +27,7 @@ _RULE_IN_A_COMMENT = re.compile(r"^[ \t]*(?:#|//)([^\r\n]+=[^\r\n]+?)==>([^\r\n]
 def _offers(model: Model, selection: Span) -> Iterator[Offer]:
     text = model.source.text
     if found := _RULE_IN_A_COMMENT.match(text, text.rfind("\n", 0, selection.start) + 1):
-        yield Offer("Replace every occurrence of this pattern", found.groups())
+        yield Offer("Replace every occurrence of this pattern", found.groups(), needs_preview=True)
 
 
 @transformation("replace", "Replace every occurrence of a pattern", kind="refactor.rewrite", offers=_offers)

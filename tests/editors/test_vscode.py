@@ -323,6 +323,18 @@ def test_an_action_from_the_menu_runs_its_command_after_its_edit(window):
     expect(window.notifications).to_contain_text(["Extracted menu_part.onnxtxt"])
 
 
+def test_a_replacement_is_previewed_before_it_is_made(window):
+    window.open("rule.onnxtxt", f"# y = Relu (x) ==> y = Softplus (x)\n{models.MODEL}")
+    expect(window.text).to_contain_text("float[batch,3] = Relu")
+    window.go_to(1, 5)
+    window.refactor("Replace every occurrence")
+    expect(preview := window.find(".bulk-edit-panel")).to_contain_text("Softplus")
+    expect(window.text).to_contain_text("float[batch,3] = Relu")
+    preview.locator("input[type=checkbox]").first.check()
+    preview.get_by_role("button", name="Apply").click()
+    expect(window.text).to_contain_text("float[batch,3] = Softplus")
+
+
 def test_a_refused_rename_gives_its_reason_as_text(window):
     window.open("taken.onnxtxt", models.MODEL.replace("active", '"[a](command:b)"'))
     expect(window.text).to_contain_text("float[batch,3] = Relu")

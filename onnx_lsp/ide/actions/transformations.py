@@ -17,13 +17,15 @@ from onnx_lsp.transforms.registry import Transformation, transformations
 from onnx_lsp.workspace.host import require_readable
 
 
-def workspace_edit(view: View, transformation: Transformation, argument: Any = None) -> lsp.WorkspaceEdit:
+def workspace_edit(
+    view: View, transformation: Transformation, argument: Any = None, preview: str = ""
+) -> lsp.WorkspaceEdit:
     require_readable(view.snapshot, None)
     edit = editor_of(view.snapshot)
     transformation.run(edit, argument)
     if not (edits := edit.finish()):
         raise OnnxLspError("there is nothing to change")
-    return view.workspace_edit(edits)
+    return view.workspace_edit(edits, preview=preview)
 
 
 def providers() -> Iterator[tuple[tuple[str, ...], Provider]]:
@@ -32,6 +34,6 @@ def providers() -> Iterator[tuple[tuple[str, ...], Provider]]:
 
 def _actions(transformation: Transformation, view: View, selection: Span) -> Iterator[Action]:
     if view.snapshot.tree.graphs and not view.snapshot.tree.has_errors:
-        for title, argument, is_incidental in transformation.offers(view.snapshot.model, selection):
-            edit = partial(workspace_edit, view, transformation, argument)
+        for title, argument, is_incidental, needs_preview in transformation.offers(view.snapshot.model, selection):
+            edit = partial(workspace_edit, view, transformation, argument, title if needs_preview else "")
             yield Action(title, transformation.kind, edit, is_incidental=is_incidental)
