@@ -147,14 +147,14 @@ def _as_reference(model: Model) -> OtherModel:
 
 def _same_results(changed: Snapshot, before: Model, samples: Sequence[Sample], bench: Bench) -> str:
     run = run_against(changed, _as_reference(before), bench, samples)
-    if run.verdict and run.verdict.rejected and _magnifies_rounding(changed, before, run, bench):
-        verdicts = stepwise.node_by_node(changed, _as_reference(before), bench, samples)
-        if verdicts[-1].agrees:
-            name = run.verdict.rejected[0]
-            return (
-                f"gives the same results node by node, on {counted(len(verdicts), 'sample')}; onnxruntime optimises it "
-                f"otherwise, and the model magnifies that, so `{name}` is {run.verdict.errors[name]}"
-            )
+    if (
+        (verdict := run.verdict)
+        and verdict.rejected
+        and _magnifies_rounding(changed, before, run, bench)
+        and stepwise.adds_only_rounding(changed, _as_reference(before), bench, samples)
+    ):
+        name = verdict.rejected[0]
+        return f"changes no node by more than rounding; the model magnifies that, so `{name}` is {verdict.errors[name]}"
     _require_agreement(changed.model, run)
     return f"gives the same results on {counted(len(run.trials), 'sample')}"
 

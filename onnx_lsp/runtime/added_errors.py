@@ -73,6 +73,21 @@ class AddedErrors:
             self.is_whole = False
 
 
+@dataclass
+class OnlyRounding:
+    """The task that says whether no node adds more than the tolerance."""
+
+    model: Program
+    reference: Program
+    anchors: Mapping[str, Anchor]
+    codings: Mapping[str, Coding]
+    tolerance: Tolerance
+
+    def run(self, note: Note) -> bool:
+        errors = added_errors(self.model, self.reference, self.anchors, self.codings, self.tolerance, note)
+        return errors is not None and not any(added.gap.differs for added in errors.found.values())
+
+
 def added_errors(
     model: Program,
     reference: Program,

@@ -15,6 +15,7 @@ from onnx_lsp.processes import CrashError, OutOfTimeError
 from onnx_lsp.project.host import OtherModel
 from onnx_lsp.project.run_results import Accused, OutputError, Suspect, Verdict
 from onnx_lsp.runtime import findings
+from onnx_lsp.runtime.added_errors import OnlyRounding
 from onnx_lsp.runtime.bench import Bench
 from onnx_lsp.runtime.blame import Blame, Blamed, Ranking
 from onnx_lsp.runtime.criteria import Criteria
@@ -163,14 +164,26 @@ class Judge:
         rejected = tuple(self._names[index] for index in shown.rejected)
         run.verdict = Verdict(run.difference is None, summary, errors, rejected, accused, drift)
 
-    def node_by_node(self, trial: Trial) -> Verdict | Failure:
-        """The verdict on the outputs that the nodes give one by one."""
+    def _measured(self, trial: Trial) -> Measured | Failure:
         task = self.step(trial)
         measured = self._bench.in_stages(task, task.model, task.reference)
-        if isinstance(measured, Failure):
+        return measured if isinstance(measured, Failure) else measured.failure or measured
+
+    def adds_only_rounding(self, trial: Trial) -> bool | Failure:
+        """Whether each node gives what the reference's does on the same operands, however far the outputs drift."""
+        if isinstance(measured := self._measured(trial), Failure):
             return measured
-        if measured.failure:
-            return measured.failure
+        apart = [index for index, gap in measured.output_gaps.items() if gap.differs]
+        anchors = self._pairs.anchors(measured)
+        if not apart or any(self._their_names[self._outputs[index]] not in anchors for index in apart):
+            return not apart
+        task = OnlyRounding(*self._programs(trial), anchors, self._pairs.codings, self._criteria.tolerance)
+        return self._bench.in_stages(task, task.model, task.reference)
+
+    def node_by_node(self, trial: Trial) -> Verdict | Failure:
+        """The verdict on the outputs that the nodes give one by one."""
+        if isinstance(measured := self._measured(trial), Failure):
+            return measured
         gaps, errors = measured.output_gaps, errors_of(self._names, measured.output_gaps)
         rejected = [index for index, gap in gaps.items() if not self._criteria.accepts(self._names[index], gap)]
         worst = max(rejected or gaps, key=lambda index: gaps[index].relative, default=None)

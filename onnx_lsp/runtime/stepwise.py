@@ -44,8 +44,7 @@ def magnitudes(snapshot: Snapshot, bench: Bench, samples: Sequence[Sample]) -> d
 def node_by_node(snapshot: Snapshot, reference: OtherModel, bench: Bench, samples: Sequence[Sample]) -> list[Verdict]:
     """For each trial, until one fails. A default session on a CPU computes float16 in float, and hides the error."""
     model, verdicts = _runnable(snapshot, bench), []
-    criteria = criteria_of(snapshot.settings, list(model.graph.outputs.by_name), interface=False)
-    judge = Judge(snapshot, model, reference, None, criteria, bench)
+    judge = _judge(snapshot, model, reference, bench)
     for trial in _trials(snapshot, samples):
         found = judge.node_by_node(trial)
         if isinstance(found, Verdict):
@@ -57,6 +56,14 @@ def node_by_node(snapshot: Snapshot, reference: OtherModel, bench: Bench, sample
     return verdicts
 
 
+def adds_only_rounding(snapshot: Snapshot, reference: OtherModel, bench: Bench, samples: Sequence[Sample]) -> bool:
+    judge = _judge(snapshot, _runnable(snapshot, bench), reference, bench)
+    found = ((trial, judge.adds_only_rounding(trial)) for trial in _trials(snapshot, samples))
+    return all(
+        each.in_reference and trial.kind == "extra" if isinstance(each, Failure) else each for trial, each in found
+    )
+
+
 def sessions_differ(snapshot: Snapshot, bench: Bench, sample: Sample) -> bool:
     """Whether a default session gives other finite outputs than the nodes do one by one."""
     model, (trial,) = _runnable(snapshot, bench), _trials(snapshot, [sample])
@@ -65,6 +72,11 @@ def sessions_differ(snapshot: Snapshot, bench: Bench, sample: Sample) -> bool:
     task = Step(model.program(trial.feeds), shipped=shipped.outputs)
     measured = bench.in_stages(task, task.model)
     return not isinstance(measured, Failure) and any(gap.differs and gap.max_error for gap in measured.session_gaps)
+
+
+def _judge(snapshot: Snapshot, model: Runnable, reference: OtherModel, bench: Bench) -> Judge:
+    criteria = criteria_of(snapshot.settings, list(model.graph.outputs.by_name), interface=False)
+    return Judge(snapshot, model, reference, None, criteria, bench)
 
 
 def _runnable(snapshot: Snapshot, bench: Bench) -> Runnable:

@@ -222,3 +222,15 @@ def test_an_opset_that_the_runtime_lacks_is_no_reason_to_refuse(in_process, monk
 
     monkeypatch.setattr(OnnxRuntime, "_session", as_an_older_one)
     assert onnx_lsp.edit(text, opset=22).notes[-1].startswith("--opset is unverified")
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize(("factor", "passes"), [("1.000002", True), ("1.01", False)])
+def test_a_model_that_magnifies_rounding_is_proved_node_by_node(factor, passes):
+    text = (
+        f"{HEADER}g (float[200000] x) => (float[200000] y) <float step = {{0.01}}, int8 zero = {{0}}>"
+        " { a = Tanh (x) q = QuantizeLinear (a, step, zero) y = Cast <to = 1> (q) }"
+    )
+    rule = "a = Tanh (x)", f"t = Tanh (x) k = Constant <value = float {{{factor}}}> () a = Mul (t, k)"
+    with nullcontext() if passes else pytest.raises(onnx_lsp.OnnxLspError, match="not the same"):
+        assert "by more than rounding" in onnx_lsp.edit(text, replace=rule).notes[-1]
