@@ -25,7 +25,7 @@ from onnx_lsp.workspace.copying import Progress
 from onnx_lsp.workspace.detaching import detached
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.workspace.formats.inline_weights import InlineWeights
-from onnx_lsp.workspace.host import analyze_document, overrides, require_readable
+from onnx_lsp.workspace.host import analyze_document, arguments, require_readable
 from onnx_lsp.workspace.models import model_of, without_file_checksums
 from onnx_lsp.workspace.saving import Saved, save_document, warnings_of
 from onnx_lsp.workspace.weights import INLINE_LOCATION
@@ -77,7 +77,7 @@ def edit_document(
     """With a `bench`, each step is run against the model before it. Their options stand among the steps."""
     steps, options = _without_options(list(steps))
     given = {name.replace("_", "-"): value for name, value in (thresholds or {}).items()}
-    layers = (*(layer._replace(wins=True) for layer in overrides(given, "the call")), *_ALONE)
+    layers = (*arguments(given, "the call"), *_ALONE)
     weights = document.weights if isinstance(document.weights, InlineWeights) else InlineWeights(document.path)
     document = replace(document, weights=weights, original=None)
     snapshot = analyze_document(document, layers)

@@ -63,11 +63,11 @@ class Prover:
         if after.tree.kind != "model":
             return "is unverified, since only a graph runs"
         samples, rtol = self._samples, self._snapshot.settings.rtol
-        if rtol is None and (scope := before.inference.main):
-            rtol = rtol_of_the_coarsest(fact.element for outcome in scope.outcomes for fact in outcome.outputs)
         try:
             if promise == "close":
                 return self._close_results(before, after)
+            if rtol is None and (scope := before.inference.main):
+                rtol = rtol_of_the_coarsest(fact.element for outcome in scope.outcomes for fact in outcome.outputs)
             check = _same_rows if promise == "rows" else _same_results
             return check(self._snapshot_of(after, rtol=rtol), before, samples, self._bench)
         except _UnverifiedError as error:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.findings.finding import Finding
 from onnx_lsp.processes import Monitor
 from onnx_lsp.project.run_results import LastRun, is_module
-from onnx_lsp.project.settings import Layer
 from onnx_lsp.runtime.bench import Bench
 from onnx_lsp.runtime.outcomes import Run
 from onnx_lsp.runtime.programs import main_graph
@@ -22,7 +21,7 @@ from onnx_lsp.runtime.runs import run_model
 from onnx_lsp.runtime.sample_files import read_sample
 from onnx_lsp.runtime.trials import Sample
 from onnx_lsp.workspace.documents import Document
-from onnx_lsp.workspace.host import FileHost, analyze_document, overrides, require_readable
+from onnx_lsp.workspace.host import FileHost, analyze_document, arguments, require_readable
 
 # A run is what these errors call for.
 _NO_OBSTACLE = ("reference-mismatch", "bad-reference", "numeric-difference", "interface-mismatch", "run-failure")
@@ -50,11 +49,6 @@ def exported_for(document: Document, reference: Path, monitor: Monitor | None = 
     if needs_export(snapshot):
         export_reference(snapshot, monitor or Monitor())
     return snapshot.host.model(reference.absolute(), snapshot.tree.main).path
-
-
-def arguments(settings: Mapping[str, Any], origin: str) -> tuple[Layer, ...]:
-    """They say what to do this once, so no directive overrules them."""
-    return tuple(layer._replace(wins=True) for layer in overrides(settings, origin))
 
 
 def first_error(snapshot: Snapshot) -> Finding | None:

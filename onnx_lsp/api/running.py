@@ -22,7 +22,7 @@ from onnx_lsp.runtime.bench import Bench
 from onnx_lsp.runtime.outcomes import Run
 from onnx_lsp.runtime.sample_files import read_sample, write_sample
 from onnx_lsp.workspace.documents import Document, ModelLike, as_document
-from onnx_lsp.workspace.host import analyze_document
+from onnx_lsp.workspace.host import analyze_document, arguments
 from onnx_lsp.workspace.models import without_file_checksums
 from onnx_lsp.workspace.writing import write_file
 
@@ -61,7 +61,7 @@ def run_document(
     document: Document, settings: Mapping[str, Any], origin: str, bench: Bench, *, force: bool, **options: Any
 ) -> tuple[Run, Snapshot, list[Diagnostic]]:
     """A failure at a node is among the diagnostics; any other is raised."""
-    snapshot = analyze_document(document, run_preparation.arguments({**settings, "compare": "numbers"}, origin))
+    snapshot = analyze_document(document, arguments({**settings, "compare": "numbers"}, origin))
     how = "`force=True`" if origin == "the call" else "--force"
     run_preparation.require_runnable(snapshot, document.path, force=force, how_to_force=how)
     if unknown := next((f for f in snapshot.findings if f.code == "unknown-dimension" and settings.get("dims")), None):

@@ -74,8 +74,8 @@ class AddedErrors:
 
 
 @dataclass
-class OnlyRounding:
-    """The task that says whether no node adds more than the tolerance."""
+class Anchored:
+    """Two models, and the values that they have in common."""
 
     model: Program
     reference: Program
@@ -83,25 +83,22 @@ class OnlyRounding:
     codings: Mapping[str, Coding]
     tolerance: Tolerance
 
+
+class OnlyRounding(Anchored):
+    """The task that says whether no node adds more than the tolerance."""
+
     def run(self, note: Note) -> bool:
-        errors = added_errors(self.model, self.reference, self.anchors, self.codings, self.tolerance, note)
+        errors = added_errors(self, note)
         return errors is not None and not any(added.gap.differs for added in errors.found.values())
 
 
-def added_errors(
-    model: Program,
-    reference: Program,
-    anchors: Mapping[str, Anchor],
-    codings: Mapping[str, Coding],
-    tolerance: Tolerance,
-    note: Note,
-) -> AddedErrors | None:
+def added_errors(pair: Anchored, note: Note) -> AddedErrors | None:
     """None if the reference cannot run on the model's values."""
-    errors = None
+    errors, anchors = None, pair.anchors
     for _ in range(_PASSES):
-        shadow = Stepper(reference, note, is_reference=True)
+        shadow = Stepper(pair.reference, note, is_reference=True)
         try:
-            errors = _one_pass(Stepper(model, note), shadow, anchors, codings, tolerance)
+            errors = _one_pass(Stepper(pair.model, note), shadow, anchors, pair.codings, pair.tolerance)
         except NodeError:  # sizes and indices of the one may make no sense in the other
             false = {name for name, anchor in anchors.items() if anchor.relative and arrays.is_whole(anchor.element)}
         else:

@@ -19,12 +19,11 @@ from onnx.helper import make_node, make_tensor_value_info
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.runtime import arrays
-from onnx_lsp.runtime.added_errors import AddedErrors, Anchor, added_errors, carrier_of
-from onnx_lsp.runtime.gaps import Gap, Tolerance, relative_error
-from onnx_lsp.runtime.jobs import Note, Program, Progress
+from onnx_lsp.runtime.added_errors import AddedErrors, Anchored, added_errors, carrier_of
+from onnx_lsp.runtime.gaps import Gap, relative_error
+from onnx_lsp.runtime.jobs import Note, Progress
 from onnx_lsp.runtime.sessions import session_of, with_detours
 from onnx_lsp.runtime.shelf import bytes_of
-from onnx_lsp.runtime.stepping import Coding
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 
 _NEGLIGIBLE = 0.01  # of the largest effect
@@ -49,17 +48,12 @@ class Ranking:
 
 
 @dataclass
-class Blame:
-    model: Program
-    reference: Program
-    anchors: Mapping[str, Anchor]
-    codings: Mapping[str, Coding]
+class Blame(Anchored):
     outputs: Sequence[int]  # those of the reference that matter
-    tolerance: Tolerance
     seconds: float
 
     def run(self, note: Note) -> Ranking:
-        errors = added_errors(self.model, self.reference, self.anchors, self.codings, self.tolerance, note)
+        errors = added_errors(self, note)
         if errors is None:
             return Ranking()
         try:

@@ -26,7 +26,7 @@ from onnx_lsp.runtime.outcomes import FirstDifference, Run, sizes_in_words
 from onnx_lsp.runtime.programs import Runnable, main_graph
 from onnx_lsp.runtime.pytorch.exports import Export
 from onnx_lsp.runtime.shipping import Case, Ship, Shipped, Tried
-from onnx_lsp.runtime.stepping import Capture, Measured, Step
+from onnx_lsp.runtime.stepping import Capture, Measured, Step, measure
 from onnx_lsp.runtime.trials import Trial
 from onnx_lsp.syntax.sites import DeclarationRole
 
@@ -164,15 +164,11 @@ class Judge:
         rejected = tuple(self._names[index] for index in shown.rejected)
         run.verdict = Verdict(run.difference is None, summary, errors, rejected, accused, drift)
 
-    def _measured(self, trial: Trial) -> Measured | Failure:
-        task = self.step(trial)
-        measured = self._bench.in_stages(task, task.model, task.reference)
-        return measured if isinstance(measured, Failure) else measured.failure or measured
-
     def adds_only_rounding(self, trial: Trial) -> bool | Failure:
         """Whether each node gives what the reference's does on the same operands, however far the outputs drift."""
-        if isinstance(measured := self._measured(trial), Failure):
-            return measured
+        measured = measure(self._bench, self.step(trial))
+        if measured.failure:
+            return measured.failure
         apart = [index for index, gap in measured.output_gaps.items() if gap.differs]
         anchors = self._pairs.anchors(measured)
         if not apart or any(self._their_names[self._outputs[index]] not in anchors for index in apart):
@@ -182,8 +178,9 @@ class Judge:
 
     def node_by_node(self, trial: Trial) -> Verdict | Failure:
         """The verdict on the outputs that the nodes give one by one."""
-        if isinstance(measured := self._measured(trial), Failure):
-            return measured
+        measured = measure(self._bench, self.step(trial))
+        if measured.failure:
+            return measured.failure
         gaps, errors = measured.output_gaps, errors_of(self._names, measured.output_gaps)
         rejected = [index for index, gap in gaps.items() if not self._criteria.accepts(self._names[index], gap)]
         worst = max(rejected or gaps, key=lambda index: gaps[index].relative, default=None)
@@ -238,7 +235,7 @@ class Judge:
         programs, anchors = self._programs(trial), self._pairs.anchors(measured)
         outputs = [self._outputs[index] for index in rejected]
         seconds = min(limits.SEARCH_SECONDS, self._bench.seconds / 3 or limits.SEARCH_SECONDS)
-        task = Blame(*programs, anchors, self._pairs.codings, outputs, self._criteria.tolerance, seconds)
+        task = Blame(*programs, anchors, self._pairs.codings, self._criteria.tolerance, outputs, seconds)
         with suppress(CrashError, OutOfTimeError):
             return self._bench.do(task)
         return Ranking()

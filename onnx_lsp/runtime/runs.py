@@ -30,7 +30,7 @@ from onnx_lsp.runtime.programs import Runnable, main_graph
 from onnx_lsp.runtime.pytorch import exports
 from onnx_lsp.runtime.shelf import bytes_of
 from onnx_lsp.runtime.shipping import Case, Ship, Shipped
-from onnx_lsp.runtime.stepping import Capture, Measured, Step
+from onnx_lsp.runtime.stepping import Capture, Measured, Step, measure
 from onnx_lsp.runtime.trials import Sample, Trial, Trials
 
 RUNTIMES = ("onnxruntime", "reference")
@@ -151,13 +151,9 @@ class _Runner:
             name: size for name, size in self._snapshot.settings.dims.items() if name in on_inputs
         } | trial.feeds.dims
 
-    def _step(self, task: Step) -> Measured:
-        measured = self._bench.in_stages(task, task.model, task.reference)
-        return Measured(failure=measured) if isinstance(measured, Failure) else measured
-
     def _failure(self, run: Run, trial: Trial, message: str) -> Finding:
         model, runtime = self._model, self._engine.runtime
-        measured = self._step(Step(model.program(trial.feeds)))
+        measured = measure(self._bench, Step(model.program(trial.feeds)))
         self._keep(run, measured)
         run.findings += non_finite_findings(model, measured.values, {}, trial.words)
         if measured.failure:
@@ -176,7 +172,7 @@ class _Runner:
     def _look_inside(self, run: Run, trials: Sequence[Trial], shipped: Shipped) -> None:
         model, judge, trial = self._model, self._judge, trials[shipped.shown.trial]
         task = judge.step(trial) if judge else Step(model.program(trial.feeds))
-        measured = self._step(replace(task, shipped=shipped.outputs))
+        measured = measure(self._bench, replace(task, shipped=shipped.outputs))
         self._keep(run, measured)
         outputs = dict(zip(self._outputs, shipped.shown.summaries, strict=True))
         run.values |= outputs
@@ -214,7 +210,7 @@ class _Runner:
             if "float16" in self._model.elements.values() or any(
                 s.nans for s in tried.summaries if trial.kind != "extra"
             ):
-                values = self._step(Step(self._model.program(trial.feeds))).values
+                values = measure(self._bench, Step(self._model.program(trial.feeds))).values
                 outputs = dict(zip(self._outputs, tried.summaries, strict=True))
                 words = trial.words + _with_sizes(trial.feeds.dims if trial.kind == "extra" else {})
                 if found := non_finite_findings(self._model, values, outputs, words):

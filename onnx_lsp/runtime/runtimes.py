@@ -82,12 +82,11 @@ class OnnxRuntime:
         options = self._options(optimised=optimised)
         if self._profile_in:
             options.enable_profiling, options.profile_file_prefix = True, str(Path(self._profile_in, "profile"))
-        scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        if folder := _leave_in_files(model, weights, Path(scratch.name, "weights")):
-            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         inputs, outputs = [each.name for each in model.graph.input], [each.name for each in model.graph.output]
-        passed, returned = _through_floats(model)
-        with scratch:  # a file that is mapped outlives its name
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # a mapped file outlives its name
+            if folder := _leave_in_files(model, weights, Path(scratch, "weights")):
+                options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+            passed, returned = _through_floats(model)
             session = self._session(model, options)
 
         def run(feeds: Mapping[str, Any]) -> list[Any]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from onnx_lsp.project.run_results import Summary
 from onnx_lsp.runtime import arrays
+from onnx_lsp.runtime.bench import Bench
 from onnx_lsp.runtime.gaps import Gap, Tolerance, gap_between
 from onnx_lsp.runtime.jobs import Failure, Note, Program
 from onnx_lsp.runtime.shelf import Shelf
@@ -113,6 +114,12 @@ class Step:
             for index, partner in self.outputs.items():
                 wanted = reference.value(reference.outputs[partner])
                 measured.output_gaps[index] = gap_between(outputs[index], wanted, self.tolerance)
+
+
+def measure(bench: Bench, task: Step) -> Measured:
+    """A crash is a failure like any other."""
+    measured = bench.in_stages(task, task.model, task.reference)
+    return Measured(failure=measured) if isinstance(measured, Failure) else measured
 
 
 def _are_codes(ours: Any, theirs: Any) -> bool:

@@ -16,7 +16,7 @@ from onnx_lsp.runtime.judging import Judge
 from onnx_lsp.runtime.programs import Runnable
 from onnx_lsp.runtime.runs import choose_engine
 from onnx_lsp.runtime.shipping import Case, Ship
-from onnx_lsp.runtime.stepping import Step
+from onnx_lsp.runtime.stepping import Step, measure
 from onnx_lsp.runtime.trials import Sample, Trial, Trials
 
 
@@ -30,12 +30,10 @@ def magnitudes(snapshot: Snapshot, bench: Bench, samples: Sequence[Sample]) -> d
     """The largest finite one of each float in the main graph. Raises OnnxLspError if the model does not run."""
     model, found = _runnable(snapshot, bench), dict[str, float]()
     for trial in _trials(snapshot, samples):
-        task = Step(model.program(trial.feeds))
-        measured = bench.in_stages(task, task.model)
-        failure, values = (measured, {}) if isinstance(measured, Failure) else (measured.failure, measured.values)
-        if failure and trial.kind != "extra":
-            raise NodeFailsError(model, failure)
-        for name, summary in values.items():
+        measured = measure(bench, Step(model.program(trial.feeds)))
+        if measured.failure and trial.kind != "extra":
+            raise NodeFailsError(model, measured.failure)
+        for name, summary in measured.values.items():
             if summary.type == "float" and summary.min is not None and summary.max is not None:
                 found[name] = max(found.get(name, 0.0), -summary.min, summary.max)
     return found
@@ -69,9 +67,8 @@ def sessions_differ(snapshot: Snapshot, bench: Bench, sample: Sample) -> bool:
     model, (trial,) = _runnable(snapshot, bench), _trials(snapshot, [sample])
     cases = [Case(trial.feeds.values, {})]
     shipped = bench.ship(Ship(model.whole, list(model.graph.outputs.by_name), cases, Criteria()))
-    task = Step(model.program(trial.feeds), shipped=shipped.outputs)
-    measured = bench.in_stages(task, task.model)
-    return not isinstance(measured, Failure) and any(gap.differs and gap.max_error for gap in measured.session_gaps)
+    measured = measure(bench, Step(model.program(trial.feeds), shipped=shipped.outputs))
+    return any(gap.differs and gap.max_error for gap in measured.session_gaps)
 
 
 def _judge(snapshot: Snapshot, model: Runnable, reference: OtherModel, bench: Bench) -> Judge:

@@ -9,7 +9,7 @@ from functools import partial
 from onnx_lsp.editing import types
 from onnx_lsp.editing.editor import Editor
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.model.handles import Model, opsets_at
+from onnx_lsp.model.handles import Model
 from onnx_lsp.model.interface import defaults_of
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.declared import dimension_names
@@ -23,7 +23,7 @@ from onnx_lsp.transforms.batching.layouts import STACKED, Mover
 from onnx_lsp.transforms.dimensions import DIMENSION_KIND, new_dimension_name, size_at, written_sizes
 from onnx_lsp.transforms.inline import inline_functions
 from onnx_lsp.transforms.registry import Offer, transformation
-from onnx_lsp.transforms.simplifying.certainty import require_sound, without_claims
+from onnx_lsp.transforms.simplifying.certainty import require_opset, require_sound, without_claims
 
 _WORDS = "NAME[=INPUT:AXIS,...]"
 _PLACE = re.compile(r"(.+?):(-?\d{1,9})(?:,\s*|$)", re.DOTALL)
@@ -53,8 +53,7 @@ def dynamic(edit: Editor, batch: str) -> None:
         raise OnnxLspError(f"`{name}` is no name for a dimension; write {_WORDS}, as in `batch`")
     if name in dimension_names(main.graph.inputs.items):
         raise OnnxLspError(f"`{name}` is a dimension already; if the nodes hold it at 1, put `--dim {name}=1` first")
-    if (opset := opsets_at(main)[""]) < _FIRST_OPSET:
-        raise OnnxLspError(f"opset {opset} is too old; put `--opset 13` first")
+    opset = require_opset(main, _FIRST_OPSET)
     inputs = _named_axes(main, places) if places else _first_axes(edit, main)
     if edit.model.functions:
         inline_functions(edit)

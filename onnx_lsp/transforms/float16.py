@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from onnx_lsp import limits
 from onnx_lsp.editing.editor import Editor
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.model.handles import Model, NodeHandle, Value, opsets_at
+from onnx_lsp.model.handles import Model, NodeHandle, Value
 from onnx_lsp.model.selection import chosen_nodes, describe_node, selected_nodes
 from onnx_lsp.spec import halves
 from onnx_lsp.syntax.spelling import counted, first_few
@@ -17,7 +17,7 @@ from onnx_lsp.transforms.halving.floats import Floats
 from onnx_lsp.transforms.halving.writing import Writer
 from onnx_lsp.transforms.inline import inline_calls
 from onnx_lsp.transforms.registry import Offer, transformation
-from onnx_lsp.transforms.simplifying.certainty import require_sound
+from onnx_lsp.transforms.simplifying.certainty import require_opset, require_sound
 
 _FIRST_OPSET = 6  # in which Cast takes a number
 _HEADROOM = 4  # other inputs give larger values than the samples
@@ -61,8 +61,7 @@ def float16_nodes(edit: Editor, nodes: list[NodeHandle]) -> None:
 
 def _require_convertible(model: Model) -> None:
     require_sound(model)
-    if (opset := opsets_at(model.top_level[0])[""]) < _FIRST_OPSET:
-        raise OnnxLspError(f"opset {opset} is too old; put `--opset 13` first")
+    require_opset(model.top_level[0], _FIRST_OPSET)
 
 
 def _named(model: Model, names: Sequence[str], operators: Collection[str]) -> list[NodeHandle]:

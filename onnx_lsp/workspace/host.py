@@ -171,6 +171,11 @@ def overrides(values: Mapping[str, Any], origin: str) -> tuple[Layer, ...]:
     return (layer,)
 
 
+def arguments(settings: Mapping[str, Any], origin: str) -> tuple[Layer, ...]:
+    """They say what to do this once, so no directive overrules them."""
+    return tuple(layer._replace(wins=True) for layer in overrides(settings, origin))
+
+
 def analyze_document(document: Document, layers: tuple[Layer, ...] = ()) -> Snapshot:
     """A complete analysis. Text with no path has no weights or settings files beside it."""
     return analyze(source_of(document), FileHost(document.path, layers, document.weights), kind=document.kind)

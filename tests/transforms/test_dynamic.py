@@ -23,9 +23,9 @@ CONSTANTS = (
 )
 
 
-def frozen(nodes, inputs="float[1,4,6] x"):
+def frozen(nodes):
     """Its output `y` is declared as onnxruntime gives it."""
-    text = f"{HEADER}g ({inputs}) => (float[] y) <{CONSTANTS}> {{ {nodes} }}"
+    text = f"{HEADER}g (float[1,4,6] x) => (float[] y) <{CONSTANTS}> {{ {nodes} }}"
     (y,) = run(onnx.parser.parse_model(text), {"x": np.ones((1, 4, 6), np.float32)})
     return text.replace("float[] y", f"float{list(y.shape) if y.shape else ''} y")
 

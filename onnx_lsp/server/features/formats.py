@@ -17,7 +17,7 @@ from onnx_lsp.server.core import Server, model_path_of, path_of
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.workspace.documents import Document, read_document, text_document
 from onnx_lsp.workspace.formats.kinds import format_of_name
-from onnx_lsp.workspace.host import analyze_document
+from onnx_lsp.workspace.host import analyze_document, arguments
 from onnx_lsp.workspace.saving import Saved, save_document, warnings_of
 from onnx_lsp.workspace.stamps import stamp_of
 
@@ -120,7 +120,7 @@ def register(server: Server) -> None:
 
 
 def _reasons_not_to_run(document: Document) -> list[str]:
-    from onnx_lsp.api.run_preparation import arguments, first_error
+    from onnx_lsp.api.run_preparation import first_error
 
     snapshot = analyze_document(document, arguments({"reference": ""}, "saving"))
     if (error := first_error(snapshot)) is None:

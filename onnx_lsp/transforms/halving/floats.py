@@ -77,8 +77,8 @@ class Floats:
             start = site.attribute_start(node.at, 0) + attributes[0].spans[0].start if literal else 0
         elif node and node.operator == "Cast" and node.input.type.element == "double":
             array = node.input.constant
-            is_beyond = array is not None and max(map(abs, _range_of(array))) > halves.LARGEST
-            return Stored(None, 0, None, array, *_range_of(array), False) if is_beyond and array is not None else None
+            doubles = None if array is None else Stored(None, 0, None, array, *_range_of(array), False)
+            return doubles if doubles and doubles.magnitude > halves.LARGEST else None
         elif made := value.initializer:
             role: DeclarationRole = "inputs" if made.role == "inputs" else "values"
             literal, start = site.declarations(role)[made.item].tensor, site.declaration_start(role, made.item)

@@ -14,7 +14,7 @@ from onnx_lsp.shapes.declared import dimension_names
 from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Expr, Opaque, Symbol, bounds_of, from_atom, lone_atom, symbols_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact, Shape
 from onnx_lsp.shapes.scope import Outcome, Scope
-from onnx_lsp.syntax.sites import DECLARATION_ROLES
+from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site
 from onnx_lsp.syntax.text import Edit, Span
 from onnx_lsp.syntax.tree import Node
 from onnx_lsp.transforms.dimensions import written_sizes
@@ -33,6 +33,13 @@ def require_sound(model: Model) -> None:
         scope = model.inference.scope_of(site)
         if len(set(results)) < len(results) or (site == model.main and scope and scope.has_errors):
             raise OnnxLspError("the model has errors, which `onnx-lsp check` shows")
+
+
+def require_opset(main: Site, first: int) -> int:
+    """Returns the model's."""
+    if (opset := opsets_at(main)[""]) < first:
+        raise OnnxLspError(f"opset {opset} is too old; put `--opset 13` first")
+    return opset
 
 
 def without_claims(model: Model) -> Model:
