@@ -115,7 +115,7 @@ def analyze(
         slow = [finding for check in slow_checks for finding in _run(check, context)]
     elif previous and slow_checks:
         slow = list(_moved(previous.slow_findings, unchanged_by(previous.text, edits)))
-        memory.comparison, memory.kernel_complaints = earlier.comparison, earlier.kernel_complaints
+        memory.comparison = earlier.comparison
     else:
         slow = []
     kept = without_ignored([*findings, *slow], comments, source, settings, complete=complete and not tree.has_errors)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -167,13 +167,18 @@ def check_file(path: Path | None, host: FileHost, read: Callable[[], Document]) 
 
 
 def check(
-    model: ModelLike, *, dims: Mapping[str, int] | None = None, reference: str | os.PathLike[str] | None = None
+    model: ModelLike,
+    *,
+    dims: Mapping[str, int] | None = None,
+    reference: str | os.PathLike[str] | None = None,
+    target: str | Sequence[str] | None = None,
 ) -> list[Diagnostic]:
     """Every finding in a model, or in the ONNX text of a Python, C++ or Markdown file, in the order of the text.
 
-    `dims` binds dimension names to sizes. With a `reference`, differences from that model file are findings too.
+    `dims` binds dimension names to sizes. With a `reference`, differences from that model file are findings too;
+    with a `target`, so is what that runtime refuses.
     """
-    layers = overrides({"dims": dims, "reference": reference and os.fspath(reference)}, "the call")
+    layers = overrides({"dims": dims, "reference": reference and os.fspath(reference), "target": target}, "the call")
     try:
         return check_document(as_document(model), layers)
     except UnreadableError as error:

@@ -9,10 +9,11 @@ from onnx_lsp.analysis.breakdown import USUAL_SIZE
 from onnx_lsp.analysis.contents import table_of_contents
 from onnx_lsp.api.inferring import ValueType
 from onnx_lsp.api.informing import Info, Survey
+from onnx_lsp.api.target_summaries import TargetInfo
 from onnx_lsp.project.run_results import percent
 from onnx_lsp.shapes import dim_text
 from onnx_lsp.shapes.expressions import Dim, from_atom, from_terms, symbols_of, terms_of
-from onnx_lsp.syntax.spelling import counted, rounded
+from onnx_lsp.syntax.spelling import counted, listed, rounded
 
 _ROWS = 40
 _LISTED = 10
@@ -50,9 +51,27 @@ def facts(survey: Survey, info: Info) -> list[tuple[str, str]]:
         "peak activations": _amount(survey, peak, "B", is_whole=is_whole),
         "time": [f"{_milliseconds(info.seconds)} in a default session"] if info.seconds is not None else [],
         "figures are at": _sizes(survey, [survey.cost.known, peak]),
+        "targets": _targets(info.targets),
         "errors": [f"{info.errors:,}, which `onnx-lsp check` shows"] if info.errors else [],
     }
     return [("" if at else heading, line) for heading, lines in sections.items() for at, line in enumerate(lines)]
+
+
+def _targets(targets: list[TargetInfo]) -> list[str]:
+    titles = [f"{target.name} {target.release}" for target in targets]
+    width = max(map(len, titles), default=0)
+    lines = [f"{title:<{width}}  {_verdict(target)}" for title, target in zip(titles, targets, strict=True)]
+    if open_ := next((target for target in targets if target.refused or target.unknown or target.notes), None):
+        lines.append(f"`onnx-lsp check --target {open_.name}` gives the places and the reasons")
+    return lines
+
+
+def _verdict(target: TargetInfo) -> str:
+    lists = {"refuses": target.refused, "cannot tell for": target.unknown}
+    parts = [f"{words} {listed(subjects)}" for words, subjects in lists.items() if subjects]
+    plain = "supported" if target.verdict == "supported" else "cannot tell, since the model has errors"
+    source = ["by its documentation"] if target.is_documented_only else []
+    return "; ".join([*(parts or [plain]), *target.notes, *source])
 
 
 def _at_most(lines: list[str]) -> list[str]:

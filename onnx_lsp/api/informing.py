@@ -16,6 +16,7 @@ from onnx_lsp.analysis.memory import peak_memory
 from onnx_lsp.api.example_sizes import example_sizes
 from onnx_lsp.api.inferring import ValueType, value_type
 from onnx_lsp.api.size_conditions import SizeCondition, size_conditions
+from onnx_lsp.api.target_summaries import TargetInfo, target_summaries
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.model.blocks.series import Series, whole
 from onnx_lsp.processes import Monitor
@@ -64,14 +65,18 @@ class Info:
     blocks: list[BlockInfo] = field(repr=False)
     errors: int  # that `check` reports
     seconds: float | None  # of one run, if it was profiled
+    targets: list[TargetInfo]  # those of the setting, or else all
 
 
 class Survey:
     """The model is analysed at the given sizes, unless it cannot run at those."""
 
-    def __init__(self, document: Document, sizes: Mapping[str, int], origin: str) -> None:
+    def __init__(
+        self, document: Document, sizes: Mapping[str, int], origin: str, target: str | Sequence[str] | None = None
+    ) -> None:
         self.document = document
-        snapshot = analyze_document(document, overrides({"dims": dict(sizes), "reference": ""}, origin))
+        given = {"dims": dict(sizes), "reference": "", "target": target}
+        snapshot = analyze_document(document, overrides(given, origin))
         require_readable(snapshot, document.path)
         if snapshot.model.main is None or snapshot.tree.kind != "model":
             raise OnnxLspError(f"{document.path or 'the text'} holds no graph")
@@ -81,8 +86,8 @@ class Survey:
         self.inference = snapshot.model.inference if is_refused else snapshot.inference
         assert self.inference.main
         self.scope, self.hierarchy = self.inference.main, snapshot.model.hierarchy(snapshot.model.main)
-        given = {Symbol(name): size for name, size in snapshot.inference.environment.dims.items()}
-        self.breakdown = Breakdown(self.hierarchy, self.scope, example_sizes(self.inference, given))
+        bound = {Symbol(name): size for name, size in snapshot.inference.environment.dims.items()}
+        self.breakdown = Breakdown(self.hierarchy, self.scope, example_sizes(self.inference, bound))
         self.cost = self.breakdown.multiply_adds(self.hierarchy.root.nodes)
         self.times: Times | None = None
 
@@ -137,6 +142,7 @@ class Survey:
             self._blocks(whole(self.hierarchy), depth),
             sum(finding.severity == "error" for finding in self.snapshot.findings),
             self.times.whole if self.times else None,
+            target_summaries(self.snapshot),
         )
 
     def _blocks(self, outer: Series, depth: int | None) -> list[BlockInfo]:
@@ -163,13 +169,14 @@ def info(
     profile: bool = False,
     sample: Any = None,
     force: bool = False,
+    target: str | Sequence[str] | None = None,
 ) -> Info:
     """What a model is made of, and what it costs. It reads no weights unless it is to `profile` the model.
 
     `dims` binds dimension names to sizes, and `depth` limits the levels of `blocks`. `sample` and `force` are for the
-    profile, as in `run`.
+    profile, as in `run`. `target` picks the runtimes to sum up.
     """
-    survey = Survey(as_document(model), dims or {}, "the call")
+    survey = Survey(as_document(model), dims or {}, "the call", target)
     if profile:
         sample = Path(sample).absolute() if isinstance(sample, str | Path) else sample
         survey.profile(sample, Monitor(), force=force, how_to_force="`force=True`")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from onnx_lsp.cli.options import dim_option
+from onnx_lsp.cli.options import dim_option, runtimes_option
 from onnx_lsp.errors import OnnxLspError
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ _FORMATS = ("full", "concise", "json", "github", "sarif")
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path, allow_dash=True, readable=False), metavar="PATH...")
 @click.option("--reference", type=click.Path(path_type=Path), help="Also report differences from this model.")
 @dim_option
+@runtimes_option
 @click.option("--fix", is_flag=True, help="First apply the fixes that cannot change what a valid model computes.")
 @click.option("--format", "format_", type=click.Choice(_FORMATS), default="full", show_default=True)
 @click.option("--error-on-warning", is_flag=True, help="Exit with 1 if there is a warning too.")
@@ -43,6 +44,7 @@ def command(
     paths: tuple[Path, ...],
     reference: Path | None,
     dims: dict[str, int],
+    targets: list[str] | None,
     fix: bool,
     format_: str,
     error_on_warning: bool,
@@ -69,7 +71,7 @@ def command(
     from onnx_lsp.workspace.host import overrides
     from onnx_lsp.workspace.walking import is_excluded, is_model_file
 
-    layers = overrides({"reference": reference, "dims": dims}, "the command line")
+    layers = overrides({"reference": reference, "dims": dims, "target": targets}, "the command line")
     excludes = overrides({"exclude": exclude or None}, "the command line")
     if force_exclude:
         named = {files.STANDARD_INPUT: stdin_filename}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from onnx_lsp.cli.options import dim_option, force_option
+from onnx_lsp.cli.options import dim_option, force_option, runtimes_option
 
 if TYPE_CHECKING:
     from onnx_lsp.api.informing import Info, Survey
@@ -23,6 +23,7 @@ _OPERATORS = 50
 @click.argument("path", type=click.Path(path_type=Path, allow_dash=True), metavar="MODEL")
 @click.option("--depth", type=click.IntRange(0), help="List all blocks down to this level.  [default: the largest]")
 @dim_option
+@runtimes_option
 @click.option("--profile", is_flag=True, help="Run the model, and add the time that each block takes.")
 @click.option("--sample", type=click.Path(path_type=Path), help="The inputs for --profile. By default they are seeded.")
 @click.option("--html", type=click.Path(path_type=Path, dir_okay=False), help="Write the graph as one web page too.")
@@ -32,13 +33,14 @@ def command(
     path: Path,
     depth: int | None,
     dims: dict[str, int],
+    targets: list[str] | None,
     profile: bool,
     sample: Path | None,
     html: Path | None,
     format_: str,
     force: bool,
 ) -> None:
-    """Tell what a model is: its interface, its blocks and its costs."""
+    """Tell what a model is: its interface, its blocks, its costs and where it runs."""
     from onnx_lsp.api.informing import Survey
     from onnx_lsp.cli import files
 
@@ -46,7 +48,7 @@ def command(
         raise click.UsageError("--sample is for --profile.")
     if html and html.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError("The name after --html must end in .html.")
-    survey = Survey(files.read(path, force=force), dims, "the command line")
+    survey = Survey(files.read(path, force=force), dims, "the command line", targets)
     if profile:
         from onnx_lsp.cli.run import monitored
 

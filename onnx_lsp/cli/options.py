@@ -47,6 +47,14 @@ dim_option = click.option(
     callback=lambda _, __, given: sizes_in(given),
     help="Give a dimension a size. Repeatable.",
 )
+runtimes_option = click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="RUNTIME",
+    callback=lambda _, __, given: [name.strip() for word in given for name in word.split(",")] or None,
+    help="onnxruntime, onnxruntime-web, openvino or tensorrt; onnxruntime==1.22 names a release. Repeatable.",
+)
 force_option = click.option(
     "--force", is_flag=True, help="Go on although the model has errors, or its data file does not match its SHA-1."
 )

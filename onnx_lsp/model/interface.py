@@ -1,4 +1,4 @@
-"""How the inputs and outputs of two models pair, and what a caller of one would notice in the other."""
+"""What a caller sees of a model: how its inputs and outputs pair with another's, and what differs."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from onnx_lsp.model.handles import Model, ir_version
 from onnx_lsp.shapes.declared import DimNames, dimension_names, fact_of_type
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.syntax.tree import Graph
@@ -112,3 +113,14 @@ def _type_change(ours: Fact, theirs: Fact) -> ChangeKind | None:
         return None
     fixed, their_fixed = ([size if isinstance(size, int) else None for size in f.shape or ()] for f in (ours, theirs))
     return "shape" if fixed != their_fixed else None
+
+
+def weights_among_inputs(model: Model) -> list[int]:
+    """The inputs that have an initializer. Single numbers are taken for options, unless no initializer is spared."""
+    if (main := model.main) is None or (ir_version(main) or 4) < 4:  # before 4, all must be listed and stay constant
+        return []
+    graph = main.graph
+    weights = {each.name: each.tensor for each in (*graph.inputs, *graph.values) if each.tensor}
+    listed = [at for at, given in enumerate(graph.inputs) if given.name in weights]
+    large = [at for at in listed if set(weights[graph.inputs[at].name].type.dims or ()) - {1}]
+    return listed if large and len(listed) == len(weights) else large

@@ -15,6 +15,7 @@ from onnx_lsp.findings.finding import SEVERITIES, Fix, Severity, replacement
 from onnx_lsp.project.run_results import EVERY_OUTPUT
 from onnx_lsp.syntax.spelling import Misspelling, nearest
 from onnx_lsp.syntax.text import Span
+from onnx_lsp.targets import catalog as targets
 
 
 class _BadValueError(Exception):
@@ -67,6 +68,12 @@ def _text(value: Any, _: Path | None) -> str:
 def _code(value: Any, folder: Path | None) -> str:
     if _text(value, folder) not in all_rules():
         raise _BadValueError(f"names `{value}`, which is no rule", value, nearest(value, all_rules()))
+    return str(value)
+
+
+def _target(value: Any, folder: Path | None) -> str:
+    if slip := targets.complaint_about(_text(value, folder)):
+        raise _BadValueError(*slip)
     return str(value)
 
 
@@ -151,8 +158,10 @@ class Settings:
         default=limits.RUN_SECONDS,
         metadata=_key(_tolerance, "The seconds that a run or an export may take; 0 for any."),
     )
-    target: str = field(
-        default="onnx", metadata=_choice(("onnx", "onnxruntime"), "Also warn of what this runtime cannot load.")
+    target: tuple[str, ...] = field(
+        default=(),
+        metadata=_key(_list_of(_target), "Also warn of what a runtime refuses: one, or a list of them.")
+        | {"options": targets.NAMES},
     )
     schemas: tuple[Path, ...] = field(
         default=(), metadata=_key(_list_of(_path), "Files that declare custom operators.")

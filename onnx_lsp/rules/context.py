@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import is_
@@ -42,9 +42,8 @@ class Memory:
     shared_labels: dict[Hashable, tuple[list[Node], set[str | None]]] = field(default_factory=dict)
     last_run: LastRun | None = None
     is_reference_exported: bool = False
-    # Of slow checks. These outlive the snapshots that skip them.
+    # Of a slow check, so it outlives the snapshots that skip those.
     comparison: tuple[object, FlatComparison] | None = None  # with what it was made from
-    kernel_complaints: Mapping[Any, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,190 +1,127 @@
-"""What the installed onnxruntime cannot load. It is asked itself, with a model of one node for each kind of node."""
+"""What the runtimes in the `target` setting have against a model."""
 
 from __future__ import annotations
 
-import importlib.util
-import re
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-import onnx
-
-from onnx_lsp import limits
 from onnx_lsp.findings.catalog import rule
-from onnx_lsp.findings.finding import Finding, Related
-from onnx_lsp.processes import CrashError, OutOfTimeError, Worker
-from onnx_lsp.proto import protos
+from onnx_lsp.findings.finding import Finding, Fix, Related, step
 from onnx_lsp.rules.checks import slow_check
 from onnx_lsp.rules.context import Context
-from onnx_lsp.shapes.facts import Fact
-from onnx_lsp.shapes.scope import Scope
-from onnx_lsp.spec import schemas, tensor_faults
-from onnx_lsp.syntax.sites import Site, top_level_sites
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tree import Node, Operation, Tensor, TypeExpr
+from onnx_lsp.rules.node_problems import span_of
+from onnx_lsp.targets.catalog import NO_RUNTIME, Target, runtimes_among
 
-_TARGET = '# onnx-lsp: target = "onnxruntime"\n'
-_CONV = '<ir_version: 10, opset_import: ["" : 21]>\ng (T[1,1,8] x, T[1,1,3] w) => (T[1,1,6] y) { y = Conv (x, w) }'
-_RELU = "\ng (float[2] x) => (float[2] y) { y = Relu (x) }"
-_IR_VERSION = 10  # of the probes
+if TYPE_CHECKING:  # most checks have no target
+    from onnx_lsp.targets.judging import Complaint
+
 _SHOWN_OTHERS = 8
+_FIX_TITLES = {
+    "opset": "Change the opset to {}",
+    "ir-version": "Change the IR version to {}",
+    "simplify": "Simplify the model, which folds this into a constant",
+    "freeze-weights": "Take the weights out of the inputs",
+}
+
+
+def _example(target: str, graph: str, ir_version: int = 10) -> str:
+    return f'# onnx-lsp: target = "{target}"\n<ir_version: {ir_version}, opset_import: ["" : 21]>\ng {graph}'
+
+
+_RELU = "(float[2] x) => (float[2] y) { y = Relu (x) }"
+_CONV = "(T[1,1,8] x, T[1,1,3] w) => (T[1,1,6] y) { y = Conv (x, w) }"
+_RESIZE = (
+    "(float[1,3,4,4] x) => (float[?,?,?,?] y) <float[4] scales = {SCALES}> {\n"
+    '  y = Resize <mode = "linear"> (x, "", scales)\n}'
+)
 
 rule(
     "unsupported-version",
     "warning",
     """
-    The installed onnxruntime does not load this IR version or opset.
+    A `target` does not load this IR version or opset.
 
-    It is checked only with `target = "onnxruntime"`. onnx's newest opset is usually ahead of onnxruntime's.
+    onnx's newest are usually ahead of every runtime's. `onnx-lsp edit --opset N` and `--ir-version N` change them.
     """,
-    bad=f'{_TARGET}<ir_version: 10, opset_import: ["" : {schemas.newest_opset("")}]>{_RELU}',
-    good=f'{_TARGET}<ir_version: 10, opset_import: ["" : 21]>{_RELU}',
+    bad=_example("onnxruntime==1.22", _RELU, ir_version=11),
+    good=_example("onnxruntime==1.22", _RELU),
 )
 rule(
     "missing-kernel",
     "warning",
     """
-    The installed onnxruntime cannot run this operator on these types, on the CPU.
+    A `target` lacks this operator, or lacks it at this opset or on these types.
 
-    It is checked only with `target = "onnxruntime"`, and reported once for each operator and types. An operator that
-    onnxruntime runs through casts or through its function body is fine. A node whose types are unknown is not judged.
+    It is reported once for each operator and types, and names the operand whose type is at fault. An operator that the
+    runtime runs through casts or through its function body is fine. For onnxruntime, the CPU provider is meant.
     """,
-    bad=_TARGET + _CONV.replace("T[", "double["),
-    good=_TARGET + _CONV.replace("T[", "float["),
+    bad=_example("onnxruntime", _CONV.replace("T[", "double[")),
+    good=_example("onnxruntime", _CONV.replace("T[", "float[")),
+)
+rule(
+    "target-restriction",
+    "warning",
+    """
+    A `target` has the operator, but refuses this value, shape or attribute; or it cannot take such an input or output.
+
+    Some of these show only in the first run, after the model has loaded.
+    """,
+    bad=_example("onnxruntime", _RESIZE.replace("SCALES", "1, 2, 1, 2")),
+    good=_example("onnxruntime", _RESIZE.replace("SCALES", "1, 1, 2, 2")),
+)
+rule(
+    "unknown-support",
+    "info",
+    """
+    It is not known whether a `target` runs this.
+
+    The data may not cover the operator or its types, or the answer may hang on a value that only a run gives. Try the
+    model on the runtime itself.
+    """,
+    bad=_example("tensorrt", "(int64[4] x) => (int64[4] y) <int64 axis = {0}> { y = CumSum (x, axis) }"),
+    good=_example("tensorrt", "(float[4] x) => (float[4] y) <int64 axis = {0}> { y = CumSum (x, axis) }"),
+)
+rule(
+    "webgpu-gap",
+    "info",
+    """
+    The documentation of onnxruntime-web lists no WebGPU kernel for this node, or one that lacks this case.
+
+    A node with no kernel runs in WebAssembly, and its values are copied from the GPU and back. Arithmetic on sizes and
+    constants is not reported.
+    """,
+    bad=_example("onnxruntime-web", _RELU.replace("Relu", "Softsign")),
+    good=_example("onnxruntime-web", _RELU),
+)
+rule(
+    "weights-as-inputs",
+    "warning",
+    """
+    Weights are listed among the inputs, as `keep_initializers_as_inputs` and old exporters write them.
+
+    It is checked only with a `target`. onnxruntime lets a caller override such a weight, so it cannot fold, fuse or
+    pack it. OpenVINO and TensorRT make it a constant. `onnx-lsp edit --freeze-weights` takes them out. A single number
+    is taken for an option, unless every initializer is listed.
+    """,
+    bad=_example("onnxruntime", "(float[2] x, float[2] w = {1, 2}) => (float[2] y) { y = Mul (x, w) }"),
+    good=_example("onnxruntime", "(float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Mul (x, w) }"),
 )
 
-_worker = Worker("-m", "onnx_lsp.spec.runtime_probe")
+
+@slow_check(lambda context: bool(set(context.settings.target) - {NO_RUNTIME}))
+def refusals(context: Context) -> Iterator[Finding]:
+    from onnx_lsp.targets.judging import judge
+
+    for target, complaints in judge(context.model, runtimes_among(context.settings.target), context.checkpoint).items():
+        yield from (_finding(context, target, complaint) for complaint in complaints)
 
 
-@lru_cache(maxsize=4096)
-def _refusal(model: bytes) -> str:
-    """Empty if it loads, or if nothing can be told."""
-    try:
-        return str(_worker.call(model, limits.NATIVE_SECONDS))
-    except (CrashError, OutOfTimeError):
-        return ""
-
-
-def _model_of(graph: onnx.GraphProto, opsets: Mapping[str, int], ir_version: int = _IR_VERSION) -> bytes:
-    imports = [onnx.helper.make_opsetid(*entry) for entry in ({"": 21} | dict(opsets)).items()]
-    return bytes(onnx.ModelProto(ir_version=ir_version, opset_import=imports, graph=graph).SerializeToString())
-
-
-def _version_limit(opsets: Mapping[str, int], ir_version: int = _IR_VERSION) -> int | None:
-    """The newest that onnxruntime takes, if it does not take this one."""
-    value = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ())
-    refusal = _refusal(_model_of(onnx.GraphProto(name="g", input=[value], output=[value]), opsets, ir_version))
-    found = re.search(r"(?:is till opset|max supported IR version:) (\d+)", refusal)
-    return int(found[1]) if found else None
-
-
-@slow_check(lambda context: context.settings.target == "onnxruntime")
-def unloadable(context: Context) -> Iterator[Finding]:
-    if importlib.util.find_spec("onnxruntime") is None:
-        message = "onnxruntime is not installed, so the `target` is not checked; `pip install onnxruntime` adds it"
-        yield Finding("bad-setting", context.setting_span("target"), message)
-        return
-    yield from _versions(context)
-    yield from _Kernels(context).findings()
-
-
-def _versions(context: Context) -> Iterator[Finding]:
-    for site in top_level_sites(context.tree):
-        if (header := site.graph.header) is None:
-            continue
-        entry = header.get("ir_version")
-        version = entry.value if entry and isinstance(entry.value, int) else 0
-        if entry and 0 < version < 1 << 31 and (limit := _version_limit({}, version)):
-            message = f"the installed onnxruntime loads IR versions only up to {limit}"
-            yield Finding("unsupported-version", entry.value_span.shifted(site.origin), message)
-        for pair in header.pairs("opset_import"):
-            domain = "" if pair.key == "ai.onnx" else pair.key
-            if 0 < int(pair.value) < 1 << 31 and (limit := _version_limit({domain: int(pair.value)})):
-                message = f"the installed onnxruntime loads this domain only up to opset {limit}"
-                yield Finding("unsupported-version", pair.value_span.shifted(site.origin), message)
-
-
-class _Kind(NamedTuple):
-    """All that the choice of a kernel hangs on."""
-
-    operation: Operation
-    operands: tuple[Fact | None, ...]
-    results: tuple[bool, ...]
-    opsets: tuple[tuple[str, int], ...]
-
-
-class _Kernels:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._functions = {site.graph: site for site in top_level_sites(context.tree)}
-        self._local = {function.callee for function in context.tree.functions}
-        self._earlier = context.earlier.kernel_complaints
-        self._complaints = context.memory.kernel_complaints = dict[_Kind, str]()
-        self._places: dict[str, dict[Span, None]] = {}
-        self._seen: set[Scope] = set()
-
-    def findings(self) -> Iterator[Finding]:
-        for site in top_level_sites(self._context.tree)[:1]:  # a function counts where it is called
-            if scope := self._context.inference.scope_of(site):
-                self._visit(site, scope)
-        for message, places in self._places.items():
-            first, *others = sorted(places)
-            related = tuple(Related(span, "nor this one") for span in others[:_SHOWN_OTHERS])
-            yield Finding("missing-kernel", first, message + (f" ({len(places):,} nodes)" if others else ""), related)
-
-    def _visit(self, site: Site, scope: Scope) -> None:
-        if scope in self._seen or (imports := schemas.opsets_of(site.root.graph.header)) is None:
-            return
-        self._seen.add(scope)
-        opsets = tuple((d, _version_limit({d: v}) or v) for d, v in imports.items() if 0 < v < 1 << 31)
-        for index, (node, outcome) in enumerate(zip(site.graph.nodes, scope.outcomes, strict=True)):
-            for position, body in (outcome.bodies or {}).items():
-                self._visit(site.body(index, position), body)
-            if outcome.callee and outcome.callee.graph in self._functions:
-                self._visit(self._functions[outcome.callee.graph], outcome.callee)
-            if node.operation.callee in self._local or node.operation.bodies or node.broken:
-                continue
-            if not any(problem.is_error for problem in outcome.problems):
-                operands = tuple(fact and _type_only(fact) for fact in outcome.inputs)
-                kind = _Kind(node.operation, operands, tuple(map(bool, node.outputs)), opsets)
-                if kind not in self._complaints:
-                    self._context.checkpoint()
-                    self._complaints[kind] = self._earlier[kind] if kind in self._earlier else _complaint(node, kind)
-                if message := self._complaints[kind]:
-                    self._places.setdefault(message, {})[site.operator_span(index)] = None
-
-
-@lru_cache(maxsize=4096)
-def _type_only(fact: Fact) -> Fact:
-    return fact.type_only
-
-
-def _complaint(node: Node, kind: _Kind) -> str:
-    callee, attributes = node.operation.callee, [a for a in node.operation.attributes if a.reference is None]
-    literals = [value for attribute in attributes for value in attribute.values if isinstance(value, Tensor)]
-    if callee.name == "Constant" or not all(t.external is None and tensor_faults.is_readable(t) for t in literals):
-        return ""
-    if not all(fact is None or fact.schema_type for fact in kind.operands):
-        return ""
-    graph = onnx.GraphProto(name="g")
-    probe = graph.node.add(op_type=callee.name, domain=callee.domain)
-    probe.attribute.extend(map(protos.attribute_to_proto, attributes))
-    for position, fact in enumerate(kind.operands):
-        probe.input.append(
-            graph.input.add(name=f"i{position}", type=protos.type_to_proto(_type_of(fact))).name if fact else ""
-        )
-    for position, is_used in enumerate(kind.results):
-        probe.output.append(graph.output.add(name=f"o{position}").name if is_used else "")
-    refusal = _refusal(_model_of(graph, dict(kind.opsets)))
-    if "is not a registered function/op" in refusal or "No Op registered" in refusal:
-        return f"the installed onnxruntime has no operator `{callee}`"
-    if "Could not find an implementation" not in refusal:
-        return ""
-    types = " and ".join(dict.fromkeys(str(fact).replace("[]", "") for fact in kind.operands if fact))
-    opset = dict(kind.opsets).get(callee.domain)
-    return f"the installed onnxruntime has no kernel for {callee}{f' on {types}' if types else ''} at opset {opset}"
-
-
-def _type_of(fact: Fact) -> TypeExpr:
-    return TypeExpr(fact.kind, fact.element, inner=_type_of(fact.inner) if fact.inner else None)
+def _finding(context: Context, target: Target, complaint: Complaint) -> Finding:
+    code, _, blame, remedy = complaint.objection
+    shown = complaint.nodes[: _SHOWN_OTHERS + 1]
+    first, *others = [complaint.span] if complaint.span else [span_of(site, at, blame) for site, at in shown]
+    fixes = []
+    if remedy and not remedy.before and not context.tree.has_errors:
+        fixes = [Fix(_FIX_TITLES[remedy.name].format(remedy.argument), step(remedy.name, remedy.argument))]
+    related = tuple(Related(span, "this one too") for span in others)
+    return Finding(code, first, complaint.message(target), related, tuple(fixes))

@@ -42,7 +42,7 @@ class Evaluator:
     deaths: Counter[str]
 
     def evaluate(self, node: Node, inputs: Inputs, visible: Facts, earlier: Outcome, pace: Pace) -> Outcome:
-        operation = self._resolved(node.operation)
+        operation = with_arguments(node.operation, self.basis)
         key = (operation, inputs, len(node.outputs) if all(node.outputs) else tuple(map(bool, node.outputs)))
         if known := self.memo.get(key):
             return known
@@ -72,19 +72,6 @@ class Evaluator:
                 self.memo.clear()
             self.memo[key] = outcome
         return outcome
-
-    def _resolved(self, operation: Operation) -> Operation:
-        """With each `@name` replaced by what the call passed, or dropped if it passed nothing."""
-        if not operation.has_references or self.basis.arguments is None:
-            return operation
-        attributes = []
-        for attribute in operation.attributes:
-            if attribute.reference is None:
-                attributes.append(attribute)
-            elif passed := self.basis.arguments.get(attribute.reference):
-                opaque = passed.body or passed.reference is not None
-                attributes.append(attribute if opaque else replace(passed, name=attribute.name))
-        return Operation(operation.callee, tuple(attributes))
 
     def _function(self, callee: Callee) -> Graph | None:
         """The local function that is called. A standard operator of that name wins, as it does for onnx."""
@@ -126,6 +113,20 @@ class Evaluator:
             problems.append(Problem("runtime-operator", "", is_error=False))
         conditions = () if any(p.is_error for p in call.problems) else tuple(dict.fromkeys(call.conditions))
         return Outcome(outputs, inputs, (*problems, *call.problems), conditions), call.made_names
+
+
+def with_arguments(operation: Operation, basis: Basis) -> Operation:
+    """With each `@name` replaced by what the call passed, or dropped if it passed nothing."""
+    if not operation.has_references or basis.arguments is None:
+        return operation
+    attributes = []
+    for attribute in operation.attributes:
+        if attribute.reference is None:
+            attributes.append(attribute)
+        elif passed := basis.arguments.get(attribute.reference):
+            opaque = passed.body or passed.reference is not None
+            attributes.append(attribute if opaque else replace(passed, name=attribute.name))
+    return Operation(operation.callee, tuple(attributes))
 
 
 def _distance(problems: Sequence[Problem]) -> tuple[int, int]:

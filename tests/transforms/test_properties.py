@@ -10,8 +10,10 @@ import onnx
 import pytest
 
 import onnx_lsp
+from onnx_lsp.analysis.reviewing import editor_of
+from onnx_lsp.editing.pieces import new_declaration
 from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tokens import tokenize
+from onnx_lsp.syntax.tokens import ELEMENT_NAMES, tokenize
 from onnx_lsp.transforms.registry import transformations
 from onnx_lsp.workspace.documents import as_document
 from tests.edits import snapshot_of, transformed
@@ -36,6 +38,14 @@ def commented(seed, bodies=True):
     return model, text.replace("\n", "\r\n") if seed % 3 == 0 else text
 
 
+def with_weights_as_inputs(text, model):
+    edit = editor_of(snapshot_of(text))
+    for weight in model.graph.initializer:
+        type_ = f"{ELEMENT_NAMES[weight.data_type]}{list(weight.dims) or ''}"
+        edit.declare(edit.model.main, "inputs", new_declaration(type_, weight.name))
+    return edit.commit().source.text
+
+
 def arguments_for(transformation, snapshot, chance):
     """Those that the editor would offer at some places, which any transformation has, and a step with none."""
     if transformation.name == "replace":
@@ -44,6 +54,8 @@ def arguments_for(transformation, snapshot, chance):
             ("y = LeakyRelu <...> (x)", "t = Identity (x) y = LeakyRelu <...> (t)"),
             ("y = Concat <axis = @k> (a, b)", "t = Concat <axis = @k> (a, b) y = Identity (t)"),
         ]
+    if transformation.name == "ir-version":
+        return [8, 9]
     model, length = snapshot.model, len(snapshot.text)
     nodes = [node.span for node in model.nodes()]
     places = [Span(at, at) for at in range(min(length, model.main.graph.nodes.span.start))]
@@ -68,6 +80,8 @@ def test_comments_survive_and_the_results_are_the_same(name):
             text = transformed(text, "declare-types").replace("[N,", "[?,").replace("[?,", "[N,", 1)
         if name == "dynamic":
             text = transformed(text, "dim", {"N": 1})
+        if name == "freeze-weights":
+            text = with_weights_as_inputs(text, model)
         snapshot, rows = snapshot_of(text), 1 if name in ("dim", "dynamic") else 3
         for argument in arguments_for(transformations()[name], snapshot, random.Random(seed)):
             try:

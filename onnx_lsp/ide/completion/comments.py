@@ -81,7 +81,7 @@ def _values(view: View, cursor: Cursor, key: str, rest: str, *, in_string: bool)
     elif key == "dims" and at_table_key:
         names = sorted(view.snapshot.inference.evaluator.names.on_inputs - {"", "?"})
         yield from (Offer(name, Kind.Unit, (f"{toml_key(name)} = ",)) for name in names if f"{name} =" not in rest)
-    elif key in KEYS and re.fullmatch(r'\s*=\s*"?\w*', rest):
+    elif key in KEYS and re.fullmatch(r'\s*=\s*(?:\[(?:\s*"[^"]*"\s*,)*\s*)?"?[\w-]*', rest):
         yield from strings(KEYS[key].metadata["options"])
         yield from (Offer(flag, Kind.Value) for flag in ("true", "false") if KEYS[key].default is False)
 

@@ -1,0 +1,52 @@
+"""One verdict on a model for each target."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from onnx_lsp.analysis.snapshot import Snapshot
+from onnx_lsp.syntax.spelling import counted
+from onnx_lsp.targets.catalog import RUNTIMES, Target, runtimes_among
+from onnx_lsp.targets.judging import Complaint, judge
+from onnx_lsp.targets.objections import REFUSALS, UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS
+
+
+@dataclass(frozen=True)
+class TargetInfo:
+    """`refused` and `unknown` name operators, versions and parts of the interface."""
+
+    name: str
+    release: str
+    source: str  # of the data
+    is_documented_only: bool  # the runtime itself was not asked
+    verdict: Literal["supported", "refused", "unknown"]
+    refused: list[str]
+    unknown: list[str]
+    notes: list[str]  # on what runs, but more slowly than it could
+
+
+def target_summaries(snapshot: Snapshot) -> list[TargetInfo]:
+    has_errors = any(finding.severity == "error" for finding in snapshot.findings)
+    verdicts = judge(snapshot.model, runtimes_among(snapshot.settings.target or RUNTIMES))
+    return [_summary(target, complaints, has_errors=has_errors) for target, complaints in verdicts.items()]
+
+
+def _summary(target: Target, complaints: list[Complaint], *, has_errors: bool) -> TargetInfo:
+    def subjects(*codes: str) -> list[str]:
+        return list(dict.fromkeys(each.subject for each in complaints if each.objection.code in codes))
+
+    refused, notes = subjects(*REFUSALS), subjects(WEIGHTS_AS_INPUTS)
+    unknown = [subject for subject in subjects(UNKNOWN_SUPPORT) if subject not in refused]
+    if off_gpu := {node for each in complaints if each.objection.code == WEBGPU_GAP for node in each.nodes}:
+        notes.append(f"WebGPU lacks {counted(len(off_gpu), 'node')}")
+    return TargetInfo(
+        target.name,
+        target.release,
+        target.source,
+        target.is_documented_only,
+        "refused" if refused else "unknown" if unknown or has_errors else "supported",
+        refused,
+        unknown,
+        notes,
+    )

@@ -1,0 +1,53 @@
+"""If, Loop and Scan."""
+
+from __future__ import annotations
+
+from onnx_lsp.shapes import dims
+from onnx_lsp.shapes.problems import Result, operand_name
+from onnx_lsp.targets.kinds import Kind, Origin
+from onnx_lsp.targets.restrictions.registry import Breach, folding_step, restriction
+
+
+@restriction("if-ranks-differ", "If", "needs both branches of {} to give the same rank")
+def ranks_differ(node: Kind) -> Breach | None:
+    if len(node.bodies) != 2:
+        return None
+    for at, (one, other) in enumerate(zip(node.bodies[0].results, node.bodies[1].results, strict=False)):
+        if one.rank is not None and other.rank is not None and one.rank != other.rank:
+            # A condition that is known at load time may let the runtime drop one of them.
+            is_certain = node.origins[0] > Origin.FOLDABLE
+            return Breach(f"they give {one} and {other}", Result(at), folding_step(node, 0), is_certain)
+    return None
+
+
+@restriction("loop-state-changes-shape", "Loop", "needs the state of a {} to keep its shape")
+def growing_state(node: Kind) -> Breach | None:
+    body = node.bodies[0]
+    turns = zip(list(body.graph.inputs)[2:], body.results[1:], strict=False)
+    for at, (given, after) in enumerate(turns, 2):
+        first, inside = node.fact(at).shape, body.fact(given.name).shape
+        if node.fact(at).kind != "tensor" or first is None:
+            continue
+        for shape in (inside, after.shape):
+            if shape is None or len(shape) != len(first) or not all(map(dims.same, first, shape)):
+                is_certain = shape is not None and inside is not None and after.shape is not None
+                is_certain = is_certain and any(map(dims.differ, inside or (), after.shape or ()))
+                verb = "changes" if is_certain else "may change"
+                return Breach(f"that of {operand_name(at)} {verb} from turn to turn", at, is_certain=is_certain)
+    return None
+
+
+@restriction("loop-open-scan", "Loop", "needs a fixed count of turns for the scan outputs of a {}")
+def open_scan(node: Kind) -> Breach | None:
+    at = max(len(node.operands) - 2, 0)
+    shape = result.shape if node.gives(at) and (result := node.results[at]) else (0,)
+    is_fixed = shape is not None and isinstance(next(iter(shape), None), int)
+    return None if is_fixed else Breach("the count is known only in a run", Result(at), is_certain=False)
+
+
+@restriction("scan-captures", "Scan", "lets the body of a {} read only its own inputs and constants")
+def captures(node: Kind) -> Breach | None:
+    latest = max(node.origins[len(node.operands) :], default=Origin.WRITTEN)
+    if latest == Origin.WRITTEN:
+        return None
+    return Breach("this one reads a value from outside", "body", is_certain=latest > Origin.FOLDABLE)

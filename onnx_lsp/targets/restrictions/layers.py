@@ -1,0 +1,66 @@
+"""Recurrent layers, attention and quantisation."""
+
+from __future__ import annotations
+
+from onnx_lsp.shapes import dims
+from onnx_lsp.shapes.problems import Result, operand_name
+from onnx_lsp.targets.kinds import Kind, Untold
+from onnx_lsp.targets.restrictions.registry import Breach, refused_values, restriction
+
+refused_values("recurrent-batch-first", "GRU LSTM RNN", "layout", 1)
+refused_values("lstm-batch-first", "LSTM", "layout", 1)
+refused_values("lstm-coupled-gates", "LSTM", "input_forget", 1)
+
+
+@restriction("recurrent-two-activations", "GRU LSTM RNN", "needs the same activations in both directions of {}")
+def two_activations(node: Kind) -> Breach | None:
+    names = node.attribute("activations", ()) if node.attribute("direction") == "bidirectional" else ()
+    return Breach("they differ", "activations") if names[: len(names) // 2] != names[len(names) // 2 :] else None
+
+
+@restriction("attention-short-mask", "Attention", "needs a mask as long as all the keys")
+def short_mask(node: Kind) -> Breach | None:
+    if not node.has(3) or not node.shape(3):
+        return None
+    keys = node.shape(1)[-2] + (node.shape(4)[-2] if node.has(4) else 0)
+    return Breach(node.describe(3), 3) if dims.below(node.shape(3)[-1], keys) else None
+
+
+@restriction("attention-plain", "Attention", "runs {} only at rank 4, with no cache, no softcap and one result")
+def plain_attention(node: Kind) -> Breach | None:
+    breaches = [
+        *(Breach(f"it has {operand_name(at)}", at) for at in (4, 5, 6) if node.has(at)),
+        *(Breach("this asks for another", Result(at)) for at in (1, 2, 3) if node.gives(at)),
+        *(Breach(f"it has `{name}`", name) for name in ("softcap", "qk_matmul_output_mode") if node.attribute(name)),
+    ]
+    other_ranks = (Breach(node.describe(at), at) for at in range(4) if node.has(at) and len(node.shape(at)) != 4)
+    return breaches[0] if breaches else next(other_ranks, None)
+
+
+@restriction("tensor-scatter-layout", "TensorScatter", "runs {} only at rank 4, along axis -2")
+def tensor_scatter_layout(node: Kind) -> Breach | None:
+    if len(node.shape(0)) != 4:
+        return Breach(node.describe(0), 0)
+    return None if node.attribute("axis", -2) in (-2, 2) else Breach(f"`axis` is {node.attribute('axis')}", "axis")
+
+
+@restriction("zero-point-not-zero", "DequantizeLinear QuantizeLinear", "needs a zero point of 0 for {}")
+def symmetric_only(node: Kind) -> Breach | None:
+    if not node.has(2):
+        return None
+    if not all(isinstance(value, int | float) for value in node.values(2)):
+        raise Untold(2, f"what {operand_name(2)} holds")
+    other = next((value for value in node.values(2) if value), 0)
+    return Breach(f"{operand_name(2)} holds {other}", 2) if other else None
+
+
+def _single(name: str, operator: str, *operands: int) -> None:
+    @restriction(name, operator, "takes only a single number for this operand of {}")
+    def test(node: Kind) -> Breach | None:
+        several = (at for at in operands if node.has(at) and dims.differ(dims.product(node.shape(at)), 1))
+        return next((Breach(node.describe(at), at) for at in several), None)
+
+
+_single("conv-integer-by-channel", "ConvInteger", 3)
+_single("matmul-integer-by-row", "MatMulInteger", 2)
+_single("qlinear-matmul-by-row", "QLinearMatMul", 1, 2, 6, 7)

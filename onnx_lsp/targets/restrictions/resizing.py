@@ -1,0 +1,129 @@
+"""Resize and GridSample."""
+
+from __future__ import annotations
+
+from onnx_lsp.shapes import dims
+from onnx_lsp.shapes.expressions import Dim
+from onnx_lsp.shapes.problems import Blame, operand_name
+from onnx_lsp.syntax.spelling import listed
+from onnx_lsp.targets.kinds import Kind, Origin, Untold
+from onnx_lsp.targets.restrictions.registry import Breach, refused_values, restriction
+
+refused_values("resize-crop", "Resize", "coordinate_transformation_mode", "tf_crop_and_resize")
+refused_values("resize-symmetric", "Resize", "coordinate_transformation_mode", "half_pixel_symmetric")
+refused_values("resize-aspect-ratio", "Resize", "keep_aspect_ratio_policy", "not_larger", "not_smaller")
+refused_values("resize-antialias", "Resize", "antialias", 1)
+
+
+def _source(node: Kind) -> Blame:
+    """Where the scales or the sizes are."""
+    if node.callee.name == "Upsample" or node.opset < 11:
+        return 1 if node.has(1) else "scales"
+    return 3 if node.has(3) and node.fact(3).shape != (0,) else 2
+
+
+def _is_scaled(node: Kind, axis: int) -> bool:
+    rank, source = len(node.shape(0)), _source(node)
+    axes = [each % rank for each in node.attribute("axes") or range(rank)]
+    if axis not in axes:
+        return False
+    before: Dim = 1
+    if source != 3:
+        scales = node.values(source) if isinstance(source, int) else node.attribute("scales")
+        after = scales[axes.index(axis)]
+    elif result := node.results[0] and node.results[0].shape:
+        before, after = node.shape(0)[axis], result[axis]
+    else:
+        raise Untold(3, f"what {operand_name(3)} holds")
+    if isinstance(after, float):
+        return after != 1
+    if dims.same(before, after) or dims.differ(before, after):
+        return dims.differ(before, after)
+    raise Untold(source, f"whether {operand_name(source) if isinstance(source, int) else source} changes axis {axis}")
+
+
+def _unless_it_keeps(node: Kind, *choices: tuple[int, ...]) -> Breach | None:
+    """Each choice is of axes that may all stay as they are."""
+    untold, scaled = None, set()
+    for kept in choices:
+        answers: list[bool | None] = []
+        for axis in kept:
+            try:
+                answers.append(_is_scaled(node, axis))
+            except Untold as error:
+                answers.append(None)
+                reason = error
+        if all(answer is False for answer in answers):
+            return None
+        scaled |= {axis for axis, answer in zip(kept, answers, strict=True) if answer}
+        untold = untold if True in answers else reason
+    if untold:
+        raise untold
+    if not choices:
+        return Breach(node.describe(0), 0)
+    source = _source(node)
+    name, axes = operand_name(source) if isinstance(source, int) else f"`{source}`", [*map(str, sorted(scaled))]
+    return Breach(f"{name} changes {'axes' if axes[1:] else 'axis'} {listed(axes)}", source)
+
+
+@restriction("resize-linear-axes", "Resize Upsample", "interpolates linearly only along the height, width and depth")
+def linear_axes(node: Kind) -> Breach | None:
+    if node.attribute("mode") not in ("linear", "bilinear") or (rank := len(node.shape(0))) in (2, 3):
+        return None
+    return _unless_it_keeps(node, *{4: [(0, 1), (0, 3)], 5: [(0, 1)]}.get(rank, []))
+
+
+@restriction("resize-cubic-axes", "Resize", "interpolates cubically only along the height and width of an image")
+def cubic_axes(node: Kind) -> Breach | None:
+    if node.attribute("mode") != "cubic" or (rank := len(node.shape(0))) == 2:
+        return None
+    return _unless_it_keeps(node, *([(0, 1), (0, 3)] if rank == 4 else []))
+
+
+@restriction("resize-cubic-channels-last", "Resize", "interpolates cubically only with the channels before the height")
+def cubic_channels_last(node: Kind) -> Breach | None:
+    if node.attribute("mode") != "cubic" or node.attribute("antialias") or node.fact(0).rank != 4:
+        return None
+    try:
+        return None if cubic_axes(node) else _unless_it_keeps(node, (0, 1))
+    except Untold:  # the other restriction says so
+        return None
+
+
+@restriction("resize-cubic-undocumented", "Resize", "lists only the modes nearest and linear for {}")
+def cubic_undocumented(node: Kind) -> Breach | None:
+    return Breach("this is cubic", "mode", is_certain=False) if node.attribute("mode") == "cubic" else None
+
+
+@restriction("resize-computed-partial-scales", "Resize", "takes computed scales only for all axes in their order")
+def computed_partial_scales(node: Kind) -> Breach | None:
+    axes = node.attribute("axes")
+    if axes is None or _source(node) != 2 or node.origins[2] == Origin.WRITTEN:
+        return None
+    return None if axes == tuple(range(len(node.shape(0)))) else Breach(f"`axes` is {list(axes)}", "axes")
+
+
+@restriction("resize-shrinking-corners", "Resize", "cannot shrink with align_corners")
+def shrinking_corners(node: Kind) -> Breach | None:
+    after = node.results[0] and node.results[0].shape
+    if node.attribute("coordinate_transformation_mode") != "align_corners" or not after:
+        return None
+    shrinks = any(
+        dims.at_most(new, old) and not dims.same(new, old) for old, new in zip(node.shape(0), after, strict=True)
+    )
+    return Breach("this does", "coordinate_transformation_mode") if shrinks else None
+
+
+@restriction("grid-sample-volume", "GridSample", "runs {} only at rank 4")
+def grid_sample_volume(node: Kind) -> Breach | None:
+    return Breach(node.describe(0), 0) if len(node.shape(0)) == 5 else None
+
+
+@restriction("grid-sample-rank", "GridSample", "runs {} only on images and volumes")
+def grid_sample_rank(node: Kind) -> Breach | None:
+    return Breach(node.describe(0), 0) if len(node.shape(0)) not in (4, 5) else None
+
+
+@restriction("grid-sample-cubic-volume", "GridSample", "samples cubically only at rank 4")
+def grid_sample_cubic_volume(node: Kind) -> Breach | None:
+    return Breach(node.describe(0), "mode") if node.attribute("mode") == "cubic" and len(node.shape(0)) == 5 else None

@@ -1,0 +1,78 @@
+"""Convolution, pooling, padding and normalisation."""
+
+from __future__ import annotations
+
+from onnx_lsp.shapes import dims
+from onnx_lsp.shapes.problems import Result, operand_name
+from onnx_lsp.targets.kinds import Kind
+from onnx_lsp.targets.restrictions.registry import Breach, refused_values, restriction
+
+_POOLS = "AveragePool LpPool MaxPool"
+
+refused_values("pad-wrap", "Pad", "mode", "wrap")
+refused_values("batch-norm-training", "BatchNormalization", "training_mode", 1)
+
+
+def _ranks(name: str, operators: str, demand: str, *ranks: int) -> None:
+    restriction(name, operators, demand)(lambda n: None if len(n.shape(0)) in ranks else Breach(n.describe(0), 0))
+
+
+_ranks("pool-rank", _POOLS, "runs {} along three axes at most", 3, 4, 5)
+_ranks("conv-rank", "Conv ConvTranspose", "runs {} along three axes at most", 3, 4, 5)
+_ranks("conv-volume", "Conv", "runs {} along two axes at most", 3, 4)
+_ranks("deform-conv-volume", "DeformConv", "runs {} along two axes at most", 3, 4)
+_ranks("lrn-rank", "LRN", "runs {} only at rank 4", 4)
+
+
+def _is_dilated(node: Kind) -> bool:
+    return any(step != 1 for step in node.attribute("dilations", ()))
+
+
+@restriction("conv-same-dilated", "Conv ConvInteger QLinearConv", "cannot work out the `auto_pad` of a dilated {}")
+def same_padding_dilated(node: Kind) -> Breach | None:
+    is_same = node.attribute("auto_pad", "").startswith("SAME")
+    return Breach("written `pads` work", "auto_pad") if is_same and _is_dilated(node) else None
+
+
+@restriction("pool-dilated", _POOLS, "runs {} only with `dilations` of 1")
+def dilated_pool(node: Kind) -> Breach | None:
+    return Breach(f"they are {list(node.attribute('dilations'))}", "dilations") if _is_dilated(node) else None
+
+
+@restriction("pool-wide-pads", _POOLS, "needs the pads of {} to be smaller than its kernel")
+def wide_pads(node: Kind) -> Breach | None:
+    pads, kernel = node.attribute("pads", ()), node.attribute("kernel_shape", ())
+    is_wide = any(pad >= size for pad, size in zip(pads, kernel * 2, strict=False))
+    return Breach(f"they are {list(pads)} and {list(kernel)}", "pads") if is_wide else None
+
+
+@restriction("max-unpool-rank", "MaxUnpool", "runs {} along three axes at most")
+def max_unpool_rank(node: Kind) -> Breach | None:
+    return Breach(node.describe(0), 0) if len(node.attribute("kernel_shape", ())) > 3 else None
+
+
+@restriction("col2im-rank", "Col2Im", "runs {} only along two axes")
+def col2im_rank(node: Kind) -> Breach | None:
+    return Breach(node.describe(1), 1) if dims.differ(dims.product(node.shape(1)), 2) else None
+
+
+@restriction("deform-conv-uneven-pads", "DeformConv", "needs {} to pad both ends of an axis alike")
+def uneven_pads(node: Kind) -> Breach | None:
+    pads = node.attribute("pads", ())
+    return Breach(f"`pads` is {list(pads)}", "pads") if pads[: len(pads) // 2] != pads[len(pads) // 2 :] else None
+
+
+@restriction("lrn-even-size", "LRN", "needs an odd `size` for {}")
+def even_size(node: Kind) -> Breach | None:
+    return None if node.attribute("size", 1) % 2 else Breach(f"it is {node.attribute('size')}", "size")
+
+
+@restriction("first-result-only", "LayerNormalization MaxPool", "gives only the first result of {}")
+def first_result_only(node: Kind) -> Breach | None:
+    return next((Breach("this asks for another", Result(at)) for at in (1, 2) if node.gives(at)), None)
+
+
+@restriction("hardmax-dynamic-axis", "Hardmax", "needs a fixed size on the axis of {}")
+def hardmax_axis(node: Kind) -> Breach | None:
+    size = node.shape(0)[node.attribute("axis", -1 if node.opset >= 13 else 1)]
+    return None if isinstance(size, int) else Breach(f"{operand_name(0)} is {node.fact(0)}", 0)

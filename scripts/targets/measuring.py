@@ -1,0 +1,81 @@
+"""The data of a target that can be run here."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from onnx_lsp.spec import schemas
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES
+from scripts.targets.examples import case_of, examples
+from scripts.targets.kernels import operators
+from scripts.targets.runtimes import Runtime
+from scripts.targets.seeds import model_of
+
+_FLOAT = onnx.TensorProto.FLOAT
+_TITLES = {"openvino": "OpenVINO"}
+_PARTS = {"onnxruntime": "CPU provider", "onnxruntime-web": "WebAssembly build in Node.js", "openvino": "CPU plugin"}
+_OTHER_FORMS = {
+    "seq": "float[2] x | y = SequenceConstruct (x)",
+    "map": "float[1,2] x | y = ai.onnx.ml.ZipMap <classlabels_int64s = [0, 1]> (x)",
+}
+
+
+def _takes(runtime: Runtime, element: int = _FLOAT, *, rank: bool = True, gives: bool = False, **versions: Any) -> bool:
+    """Whether it runs a model that has such an input and no node. It `gives` that input, or else another."""
+    is_string = element == onnx.TensorProto.STRING
+    array = np.full(4, "a", object) if is_string else np.zeros(4, helper.tensor_dtype_to_np_dtype(element))
+    tried = helper.make_tensor_value_info("x", element, [4] if rank else None)
+    other = helper.make_tensor_value_info("z", _FLOAT, [4])
+    graph = onnx.GraphProto(name="g", input=[tried, other], output=[tried if gives else other])
+    feeds = [numpy_helper.from_array(array, "x"), numpy_helper.from_array(np.zeros(4, np.float32), "z")]
+    return runtime.answer(model_of(graph, **{"opsets": {}} | versions), feeds).runs
+
+
+def _newest(runtime: Runtime, domain: str, known: int) -> int:
+    return next(version for version in range(known, 0, -1) if _takes(runtime, opsets={domain: version}))
+
+
+def _interface(runtime: Runtime) -> dict[str, list[str]]:
+    def elements(*, gives: bool) -> list[str]:
+        return [name for name, code in ELEMENT_TYPES.items() if code and not _takes(runtime, code, gives=gives)]
+
+    forms = [form for form, line in _OTHER_FORMS.items() if not runtime.answer(*case_of(line)[1:]).runs]
+    unranked = [] if _takes(runtime, rank=False, gives=True) else ["unranked"]
+    return {"inputs": [*elements(gives=False), *forms, *unranked], "outputs": [*elements(gives=True), *forms]}
+
+
+def _restrictions(runtime: Runtime, newest: int) -> list[str]:
+    runs: dict[str, bool] = {}
+    for name, breaks_it, case in examples():
+        if breaks_it and case.model.opset_import[0].version <= newest:
+            runs[name] = runs.get(name, False) or runtime.answer(case.model, case.feeds).runs
+    return sorted(name for name, some_run in runs.items() if not some_run)
+
+
+def measure(runtime: Runtime, only: list[str]) -> dict[str, Any]:
+    is_onnxruntime = runtime.name != "openvino"
+    known = {domain: newest for domain in schemas.domains() if (newest := schemas.newest_opset(domain))}
+    newest = {
+        domain: _newest(runtime, domain, version)
+        for domain, version in known.items()
+        if domain in schemas.STANDARD_DOMAINS
+    }
+    others = dict.fromkeys(schemas.domains(), newest[""]) | newest
+    versions = (version for version in range(onnx.IR_VERSION, 3, -1) if _takes(runtime, ir_version=version))
+    return {
+        "title": _TITLES.get(runtime.name, runtime.name),
+        "source": f"its {_PARTS[runtime.name]}, asked with models of onnx {onnx.__version__}",
+        "is_documented_only": False,
+        "has_only_these": is_onnxruntime,
+        "takes_overrides": is_onnxruntime,
+        "ir_version": next(versions) if is_onnxruntime else None,
+        "opsets": {domain: [1, version] for domain, version in sorted(newest.items())},
+        "refuses_other_opsets": is_onnxruntime,
+        "interface": _interface(runtime),
+        "restrictions": _restrictions(runtime, newest[""]),
+        "operators": operators(runtime, others, only),
+    }
