@@ -33,12 +33,12 @@ rule(
 )
 rule(
     "undefined-reference",
-    "warning",
+    "error",
     """
     `@name` refers to an attribute that the enclosing function does not have.
 
-    Outside a function there is nothing to refer to. Runtimes pass over such a reference, and the attribute does not
-    get the value that was meant.
+    onnx's checker refuses it. onnxruntime passes over such a reference, and the attribute does not get the value that
+    was meant. Outside a function there is nothing to refer to; the checker lets that pass, so it is a warning.
     """,
     bad="F <along> (a) => (b) { b = Softmax <axis: int = @alon> (a) }",
     good="F <along> (a) => (b) { b = Softmax <axis: int = @along> (a) }",
@@ -114,7 +114,7 @@ def _reference_faults(site: Site, index: int, attribute: Attribute, start: int) 
     if root.graph.broken:
         return
     if not root.is_function:
-        yield Finding("undefined-reference", span, f"`@{name}` means something only in a function")
+        yield Finding("undefined-reference", span, f"`@{name}` means something only in a function", severity="warning")
     elif name not in known:
         slip = Misspelling.of(f"`{root.graph.name}` has no attribute `{name}`", name, known)
         fixes = replacement(span, f"@{spell(slip.guess)}" if slip.guess else None)

@@ -15,15 +15,17 @@ from onnx_lsp.proto.carried import is_sparse_stand_in
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
 from onnx_lsp.rules.node_problems import NodeProblem, words
-from onnx_lsp.rules.stale_causes import Stale, by_cause
+from onnx_lsp.rules.stale_casts import giving_declared_types, is_needed_as_declared, type_attribute
+from onnx_lsp.rules.stale_causes import PARAMETER, Stale, by_cause
 from onnx_lsp.shapes import dim_text, dims
-from onnx_lsp.shapes.declared import DimNames, contradicts, fact_of_type, misnamed_axis
+from onnx_lsp.shapes.declared import DimNames, contradicts, fact_of_type, misfits, misnamed_axis
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.sites import DeclarationRole, Site
 from onnx_lsp.syntax.text import Span
 
 _TRACED = 2_000  # stale values, to their causes; a keystroke has no time for more
+_CASTS_TRIED = 8  # of one cause
 
 rule(
     "declared-type",
@@ -33,7 +35,8 @@ rule(
 
     The inferred type is used from there on. When one change, such as another input size, leaves many declarations
     stale, they are one finding with one fix. In a function, for the sizes that a Loop gives, and for a second
-    declaration of an input it is a warning, since the model still runs.
+    declaration of an input it is a warning, since the model still runs. Where the nodes below a Cast need the
+    declared element type, as after a float16 converter missed it, the fix changes the Cast.
     """,
     bad="g (float[2,3] x) => (float[2,3] y) { y = Transpose (x) }",
     good="g (float[2,3] x) => (float[3,2] y) { y = Transpose (x) }",
@@ -44,8 +47,9 @@ rule(
     """
     A declared dimension is right for one input size at most.
 
-    The same name means the same size throughout a model. The model runs, but tools that plan memory or fold shapes
-    from its declarations go wrong.
+    The same name means the same size throughout a model. Tools that plan memory or fold shapes from the
+    declarations go wrong at every other size. A default onnxruntime session is one of them: it takes a declared number
+    for the result of a Shape, and then fails or gives wrong numbers. Update the declarations, or remove the inner ones.
     """,
     bad="g (float[N] x) => (float[N] y) { y = Concat <axis = 0> (x, x) }",
     good='g (float[N] x) => (float["2 * N"] y) { y = Concat <axis = 0> (x, x) }',
@@ -125,7 +129,7 @@ def _misfits(scope: Scope, name: str, inferred: Fact) -> Iterator[tuple[Declarat
         places += [("values", i) for i, item in enumerate(graph.values) if item.name == name and not item.tensor]
     for role, index in places:
         declared = (declarations.outputs if role == "outputs" else declarations.values).values[index].fact
-        if contradicts(declared, inferred) or misnamed_axis(declared, inferred) is not None:
+        if misfits(declared, inferred):
             yield role, index, declared
 
 
@@ -165,7 +169,7 @@ def _finding(context: Context, group: list[Stale], untraced: Sequence[NodeProble
     if untraced:
         message += f"; {len(untraced):,} more are stale further on"
     code = "declared-type" if error else "declared-dimension"
-    fixes = _fixes(group, untraced)
+    fixes = _fixes(context, group, untraced)
     # Neither onnx nor a runtime holds a function to its declared types, or a Loop to its declared sizes.
     # An input's own type stands above a second declaration of it.
     is_harmless = _is_size_from_loop(shown) or all(
@@ -185,17 +189,25 @@ def _agreement(stale: Stale) -> str:
 
 
 def _type_span(stale: Stale) -> Span:
-    declaration = stale.site.declarations(stale.role)[stale.item]
-    start = stale.site.declaration_start(stale.role, stale.item)
-    return Span(start, start + (declaration.type.length if declaration.type else declaration.length))
+    return stale.site.type_span(stale.role, stale.item)
 
 
-def _fixes(group: list[Stale], untraced: Sequence[NodeProblem]) -> tuple[Fix, ...]:
+def _fixes(context: Context, group: list[Stale], untraced: Sequence[NodeProblem]) -> tuple[Fix, ...]:
     places = [one.place for one in group if one.role != "inputs"]
     # The model's outputs are a promise to its callers. If only they are off, a node is as likely to be wrong.
     is_safe = any(role == "values" or site.parent for site, role, _ in places)
     title = "Update the stale declarations" if len(places) > 1 else f"Update the declared type of `{group[0].name}`"
-    return (Fix(title, partial(_retype, places, untraced), is_safe),) if places else ()
+    casts = list(filter(type_attribute, group))
+    suspects = casts[:_CASTS_TRIED] or [one for one in group[:1] if one.node != PARAMETER]
+    is_node_wrong = bool(suspects) and all(_is_declared_rightly(context, one) for one in suspects)
+    retyping = (Fix(title, partial(_retype, places, untraced), is_safe and not is_node_wrong),) if places else ()
+    recasting = (giving_declared_types(casts, safe=is_node_wrong),) if casts else ()
+    return (*recasting, *retyping) if is_node_wrong else (*retyping, *recasting)
+
+
+def _is_declared_rightly(context: Context, stale: Stale) -> bool:
+    scope = context.inference.scope_of(stale.site)
+    return bool(scope and stale.declared.element != stale.inferred.element and is_needed_as_declared(stale, scope))
 
 
 def _retype(places: list[Declared], untraced: Sequence[NodeProblem], edit: Editor) -> None:

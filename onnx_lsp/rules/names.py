@@ -13,9 +13,10 @@ from onnx_lsp.editing.pieces import new_node
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix, Related, replacement
 from onnx_lsp.rules.checks import check
-from onnx_lsp.rules.context import Context, key_of
+from onnx_lsp.rules.context import Context, key_of, with_bodies
 from onnx_lsp.rules.node_problems import NodeProblem, words
 from onnx_lsp.shapes.declared import Declarations
+from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.sites import DeclarationRole, Definition, Site
 from onnx_lsp.syntax.spelling import Misspelling, nearest
 from onnx_lsp.syntax.text import Span
@@ -31,7 +32,7 @@ rule(
     A value is used, but nothing defines it.
 
     Values come from inputs, initializers and earlier nodes. A body also sees the values of the graphs around it, but
-    must compute its outputs itself. In a bare list of nodes, free names are inputs.
+    must compute its outputs itself, and only those leave it. In a bare list of nodes, free names are inputs.
     """,
     bad="g (float[2] image) => (float[2] y) { y = Relu (imag) }",
     good="g (float[2] image) => (float[2] y) { y = Relu (image) }",
@@ -83,7 +84,8 @@ def undefined_operands(context: Context, occurrences: list[NodeProblem]) -> Iter
         elif context.tree.kind != "nodes":
             if name not in guesses and len(guesses) < _GUESSES:
                 guesses[name] = nearest(name, _names_above(site, occurrence.at))
-            yield _undefined(name, occurrence.span, guesses.get(name), site)
+            hidden = _inside_a_body(context, site, name, occurrence.span) if name in guesses else None
+            yield hidden or _undefined(name, occurrence.span, guesses.get(name), site)
         else:
             continue
         if (reported := reported + 1) > limits.FINDINGS:
@@ -108,6 +110,27 @@ def _names_above(site: Site, index: int) -> Iterator[str]:
         yield from _names_above(site.parent, site.holder[0])
 
 
+def _inside_a_body(context: Context, site: Site, name: str, span: Span) -> Finding | None:
+    """For a name that only a body defines, out of sight of its use."""
+
+    def lacks_it(scope: Scope) -> bool:
+        return not any(name in names for names in scope.graph.mention_sets)
+
+    top = context.inference.scope_of(site.root)
+    for body, _ in with_bodies(site.root, top, lacks_it) if top else ():
+        if body.parent and (index := body.producer(name)) is not None:
+            made = body.result_span(index, body.graph.nodes[index].outputs.index(name))
+            holder = body.parent.graph.nodes[body.holder[0]].operation
+            part, line = holder.attributes[body.holder[1]].name, context.line(body.parent.node_start(body.holder[0]))
+            giver = "both branches" if holder.callee.name == "If" else "the body"
+            message = (
+                f"`{name}` is computed on line {context.line(made.start)}, inside `{part}` of the {holder.callee} "
+                f"on line {line}, and is not visible outside it; make it an output of {giver}"
+            )
+            return Finding("undefined-name", span, message, (Related(made, f"`{name}` is computed here"),))
+    return None
+
+
 def _undefined(name: str, span: Span, guess: str | None, site: Site, what: str = "") -> Finding:
     cause = Misspelling(what or f"`{name}` is not defined", name, guess)
     if not what and name in site.graph.values.by_name:
@@ -130,7 +153,8 @@ def undefined_outputs(context: Context) -> Iterator[Finding]:
             if name not in scope.facts:
                 guess = nearest(name, _names_above(site, len(site.graph.nodes))) if index < _GUESSES else None
                 if site.graph.nodes.span:  # else the nodes are yet to be typed
-                    yield _undefined(name, span, guess, site, f"no node computes the output `{name}`")
+                    hidden = _inside_a_body(context, site, name, span) if index < _GUESSES else None
+                    yield hidden or _undefined(name, span, guess, site, f"no node computes the output `{name}`")
             elif site.parent and not site.parameter(name) and site.producer(name) is None:
                 message = f"a body must compute its outputs itself; pass `{name}` through an Identity node"
                 fix = Fix("Add an Identity node", partial(_pass_through, site, index), safe=True)

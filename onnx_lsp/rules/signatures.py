@@ -10,6 +10,18 @@ def _graph(inputs: str, node: str, values: str = "") -> str:
 
 _X = "float[2,3] x"
 
+
+def _unreached(index: int) -> str:
+    return f"""
+    g (float x) => (float y) <bool never = {{0}}> {{
+      y = If (never) <
+        then_branch = a () => (float t) <float[2] k = {{1, 2}}, int64 i = {{{index}}}> {{ t = Gather (k, i) }},
+        else_branch = b () => (float e) {{ e = Neg (x) }}
+      >
+    }}
+    """
+
+
 rule(
     "wrong-arity",
     "error",
@@ -133,6 +145,17 @@ rule(
     """,
     bad=_graph(_X, "y = Reshape (x, s)", "int64[2] s = {-1, -1}"),
     good=_graph(_X, "y = Reshape (x, s)", "int64[2] s = {-1, 2}"),
+)
+rule(
+    "unreached-fault",
+    "warning",
+    """
+    A node could not run on its constants, but stands in a branch that is never taken or in a Loop that makes no turn.
+
+    The model runs. A fault that onnx's inference sees stays an error even there, since the model does not load.
+    """,
+    bad=_unreached(7),
+    good=_unreached(1),
 )
 rule(
     "beyond-spec",

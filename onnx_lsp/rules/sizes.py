@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
+from onnx_lsp.editing.editor import Editor
 from onnx_lsp.findings.catalog import rule
 from onnx_lsp.findings.finding import Finding, Fix, Related, step
 from onnx_lsp.project.settings import guessed_in_directive
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context
-from onnx_lsp.shapes import dims
+from onnx_lsp.rules.forced_products import Product, open_target_fixes, product_forced_by
+from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.declared import unknown_dimension
-from onnx_lsp.shapes.expressions import Symbol
+from onnx_lsp.shapes.expressions import Dim, Symbol, symbols_of
+from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.syntax.sites import Site
+from onnx_lsp.syntax.spelling import listed
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Callee
 
@@ -24,10 +29,11 @@ rule(
     "fixed-dimension",
     "warning",
     """
-    A dimension is declared dynamic, but the model runs at only one size of it.
+    A dimension is declared dynamic, but the model runs at only one size of it, or of its product with others.
 
-    This is what an export looks like when a size was traced as a constant. Mere bounds, and equalities between
-    dimensions, are shown in the hover and not reported.
+    This is what an export looks like when a size was traced as a constant, as by `int(x.shape[0])`. A Reshape to such
+    sizes fails on most inputs, and mixes up the rows of those that happen to have as many elements. Mere bounds, and
+    equalities between dimensions, are shown in the hover and not reported.
     """,
     bad="g (float[N,3] x, float[2,4] w) => (float[2,3] y) { y = MatMul (w, x) }",
     good="g (float[4,3] x, float[2,4] w) => (float[2,3] y) { y = MatMul (w, x) }",
@@ -65,9 +71,47 @@ def forced_sizes(context: Context) -> Iterator[Finding]:
     for condition, index in scope.conditions.items():
         if len(symbols := condition.symbols) == 1 and (symbol := next(iter(symbols))).kind == "model":
             by_symbol.setdefault(symbol, []).append((condition, index))
+    reported = set()
     for symbol, conditions in by_symbol.items():
         if finding := _verdict(context, site, symbol, conditions[:_CONDITIONS_PER_NAME]):
+            reported.add(frozenset([symbol]))
             yield finding
+    yield from _forced_products(context, site, scope, reported)
+
+
+def _forced_products(context: Context, site: Site, scope: Scope, reported: set[frozenset[Symbol]]) -> Iterator[Finding]:
+    """One warning for each set of names, at the first node that holds them."""
+    first: dict[Dim, tuple[Product, int]] = {}
+    impossible: set[Dim] = set()
+    for condition, index in scope.conditions.items():
+        if (product := product_forced_by(condition)) is None or product.sizes in impossible:
+            continue
+        cause, cause_index = first.setdefault(product.sizes, (product, index))
+        if cause != product:
+            impossible.add(product.sizes)
+            yield _conflict(context, site, (product, index), (cause, cause_index))
+    for product, index in first.values():
+        symbols = symbols_of(product.sizes)
+        if product.sizes in impossible or symbols in reported or all(frozenset([s]) in reported for s in symbols):
+            continue
+        reported.add(symbols)
+        names = sorted(symbol.name for symbol in symbols)
+        message = (
+            f"{listed([f'`{name}`' for name in names])} {'are' if names[1:] else 'is'} declared dynamic, but this "
+            f"{site.graph.nodes[index].operation.callee} runs only if {dim_text.show(product.sizes)} is "
+            f"{product.value}; compute its sizes from the input, or declare fixed ones"
+        )
+        declared = ((name, _declaration_of(site, name)) for name in names)
+        related = tuple(Related(span, f"`{name}` is declared here") for name, span in declared if span)
+        fixes = tuple(open_target_fixes(site, scope, index))
+        yield Finding("fixed-dimension", site.operator_span(index), message, related, fixes)
+
+
+def _conflict(context: Context, site: Site, later: tuple[object, int], earlier: tuple[object, int]) -> Finding:
+    """Each is what a node needs, and that node."""
+    span, cause = site.operator_span(earlier[1]), earlier[0]
+    message = f"this node needs {later[0]}, but the one on line {context.line(span.start)} needs {cause}"
+    return Finding("impossible-size", site.operator_span(later[1]), message, (Related(span, f"this needs {cause}"),))
 
 
 def _sizes_allowed(condition: Condition) -> set[int] | None:
@@ -86,11 +130,7 @@ def _verdict(context: Context, site: Site, symbol: Symbol, conditions: list[tupl
     for condition, index in conditions:
         left = {size for size in sizes if condition.substitute(lambda _, size=size: size).verdict() is not False}  # type: ignore[misc]
         if not left:
-            span = site.operator_span(cause_index)
-            message = f"this node needs {condition}, but the one on line {context.line(span.start)} needs {cause}"
-            return Finding(
-                "impossible-size", site.operator_span(index), message, (Related(span, f"this needs {cause}"),)
-            )
+            return _conflict(context, site, (condition, index), (cause, cause_index))
         if left != sizes:
             sizes, cause, cause_index = left, condition, index
     if len(sizes) > 1:
@@ -101,9 +141,18 @@ def _verdict(context: Context, site: Site, symbol: Symbol, conditions: list[tupl
             "impossible-size", span, f"this node runs only on empty inputs: it needs `{symbol.name}` to be 0"
         )
     forced = ForcedSize(symbol.name, size, site.graph.nodes[cause_index].operation.callee, context.line(span.start))
-    fix = Fix(f"Fix `{symbol.name}` at {size}", step("dim", {symbol.name: size}))
+    fixes = [Fix(f"Fix `{symbol.name}` at {size}", step("dim", {symbol.name: size}))]
+    if size == 1:
+        fixes.append(Fix(f"Change the nodes to take any `{symbol.name}`, as a batch", partial(_batch, symbol.name)))
     related = (Related(span, f"this needs {cause}"),)
-    return Finding("fixed-dimension", _declaration_of(site, symbol.name) or span, forced, related, (fix,))
+    return Finding("fixed-dimension", _declaration_of(site, symbol.name) or span, forced, related, tuple(fixes))
+
+
+def _batch(name: str, edit: Editor) -> None:
+    inputs = [(given.name, given.type.dims or ()) for given in edit.model.top_level[0].graph.inputs if given.type]
+    places = ",".join(f"{given}:{sizes.index(name)}" for given, sizes in inputs if name in sizes)
+    step("dim", {name: 1})(edit)
+    step("dynamic", f"{name}={places}")(edit)
 
 
 class ForcedSize(NamedTuple):

@@ -203,6 +203,10 @@ def misnamed_axis(declared: Fact, inferred: Fact) -> int | None:
     return None
 
 
+def misfits(declared: Fact, inferred: Fact) -> bool:
+    return contradicts(declared, inferred) or misnamed_axis(declared, inferred) is not None
+
+
 def unknown_dimension(name: str, known: frozenset[str]) -> Misspelling | None:
     """For a name that is neither a dimension of the inputs nor part of one."""
     if name in known or any(name in re.findall(r"\w+", other) for other in known):

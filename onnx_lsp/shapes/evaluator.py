@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnx_lsp.shapes import native, registry, signature
+from onnx_lsp.shapes import native, registry, signature, unreached
 from onnx_lsp.shapes.call import Call, Refused, Undecided
 from onnx_lsp.shapes.declared import Declarations, DimNames
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine, tensor
@@ -40,6 +40,12 @@ class Evaluator:
     call_function: Callable[[Graph, Operation, Inputs, Sequence[str], str], Outcome]
     basis: Basis
     deaths: Counter[str]
+    is_reached: bool = True
+
+    def for_unreached_body(self) -> Evaluator:
+        """It shares no outcome with nodes that can run."""
+        basis = self.basis._replace(fixed=(self.basis.fixed, "unreached"))
+        return replace(self, memo={}, basis=basis, is_reached=False) if self.is_reached else self
 
     def evaluate(self, node: Node, inputs: Inputs, visible: Facts, earlier: Outcome, pace: Pace) -> Outcome:
         operation = with_arguments(node.operation, self.basis)
@@ -54,6 +60,7 @@ class Evaluator:
                 outcome, shared = Outcome(unknown, inputs), False
             elif function := self._function(operation.callee):
                 outcome = self.call_function(function, operation, inputs, node.outputs, self.names.owner)
+                outcome = outcome if self.is_reached else unreached.call_of(outcome)
                 outcome, shared = outcome.amended(outcome.outputs, self._import_problems(operation.callee)), False
             else:
                 outcome, made_names = self._operator(node, operation, inputs, bodies)
@@ -112,7 +119,8 @@ class Evaluator:
         if call.schema.runtime_only and not callee.domain:
             problems.append(Problem("runtime-operator", "", is_error=False))
         conditions = () if any(p.is_error for p in call.problems) else tuple(dict.fromkeys(call.conditions))
-        return Outcome(outputs, inputs, (*problems, *call.problems), conditions), call.made_names
+        problems += call.problems if self.is_reached else unreached.problems_of(call, self.deaths)
+        return Outcome(outputs, inputs, tuple(problems), conditions), call.made_names
 
 
 def with_arguments(operation: Operation, basis: Basis) -> Operation:
@@ -174,7 +182,8 @@ class _Bodies:
         self.rounds: dict[Round, Scope] = {}
 
     def infer(self, position: int, inputs: Sequence[Fact], can_run: bool) -> Scope:
-        graph, evaluator, key = self._graphs[position], self._evaluator, (position, tuple(inputs), can_run)
+        graph, key = self._graphs[position], (position, tuple(inputs), can_run)
+        evaluator = self._evaluator if can_run else self._evaluator.for_unreached_body()
         # The nearest start is a round with the same inputs, and then any round of this body.
         others = (scope for (other, _, _), scope in self._earlier.items() if other == position)
         previous = self.rounds.get(key) or self._earlier.get(key) or self._scopes.get(position) or next(others, None)

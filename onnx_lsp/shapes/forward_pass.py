@@ -12,7 +12,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from onnx_lsp.shapes.declared import Declarations, contradicts, misnamed_axis
+from onnx_lsp.shapes.declared import Declarations, misfits
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine
 from onnx_lsp.shapes.problems import Problem, Result
 from onnx_lsp.shapes.scope import CLEAN, NEW, STALE, Bindings, Facts, NodeEvaluator, Outcome, Pace, Scope, Summary, bind
@@ -205,7 +205,7 @@ def _meet_declarations(fact: Fact, declared: tuple[Fact, ...], position: int, pr
     for claim in declared:
         if claim is fact:
             continue
-        if contradicts(claim, fact) or misnamed_axis(claim, fact) is not None:
+        if misfits(claim, fact):
             problems.append(Problem("declared-type", "", (Result(position),), is_error=False))
             break
         fact = refine(fact, claim)

@@ -6,6 +6,11 @@ from collections.abc import Callable, Sequence
 
 from onnx_lsp.shapes.expressions import Dim, Symbol
 from onnx_lsp.shapes.facts import Fact
+from onnx_lsp.shapes.scope import Scope
+
+
+def outer_symbols(scope: Scope) -> frozenset[Symbol]:
+    return frozenset().union(*(fact.symbols for fact in set(scope.initial.values()) if fact))
 
 
 def localize(results: Sequence[Fact], known: frozenset[Symbol], fresh: Callable[[str], Dim]) -> list[Fact]:

@@ -1,4 +1,4 @@
-"""onnx's own inference: for an operator that has no rule here, and to see which declarations it would refuse.
+"""onnx's own inference: for an operator that has no rule here, and to see what it would refuse.
 
 It is C++ that bad attributes can crash or hang, so it runs in a worker process, started on first need.
 """
@@ -38,6 +38,26 @@ def ask(job: str, *arguments: object, seconds: float | None = None) -> Any:
 
 def infer(node: Call, deaths: Counter[str]) -> list[Fact]:
     """The results as onnx sees them. `deaths` counts, by operator, the workers that this analysis has lost."""
+    answer = _answer(node, deaths)
+    if answer is None:
+        node.warn(
+            f"onnx's inference crashed or hung on {node.operator}, so this node is not checked", code="not-checked"
+        )
+        raise Undecided
+    if isinstance(answer, str):
+        node.fail(f"{node.operator} cannot run on these operands: {_CPP_WORDING.sub('', answer).strip()}")
+    return answer
+
+
+def refuses(node: Call, deaths: Counter[str]) -> bool:
+    try:
+        return isinstance(_answer(node, deaths), str)
+    except Undecided:
+        return False
+
+
+def _answer(node: Call, deaths: Counter[str]) -> list[Fact] | str | None:
+    """The results, onnx's complaint, or None after a crash."""
     operation = node.operation
     literals = [value for attribute in operation.attributes for value in attribute.values if isinstance(value, Tensor)]
     if node.schema.runtime_only or operation.bodies or operation.has_references:
@@ -61,12 +81,9 @@ def infer(node: Call, deaths: Counter[str]) -> list[Fact]:
     answer = None if gave_up else ask("node", proto, node.version, types, data)
     if answer is None:
         deaths[node.operator] += 1
-        node.warn(
-            f"onnx's inference crashed or hung on {node.operator}, so this node is not checked", code="not-checked"
-        )
-        raise Undecided
+        return None
     if isinstance(answer, str):
-        node.fail(f"{node.operator} cannot run on these operands: {_CPP_WORDING.sub('', answer).strip()}")
+        return answer
     return [_fact_of(answer[name], sizes) if name in answer else ANYTHING for name in proto.output]
 
 

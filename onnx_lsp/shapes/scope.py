@@ -173,6 +173,16 @@ class Scope:
         return any(self.outcomes[index].has_errors for index in self.reportable)
 
     @cached_property
+    def first_failure(self) -> int | None:
+        """The first node that fails whenever the graph runs. An error in a body does not count: it may not be run."""
+        for index in self.reportable:
+            outcome = self.outcomes[index]
+            call_fails = outcome.callee is not None and outcome.callee.first_failure is not None
+            if call_fails or any(problem.is_error for problem in outcome.problems):
+                return index
+        return None
+
+    @cached_property
     def conditions(self) -> dict[Condition, int]:
         """Each condition, with the first node that needs it, in that order."""
         first: dict[Condition, int] = {}

@@ -11,6 +11,8 @@ from onnx_lsp.spec.weights import External
 
 LARGEST = float(np.finfo(np.float16).max)
 SMALLEST = float(np.finfo(np.float16).smallest_normal)  # below it, digits are lost
+MASK_FILL = 30_000.0  # two masks and a score add up to a finite float16
+HUGE = 1e8  # a smaller number may be meant as it is, and not as a mask
 
 
 class Halved(NamedTuple):

@@ -69,6 +69,11 @@ class Site:
     def declared_name_span(self, role: DeclarationRole, index: int) -> Span:
         return self.declarations(role)[index].name_span.shifted(self.declaration_start(role, index))
 
+    def type_span(self, role: DeclarationRole, index: int) -> Span:
+        """The whole declaration, if it has no type."""
+        declaration, start = self.declarations(role)[index], self.declaration_start(role, index)
+        return Span(start, start + (declaration.type or declaration).length)
+
     def body(self, index: int, position: int) -> Site:
         operation = self.graph.nodes[index].operation
         origin = self.attribute_start(index, position) + operation.attributes[position].spans[0].start

@@ -79,6 +79,56 @@ def test_quiet(code):
     assert not check(code)
 
 
+WEIGHTLESS = '"""HEADER g (float x) => (float y) { y = Add (x, «w») }"""'
+HELPERS = """
+import onnx
+from support import fill
+class Test(Base):
+    def add_weights(self, size, model):
+        self.put(model.graph, size)
+    def put(self, graph, size):
+        graph.initializers["w"] = tensor(size)
+    def run_text(self, text):
+        self.add_weights(3, onnx.parser.parse_model(text))
+    def verify(self, model, size=1):
+        onnx.checker.check_model(model)
+        self.add_weights(size, self.other)
+    def again(self, model):
+        self.again(model)
+    def test(self):
+"""
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "m = onnx.parser.parse_model(TEXT); self.add_weights(3, m)",
+        "self.add_weights(model=onnx.parser.parse_model(TEXT), size=3)",
+        "m = onnx.shape_inference.infer_shapes(onnx.parser.parse_model(TEXT)); self.put(m.graph, 3)",
+        "self.run_text(TEXT)",
+        "m = onnx.parser.parse_model(TEXT); fill(m)",
+        "m = onnx.parser.parse_model(TEXT); self.inherited(m)",
+        "return onnx.parser.parse_model(TEXT)\nTest().add_weights(3, Test().test())",
+        "self.model = onnx.parser.parse_model(TEXT)\n    def later(self): fill(self.model)",
+    ],
+)
+def test_a_helper_may_add_the_initializers(code):
+    assert not check(f"{HELPERS}        {code}".replace("TEXT", WEIGHTLESS.replace("«w»", "w")))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "m = onnx.parser.parse_model(TEXT); self.add_weights(3, another)",
+        "m = onnx.parser.parse_model(TEXT); self.verify(m); self.again(m)",
+        "m = onnx.parser.parse_model(TEXT); print(m); self.assertEqual(m, m); onnx.save(m, 'm.onnx')",
+        "m = onnx.parser.parse_model(TEXT); fill(m.SerializeToString())",
+    ],
+)
+def test_code_that_adds_nothing_to_the_model_is_no_excuse(code):
+    assert [found.code for found in check(f"{HELPERS}        {code}".replace("TEXT", WEIGHTLESS))] == ["undefined-name"]
+
+
 def test_lines_in_messages_and_notes_are_the_hosts():
     (found,) = check('\n\nparse_graph("g (float x) => (float y) {\\n\\n y = Neg (x)"\n "«y» = Abs (x) }")')
     assert found.message == "`y` is already defined on line 3"

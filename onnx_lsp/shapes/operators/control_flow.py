@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from onnx_lsp.shapes import dims, elements
 from onnx_lsp.shapes.call import Call, Undecided, plainer
 from onnx_lsp.shapes.conditions import Condition
-from onnx_lsp.shapes.expressions import UNKNOWN, Dim, Symbol
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim
 from onnx_lsp.shapes.facts import ANYTHING, Fact, join, refine, tensor, types_conflict
-from onnx_lsp.shapes.localize import localize
+from onnx_lsp.shapes.localize import localize, outer_symbols
 from onnx_lsp.shapes.problems import AttributeName
 from onnx_lsp.shapes.registry import operator
 from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.shapes.turns import check_turns
 
 _ROUNDS = 4
 _DEEPEST_FIXPOINT = 4  # each level of loops multiplies the rounds
@@ -34,7 +35,7 @@ def if_(node: Call) -> list[Fact]:
     if taken is not None:
         scope = branches[not taken]
         _inherit_conditions(node, scope)
-        return localize(scope.results, _outer_symbols(scope), node.fresh)
+        return localize(scope.results, outer_symbols(scope), node.fresh)
     pairs = zip(*(_forget_local_sizes(scope.results, scope) for scope in branches), strict=True)
     return [refine(refine(join(a, b), a.type_only), b.type_only) for a, b in pairs]
 
@@ -64,6 +65,8 @@ def loop(node: Call) -> list[Fact]:
         message = f"the first output of a Loop's body is its condition, a bool, but this one is {keep_going}"
         node.fail(message, AttributeName("body"), code="type-mismatch")
     runs_to_limit = starts and limit is not UNKNOWN and _never_breaks(scope)
+    if is_followed and check_turns(node, scope, limit, starts=starts, runs_to_limit=runs_to_limit):
+        node.infer_body("body", _inputs_of(scope, 2 + count))  # the last inference is the one that is reported
     turns = 0 if never_runs else dims.maximum(limit, 0) if runs_to_limit else node.fresh()
     if never_runs:
         carried = [_either(fact, result) for fact, result in zip(start, results, strict=False)]
@@ -76,7 +79,7 @@ def loop(node: Call) -> list[Fact]:
 def _after_a_turn(node: Call, scope: Scope, carried: list[Fact], results: Sequence[Fact]) -> list[Fact]:
     """The body's results, as far as another turn confirms them: tracing exporters declare one turn's shapes."""
     narrow = [refine(result, state) for result, state in zip(results, carried, strict=False)]
-    if narrow == carried or _fails_outright(scope):
+    if narrow == carried or scope.first_failure is not None:
         return carried
     inputs = _inputs_of(scope, 2 + len(carried))
     trial = node.infer_body("body", [*inputs[:2], *narrow])
@@ -246,7 +249,7 @@ def _fixpoint(node: Call, counters: list[Fact], start: list[Fact]) -> tuple[Scop
         wider = [refine(join(before, after), before.type_only) for before, after in zip(state, results, strict=False)]
         is_steady = wider == state
         # An error under these facts is real, and wider ones would hide it.
-        is_last = is_steady or _fails_outright(scope)
+        is_last = is_steady or scope.first_failure is not None
         state = wider if is_steady or (rounds and not is_last) else [fact.type_only for fact in wider]
         if is_last:
             return scope, [_either(a, b) for a, b in zip(state, results, strict=False)]
@@ -258,15 +261,6 @@ def _inputs_of(scope: Scope, count: int) -> list[Fact]:
     return [scope.initial[given.name] or ANYTHING for given in scope.graph.inputs.items[:count]]
 
 
-def _fails_outright(scope: Scope) -> bool:
-    """An error in a nested body does not count: that body may be meant for other iterations."""
-    outcomes = (scope.outcomes[index] for index in scope.reportable)
-    return any(
-        any(problem.is_error for problem in outcome.problems) or (outcome.callee and _fails_outright(outcome.callee))
-        for outcome in outcomes
-    )
-
-
 def _require_same_types(node: Call, state: Sequence[Fact], results: Sequence[Fact]) -> None:
     for number, (before, after) in enumerate(zip(state, results, strict=False), 1):
         if types_conflict(before, after) and "optional" not in (before.kind, after.kind):
@@ -276,7 +270,7 @@ def _require_same_types(node: Call, state: Sequence[Fact], results: Sequence[Fac
 
 def _inherit_conditions(node: Call, scope: Scope) -> None:
     """Of a body that is sure to run."""
-    outer = _outer_symbols(scope)
+    outer = outer_symbols(scope)
     node.conditions += [condition for condition in scope.conditions if condition.symbols <= outer]
 
 
@@ -285,10 +279,6 @@ def _either(state: Fact, result: Fact) -> Fact:
     return result.type_only if result.kind and result.kind != state.kind else state
 
 
-def _outer_symbols(scope: Scope) -> frozenset[Symbol]:
-    return frozenset().union(*(fact.symbols for fact in set(scope.initial.values()) if fact))
-
-
 def _forget_local_sizes(results: Sequence[Fact], scope: Scope) -> list[Fact]:
     """A size made inside a body may be another on each run of it."""
-    return [fact.without_contents for fact in localize(results, _outer_symbols(scope), lambda _: UNKNOWN)]
+    return [fact.without_contents for fact in localize(results, outer_symbols(scope), lambda _: UNKNOWN)]

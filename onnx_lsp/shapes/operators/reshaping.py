@@ -8,7 +8,7 @@ from onnx_lsp.shapes import contents, dims, operands
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.dim_text import show
-from onnx_lsp.shapes.expressions import UNKNOWN, Dim
+from onnx_lsp.shapes.expressions import UNKNOWN, Dim, symbols_of
 from onnx_lsp.shapes.facts import Fact, Shape
 from onnx_lsp.shapes.problems import Blame
 from onnx_lsp.shapes.registry import operator
@@ -91,6 +91,8 @@ def squeeze(node: Call) -> Fact:
         return contents.reshaped(node, (UNKNOWN,) * (len(shape) - 1) if len(entries) == 1 and shape else None)
     if not axes:
         # Runtimes disagree on whether an empty list means no axis or every axis.
+        if not node.has(1):
+            _warn_of_sizes_that_may_be_one(node, shape)
         decided = all(dims.differ(size, 1) or (size == 1 and not node.has(1)) for size in shape)
         return contents.reshaped(node, [size for size in shape if size != 1] if decided else None)
     dropped = {node.axis(axis, len(shape), 0, source) for axis in axes}
@@ -100,6 +102,20 @@ def squeeze(node: Call) -> Fact:
         )
         node.require(Condition("equal", shape[axis], 1), message, source, 0)
     return contents.reshaped(node, (size for axis, size in enumerate(shape) if axis not in dropped))
+
+
+def _warn_of_sizes_that_may_be_one(node: Call, shape: Shape) -> None:
+    # A size that we know nothing of may well be always 1. So may one that data decides, if there is no other to drop.
+    kinds = {"model", "anonymous", "fresh"} if 1 in shape else {"model", "anonymous"}
+    for axis, size in enumerate(shape):
+        is_dynamic = bool(symbols := symbols_of(size)) and all(symbol.kind in kinds for symbol in symbols)
+        if is_dynamic and not (dims.differ(size, 1) or node.at_most(2, size) or node.at_most(size, 1)):
+            message = (
+                f"without axes, Squeeze also drops axis {axis} whenever its size is 1, and the rank changes: "
+                f"{node.describe(0)}; name the axes to drop"
+            )
+            node.warn(message, 0, code="ambiguous-squeeze")
+            return
 
 
 @operator("Unsqueeze")

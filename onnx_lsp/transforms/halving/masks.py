@@ -9,8 +9,6 @@ from onnx_lsp.model.handles import Use, Value
 from onnx_lsp.spec import halves
 from onnx_lsp.transforms.halving.floats import COPIES, Floats
 
-_FILL = 30_000.0  # two masks and a score add up to a finite float16
-_HUGE = 1e8  # a smaller number may be meant as it is
 _SHRINKS_TOO_MUCH = 32
 _PASS_ON = COPIES | {
     *("Add", "Concat", "Div", "LogSoftmax", "Max", "Min", "Mul", "Pad", "ReduceMax", "ReduceMin"),
@@ -45,12 +43,12 @@ class _Group(NamedTuple):
     def masks(self) -> Masks:
         reach, uses = self._reach(), self.floats.uses
         is_mask = (
-            all(not 0 < size < _HUGE or size == halves.LARGEST for size in (-self.low, self.high))
+            all(not 0 < size < halves.HUGE or size == halves.LARGEST for size in (-self.low, self.high))
             and all(self.floats.stored[each].is_rewritable for each in self.constants)
             and not any(value.is_graph_output for value in reach)
             and all(self._absorbs(use) or self._passes(use) for value in reach for use in uses.get(value, ()))
         )
-        fills = {c: halves.LARGEST if all(map(self._is_a_bound, uses[c])) else _FILL for c in self.constants}
+        fills = {c: halves.LARGEST if all(map(self._is_a_bound, uses[c])) else halves.MASK_FILL for c in self.constants}
         return Masks(fills if is_mask else {}, reach)
 
     def _reach(self) -> set[Value]:
@@ -80,7 +78,7 @@ class _Group(NamedTuple):
     def _absorbs(self, use: Use) -> bool:
         operator = use.node.operator
         if operator in _ORDER:
-            return (other := self._other_magnitude(use)) is not None and other < _FILL / 2
+            return (other := self._other_magnitude(use)) is not None and other < halves.MASK_FILL / 2
         takes_a_mask = operator in _ABSORB or operator.endswith("Attention")
         return takes_a_mask or (operator, use.operand) == ("CastLike", 1) or self._is_a_bound(use)
 

@@ -1,0 +1,236 @@
+"""Constants that become infinite in float16, followed from where they are written."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onnx_lsp.editing.editor import Editor
+from onnx_lsp.editing.numbers import values_text
+from onnx_lsp.findings.catalog import rule
+from onnx_lsp.findings.finding import Finding, Fix, Related
+from onnx_lsp.model.handles import NodeHandle, Use
+from onnx_lsp.rules.checks import slow_check
+from onnx_lsp.rules.context import Context
+from onnx_lsp.shapes import elements
+from onnx_lsp.shapes.declared import fact_of_tensor
+from onnx_lsp.shapes.expressions import UNKNOWN
+from onnx_lsp.shapes.facts import ANYTHING, Fact
+from onnx_lsp.shapes.scope import Outcome, Scope
+from onnx_lsp.spec import halves, tensors, traits
+from onnx_lsp.syntax.chunks import Chunk
+from onnx_lsp.syntax.sites import Definition, Site
+from onnx_lsp.syntax.spelling import counted
+from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES
+from onnx_lsp.syntax.tree import Node, Tensor
+
+_CASTS = {"Cast", "CastLike"}
+# By operator, the operands whose large numbers reach the result.
+_CARRIED = {
+    **dict.fromkeys((*traits.MOVE_ELEMENTS, *_CASTS, "Trilu"), slice(1)),
+    **dict.fromkeys(("Add", "Concat", "Sum"), slice(None)),
+    "Pad": slice(0, 3, 2),
+    "Sub": slice(1),
+    "Where": slice(1, 3),
+}
+_BOUNDED = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min"}
+
+
+def _masked(fill: str) -> str:
+    return f"""
+    g (float16[N] scores, float16[N] dropped) => (float16[N] y) <float fill = {{{fill}}}> {{
+      half = Cast <to = 10> (fill)
+      bias = Mul (dropped, half)
+      y = Add (scores, bias)
+    }}
+    """
+
+
+rule(
+    "float16-overflow",
+    "warning",
+    """
+    A constant is too large for float16, and becomes infinite.
+
+    float16 ends at 65,504, and attention masks are often filled with -1e9 or the lowest float. Infinity times 0 is
+    NaN, and so is the Softmax of a row that is all masked. Fill masks with a number such as -30,000, and keep nodes
+    that need a large number in float; `onnx-lsp edit --float16` does both. onnxruntime's CPU provider may hide the
+    fault, since it computes many float16 nodes in float.
+
+    An infinity that is stored as such is reported only where it is a factor. A mere bound, as of a Clip, is not
+    reported, and constants of more than 64 floats are not read.
+    """,
+    bad=_masked("-1e9"),
+    good=_masked("-30000"),
+)
+
+
+class _Large(NamedTuple):
+    """A number beyond float16 that a tensor holds."""
+
+    number: float
+    origin: Definition
+
+
+def _may_hold_halves(context: Context) -> bool:
+    graphs = context.tree.graphs
+    chunks = [chunk for graph in graphs for _, chunk in graph.chunks]
+    return "float16" in context.tree.text or any(context.derived("casts to float16", chunks, _casts_to_half).values)
+
+
+def _casts_to_half(chunk: Chunk) -> bool:
+    wanted = (ELEMENT_TYPES["float16"],)
+    inner = (inner for each in chunk.operations for body in each.bodies.values() for _, inner in body.chunks)
+    attributes = (attribute for each in chunk.operations for attribute in each.attributes)
+    return any(each.name == "to" and each.values == wanted for each in attributes) or any(map(_casts_to_half, inner))
+
+
+@slow_check(_may_hold_halves)
+def overflowing_constants(context: Context) -> Iterator[Finding]:
+    walk = _Walk(context)
+    for index, scope in enumerate(context.top_scopes):
+        walk.through(context.top_site(index), scope, {}, set())
+    for first, *others in (list(found.values()) for found in walk.found.values()):
+        also = f" ({counted(len(others), 'more node')} too)" if others else ""
+        yield replace(first, cause=first.message + also)
+
+
+class _Walk:
+    def __init__(self, context: Context) -> None:
+        self._context, self._called = context, set[Scope]()
+        self._indexes = {graph: index for index, graph in enumerate(context.tree.graphs)}
+        self.found: dict[object, dict[Span, Finding]] = {}  # by the constant
+
+    def through(self, site: Site, scope: Scope, outer: dict[str, _Large], outer_flags: set[str]) -> None:
+        """Flags are the tensors of 0 and 1 that a mask is multiplied with."""
+        self._context.checkpoint()
+        large, flags = dict(outer), set(outer_flags)
+        for name, fact in scope.initial.items():
+            if fact and (number := _largest(fact)) and (origin := site.parameter(name)):
+                large[name] = _Large(number, origin)
+        for index, (node, outcome) in enumerate(zip(site.graph.nodes, scope.outcomes, strict=True)):
+            for position, body in (outcome.bodies or {}).items():
+                self.through(site.body(index, position), body, large, flags)
+            if (callee := outcome.callee) and callee not in self._called and callee.graph in self._indexes:
+                self._called.add(callee)
+                self.through(self._context.top_site(self._indexes[callee.graph]), callee, {}, set())
+            if len(node.outputs) == 1 and not (node.broken or node.operation.callee.domain or outcome.has_errors):
+                if held := self._result(site, index, outcome, large, flags):
+                    large[node.outputs[0]] = held
+                elif _gives_flags(node, outcome, flags):
+                    flags.add(node.outputs[0])
+
+    def _result(
+        self, site: Site, index: int, outcome: Outcome, large: dict[str, _Large], flags: set[str]
+    ) -> _Large | None:
+        """The large number that a node's result holds, unless the node is reported."""
+        node, result = site.graph.nodes[index], outcome.outputs[0]
+        operator, is_half = node.operation.callee.name, result.element == "float16"
+        held = [(position, large[name]) for position, name in enumerate(node.inputs) if name in large]
+        if operator == "Mul" and len(held) == 1 and len(node.inputs) == 2:
+            ((position, factor),) = held
+            own, other = (outcome.inputs[at] or ANYTHING for at in (position, 1 - position))
+            is_masking = node.inputs[1 - position] in flags
+            if is_half and (is_masking or (own.contents and not other.contents)):
+                message = (
+                    f"`{node.inputs[position]}` holds {factor.number:g}, as a number beyond 65,504 does in float16, "
+                    f"so this Mul gives NaN wherever `{node.inputs[1 - position]}` is 0"
+                )
+                self._report(site.operand_span(index, position), message, factor)
+                return None
+            if is_masking:
+                return factor
+        positions = range(len(node.inputs))[_CARRIED.get(operator, slice(0))]
+        carried = next((each for position, each in held if position in positions), None)
+        here = Definition(site, "nodes", index)
+        if operator in ("Constant", "ConstantOfShape"):
+            number = _largest(result) or _fill_of(node)
+            return _Large(number, here) if number else None
+        if carried and is_half and math.isfinite(carried.number):
+            number = carried.number
+            message = f"{number:g} does not fit in float16, which ends at 65,504, so this {operator} gives "
+            self._report_unless_bound(site, index, f"{message}{math.copysign(math.inf, number)}", carried)
+            return None
+        if not (number := _largest(result)):
+            is_known = result.contents is not None and UNKNOWN not in result.contents
+            return None if is_known or not ("float" in result.element or result.element == "double") else carried
+        if not is_half or any(fact and _largest(fact) for fact in outcome.inputs):
+            return carried if carried and carried.number == number else None if is_half else _Large(number, here)
+        message = f"this {operator} of constants leaves the range of float16, which ends at 65,504, and gives {number}"
+        self._report_unless_bound(site, index, message, _Large(number, here))
+        return None
+
+    def _report_unless_bound(self, site: Site, index: int, message: str, cause: _Large) -> None:
+        result = NodeHandle(self._context.model, site, index).outputs
+        if any(value.is_graph_output or not all(map(_is_a_bound, value.uses)) for value in result):
+            self._report(site.operator_span(index), f"{message}, which turns into NaN when multiplied by 0", cause)
+
+    def _report(self, span: Span, message: str, cause: _Large) -> None:
+        number, origin = cause
+        is_mask = abs(number) >= halves.HUGE and _is_written(origin)
+        fill = math.copysign(halves.MASK_FILL, number)
+        advice = f"; fill a mask with {fill:,.0f}" if is_mask else "; keep these nodes in float"
+        fixes = (Fix(f"Change the constant to {fill:,.0f}", partial(_cut_down, origin)),) if is_mask else ()
+        related = (Related(origin.span, f"{number:g} comes from here"),)
+        finding = Finding("float16-overflow", span, message + advice, related, fixes)
+        self.found.setdefault(origin.span, {}).setdefault(span, finding)
+
+
+def _largest(fact: Fact) -> float:
+    """The first known element that is infinite as a float16, or else 0."""
+    numbers = (each for each in fact.contents or () if isinstance(each, int | float) and abs(each) > halves.LARGEST)
+    return next((each for each in numbers if elements.convert(each, "float16") in (math.inf, -math.inf)), 0)
+
+
+def _literal_of(node: Node) -> Tensor | None:
+    values = (value for attribute in node.operation.attributes for value in attribute.values)
+    return next((value for value in values if isinstance(value, Tensor)), None)
+
+
+def _fill_of(node: Node) -> float:
+    literal = _literal_of(node)
+    return _largest(fact_of_tensor(literal, None)) if literal and literal.external is None else 0
+
+
+def _gives_flags(node: Node, outcome: Outcome, flags: set[str]) -> bool:
+    operator, first = node.operation.callee.name, outcome.inputs[0] if outcome.inputs else None
+    if first is None:
+        return False
+    if operator == "Sub":
+        return first.contents == (1,) and node.inputs[-1] in flags
+    is_converted = operator in _CASTS and (first.element == "bool" or elements.is_integer_type(first.element))
+    return is_converted or (node.inputs[0] in flags and (operator in _CASTS or operator in traits.MOVE_ELEMENTS))
+
+
+def _is_a_bound(use: Use) -> bool:
+    return use.node.operator in _BOUNDED or (use.node.operator in ("Clip", "CastLike") and use.operand > 0)
+
+
+def _is_written(origin: Definition) -> bool:
+    if origin.role == "nodes":
+        return origin.site.graph.nodes[origin.item].operation.callee.name in ("Constant", "ConstantOfShape")
+    return origin.site.declarations(origin.role)[origin.item].tensor is not None
+
+
+def _cut_down(origin: Definition, edit: Editor) -> None:
+    site, weights = origin.site, edit.model.environment.weights
+    if origin.role == "nodes":
+        node = NodeHandle(edit.model, site, origin.item)
+        draft, attribute = edit.draft(node), node.syntax.operation.attributes[0].name
+        value = draft.value(attribute)
+        numbers = _smaller(tensors.tensor_to_array(value, weights) if isinstance(value, Tensor) else np.array(value))
+        draft.attributes[attribute] = numbers if isinstance(value, Tensor) else numbers.tolist()
+    elif literal := site.declarations(origin.role)[origin.item].tensor:
+        span = literal.data_span.shifted(site.declaration_start(origin.role, origin.item))
+        edit.replace_token(span, values_text(_smaller(tensors.tensor_to_array(literal, weights))))
+
+
+def _smaller(array: NDArray[Any]) -> NDArray[Any]:
+    return np.where(abs(array) > halves.LARGEST, np.sign(array) * halves.MASK_FILL, array).astype(array.dtype)
