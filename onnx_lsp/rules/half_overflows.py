@@ -24,13 +24,15 @@ from onnx_lsp.shapes.expressions import UNKNOWN
 from onnx_lsp.shapes.facts import ANYTHING, Fact
 from onnx_lsp.shapes.scope import Outcome, Scope
 from onnx_lsp.spec import halves, tensors, traits
-from onnx_lsp.syntax.chunks import Chunk
+from onnx_lsp.syntax.chunks import CHUNK_SIZE, Chunk
 from onnx_lsp.syntax.sites import Definition, Site
 from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 from onnx_lsp.syntax.tree import Node, Tensor
 
+_TOO_LARGE = "does not fit in float16, which ends at 65,504"
+_WRITTEN = {"Constant", "ConstantOfShape"}
 _CASTS = {"Cast", "CastLike"}
 # By operator, the operands whose large numbers reach the result.
 _CARRIED = {
@@ -79,6 +81,13 @@ class _Large(NamedTuple):
     origin: Definition
 
 
+class _Seen(NamedTuple):
+    """Of the values that a node can read."""
+
+    large: dict[str, _Large]
+    flags: set[str]  # made of integers or booleans, as the 0s and 1s that switch a mask are
+
+
 def _may_hold_halves(context: Context) -> bool:
     graphs = context.tree.graphs
     chunks = [chunk for graph in graphs for _, chunk in graph.chunks]
@@ -96,8 +105,8 @@ def _casts_to_half(chunk: Chunk) -> bool:
 def overflowing_constants(context: Context) -> Iterator[Finding]:
     walk = _Walk(context)
     for index, scope in enumerate(context.top_scopes):
-        walk.through(context.top_site(index), scope, {}, set())
-    for first, *others in (list(found.values()) for found in walk.found.values()):
+        walk.through(context.top_site(index), scope, _Seen({}, set()))
+    for first, *others in (found.values() for found in walk.found.values()):
         also = f" ({counted(len(others), 'more node')} too)" if others else ""
         yield replace(first, cause=first.message + also)
 
@@ -106,71 +115,76 @@ class _Walk:
     def __init__(self, context: Context) -> None:
         self._context, self._called = context, set[Scope]()
         self._indexes = {graph: index for index, graph in enumerate(context.tree.graphs)}
-        self.found: dict[object, dict[Span, Finding]] = {}  # by the constant
+        self.found: dict[Span, dict[Span, Finding]] = {}  # by the constant, and then by the node
 
-    def through(self, site: Site, scope: Scope, outer: dict[str, _Large], outer_flags: set[str]) -> None:
-        """Flags are the tensors of 0 and 1 that a mask is multiplied with."""
-        self._context.checkpoint()
-        large, flags = dict(outer), set(outer_flags)
+    def through(self, site: Site, scope: Scope, outer: _Seen) -> None:
+        seen = _Seen(dict(outer.large), set(outer.flags))
         for name, fact in scope.initial.items():
             if fact and (number := _largest(fact)) and (origin := site.parameter(name)):
-                large[name] = _Large(number, origin)
+                seen.large[name] = _Large(number, origin)
         for index, (node, outcome) in enumerate(zip(site.graph.nodes, scope.outcomes, strict=True)):
-            for position, body in (outcome.bodies or {}).items():
-                self.through(site.body(index, position), body, large, flags)
-            if (callee := outcome.callee) and callee not in self._called and callee.graph in self._indexes:
-                self._called.add(callee)
-                self.through(self._context.top_site(self._indexes[callee.graph]), callee, {}, set())
-            if len(node.outputs) == 1 and not (node.broken or node.operation.callee.domain or outcome.has_errors):
-                if held := self._result(site, index, outcome, large, flags):
-                    large[node.outputs[0]] = held
-                elif _gives_flags(node, outcome, flags):
-                    flags.add(node.outputs[0])
+            if not index % CHUNK_SIZE:
+                self._context.checkpoint()
+            if outcome.bodies:
+                for position, body in outcome.bodies.items():
+                    self.through(site.body(index, position), body, seen)
+            elif callee := outcome.callee:
+                if callee not in self._called and callee.graph in self._indexes:
+                    self._called.add(callee)
+                    self.through(self._context.top_site(self._indexes[callee.graph]), callee, _Seen({}, set()))
+            elif len(node.outputs) == 1 and not (node.broken or node.operation.callee.domain):
+                if held := self._held_by(NodeHandle(self._context.model, site, index), outcome, seen):
+                    seen.large[node.outputs[0]] = held
+                elif _gives_flags(node, outcome, seen.flags):
+                    seen.flags.add(node.outputs[0])
 
-    def _result(
-        self, site: Site, index: int, outcome: Outcome, large: dict[str, _Large], flags: set[str]
-    ) -> _Large | None:
-        """The large number that a node's result holds, unless the node is reported."""
-        node, result = site.graph.nodes[index], outcome.outputs[0]
-        operator, is_half = node.operation.callee.name, result.element == "float16"
-        held = [(position, large[name]) for position, name in enumerate(node.inputs) if name in large]
-        if operator == "Mul" and len(held) == 1 and len(node.inputs) == 2:
-            ((position, factor),) = held
-            own, other = (outcome.inputs[at] or ANYTHING for at in (position, 1 - position))
-            is_masking = node.inputs[1 - position] in flags
-            if is_half and (is_masking or (own.contents and not other.contents)):
-                message = (
-                    f"`{node.inputs[position]}` holds {factor.number:g}, as a number beyond 65,504 does in float16, "
-                    f"so this Mul gives NaN wherever `{node.inputs[1 - position]}` is 0"
-                )
-                self._report(site.operand_span(index, position), message, factor)
-                return None
-            if is_masking:
-                return factor
-        positions = range(len(node.inputs))[_CARRIED.get(operator, slice(0))]
-        carried = next((each for position, each in held if position in positions), None)
-        here = Definition(site, "nodes", index)
-        if operator in ("Constant", "ConstantOfShape"):
-            number = _largest(result) or _fill_of(node)
-            return _Large(number, here) if number else None
+    def _held_by(self, node: NodeHandle, outcome: Outcome, seen: _Seen) -> _Large | None:
+        """The large number in a node's result, unless the node is reported."""
+        operator, names, result = node.callee.name, node.syntax.inputs, outcome.outputs[0]
+        is_half, number = result.element == "float16", _largest(result)
+        if operator in _WRITTEN:
+            number = number or _fill_of(node.syntax)
+            return _Large(number, Definition(node.site, "nodes", node.at)) if number else None
+        if operator == "Mul" and len(names) == 2 and sum(name in seen.large for name in names) == 1 and not number:
+            return self._factor(node, outcome, seen)
+        carried = next(
+            (seen.large[name] for name in names[_CARRIED.get(operator, slice(0))] if name in seen.large), None
+        )
         if carried and is_half and math.isfinite(carried.number):
-            number = carried.number
-            message = f"{number:g} does not fit in float16, which ends at 65,504, so this {operator} gives "
-            self._report_unless_bound(site, index, f"{message}{math.copysign(math.inf, number)}", carried)
+            infinity = math.copysign(math.inf, carried.number)
+            self._overflows(node, f"{carried.number:g} {_TOO_LARGE}, so this {operator} gives {infinity}", carried)
             return None
-        if not (number := _largest(result)):
+        if not number:
             is_known = result.contents is not None and UNKNOWN not in result.contents
-            return None if is_known or not ("float" in result.element or result.element == "double") else carried
-        if not is_half or any(fact and _largest(fact) for fact in outcome.inputs):
-            return carried if carried and carried.number == number else None if is_half else _Large(number, here)
-        message = f"this {operator} of constants leaves the range of float16, which ends at 65,504, and gives {number}"
-        self._report_unless_bound(site, index, message, _Large(number, here))
+            return carried if not is_known and result.element in ("float", "double", "float16") else None
+        if carried and carried.number == number:
+            return carried
+        computed = _Large(number, Definition(node.site, "nodes", node.at))
+        if is_half and not any(fact and _largest(fact) for fact in outcome.inputs):
+            self._overflows(node, f"the result of this {operator} {_TOO_LARGE}, so it is {number}", computed)
+        return None if is_half else computed
+
+    def _factor(self, node: NodeHandle, outcome: Outcome, seen: _Seen) -> _Large | None:
+        """For a Mul with one large operand. Unless the other is a flag, it may be small enough to make up for it."""
+        names = node.syntax.inputs
+        at = int(names[1] in seen.large)
+        own, other = (outcome.inputs[position] or ANYTHING for position in (at, 1 - at))
+        factor, is_masking = seen.large[names[at]], names[1 - at] in seen.flags and not other.contents
+        if own.element != "float16":
+            return factor if is_masking else None
+        if is_masking or (own.contents and not other.contents):
+            message = (
+                f"`{names[at]}` holds {factor.number:g}, as a number beyond 65,504 does in float16, "
+                f"so this Mul gives NaN wherever `{names[1 - at]}` is 0"
+            )
+            self._report(node.site.operand_span(node.at, at), message, factor)
         return None
 
-    def _report_unless_bound(self, site: Site, index: int, message: str, cause: _Large) -> None:
-        result = NodeHandle(self._context.model, site, index).outputs
-        if any(value.is_graph_output or not all(map(_is_a_bound, value.uses)) for value in result):
-            self._report(site.operator_span(index), f"{message}, which turns into NaN when multiplied by 0", cause)
+    def _overflows(self, node: NodeHandle, message: str, cause: _Large) -> None:
+        if any(value.is_graph_output or not all(map(_is_a_bound, value.uses)) for value in node.outputs):
+            self._report(
+                node.site.operator_span(node.at), f"{message}, which turns into NaN when multiplied by 0", cause
+            )
 
     def _report(self, span: Span, message: str, cause: _Large) -> None:
         number, origin = cause
@@ -215,7 +229,7 @@ def _is_a_bound(use: Use) -> bool:
 
 def _is_written(origin: Definition) -> bool:
     if origin.role == "nodes":
-        return origin.site.graph.nodes[origin.item].operation.callee.name in ("Constant", "ConstantOfShape")
+        return origin.site.graph.nodes[origin.item].operation.callee.name in _WRITTEN
     return origin.site.declarations(origin.role)[origin.item].tensor is not None
 
 

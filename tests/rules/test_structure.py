@@ -1,5 +1,9 @@
 """Names, headers, declarations, attributes and functions."""
 
+import onnx
+import pytest
+
+from tests.rules.running import verdicts
 from tests.support import check
 
 
@@ -152,5 +156,35 @@ def test_what_onnx_parser_misreads():
           y = my.Op <s = "a\nb", t: tensors = [float {1}]> ()  // second
           #                ^^ string-escape
           #                      ^ dropped-list
+        }
+    """)
+
+
+def test_a_reference_to_no_attribute_is_an_error_where_the_checker_refuses_it():
+    header, node = '<ir_version: 10, opset_import: ["" : 21]>', "y = LeakyRelu <alpha: float = @slop> (x)"
+    outside = f"{header} g (float x) => (float y) {{ {node} }}"
+    inside = outside.replace(node, "y = Neg (x)")
+    inside += f'<domain: "l", opset_import: ["" : 21]> F <slope> (x) => (y) {{ {node} }}'
+    onnx.checker.check_model(onnx.parser.parse_model(outside), full_check=True)
+    assert verdicts(outside) == [("warning", "undefined-reference")]
+    with pytest.raises(onnx.checker.ValidationError, match="slop"):
+        onnx.checker.check_model(onnx.parser.parse_model(inside))
+    assert verdicts(inside) == [("error", "undefined-reference")]
+
+
+def test_a_value_from_inside_a_branch():
+    check("""
+        g (bool c, float[3] x) => (float[3] y, float[3] probe, float[3] z) {
+        #                                               ^^^^^ undefined-name: line 5, inside `then_branch` of the If
+          y = If (c) <
+            then_branch = a () => (float[3] t) {
+              probe = Exp (x)
+              t = Neg (probe)
+            },
+            else_branch = b () => (float[3] e) { e = Abs (probe) }
+            #                                             ^^^^^ undefined-name: is not visible outside it
+          >
+          z = Neg (t)
+          #        ^ undefined-name: inside `then_branch`
         }
     """)

@@ -3,7 +3,7 @@
 import pytest
 
 import onnx_lsp
-from tests.support import HEADER, check, types
+from tests.support import HEADER, analysis, check, types
 
 
 def loop(carried, given, nodes="o = Concat <axis = 0> (s, x)", size="2", turns=3):
@@ -14,7 +14,9 @@ def loop(carried, given, nodes="o = Concat <axis = 0> (s, x)", size="2", turns=3
 
 @pytest.mark.parametrize(("size", "carried", "given"), [("2", "float[2]", "float[4]"), ("N", "float[N]", "float[N]")])
 def test_a_growing_value_does_not_take_the_shape_declared_for_one_turn(size, carried, given):
-    assert check(loop(carried, given, size=size)).inference.main.fact("y").declaration() == "float[?]"
+    snapshot = analysis(loop(carried, given, size=size))
+    assert snapshot.inference.main.fact("y").declaration() == "float[?]"
+    assert "loop-state" in [finding.code for finding in snapshot.findings]
 
 
 def test_a_loop_that_runs_gives_its_bodys_result():
