@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from onnx_lsp.shapes import dims
@@ -48,6 +48,10 @@ def check_turns(node: Call, body: Scope, limit: Dim, *, starts: bool, runs_to_li
                 failure = is_sure and not _reads_a_declared_size(scope)
             turns[number] = scope
             is_sure &= scope.results[0].contents == (1,)
+            if number:  # a traced declaration holds for the first turn
+                is_sure &= not _any_as_declared(
+                    scope, (each.name for each in body.graph.outputs.items[1 : len(start) + 1])
+                )
     reads_number = any(body.graph.inputs[0].name in names for names in body.graph.mention_sets)
     if failure is None and reads_number and runs_to_limit and isinstance(limit, int) and limit - 1 not in turns:
         turns[limit - 1] = last = _turn(node, given, limit - 1, given[2:])
@@ -80,7 +84,11 @@ def _turn(node: Call, given: Sequence[Fact], number: int, state: Sequence[Fact])
 def _reads_a_declared_size(turn: Scope) -> bool:
     """Whether the node that fails may do so only because a declaration for another turn filled a gap."""
     assert turn.first_failure is not None
-    computed = (name for name in turn.graph.nodes[turn.first_failure].inputs if name not in turn.initial)
+    return _any_as_declared(turn, turn.graph.nodes[turn.first_failure].inputs)
+
+
+def _any_as_declared(turn: Scope, names: Iterable[str]) -> bool:
+    computed = (name for name in names if name not in turn.initial)
     claims = ((claim, turn.fact(name)) for name in computed for claim in turn.declarations.types.get(name, ()))
     return any(claim.shape is not None and claim.shape == fact.shape for claim, fact in claims)
 

@@ -38,5 +38,5 @@ def fixed(text, title):
     snapshot = analysis(text)
     offered = {fix.title: fix for finding in snapshot.findings for fix in finding.fixes}
     after = after_fix(snapshot, offered[title])
-    assert [finding.message for finding in analysis(after).findings] == []
+    assert [finding.message for finding in findings(after)] == []
     return after

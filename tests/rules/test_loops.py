@@ -100,6 +100,21 @@ def test_a_size_that_only_a_declaration_gives_makes_no_error():
     assert len(run(text, x=X)) == 16
 
 
+def test_nor_does_a_state_that_took_its_size_from_one():
+    text = f"""{HEADER}g (float[2] x) => (float[?] y, float[?] z) <int64 n = {{3}}> {{
+      y, z = Loop (n, "", x, x) <body = b (int64 i, bool c, float[?] s, float[?] u)
+          => (bool d, float[?] o, float[4] v) {{
+        d = Identity (c)
+        a = Add (s, u)
+        o = Concat <axis = 0> (s, s)
+        e = Shape (o) f = Cast <to = 1> (e) g = Exp (f) h = Log (g) k = Round (h) t = Cast <to = 7> (k)
+        v = ConstantOfShape (t)
+      }}>
+    }}"""
+    assert len(run(text, x=X)) == 16
+    assert "error" not in dict(verdicts(text))
+
+
 def test_a_call_that_fails_on_the_second_turn():
     text = loop(DOUBLING.replace("Add", "lib.Plus")).replace("21]", '21, "lib" : 1]')
     text += '<domain: "lib", opset_import: ["" : 21]> Plus (a, b) => (c) { c = Add (a, b) }'

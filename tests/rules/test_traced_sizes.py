@@ -25,6 +25,7 @@ def test_a_reshape_to_traced_sizes():
 @pytest.mark.parametrize("reshape", ["Reshape", "Reshape <allowzero = 1>"])
 def test_the_target_is_opened(reshape):
     after = fixed(TRACED.replace("Reshape", reshape), "Reshape to [0, -1, 4]")
+    assert "10, 6, 4" not in after
     x = np.arange(240, dtype=np.float32).reshape(10, 3, 8)
     np.testing.assert_array_equal(run(after, x=x), run(TRACED, x=x))
     assert run(after, x=ones(7, 2, 8)).shape == (4, 7, 4)
