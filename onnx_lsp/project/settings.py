@@ -160,7 +160,7 @@ class Settings:
     )
     target: tuple[str, ...] = field(
         default=(),
-        metadata=_key(_list_of(_target), "Also warn of what a runtime refuses: one, or a list of them.")
+        metadata=_key(_list_of(_target), "Also warn of what a runtime refuses. One or several of:")
         | {"options": targets.NAMES},
     )
     schemas: tuple[Path, ...] = field(

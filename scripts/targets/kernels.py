@@ -120,7 +120,7 @@ class _Survey:
         return self._answer(seed, tuple(row))
 
     def _shorter_signature(self) -> dict[str, Any]:
-        """Where the runtime's schema is an older one: the attributes that it lacks, and the most operands and results."""
+        """Of a schema older than ours: the attributes that it lacks, and the most operands and results."""
         found, seed = dict[str, Any](), bare(self._schema, is_full=True)
         while seed and not self._is_openvino:
             message, node = self._usual_answer(seed).message, seed.node

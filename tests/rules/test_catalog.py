@@ -8,6 +8,7 @@ import pytest
 from onnx_lsp.findings.catalog import all_rules
 from onnx_lsp.project.settings import KEYS
 from onnx_lsp.rules import manual
+from onnx_lsp.syntax.spelling import listed
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.host import analyze_document
 
@@ -22,7 +23,7 @@ def settings_table() -> str:
     rows = ["| Key | Default | Meaning |", "|---|---|---|"]
     for key, field in KEYS.items():
         default = "" if field.default in (MISSING, None, (), "") else f"`{json.dumps(field.default)}`"
-        options = " or ".join(f'`"{option}"`' for option in field.metadata["options"])
+        options = field.metadata["options"] and listed([f'`"{option}"`' for option in field.metadata["options"]], "or")
         rows.append(f"| `{key}` | {default} | {field.metadata['description']}{f' {options}.' if options else ''} |")
     return "\n".join(rows) + "\n"
 
