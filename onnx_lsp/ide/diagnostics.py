@@ -40,16 +40,28 @@ def _is_yet_to_be_written(snapshot: Snapshot) -> bool:
 
 
 def diagnostic(view: View, finding: Finding) -> lsp.Diagnostic:
-    return lsp.Diagnostic(
+    declares = view.client.diagnostic_capability
+    result = lsp.Diagnostic(
         range=view.range(finding.span),
         message=finding.message + ("" if view.origin else source_note(view.snapshot.tree, finding.span.start)),
         severity=lsp.DiagnosticSeverity(1 + SEVERITIES.index(finding.severity or "error")),
         code=finding.code,
-        code_description=lsp.CodeDescription(f"{_rules_page().as_uri()}#{finding.code}"),
         source="onnx-lsp",
-        tags=[lsp.DiagnosticTag.Unnecessary] if finding.code in _FADED else None,
-        related_information=[_related(view, related) for related in finding.related],
     )
+    if declares("code_description_support"):
+        result.code_description = lsp.CodeDescription(f"{_rules_page().as_uri()}#{finding.code}")
+    if finding.code in _FADED and lsp.DiagnosticTag.Unnecessary in (declares("tag_support.value_set") or ()):
+        result.tags = [lsp.DiagnosticTag.Unnecessary]
+    if declares("related_information"):
+        result.related_information = [_related(view, related) for related in finding.related]
+    else:
+        result.message += "".join(f"\n{_in_words(view, related)}" for related in finding.related)
+    return result
+
+
+def _in_words(view: View, related: Related) -> str:
+    line = _related(view, related).location.range.start.line + 1
+    return f"{related.file.path.name}:{line}: {related.message}" if related.file else f"line {line}: {related.message}"
 
 
 def _related(view: View, related: Related) -> lsp.DiagnosticRelatedInformation:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.ide.view import Client
+from onnx_lsp.ide.client import Client
 
 _SPECIAL = re.compile(r"[\\`*_\[\]<>&|#~!$:@(.+=-]")
 _BACKTICKS = re.compile(r"`+")
@@ -17,11 +17,13 @@ _BACKTICKS = re.compile(r"`+")
 @dataclass(frozen=True)
 class Markup:
     markdown: bool
+    is_declared: bool = True  # whether the client names a kind that we know
 
     @classmethod
     def of(cls, client: Client, formats: str) -> Markup:
         """`formats` is the capability that lists them, the preferred one first."""
-        return cls(next(iter(client.capability(formats) or ()), None) == lsp.MarkupKind.Markdown)
+        kind = next((kind for kind in client.capability(formats) or () if isinstance(kind, lsp.MarkupKind)), None)
+        return cls(kind == lsp.MarkupKind.Markdown, kind is not None)
 
     def text(self, text: str) -> str:
         return _SPECIAL.sub(r"\\\g<0>", one_line(text)) if self.markdown else text
@@ -51,6 +53,11 @@ class Markup:
     def content(self, paragraphs: Iterable[str]) -> lsp.MarkupContent:
         kind = lsp.MarkupKind.Markdown if self.markdown else lsp.MarkupKind.PlainText
         return lsp.MarkupContent(kind, "\n\n".join(filter(None, paragraphs)))
+
+    def documentation(self, paragraphs: Iterable[str]) -> lsp.MarkupContent | str:
+        """Not for a hover, where a bare string would be read as Markdown."""
+        content = self.content(paragraphs)
+        return content if self.is_declared else content.value
 
 
 def _fence(text: str, least: int) -> str:

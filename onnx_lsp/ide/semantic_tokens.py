@@ -9,6 +9,7 @@ from lsprotocol import types as lsp
 
 from onnx_lsp import limits
 from onnx_lsp.ide.callees import signature_of
+from onnx_lsp.ide.client import Client
 from onnx_lsp.ide.occurrences import is_definition
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, Targets
 from onnx_lsp.ide.view import View
@@ -19,9 +20,8 @@ from onnx_lsp.syntax.text import Span
 from onnx_lsp.syntax.tree import Callee
 
 _TYPES = ("variable", "parameter", "function", "namespace", "property", "type", "typeParameter", "keyword", "decorator")
-LEGEND = lsp.SemanticTokensLegend(list(_TYPES), ["declaration", "readonly", "defaultLibrary", "deprecated"])
+_MODIFIERS = ("declaration", "readonly", "defaultLibrary", "deprecated")
 _DECLARATION, _READONLY, _DEFAULT_LIBRARY, _DEPRECATED = 1, 2, 4, 8
-_NUMBERS = {name: number for number, name in enumerate(_TYPES)}
 _BY_KIND = {
     **dict.fromkeys(("attribute", "parameter", "reference"), "property"),
     "graph": "function",
@@ -33,19 +33,33 @@ _BY_KIND = {
 _Token = tuple[Span, str, int]
 
 
+def legend_for(client: Client) -> lsp.SemanticTokensLegend:
+    """The types and modifiers that the client lists. One that says nothing of tokens does not ask for any."""
+    declared = client.capability("text_document.semantic_tokens")
+    types, modifiers = (declared.token_types, declared.token_modifiers) if declared else (_TYPES, _MODIFIERS)
+    return lsp.SemanticTokensLegend([t for t in _TYPES if t in types], [m for m in _MODIFIERS if m in modifiers])
+
+
+def _in_legend(modifiers: int, legend: lsp.SemanticTokensLegend) -> int:
+    return sum(1 << bit for bit, name in enumerate(legend.token_modifiers) if modifiers >> _MODIFIERS.index(name) & 1)
+
+
 def semantic_tokens(view: View, range_: lsp.Range | None = None) -> lsp.SemanticTokens | None:
     """None for the whole of a very long text: its parts can still be asked for."""
     if range_ is None and sum(len(graph.nodes) for graph in view.snapshot.tree.graphs) > limits.WHOLE_FILE_NODES:
         return None
     within = view.span(range_) if range_ else Span(0, len(view.snapshot.text))
+    legend = legend_for(view.client)
+    numbers = {name: number for number, name in enumerate(legend.token_types)}
+    bits = [_in_legend(modifiers, legend) for modifiers in range(1 << len(_MODIFIERS))]
     data: list[int] = []
     line = character = 0
     for span, type_, modifiers in sorted(_Classifier(view).tokens(within), key=itemgetter(0)):
-        if span.start < span.end and within.start < span.end and span.start < within.end:
+        if type_ in numbers and span.start < span.end and within.start < span.end and span.start < within.end:
             start, end = view.position(span.start), view.position(span.end)
             if start.line == end.line and view.snapshot.source.shows(span):
                 step = start.character - (character if start.line == line else 0)
-                data += start.line - line, step, end.character - start.character, _NUMBERS[type_], modifiers
+                data += start.line - line, step, end.character - start.character, numbers[type_], bits[modifiers]
                 line, character = start.line, start.character
     return lsp.SemanticTokens(data)
 

@@ -28,11 +28,11 @@ def signature_help(view: View, position: lsp.Position) -> lsp.SignatureHelp | No
         if part:
             active = len(parameters) if part is wanted else active
             ends = _width(view, label), _width(view, label + text)
-            documentation = markup.content(_describe(signature, part, markup))
+            documentation = markup.documentation(_describe(signature, part, markup))
             parameters.append(lsp.ParameterInformation(ends if takes_offsets else text, documentation))
         label += text
     summary = next(callees.documentation(signature, markup), "").partition("\n\n")[0]
-    information = lsp.SignatureInformation(label, markup.content([summary]), parameters)
+    information = lsp.SignatureInformation(label, markup.documentation([summary]), parameters)
     # With no index a client marks the first parameter; with one past the end it marks none.
     return lsp.SignatureHelp([information], 0, len(parameters) if active is None else active)
 

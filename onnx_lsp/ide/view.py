@@ -13,6 +13,7 @@ from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.embedded.snippets import EmbeddedSource
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.findings.finding import OtherFile
+from onnx_lsp.ide.client import Client
 from onnx_lsp.model.selection import selected_nodes
 from onnx_lsp.reading.source import ReadingSource
 from onnx_lsp.syntax.sites import Site
@@ -21,25 +22,6 @@ from onnx_lsp.workspace.formats.kinds import format_of_name
 from onnx_lsp.workspace.origins import Origin, place_in, reading_of
 
 _MOST_EDITS = 2_000  # more are sent as one, since editors are slow to apply them
-
-
-@dataclass(frozen=True)
-class Client:
-    capabilities: lsp.ClientCapabilities = field(default_factory=lsp.ClientCapabilities)
-    encoding: Encoding = "utf-16"
-    root: Path | None = None  # of its workspace
-
-    def capability(self, path: str) -> Any:
-        """Such as "text_document.hover.content_format". None if the client does not declare it."""
-        value: Any = self.capabilities
-        for name in path.split("."):
-            value = getattr(value, name, None)
-        return value
-
-    @property
-    def resolves_edits(self) -> bool:
-        """Whether it asks for a code action's edit only once the user has chosen it."""
-        return "edit" in (self.capability("text_document.code_action.resolve_support.properties") or ())
 
 
 def range_in(source: Source, span: Span, encoding: Encoding) -> lsp.Range:
@@ -133,13 +115,16 @@ class View:
         return [lsp.TextEdit(self.range(edit.span), self.snapshot.source.spelt(edit)) for edit in ordered]
 
     def workspace_edit(self, edits: Iterable[Edit], *, preview: str = "") -> lsp.WorkspaceEdit:
+        return self.workspace_edit_of(self.text_edits(edits), preview=preview)
+
+    def workspace_edit_of(self, edits: list[lsp.TextEdit], *, preview: str = "") -> lsp.WorkspaceEdit:
         """Edits to this document, tied to its version, and with a `preview` of that title, where the client allows."""
-        if not self.client.capability("workspace.workspace_edit.document_changes"):
-            return lsp.WorkspaceEdit(changes={self.uri: self.text_edits(edits)})
+        if not self.client.takes_document_changes:
+            return lsp.WorkspaceEdit(changes={self.uri: edits})
         document = lsp.OptionalVersionedTextDocumentIdentifier(uri=self.uri, version=self.version)
         if not preview or self.client.capability("workspace.workspace_edit.change_annotation_support") is None:
-            return lsp.WorkspaceEdit(document_changes=[lsp.TextDocumentEdit(document, self.text_edits(edits))])
-        marked = [lsp.AnnotatedTextEdit("preview", each.range, each.new_text) for each in self.text_edits(edits)]
+            return lsp.WorkspaceEdit(document_changes=[lsp.TextDocumentEdit(document, edits)])
+        marked = [lsp.AnnotatedTextEdit("preview", each.range, each.new_text) for each in edits]
         return lsp.WorkspaceEdit(
             document_changes=[lsp.TextDocumentEdit(document, marked)],
             change_annotations={"preview": lsp.ChangeAnnotation(preview, needs_confirmation=True)},

@@ -13,8 +13,9 @@ from lsprotocol import types as lsp
 
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.ide.client import Client
 from onnx_lsp.ide.outline import symbol_name
-from onnx_lsp.ide.view import Client, View, range_in
+from onnx_lsp.ide.view import View, range_in
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.sites import top_level_sites
 from onnx_lsp.syntax.spelling import subsequence_pattern

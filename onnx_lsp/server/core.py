@@ -6,7 +6,6 @@ import asyncio
 import importlib
 import importlib.metadata
 import logging
-import re
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -17,19 +16,19 @@ from typing import Any, cast
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
-from pygls.uris import to_fs_path
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.ide.client import Client
 from onnx_lsp.ide.embedded import answer_in_host
-from onnx_lsp.ide.view import Client, View
+from onnx_lsp.ide.view import View
 from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.server.documents import OpenDocument, content_modified
 from onnx_lsp.server.progress import Progress, progress
-from onnx_lsp.server.transport import Protocol
+from onnx_lsp.server.transport import Protocol, tolerant_converter
+from onnx_lsp.server.uris import path_of
 from onnx_lsp.syntax.text import Encoding
 from onnx_lsp.workspace.buffers import BinaryFile
-from onnx_lsp.workspace.formats.kinds import format_of_name
 
 _log = logging.getLogger(__name__)
 # Takes a request's parameters or a command's one argument, as a dict.
@@ -42,11 +41,13 @@ class Server(LanguageServer):
     protocol: Protocol
 
     def __init__(self) -> None:
-        super().__init__("onnx-lsp", importlib.metadata.version("onnx-lsp"), protocol_cls=Protocol)
+        version = importlib.metadata.version("onnx-lsp")
+        super().__init__("onnx-lsp", version, protocol_cls=Protocol, converter_factory=tolerant_converter)
         self.documents: dict[str, OpenDocument] = {}
         self._last_binary: BinaryFile | None = None
         self.preferences: dict[str, Mapping[str, Any]] = {}  # by document
         self.initialization_options: Mapping[str, Any] = {}
+        self.client_name = ""
         self.jobs: dict[str, threading.Event] = {}  # by document: stops its run or export
         self.commands: dict[str, Handler] = {}
         # pygls takes one handler for each method, so features that need these add to the lists.
@@ -59,8 +60,15 @@ class Server(LanguageServer):
     @cached_property
     def client(self) -> Client:
         encoding = self.workspace.position_encoding or "utf-16"
-        root = path_of(self.workspace.root_uri or next(iter(self.workspace.folders), ""))
-        return Client(self.client_capabilities, cast("Encoding", getattr(encoding, "value", encoding)), root)
+        root = path_of(self.workspace.root_uri or "") or next(iter(self.folders), None)
+        encoding = getattr(encoding, "value", encoding)
+        return Client(self.client_capabilities, cast("Encoding", encoding), root, self.client_name)
+
+    @property
+    def folders(self) -> list[Path]:
+        """Of the workspace. pygls's keys for them are unquoted, and so no URIs."""
+        uris = [folder.uri for folder in self.workspace.folders.values()] or [self.workspace.root_uri or ""]
+        return list(filter(None, map(path_of, uris)))
 
     def view_of(self, document: OpenDocument, snapshot: Snapshot, version: int) -> View:
         preferences, origin = self.preferences.get(document.uri, {}), document.origins.get(snapshot.source)
@@ -166,6 +174,26 @@ class Server(LanguageServer):
         # VS Code makes `[text](command:…)` in a message a link that runs the command, and messages hold users' names.
         self.window_show_message(lsp.ShowMessageParams(kind, message.replace("](", "] (")))
 
+    def show_document(self, uri: str, selection: lsp.Range | None = None) -> bool:
+        """Returns whether the client can be asked to."""
+
+        async def ask() -> None:
+            await self.window_show_document_async(lsp.ShowDocumentParams(uri, take_focus=True, selection=selection))
+
+        if can_ask := bool(self.client.capability("window.show_document.support")):
+            self.start(ask())
+        return can_ask
+
+    async def apply_edit(self, view: View, edit: lsp.WorkspaceEdit, label: str) -> None:
+        if not self.client.applies_edits:
+            raise OnnxLspError("this editor does not let the server edit documents")
+        if not self.is_current(view):
+            raise OnnxLspError("the text changed meanwhile, so nothing was done; try again")
+        answer = await self.workspace_apply_edit_async(lsp.ApplyWorkspaceEditParams(edit, label))
+        if not answer.applied:
+            reason = answer.failure_reason or "the text may have changed"
+            raise OnnxLspError(f"the editor did not make the edit: {reason}")
+
     def working_on(self, title: str, *, cancellable: bool = False) -> AbstractAsyncContextManager[Progress]:
         return progress(self, title, cancellable=cancellable)
 
@@ -195,18 +223,6 @@ class _Arguments(dict[str, Any]):
 
     def __missing__(self, key: str) -> Any:
         raise JsonRpcException(f"`{key}` is missing", lsp.ErrorCodes.InvalidParams)
-
-
-def path_of(uri: str) -> Path | None:
-    """None unless the URI is a file's."""
-    path = to_fs_path(uri) if uri.startswith("file:") else None
-    return Path(path) if path and "\0" not in path else None
-
-
-def model_path_of(uri: str) -> Path | None:
-    """Also for the text view of a binary model, whose URI is the file's under any scheme."""
-    path = path_of(re.sub(r"^(?!untitled:)[^:/]+:(?=/)", "file:", uri))
-    return path if uri.startswith("file:") or format_of_name(path) == "binary" else None
 
 
 def create_server() -> Server:

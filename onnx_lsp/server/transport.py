@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from enum import Enum, EnumType
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
-from pygls.protocol import JsonRPCNotification, JsonRPCRequestMessage, LanguageServerProtocol
+from pygls.protocol import JsonRPCNotification, JsonRPCRequestMessage, LanguageServerProtocol, default_converter
+
+if TYPE_CHECKING:
+    from cattrs import Converter
 
 _log = logging.getLogger(__name__)
 # pygls's own handlers of these keep documents in a store that splits lines wrongly, and leak a future for each edit.
@@ -43,6 +47,19 @@ def _parse(stream: BinaryIO, length: int) -> Any:
         return json.loads(stream.read(length).decode("utf-8", "replace"))
     except (ValueError, RecursionError, MemoryError):
         return Unparsable()
+
+
+def tolerant_converter() -> Converter:
+    """LSP 3.17, "Enumerations": an unknown value is no failure, and is kept on a round trip. It stays a plain value."""
+
+    def member(value: Any, enumeration: type[Enum]) -> Any:
+        return next((each for each in enumeration if each.value == value), value)
+
+    converter: Converter = default_converter()  # type: ignore[no-untyped-call]
+    for enumeration in (each for each in lsp.ALL_TYPES_MAP.values() if isinstance(each, EnumType)):
+        converter.register_structure_hook(enumeration, member)
+        converter.register_unstructure_hook(enumeration, lambda each: getattr(each, "value", each))
+    return converter
 
 
 class Protocol(LanguageServerProtocol):
@@ -80,6 +97,8 @@ class Protocol(LanguageServerProtocol):
             return lsp.ErrorCodes.InvalidRequest, "the server is already initialized"
         if self._shutdown and method != lsp.EXIT:
             return lsp.ErrorCodes.InvalidRequest, "the server is shut down"
+        if method.startswith("$/") and "id" in data:
+            return lsp.ErrorCodes.MethodNotFound, f"there is no request `{method}`"
         types = lsp.METHOD_TO_TYPES.get(method)
         if types and (types[1] is not None) != ("id" in data):
             return lsp.ErrorCodes.InvalidRequest, f"`{method}` is a {'request' if types[1] else 'notification'}"

@@ -45,7 +45,8 @@ class Client:
     def __init__(self, process):
         self._process, self._requests = process, 0
         self.edits = []  # that the server asked for
-        answer = self.request("initialize", capabilities={"workspace": {"applyEdit": True}})
+        actions = {"codeAction": {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": []}}}}
+        answer = self.request("initialize", capabilities={"workspace": {"applyEdit": True}, "textDocument": actions})
         self.capabilities = answer["capabilities"]
         self._send(method="initialized", params={})
 

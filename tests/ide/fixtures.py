@@ -3,7 +3,8 @@
 from lsprotocol import converters
 from lsprotocol import types as lsp
 
-from onnx_lsp.ide.view import Client, View
+from onnx_lsp.ide.client import Client
+from onnx_lsp.ide.view import View
 from onnx_lsp.syntax.text import Edit, Span, apply_edits
 from onnx_lsp.workspace.documents import Document
 from onnx_lsp.workspace.host import analyze_document
@@ -26,6 +27,7 @@ RICH_CAPABILITIES = converters.get_converter().structure(
             },
             "documentSymbol": {"hierarchicalDocumentSymbolSupport": True},
             "foldingRange": {"lineFoldingOnly": True},
+            "publishDiagnostics": {"versionSupport": True, "relatedInformation": True},
             "rename": {"prepareSupport": True},
         }
     },

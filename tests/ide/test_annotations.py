@@ -3,7 +3,7 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.ide.code_lens import code_lenses
 from onnx_lsp.ide.inlay_hints import inlay_hints
-from onnx_lsp.ide.semantic_tokens import LEGEND, semantic_tokens
+from onnx_lsp.ide.semantic_tokens import legend_for, semantic_tokens
 from tests.ide.fixtures import MODEL, edited, everything, text_in, view_of
 
 
@@ -51,8 +51,8 @@ def decoded(view, range_=None):
     for lines, step, length, type_, bits in zip(*(data[field::5] for field in range(5)), strict=True):
         line, character = line + lines, step + (0 if lines else character)
         text = text_in(view, lsp.Range(lsp.Position(line, character), lsp.Position(line, character + length)))
-        modifiers = [name for bit, name in enumerate(LEGEND.token_modifiers) if bits >> bit & 1]
-        found.append(" ".join([text, LEGEND.token_types[type_], *modifiers]))
+        modifiers = [name for bit, name in enumerate(legend_for(view.client).token_modifiers) if bits >> bit & 1]
+        found.append(" ".join([text, legend_for(view.client).token_types[type_], *modifiers]))
     return found
 
 

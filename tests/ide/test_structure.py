@@ -1,11 +1,11 @@
 from lsprotocol import types as lsp
 
 from onnx_lsp import limits
+from onnx_lsp.ide.client import Client
 from onnx_lsp.ide.folding import folding_ranges
 from onnx_lsp.ide.links import document_links
 from onnx_lsp.ide.outline import outline
 from onnx_lsp.ide.selection import selection_range
-from onnx_lsp.ide.view import Client
 from onnx_lsp.ide.workspace_symbols import SymbolIndex
 from tests.ide.fixtures import MODEL, PLAIN, RICH, marked, text_in, view_of
 

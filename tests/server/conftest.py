@@ -7,6 +7,9 @@ import pytest
 from lsprotocol import types as lsp
 from pytest_lsp import ClientServerConfig
 
+from tests.server.wire import Wire
+
+LITERALS = lsp.ClientCodeActionLiteralOptions(lsp.ClientCodeActionKindOptions([]))
 CAPABILITIES = lsp.ClientCapabilities(
     workspace=lsp.WorkspaceClientCapabilities(
         apply_edit=True,
@@ -15,7 +18,13 @@ CAPABILITIES = lsp.ClientCapabilities(
         ),
     ),
     text_document=lsp.TextDocumentClientCapabilities(
-        publish_diagnostics=lsp.PublishDiagnosticsClientCapabilities(version_support=True, related_information=True),
+        publish_diagnostics=lsp.PublishDiagnosticsClientCapabilities(
+            version_support=True,
+            related_information=True,
+            code_description_support=True,
+            tag_support=lsp.ClientDiagnosticsTagOptions([lsp.DiagnosticTag.Unnecessary]),
+        ),
+        code_action=lsp.CodeActionClientCapabilities(code_action_literal_support=LITERALS, is_preferred_support=True),
         hover=lsp.HoverClientCapabilities(content_format=[lsp.MarkupKind.Markdown]),
     ),
 )
@@ -101,3 +110,13 @@ async def start_editor(tmp_path):
 @pytest.fixture
 async def editor(start_editor):
     return await start_editor()
+
+
+@pytest.fixture
+def connect():
+    """Starts a server for a client of plain JSON."""
+    wires = []
+    yield lambda *arguments: wires.append(Wire(*arguments)) or wires[-1]
+    for wire in wires:
+        wire.process.kill()
+        wire.process.wait()

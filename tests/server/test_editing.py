@@ -66,10 +66,17 @@ async def test_actions_and_commands(editor):
     assert len(editor.applied) == 2
 
 
+def resolving(*parts):
+    support = attrs.evolve(
+        CAPABILITIES.text_document.code_action,
+        data_support=True,
+        resolve_support=lsp.ClientCodeActionResolveOptions(parts),
+    )
+    return attrs.evolve(CAPABILITIES, text_document=attrs.evolve(CAPABILITIES.text_document, code_action=support))
+
+
 async def test_edits_are_made_late_for_a_client_that_can_ask(start_editor):
-    support = lsp.CodeActionClientCapabilities(resolve_support=lsp.ClientCodeActionResolveOptions(["edit"]))
-    text_document = attrs.evolve(CAPABILITIES.text_document, code_action=support)
-    editor = await start_editor(attrs.evolve(CAPABILITIES, text_document=text_document))
+    editor = await start_editor(resolving("edit"))
     (action,) = await editor.actions(editor.open("a.onnxtxt", MODEL), (4, 3), only=["source.types.declare"])
     assert action.edit is None
     resolved = await editor.lsp.code_action_resolve_async(action)
@@ -77,11 +84,7 @@ async def test_edits_are_made_late_for_a_client_that_can_ask(start_editor):
 
 
 async def test_a_command_comes_with_its_edit_so_that_a_refusal_stops_both(start_editor):
-    options = lsp.ClientCodeActionResolveOptions(["edit", "command"])
-    text_document = attrs.evolve(
-        CAPABILITIES.text_document, code_action=lsp.CodeActionClientCapabilities(resolve_support=options)
-    )
-    editor = await start_editor(attrs.evolve(CAPABILITIES, text_document=text_document))
+    editor = await start_editor(resolving("edit", "command"))
     action, *_ = await editor.actions(editor.open("a.onnxtxt", MODEL), (4, 3), only=["refactor.extract.model"])
     assert (action.edit, action.command) == (None, None)
     resolved = await editor.lsp.code_action_resolve_async(action)

@@ -1,70 +1,10 @@
 """The server at the level of bytes: every request gets an answer, and it ends when it should."""
 
 import json
-import queue
 import subprocess
 import sys
-import threading
 
-import pytest
-
-from onnx_lsp.server.transport import read_messages
-
-URI = "untitled:model"
-TEXT = "g (float[2] x) => (float[2] y) { y = Relu (x) }"
-
-
-class Wire:
-    def __init__(self, prelude=""):
-        script = f"{prelude}\nfrom onnx_lsp.cli.main import main\nmain()"
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen([sys.executable, "-c", script, "server", "--stdio"], stdin=pipe, stdout=pipe)
-        self._inbox = queue.Queue()
-        threading.Thread(
-            target=lambda: [*map(self._inbox.put, read_messages(self.process.stdout))], daemon=True
-        ).start()
-
-    def write(self, body):
-        self.process.stdin.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
-        self.process.stdin.flush()
-
-    def send(self, method, params=None, **more):
-        self.write(json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **more}).encode())
-
-    def receive(self, accept):
-        while not accept(message := self._inbox.get(timeout=120)):
-            pass
-        return message
-
-    def answer(self, id_):
-        return self.receive(lambda message: "method" not in message and message["id"] == id_)
-
-    def ask(self, method, params=None):
-        self.send(method, params, id=method)
-        return self.answer(method)
-
-    def start(self, text=TEXT, **params):
-        self.ask("initialize", {"capabilities": {}, **params})
-        self.send("initialized", {})
-        self.send(
-            "textDocument/didOpen", {"textDocument": {"uri": URI, "languageId": "onnxtxt", "version": 0, "text": text}}
-        )
-        return self.receive(lambda message: message.get("method") == "textDocument/publishDiagnostics")["params"][
-            "diagnostics"
-        ]
-
-
-@pytest.fixture
-def connect():
-    wires = []
-    yield lambda *arguments: wires.append(Wire(*arguments)) or wires[-1]
-    for wire in wires:
-        wire.process.kill()
-        wire.process.wait()
-
-
-def at(line, character, uri=URI):
-    return {"textDocument": {"uri": uri}, "position": {"line": line, "character": character}}
+from tests.server.wire import TEXT, at
 
 
 def test_every_request_gets_an_answer(connect):

@@ -25,7 +25,7 @@ async def view(editor, path):
 
 
 async def test_an_edit_is_not_sent_once_the_text_has_changed(start_editor):
-    client = await start_editor(lsp.ClientCapabilities(workspace=lsp.WorkspaceClientCapabilities(apply_edit=True)))
+    client = await start_editor()
     await client.diagnostics(uri := client.open("m.onnxtxt", LONG))
     command = asyncio.ensure_future(execute(client, "onnx-lsp.changeOpset", uri=uri, opset=13))
     formatting = client.lsp.text_document_formatting_async(

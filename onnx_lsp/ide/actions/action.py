@@ -21,10 +21,10 @@ class Action:
     title: str
     kind: str
     edit: Callable[[], lsp.WorkspaceEdit] | None = None
-    command: lsp.Command | None = None  # runs after the edit
+    command: lsp.Command | None = None  # runs after the edit; both together only if the client takes literals
     diagnostics: Sequence[lsp.Diagnostic] = ()
     preferred: bool = False
-    is_incidental: bool = False  # it is offered nearly everywhere
+    is_incidental: bool = False  # it is offered nearly everywhere, so its edit is not made unless asked for
 
 
 Provider = Callable[[View, Span], Iterable[Action]]

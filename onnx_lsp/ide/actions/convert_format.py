@@ -31,10 +31,6 @@ def convert_format(view: View, selection: Span) -> list[Action]:
         kept = [line for line in (lead[1] if lead else "").splitlines() if "onnx-lsp:" not in line]
         comments = "".join(re.sub(r"^\s*//", "#", line) + "\n" for line in kept)
         whole = range_in(source, Span(0, len(source.text)), view.client.encoding)
-        edits = [lsp.TextEdit(whole, comments + origin.document.text)]
-        if not view.client.capability("workspace.workspace_edit.document_changes"):
-            return lsp.WorkspaceEdit(changes={view.uri: edits})
-        document = lsp.OptionalVersionedTextDocumentIdentifier(uri=view.uri, version=view.version)
-        return lsp.WorkspaceEdit(document_changes=[lsp.TextDocumentEdit(document, list(edits))])
+        return view.workspace_edit_of([lsp.TextEdit(whole, comments + origin.document.text)])
 
     return [Action("Convert to ONNX text", CONVERT, edit)]

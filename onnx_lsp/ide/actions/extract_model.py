@@ -26,6 +26,7 @@ from onnx_lsp.workspace.writing import data_files_for
 
 KIND = "refactor.extract.model"
 REPORT = "onnx-lsp.reportExtraction"
+WRITE = "onnx-lsp.writeExtraction"
 
 
 @provides(KIND)
@@ -46,8 +47,11 @@ def extract_model(view: View, selection: Span) -> list[Action]:
             "upstream": upstream,
             "target": target,
         }
-        edit = partial(_creation, view, selection, upstream, target)
-        actions.append(Action(title, KIND, edit, lsp.Command("Show the new model", REPORT, arguments=[argument])))
+        if view.client.creates_files and view.client.takes_action_literals:
+            edit = partial(_creation, view, selection, upstream, target)
+            actions.append(Action(title, KIND, edit, lsp.Command("Show the new model", REPORT, arguments=[argument])))
+        else:
+            actions.append(Action(title, KIND, command=lsp.Command(title, WRITE, arguments=[argument])))
     return actions
 
 
@@ -88,7 +92,7 @@ def _creation(view: View, selection: Span, upstream: bool, target: str) -> lsp.W
     path = folder / Path(unquote(urlsplit(target).path)).name if (folder := _folder(view)) else None
     weights = view.snapshot.inference.environment.weights
     text = extracted(view, selection, upstream).text_in(folder)
-    text = detached(text, weights, path, thorough=view.client.resolves_edits).text
+    text = detached(text, weights, path, thorough=view.client.resolves("edit")).text
     return lsp.WorkspaceEdit(
         document_changes=[
             lsp.CreateFile(target, options=lsp.CreateFileOptions(overwrite=False, ignore_if_exists=False)),

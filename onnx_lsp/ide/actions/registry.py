@@ -45,9 +45,7 @@ def actions_at(view: View, selection: Span, only: Sequence[str] | None = None) -
         if view.origin and CONVERT not in kinds:  # the others speak of text that the editor does not have
             continue
         if any(is_wanted(kind, only) and _suits(kind, view) for kind in kinds):
-            # A client that cannot ask for an edit later would have all of them made at each move of the cursor.
-            found = (a for a in provider(view, selection) if only or view.client.resolves_edits or not a.is_incidental)
-            yield from (action for action in found if is_wanted(action.kind, only))
+            yield from (action for action in provider(view, selection) if is_wanted(action.kind, only))
 
 
 def _suits(kind: str, view: View) -> bool:

@@ -11,11 +11,12 @@ from lsprotocol import types as lsp
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide import callees
+from onnx_lsp.ide.client import Client
 from onnx_lsp.ide.completion import comments, declarations, operators, values
 from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, Template, as_plain, as_snippet
 from onnx_lsp.ide.cursor import Cursor, cursor_at
 from onnx_lsp.ide.markup import Markup, one_line
-from onnx_lsp.ide.view import Client, View
+from onnx_lsp.ide.view import View
 from onnx_lsp.spec import schemas
 from onnx_lsp.syntax.text import Edit, Span
 
@@ -73,7 +74,7 @@ def completions(view: View, position: lsp.Position, trigger: str | None = None) 
             one_line(offer.label),
             kind=offer.kind if offer.kind in kinds else Kind.Text,
             detail=offer.detail or None,
-            documentation=markup.content([offer.documentation]) if offer.documentation else None,
+            documentation=markup.documentation([offer.documentation]) if offer.documentation else None,
             sort_text=f"{rank:04}",
             filter_text=offer.filter_text or None,
             insert_text_format=lsp.InsertTextFormat.Snippet if is_snippet else None,
@@ -111,5 +112,5 @@ def resolved(client: Client, item: lsp.CompletionItem) -> lsp.CompletionItem:
     match item.data:
         case [str(domain), str(name), int(since)] if schema := schemas.find(domain, name, since):
             markup = Markup.of(client, f"{_ITEM}.documentation_format")
-            item.documentation = markup.content(callees.documentation(callees.operator_signature(schema), markup))
+            item.documentation = markup.documentation(callees.documentation(callees.operator_signature(schema), markup))
     return item

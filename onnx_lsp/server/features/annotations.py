@@ -6,7 +6,7 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.ide.code_lens import code_lenses
 from onnx_lsp.ide.inlay_hints import inlay_hints
-from onnx_lsp.ide.semantic_tokens import LEGEND, semantic_tokens
+from onnx_lsp.ide.semantic_tokens import legend_for, semantic_tokens
 from onnx_lsp.ide.view import View
 from onnx_lsp.server.core import Server
 
@@ -30,18 +30,16 @@ def register(server: Server) -> None:
     def forget(uri: str) -> None:
         latest.pop(uri, None)
 
+    def announce_tokens() -> None:
+        legend = legend_for(server.client)
+        whole, part = lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE
+        answer(whole, lambda view, _: semantic_tokens(view), legend, can_wait=lambda _: True)
+        answer(part, lambda view, params: semantic_tokens(view, params.range), legend, can_wait=_is_long)
+
     answer = server.document_feature
     answer(lsp.TEXT_DOCUMENT_INLAY_HINT, lambda view, params: inlay_hints(view, params.range), can_wait=_is_long)
     answer(lsp.TEXT_DOCUMENT_CODE_LENS, lambda view, _: code_lenses(view), complete=True, can_wait=lambda _: True)
-    answer(
-        lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, lambda view, _: semantic_tokens(view), LEGEND, can_wait=lambda _: True
-    )
-    answer(
-        lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE,
-        lambda view, params: semantic_tokens(view, params.range),
-        LEGEND,
-        can_wait=_is_long,
-    )
+    server.on_initialize.append(announce_tokens)
     server.on_snapshot.append(after_analysis)
     server.on_close.append(forget)
 

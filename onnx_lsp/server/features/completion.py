@@ -15,14 +15,18 @@ def register(server: Server) -> None:
     async def resolve(item: lsp.CompletionItem) -> lsp.CompletionItem:
         return await asyncio.to_thread(resolved, server.client, item)
 
+    def announce_signatures() -> None:
+        can_retrigger = server.client.capability("text_document.signature_help.context_support")
+        server.document_feature(
+            lsp.TEXT_DOCUMENT_SIGNATURE_HELP,
+            lambda view, params: signature_help(view, params.position),
+            lsp.SignatureHelpOptions(["(", "<", ","], retrigger_characters=["=", ")", ">"] if can_retrigger else None),
+        )
+
     server.document_feature(
         lsp.TEXT_DOCUMENT_COMPLETION,
         lambda view, params: completions(view, params.position, params.context and params.context.trigger_character),
         lsp.CompletionOptions(trigger_characters=list(TRIGGERS), resolve_provider=True),
     )
     server.request(lsp.COMPLETION_ITEM_RESOLVE, resolve)
-    server.document_feature(
-        lsp.TEXT_DOCUMENT_SIGNATURE_HELP,
-        lambda view, params: signature_help(view, params.position),
-        lsp.SignatureHelpOptions(trigger_characters=["(", "<", ","], retrigger_characters=["=", ")", ">"]),
-    )
+    server.on_initialize.append(announce_signatures)

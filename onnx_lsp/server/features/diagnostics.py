@@ -13,15 +13,7 @@ from onnx_lsp.server.core import Server
 
 
 def register(server: Server) -> None:
-    def choose() -> None:
-        # A client that cannot be told to pull again, such as Neovim 0.11, would miss a run's or a reference's news.
-        can_refresh = server.client.capability("workspace.diagnostics.refresh_support")
-        if can_refresh and server.client.capability("text_document.diagnostic") is not None:
-            _pull(server)
-        else:
-            _push(server)
-
-    server.on_initialize.append(choose)
+    server.on_initialize.append(lambda: _pull(server) if server.client.pulls_diagnostics else _push(server))
 
 
 async def _report(
@@ -35,9 +27,8 @@ async def _report(
 
 def _push(server: Server) -> None:
     def publish(view: View) -> None:
-        server.text_document_publish_diagnostics(
-            lsp.PublishDiagnosticsParams(view.uri, diagnostics(view), view.version)
-        )
+        version = view.version if view.client.capability("text_document.publish_diagnostics.version_support") else None
+        server.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(view.uri, diagnostics(view), version))
 
     # Registered once the capabilities are sent: no editor is invited to pull, but a script that does gets its answer.
     report = partial(_report, server, complete=True)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import asyncio
 from typing import Any
 
-from lsprotocol import types as lsp
-
 from onnx_lsp.editing.directives import set_directive
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.dimensions import checked, dimensions, reference_text, shared_sizes
 from onnx_lsp.ide.view import View
-from onnx_lsp.server.core import Server, path_of
+from onnx_lsp.server.core import Server
+from onnx_lsp.server.uris import path_of
 from onnx_lsp.syntax.text import Edit
 from onnx_lsp.workspace.formats.kinds import format_of_name
 from onnx_lsp.workspace.pinned_settings import pin_settings
@@ -25,13 +24,7 @@ def _is_own_text(view: View) -> bool:
 async def apply(server: Server, view: View, edits: list[Edit], label: str) -> None:
     if not _is_own_text(view):
         raise OnnxLspError("only ONNX text can be edited; convert the model first")
-    if not server.client.capability("workspace.apply_edit"):
-        raise OnnxLspError("this editor does not let the server edit documents")
-    params = lsp.ApplyWorkspaceEditParams(view.workspace_edit(edits), label)
-    if not server.is_current(view):
-        raise OnnxLspError("the text changed meanwhile, so nothing was done; try again")
-    if not (answer := await server.workspace_apply_edit_async(params)).applied:
-        raise OnnxLspError(f"the editor did not make the edit: {answer.failure_reason or 'the text may have changed'}")
+    await server.apply_edit(view, view.workspace_edit(edits), label)
 
 
 def register(server: Server) -> None:

@@ -1,31 +1,38 @@
-"""Once the client has created an extracted model: write its weights, open it, and say what it lacks."""
+"""The commands that finish an extraction: write the model or its weights, open it, and say what it lacks."""
 
 from __future__ import annotations
 
 import asyncio
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.api.extracting import Extracted
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.ide.actions.extract_model import REPORT, extracted
-from onnx_lsp.server.core import Server, path_of
+from onnx_lsp.ide.actions.extract_model import REPORT, WRITE, extracted
+from onnx_lsp.server.core import Server
+from onnx_lsp.server.uris import path_of
+from onnx_lsp.spec.weights import Weights
 from onnx_lsp.workspace.detaching import detached, write_weights
+from onnx_lsp.workspace.writing import write_file
 
 
 def register(server: Server) -> None:
-    async def report(argument: dict[str, Any]) -> None:
+    async def finish(argument: dict[str, Any], *, writes_text: bool) -> None:
         selection, path = server.structure(argument["range"], lsp.Range), path_of(argument["target"])
         view = (await server.view(argument["uri"], complete=True)).at(selection.start)
         if view is None or view.version != argument["version"]:
             raise OnnxLspError("the model changed while a part of it was extracted; extract it again")
+        if writes_text and path is None:
+            raise OnnxLspError("this text has no folder for the new model; save it first")
         part = await asyncio.to_thread(extracted, view, view.span(selection), argument["upstream"])
-        weights = view.snapshot.inference.environment.weights
-        if path and (moved := (await asyncio.to_thread(detached, part.text_in(None), weights, path)).moved):
-            async with server.working_on(f"Writing the weights of {path.name}"):
-                await asyncio.to_thread(write_weights, moved, weights, path)
-        if path and server.client.capability("window.show_document.support"):
-            server.start(show(argument["target"]))
+        if path:
+            weights = view.snapshot.inference.environment.weights
+            async with server.working_on(f"Writing {path.name}"):
+                await asyncio.to_thread(_write, part, weights, path, with_text=writes_text)
+            server.show_document(argument["target"])
         problems = await asyncio.to_thread(lambda: part.problems)
         done = f"Extracted {path.name if path else 'a new model'}"
         if problems:
@@ -33,7 +40,12 @@ def register(server: Server) -> None:
         else:
             server.show(f"{'; '.join((done, *part.notes))}.")
 
-    async def show(uri: str) -> None:
-        await server.window_show_document_async(lsp.ShowDocumentParams(uri, take_focus=True))
+    server.commands |= {REPORT: partial(finish, writes_text=False), WRITE: partial(finish, writes_text=True)}
 
-    server.commands[REPORT] = report
+
+def _write(part: Extracted, weights: Weights | None, path: Path, *, with_text: bool) -> None:
+    text, moved = detached(part.text_in(path.parent if with_text else None), weights, path, thorough=with_text)
+    if with_text:
+        write_file(path, lambda file: file.write(text.encode()), replace=False)
+    if moved:
+        write_weights(moved, weights, path)

@@ -13,8 +13,10 @@ from lsprotocol import types as lsp
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.actions.convert_format import EDIT_AS_TEXT
 from onnx_lsp.ide.view import View
-from onnx_lsp.server.core import Server, model_path_of, path_of
+from onnx_lsp.server.core import Server
+from onnx_lsp.server.uris import model_path_of, path_of
 from onnx_lsp.syntax.text import Span
+from onnx_lsp.workspace.buffers import BinaryFile
 from onnx_lsp.workspace.documents import Document, read_document, text_document
 from onnx_lsp.workspace.formats.kinds import format_of_name
 from onnx_lsp.workspace.host import analyze_document, arguments
@@ -27,14 +29,20 @@ class _StoppedError(Exception):
 
 
 def register(server: Server) -> None:
+    asked_for: set[Path] = set()
+
+    def binary_file(params: dict[str, Any]) -> BinaryFile:
+        asked_for.add(path := _file_of(params["uri"]))
+        return server.binary_file(path)
+
     async def model_text(params: dict[str, Any]) -> dict[str, str]:
-        path = _file_of(params["uri"])
-        async with server.working_on(f"Reading {path.name}"):
-            return {"text": (await asyncio.to_thread(server.binary_file(path).document)).text}
+        file = binary_file(params)
+        async with server.working_on(f"Reading {file.path.name}"):
+            return {"text": (await asyncio.to_thread(file.document)).text}
 
     async def reading_text(params: dict[str, Any]) -> dict[str, str]:
-        file = server.binary_file(path := _file_of(params["uri"]))
-        async with server.working_on(f"Reading {path.name}"):
+        file = binary_file(params)
+        async with server.working_on(f"Reading {file.path.name}"):
             return {"text": (await asyncio.to_thread(lambda: file.reading(file.document()))).shown.text}
 
     def counterpart(view: View, params: dict[str, Any]) -> lsp.Position | None:
@@ -86,9 +94,10 @@ def register(server: Server) -> None:
     announced: dict[str, tuple[object, ...]] = {}
 
     def announce_change(view: View) -> None:
-        """Once for each state of the file that the editor's text does not show."""
+        """Once for each state of the file that the editor's text does not show, to a client that knows of views."""
         document = server.documents.get(view.uri)
-        if document and document.binary and document.host.obstacle:
+        knows_views = view.path in asked_for or "readingText" in server.initialization_options
+        if knows_views and document and document.binary and document.host.obstacle:
             state = document.host.obstacle, stamp_of(document.binary.path)
             if announced.get(view.uri) != state:
                 announced[view.uri] = state
@@ -100,12 +109,10 @@ def register(server: Server) -> None:
 
     async def edit_as_text(argument: dict[str, Any]) -> str | None:
         saved = await save(argument, ".onnxtxt")
-        if saved and server.client.capability("window.show_document.support"):
-            server.start(show(saved.files[0].as_uri()))
-        return saved.files[0].as_uri() if saved else None
-
-    async def show(uri: str) -> None:
-        await server.window_show_document_async(lsp.ShowDocumentParams(uri, take_focus=True))
+        if saved is None:
+            return None
+        server.show_document(uri := saved.files[0].as_uri())
+        return uri
 
     def forget(uri: str) -> None:
         announced.pop(uri, None)

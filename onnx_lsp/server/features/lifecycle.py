@@ -24,6 +24,7 @@ def register(server: Server) -> None:
     def initialize(params: lsp.InitializeParams) -> None:
         options = params.initialization_options
         server.initialization_options = options if isinstance(options, dict) else {}
+        server.client_name = params.client_info.name if params.client_info else ""
         for prepare in server.on_initialize:
             prepare()
         server.start(_watch(server))

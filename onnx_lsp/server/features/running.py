@@ -13,8 +13,9 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.view import View
 from onnx_lsp.project.settings import Layer, read_layer
 from onnx_lsp.rules.reference import NO_REFERENCE
-from onnx_lsp.server.core import Server, path_of
+from onnx_lsp.server.core import Server
 from onnx_lsp.server.jobs import export_if_needed, in_background, job, stop_job
+from onnx_lsp.server.uris import path_of
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.host import FileHost
 

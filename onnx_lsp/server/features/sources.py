@@ -21,9 +21,8 @@ def register(server: Server) -> None:
         path = await asyncio.to_thread(source_file, frame, filter(None, (view.snapshot.host.folder, view.client.root)))
         start = lsp.Position(max(frame.line - 1, 0), 0)
         location = lsp.Location(path.as_uri(), lsp.Range(start, start))
-        if server.client.capability("window.show_document.support"):
-            shown = lsp.ShowDocumentParams(location.uri, take_focus=True, selection=location.range)
-            await server.window_show_document_async(shown)
+        if not server.show_document(location.uri, location.range):
+            server.show(f"This node was exported from {path}:{start.line + 1}.")
         return location
 
     server.commands[OPEN_SOURCE] = open_source

@@ -14,7 +14,7 @@ from onnx_lsp.ide.links import document_links
 from onnx_lsp.ide.outline import outline
 from onnx_lsp.ide.selection import selection_range
 from onnx_lsp.ide.workspace_symbols import SymbolIndex
-from onnx_lsp.server.core import Server, path_of
+from onnx_lsp.server.core import Server
 
 
 def register(server: Server) -> None:
@@ -26,10 +26,8 @@ def register(server: Server) -> None:
             for uri in list(server.documents):
                 with suppress(OnnxLspError, JsonRpcException):  # it was closed or changed meanwhile
                     views.append(await server.view(uri))
-            workspace = server.workspace
-            roots = [root for uri in workspace.folders or [workspace.root_uri] if uri and (root := path_of(uri))]
             texts = [view for view in views if not view.origin]
-            return await asyncio.to_thread(index.search, params.query, server.client, texts, roots)
+            return await asyncio.to_thread(index.search, params.query, server.client, texts, server.folders)
 
     answer = server.document_feature
     answer(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL, lambda view, _: outline(view), complete=True, can_wait=lambda _: True)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from lsprotocol import types as lsp
+from pygls.exceptions import JsonRpcException
 
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.embedded.hosts import HOST_LANGUAGES
 from onnx_lsp.project.settings import Layer
-from onnx_lsp.server.core import Server, model_path_of, path_of
+from onnx_lsp.server.core import Server
 from onnx_lsp.server.documents import OpenDocument
 from onnx_lsp.server.host_documents import HostDocument
+from onnx_lsp.server.uris import model_path_of
 from onnx_lsp.syntax.text import Source
 from onnx_lsp.workspace.buffers import is_plain
 from onnx_lsp.workspace.documents import TEXT_SUFFIXES
@@ -84,7 +87,17 @@ def register(server: Server) -> None:
     def did_change_folders(_: lsp.DidChangeWorkspaceFoldersParams) -> None:
         settings.changed(None)
 
-    server.on_initialize.append(lambda: settings.changed(server.initialization_options.get("settings")))
+    async def subscribe() -> None:
+        """Some clients tell of changed settings only to a server that has registered for it."""
+        if server.client.capability("workspace.did_change_configuration.dynamic_registration"):
+            registration = lsp.Registration("settings", lsp.WORKSPACE_DID_CHANGE_CONFIGURATION)
+            await server.client_register_capability_async(lsp.RegistrationParams([registration]))
+
+    server.on_initialized.append(lambda: server.start(subscribe()))
+
+
+def _section_in(settings: Any) -> Mapping[str, Any] | None:
+    return section if isinstance(settings, dict) and isinstance(section := settings.get(_SECTION), dict) else None
 
 
 def _is_text_of(document: OpenDocument, path: Path) -> bool:
@@ -93,7 +106,7 @@ def _is_text_of(document: OpenDocument, path: Path) -> bool:
 
 
 class _EditorSettings:
-    """Clients push their settings, or are asked for those of each document."""
+    """Clients push their settings, or are asked for each document's. One that has none may say so with `{}`."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -101,7 +114,7 @@ class _EditorSettings:
         self._by_folder: dict[Path | None, Mapping[str, Any]] = {}
 
     def changed(self, pushed: Any) -> None:
-        if isinstance(pushed, dict) and isinstance(section := pushed.get(_SECTION), dict):
+        if (section := _section_in(pushed)) is not None:
             self._pushed = section
         self._by_folder.clear()
         for document in self._server.documents.values():
@@ -110,7 +123,8 @@ class _EditorSettings:
 
     def layers(self, uri: str) -> tuple[Layer, ...]:
         folder = self._folder_of(uri)
-        values = self._by_folder.get(folder, self._pushed)
+        initial = _section_in(self._server.initialization_options.get("settings"))
+        values = self._by_folder.get(folder) or self._pushed or initial or {}
         self._server.preferences[uri] = {key: values[key] for key in PREFERENCES if key in values}
         # An editor sends every setting that it knows of, also those that the user left empty.
         given = {
@@ -123,9 +137,10 @@ class _EditorSettings:
 
         async def ask() -> None:
             item = lsp.ConfigurationItem(scope_uri=document.uri, section=_SECTION)
-            answer = await self._server.workspace_configuration_async(lsp.ConfigurationParams([item]))
-            if answer and isinstance(answer[0], dict):
-                self._by_folder[self._folder_of(document.uri)] = answer[0]
+            with suppress(JsonRpcException):  # what the client pushed still counts
+                answer = await self._server.workspace_configuration_async(lsp.ConfigurationParams([item]))
+                if answer and isinstance(answer[0], dict):
+                    self._by_folder[self._folder_of(document.uri)] = answer[0]
             if self._server.documents.get(document.uri) is document:
                 self._apply(document)
 
@@ -142,8 +157,7 @@ class _EditorSettings:
 
     def _folder_of(self, uri: str) -> Path | None:
         """What the editor's relative paths start from: the innermost workspace folder, or else the file's."""
-        workspace, path = self._server.workspace, model_path_of(uri)
-        roots = [root for each in (*workspace.folders, workspace.root_uri) if each and (root := path_of(each))]
+        roots, path = list(filter(None, (*self._server.folders, self._server.client.root))), model_path_of(uri)
         if path is None:
             return roots[0] if roots else None
         return max(
