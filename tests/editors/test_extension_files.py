@@ -45,7 +45,7 @@ def test_every_command_is_in_the_manual():
 
 def test_finding_the_server():
     tools.npm()
-    tools.run("node", "--test", "test/discovery.test.mjs", cwd=tools.EXTENSION)
+    tools.run("node", "--test", "test/discovery.test.mjs", "test/python.test.mjs", cwd=tools.EXTENSION)
 
 
 @pytest.fixture(scope="module")

@@ -19,8 +19,7 @@ FOCUS = ".box.focus > .title"
 
 @pytest.fixture(scope="module")
 def package():
-    tools.run(tools.npm(), "run", "package", cwd=tools.EXTENSION)
-    return tools.EXTENSION / "onnx-lsp.vsix"
+    return tools.package()
 
 
 @pytest.fixture(scope="module")

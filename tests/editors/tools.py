@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -39,16 +40,27 @@ def _install(what, *command, **options):
         unavailable(f"{what}: {command[0]} could not install it: {result.stderr[-500:]}")
 
 
-def from_conda(name, version, variable):
-    if given := os.environ.get(variable):
-        return Path(given)
+def _conda_prefix(name, version, variable, *options):
     prefix = CACHE / f"{name}-{version}"
     if not (prefix / "installed").exists():
         shutil.rmtree(prefix, ignore_errors=True)
-        command = ("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", f"{name}={version}")
+        command = ("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", *options, f"{name}={version}")
         _install(f"{name} {version} is needed (or set {variable})", *command)
         (prefix / "installed").touch()
-    return prefix / "bin" / name
+    return prefix
+
+
+def from_conda(name, version, variable, program=None):
+    return Path(os.environ.get(variable) or _conda_prefix(name, version, variable) / "bin" / (program or name))
+
+
+def python_extension():
+    """The folder of Microsoft's extension, as conda-forge builds it."""
+    variable = "ONNX_LSP_TEST_PYTHON_EXTENSION"
+    if given := os.environ.get(variable):
+        return Path(given)
+    prefix = _conda_prefix("vscode-python", "2023.14", variable, "--no-deps")
+    return next(prefix.glob("share/code-server/extensions/ms-python.python-*"))
 
 
 def chromium():
@@ -70,6 +82,12 @@ def npm():
     if not installed.exists() or installed.stat().st_mtime < lock.stat().st_mtime:
         _install("the extension's packages are needed", "npm", "ci", cwd=EXTENSION)
     return shutil.which("npm") or unavailable("npm is needed")
+
+
+@cache
+def package():
+    run(npm(), "run", "package", cwd=EXTENSION)
+    return EXTENSION / "onnx-lsp.vsix"
 
 
 def code_server():

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import time
@@ -51,8 +52,11 @@ def browser():
 
 
 @contextlib.contextmanager
-def workbench(home, package, settings=None):
-    """With the packaged extension, and with `onnx-lsp` on PATH as the script `home/bin/onnx-lsp`."""
+def workbench(home, package, settings=None, beside=()):
+    """With the packaged extension, and with `onnx-lsp` on PATH as the script `home/bin/onnx-lsp`.
+
+    `beside` are the folders of further extensions.
+    """
     program = tools.code_server()
     tools.write_server_script(home / "bin" / "onnx-lsp")
     (home / "data" / "User").mkdir(parents=True)
@@ -65,6 +69,8 @@ def workbench(home, package, settings=None):
         "XDG_DATA_HOME": str(home),
     }
     command = [program, "--user-data-dir", home / "data", "--extensions-dir", home / "extensions"]
+    for folder in beside:
+        shutil.copytree(folder, home / "extensions" / folder.name)
     tools.run(*command, "--install-extension", package, env=environment)
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"

@@ -1,24 +1,49 @@
-// The little that is needed of the Python extension, which may not be installed.
+// The environment that is selected in the Python extension, which may not be installed.
 
-import { type Event, extensions, type Uri, workspace } from "vscode";
+import { PythonExtension } from "@vscode/python-extension";
+import { Disposable, extensions, workspace } from "vscode";
 
-interface Environments {
-  getActiveEnvironmentPath(resource?: Uri): { id: string; path: string };
-  resolveEnvironment(environment: { id: string; path: string }): Promise<{ executable: { uri?: Uri } } | undefined>;
-  onDidChangeActiveEnvironmentPath: Event<unknown>;
+type Environments = PythonExtension["environments"];
+
+/** Whatever goes wrong in that extension is no reason to stop looking for the server. */
+async function ask<Answer>(question: (environments: Environments) => Answer | Promise<Answer>) {
+  try {
+    return await question((await PythonExtension.api()).environments);
+  } catch {
+    return undefined;
+  }
 }
 
-export async function pythonEnvironments(): Promise<Environments | undefined> {
-  const extension = extensions.getExtension<{ environments?: Environments } | undefined>("ms-python.python");
-  // Its failure to start is no reason to stop looking for the server.
-  return extension?.activate().then(
-    (api) => api?.environments,
-    () => undefined,
-  );
+/** One server serves all folders, so the first one's choice counts. Its path may be a folder, or a bare name. */
+function selection(environments: Environments) {
+  return environments.getActiveEnvironmentPath(workspace.workspaceFolders?.[0]);
 }
 
 export async function selectedPython(): Promise<string | undefined> {
-  const environments = await pythonEnvironments();
-  const active = environments?.getActiveEnvironmentPath(workspace.workspaceFolders?.[0]?.uri);
-  return active && (await environments?.resolveEnvironment(active))?.executable.uri?.fsPath;
+  const resolved = await ask((environments) => environments.resolveEnvironment(selection(environments)));
+  return resolved?.executable.uri?.fsPath;
+}
+
+/** Calls `onChange` when another environment is selected, and when the Python extension arrives later. */
+export function followSelectedPython(onChange: () => void): Disposable {
+  let listener: Disposable | undefined;
+  const listen = (hasArrived: boolean) =>
+    void ask((environments) => {
+      if (listener) return;
+      let known = selection(environments).path;
+      listener = environments.onDidChangeActiveEnvironmentPath(() => {
+        const earlier = known;
+        known = selection(environments).path;
+        if (known !== earlier) onChange();
+      });
+      if (hasArrived) onChange();
+    });
+  listen(false);
+  const arrivals = extensions.onDidChange(() => {
+    listen(true);
+  });
+  return new Disposable(() => {
+    arrivals.dispose();
+    listener?.dispose();
+  });
 }

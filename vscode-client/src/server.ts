@@ -8,7 +8,7 @@ import { findServer } from "./discovery";
 import { fromServer, isModel, mayHoldModels, SECTION, toServer } from "./documents";
 import { offerInstallation, openPathSetting, surroundings } from "./installation";
 import { messageOf, showError } from "./messages";
-import { pythonEnvironments } from "./python";
+import { followSelectedPython } from "./python";
 
 const OPENING_ATTEMPTS = 30;
 
@@ -141,8 +141,8 @@ export class Server {
     this.show("$(loading~spin)", "Starting");
     this.complain = undefined;
     try {
+      this.followPython(); // first, since it may choose its environment while we try the earlier one
       const launch = await findServer(surroundings(this.context));
-      void this.followPython();
       if (!launch) {
         this.fail("The server was not found.", () => offerInstallation(this.context));
         return undefined;
@@ -167,10 +167,11 @@ export class Server {
     }
   }
 
-  private async followPython(): Promise<void> {
-    const environments = vscode.workspace.isTrusted ? await pythonEnvironments() : undefined;
-    if (!environments || this.pythonListener) return;
-    this.pythonListener = environments.onDidChangeActiveEnvironmentPath(() => void this.renew());
+  private followPython(): void {
+    if (this.pythonListener || !vscode.workspace.isTrusted) return;
+    this.pythonListener = followSelectedPython(() => {
+      if (!surroundings(this.context).setting) void this.renew();
+    });
     this.context.subscriptions.push(this.pythonListener);
   }
 
