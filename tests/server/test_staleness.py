@@ -32,7 +32,8 @@ async def test_an_edit_is_not_sent_once_the_text_has_changed(start_editor):
         lsp.DocumentFormattingParams(lsp.TextDocumentIdentifier(uri), lsp.FormattingOptions(2, True))
     )
     formatting = asyncio.ensure_future(formatting)
-    await asyncio.sleep(0.02)
+    await asyncio.sleep(0)  # both are sent, and have begun once a later request is answered
+    await client.lsp.protocol.send_request_async("onnx/reference", {"textDocument": {"uri": "untitled:closed"}})
     client.change(uri, (0, 0), (0, 0), "# typed\n")
     await command
     assert (client.applied, "changed meanwhile" in client.lsp.messages[-1].message) == ([], True)
