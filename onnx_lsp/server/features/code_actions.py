@@ -16,6 +16,7 @@ from onnx_lsp.server.documents import content_modified
 from onnx_lsp.syntax.text import Span
 
 _APPLY = "onnx-lsp.applyAction"
+_TICKET_KEYS = {"uri", "version", "range", "kind", "title"}  # what it takes to find an offered action again
 
 
 def register(server: Server) -> None:
@@ -42,18 +43,18 @@ def register(server: Server) -> None:
         return (view, await asyncio.to_thread(action.edit), action.command) if action and action.edit else None
 
     async def resolve(chosen: lsp.CodeAction) -> lsp.CodeAction:
-        match chosen.data:
-            case {"uri": str(), "version": _, "range": _, "kind": _, "title": _} as ticket if not chosen.edit:
-                try:
-                    result = await made(ticket)
-                except OnnxLspError as error:
-                    if server.client.reads_only_a_resolved_edit:
-                        server.show(str(error), lsp.MessageType.Error)
-                    raise
-                if result is None:
-                    raise content_modified()
-                view, chosen.edit, chosen.command = result
-                server.require_current(view)
+        if chosen.edit or not isinstance(chosen.data, dict) or not chosen.data.keys() >= _TICKET_KEYS:
+            return chosen
+        try:
+            result = await made(chosen.data)
+        except OnnxLspError as error:
+            if server.client.reads_only_a_resolved_edit:
+                server.show(str(error), lsp.MessageType.Error)
+            raise
+        if result is None:
+            raise content_modified()
+        view, chosen.edit, chosen.command = result
+        server.require_current(view)
         return chosen
 
     async def apply(ticket: dict[str, Any]) -> None:
