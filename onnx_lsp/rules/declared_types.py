@@ -34,9 +34,10 @@ rule(
     A declared type contradicts the type that the value has.
 
     The inferred type is used from there on. When one change, such as another input size, leaves many declarations
-    stale, they are one finding with one fix. In a function, for the sizes that a Loop gives, and for a second
-    declaration of an input it is a warning, since the model still runs. Where the nodes below a Cast need the
-    declared element type, as after a float16 converter missed it, the fix changes the Cast.
+    stale, they are one finding with one fix. In a function, for the sizes that a Loop gives, for a second
+    declaration of an input, and for the shape of a Constant in a model that imports `com.microsoft`, it is a warning,
+    since the model still runs. Where the nodes below a Cast need the declared element type, as after a float16
+    converter missed it, the fix changes the Cast.
     """,
     bad="g (float[2,3] x) => (float[2,3] y) { y = Transpose (x) }",
     good="g (float[2,3] x) => (float[3,2] y) { y = Transpose (x) }",
@@ -60,7 +61,11 @@ rule(
 def stale_results(context: Context, occurrences: list[NodeProblem]) -> Iterator[Finding]:
     scopes = {site: scope for scope, site in {found.scope: found.site for found in occurrences}.items()}
     stale = [one for site, scope in scopes.items() for one in _stale_parameters(context, site, scope)]
-    *groups, last = by_cause([*stale, *_stale_in(occurrences[:_TRACED])], scopes) or [[]]
+    stale += _stale_in(occurrences[:_TRACED])
+    if ignored := [one for one in stale if _is_ignored_by_its_runtime(context, one)]:
+        yield _finding(context, ignored)
+        stale = [one for one in stale if not _is_ignored_by_its_runtime(context, one)]
+    *groups, last = by_cause(stale, scopes) or [[]]
     yield from (_finding(context, group) for group in groups[: limits.FINDINGS])
     if last:
         yield _finding(context, last, occurrences[_TRACED:])
@@ -151,6 +156,14 @@ def _is_size_from_loop(stale: Stale) -> bool:
     return index is not None and site.graph.nodes[index].operation.callee == ("", "Loop", "")
 
 
+def _is_ignored_by_its_runtime(context: Context, stale: Stale) -> bool:
+    """onnxruntime ignores the declared shape of a Constant, and onnxruntime-genai declares each one a scalar."""
+    if stale.role != "values" or stale.node == PARAMETER or stale.declared.element != stale.inferred.element:
+        return False
+    is_constant = stale.site.graph.nodes[stale.node].operation.callee == ("", "Constant", "")
+    return is_constant and "com.microsoft" in (context.inference.evaluator.opsets or ())
+
+
 def _finding(context: Context, group: list[Stale], untraced: Sequence[NodeProblem] = ()) -> Finding:
     error = next(filter(_stops_a_run, group), None)
     shown = error or group[0]
@@ -173,7 +186,10 @@ def _finding(context: Context, group: list[Stale], untraced: Sequence[NodeProble
     # Neither onnx nor a runtime holds a function to its declared types, or a Loop to its declared sizes.
     # An input's own type stands above a second declaration of it.
     is_harmless = _is_size_from_loop(shown) or all(
-        one.site.is_function or (one.role == "values" and one.name in one.site.graph.inputs.by_name) for one in group
+        one.site.is_function
+        or (one.role == "values" and one.name in one.site.graph.inputs.by_name)
+        or _is_ignored_by_its_runtime(context, one)
+        for one in group
     )
     severity: Severity | None = "warning" if is_harmless else None
     return Finding(code, _type_span(shown), message, tuple(related), fixes, f"it is {inferred}", severity)

@@ -38,6 +38,8 @@ class Call(Assumptions):
     `blame` arguments are operand indexes and attribute names. The last one is underlined.
     """
 
+    first_spatial_axis = 2  # of an image, for messages
+
     def __init__(
         self,
         schema: Schema,

@@ -17,6 +17,7 @@ Inferred: TypeAlias = Fact | Shape | None
 OperatorRule: TypeAlias = Callable[[Call], "Inferred | list[Fact] | list[Shape] | list[Shape | None]"]
 Rule = TypeVar("Rule", bound=OperatorRule)
 
+_PACKAGE = "onnx_lsp.shapes.operators"
 _COMMON_FAMILIES = (
     *("arithmetic", "control_flow", "convolution", "elementwise", "generators", "indexing", "linear_algebra"),
     *("normalization", "pooling", "reductions", "reshaping", "slicing"),
@@ -36,7 +37,8 @@ def operator(*names: str, domain: str = "") -> Callable[[Rule], Rule]:
 
 @cache
 def _families() -> list[str]:
-    return sorted(modules_of("onnx_lsp.shapes.operators"), key=lambda name: name.split(".")[-1] not in _COMMON_FAMILIES)
+    standard = sorted(modules_of(_PACKAGE), key=lambda name: name.split(".")[-1] not in _COMMON_FAMILIES)
+    return [*standard, *modules_of(f"{_PACKAGE}.contrib")]
 
 
 def rule_for(domain: str, name: str) -> OperatorRule | None:

@@ -51,7 +51,8 @@ def positions(node: Call, area: Shape, kernel: Shape, *, is_pool: bool = False) 
             room = size + before + dims.minimum(after - reach + stride - 1, -1)
         if not dims.at_most(0, room):
             padded = f", padded to {show(size + before + after)}" if before + after else ""
-            message = f"the window of {node.operator} spans {show(reach)} on axis {axis + 2}, but {node.describe(0)}"
+            place = axis + node.first_spatial_axis
+            message = f"the window of {node.operator} spans {show(reach)} on axis {place}, but {node.describe(0)}"
             if isinstance(room, int) and room > (-stride - 1 if rounds_up else -2 * stride if is_pool else -stride):
                 node.warn(message + padded, 0)
                 room = room if rounds_up else -(-room // stride) * stride  # runtimes divide towards zero

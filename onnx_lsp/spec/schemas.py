@@ -1,12 +1,14 @@
-"""Operator schemas: onnx's, and onnxruntime's when that is installed."""
+"""Operator schemas: onnx's, and onnxruntime's, which come from a record unless a newer one is installed."""
 
 from __future__ import annotations
 
 import importlib.util
+import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -17,6 +19,7 @@ Opsets = Mapping[str, int]
 
 # onnx's checker refuses an operator of these domains that it does not know.
 STANDARD_DOMAINS = frozenset(("", "ai.onnx", "ai.onnx.ml", "ai.onnx.training", "ai.onnx.preview.training"))
+RUNTIME_RECORD = Path(__file__).with_name("runtime_schemas.json")  # written by scripts/record-runtime-schemas
 _RUNTIME_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")
 # Their schemas allow any attribute, which the Python binding does not tell.
 _OPEN_ATTRIBUTES = frozenset(("LayerNormalization", "SimplifiedLayerNormalization", "RMSNormalization"))
@@ -106,6 +109,64 @@ class Schema:
         return AttributeSchema(native.name, native.description, native.type.name.lower(), native.required, default)
 
 
+class _Recorded(Schema):
+    """One of onnxruntime's, from its `record`. The record has no prose, so that is an installed version's, if any."""
+
+    def __init__(self, record: Mapping[str, Any], installed: Schema | None) -> None:
+        self._record, self._installed, self.runtime_only = record, installed, True
+        self.domain, self.name, self.since = record["domain"], record["name"], record["since"]
+        self.input_counts, self.output_counts = range(*record["input_counts"]), range(*record["output_counts"])
+
+    @property
+    def deprecated(self) -> bool:
+        return bool(self._record["deprecated"])
+
+    @property
+    def doc(self) -> str:
+        return self._installed.doc if self._installed else ""
+
+    @cached_property
+    def inputs(self) -> tuple[Parameter, ...]:
+        return self._parameters(self._record["inputs"], self._installed.inputs if self._installed else ())
+
+    @cached_property
+    def outputs(self) -> tuple[Parameter, ...]:
+        return self._parameters(self._record["outputs"], self._installed.outputs if self._installed else ())
+
+    @cached_property
+    def attributes(self) -> dict[str, AttributeSchema]:
+        prose = {a.name: a.description for a in self._installed.attributes.values()} if self._installed else {}
+        return {
+            name: AttributeSchema(name, prose.get(name, ""), kind, required, _plain(default))
+            for name, kind, required, default in self._record["attributes"]
+        }
+
+    def _parameters(self, rows: list[list[Any]], installed: Iterable[Parameter]) -> tuple[Parameter, ...]:
+        prose, types = {p.name: p.description for p in installed}, self._record["types"]
+        return tuple(
+            Parameter(name, prose.get(name, ""), constraint, frozenset(types[constraint].split()), *flags)
+            for name, constraint, *flags in rows
+        )
+
+
+def record(schema: Schema) -> dict[str, Any]:
+    """All but the prose, for JSON."""
+    sides = {"inputs": schema.inputs, "outputs": schema.outputs}
+    return {
+        "domain": schema.domain,
+        "name": schema.name,
+        "since": schema.since,
+        "deprecated": schema.deprecated,
+        "input_counts": [schema.input_counts.start, schema.input_counts.stop],
+        "output_counts": [schema.output_counts.start, schema.output_counts.stop],
+        **{
+            side: [[p.name, p.constraint, p.optional, p.variadic, p.homogeneous] for p in sides[side]] for side in sides
+        },
+        "types": {p.constraint: " ".join(sorted(p.types)) for p in (*schema.inputs, *schema.outputs)},
+        "attributes": [[a.name, a.kind, a.required, a.default] for a in schema.attributes.values()],
+    }
+
+
 def _parameter_at(parameters: tuple[Parameter, ...], index: int) -> Parameter | None:
     if index < len(parameters):
         return parameters[index]
@@ -121,30 +182,43 @@ def _plain(value: Any) -> Any:
 _Histories = dict[str, dict[str, list[Schema]]]
 
 
-def _histories(natives: Sequence[Any], *, runtime_only: bool) -> _Histories:
+def _histories(versions: Iterable[Schema]) -> _Histories:
     found: _Histories = defaultdict(dict)
-    for schema in sorted((Schema(native, runtime_only=runtime_only) for native in natives), key=lambda s: -s.since):
+    for schema in sorted(versions, key=lambda s: -s.since):
         found[schema.domain].setdefault(schema.name, []).append(schema)
     return dict(found)
 
 
 @cache
 def _standard() -> _Histories:
-    return _histories(onnx.defs.get_all_schemas_with_history(), runtime_only=False)
+    return _histories(Schema(native, runtime_only=False) for native in onnx.defs.get_all_schemas_with_history())
+
+
+def installed_runtime() -> tuple[list[int], list[Schema]]:
+    """The release of the installed onnxruntime, and its operators that onnx lacks. Both are empty if there is none."""
+    if importlib.util.find_spec("onnxruntime") is None:
+        return [], []
+    import onnxruntime
+    from onnxruntime.capi._pybind_state import get_all_operator_schema
+
+    release = [int(number) for number in onnxruntime.__version__.split(".")[:2]]
+    return release, [
+        Schema(native, runtime_only=True)
+        for native in get_all_operator_schema()
+        if native.domain in _RUNTIME_DOMAINS and not onnx.defs.has(native.name, native.since_version, native.domain)
+    ]
 
 
 @cache
 def _runtime() -> _Histories:
-    if importlib.util.find_spec("onnxruntime") is None:
-        return {}
-    from onnxruntime.capi._pybind_state import get_all_operator_schema
-
-    natives = [
-        native
-        for native in get_all_operator_schema()
-        if native.domain in _RUNTIME_DOMAINS and not onnx.defs.has(native.name, native.since_version, native.domain)
-    ]
-    return _histories(natives, runtime_only=True)
+    """Operators gain operands and attributes from release to release, all under one version, so the newest is right."""
+    (release, installed), recorded = installed_runtime(), json.loads(RUNTIME_RECORD.read_bytes())
+    found = {(schema.domain, schema.name, schema.since): schema for schema in installed}
+    for row in recorded["operators"]:
+        key = (row["domain"], row["name"], row["since"])
+        if release < recorded["release"] or key not in found:
+            found[key] = _Recorded(row, found.get(key))
+    return _histories(found.values())
 
 
 def history(domain: str, name: str) -> list[Schema]:

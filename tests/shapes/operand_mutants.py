@@ -1,5 +1,6 @@
 """Small models with the rank, a size or a value of an operand changed, and what onnxruntime makes of them."""
 
+import copy
 import multiprocessing
 import re
 import warnings
@@ -58,7 +59,14 @@ def written(case):
         shape = [size.dim_value for size in tensor.shape.dim]
         values[given.name] = np.ones(shape, helper.tensor_dtype_to_np_dtype(tensor.elem_type))
     operator = "+".join(f"{node.domain}.{node.op_type}".lstrip(".") for node in graph.node)
-    return Sample(operator, list(graph.node), {"": int(opset), "ai.onnx.ml": 3, "com.microsoft": 1}, values, fixed)
+    opsets = {node.domain: 19 if node.domain == "com.ms.internal.nhwc" else 1 for node in graph.node}
+    opsets |= {"": int(opset), "ai.onnx.ml": 3, "com.microsoft": 1}
+    return Sample(operator, list(graph.node), opsets, values, fixed)
+
+
+def written_in(name):
+    text = re.sub(r"\n +", " ", Path(__file__).with_name(name).read_text("utf-8"))
+    return [written(line) for line in text.split("\n") if line and not line.startswith("#")]
 
 
 def _conformance_forms():
@@ -91,8 +99,7 @@ def _conformance_forms():
 
 def seeds(runtime):
     """Models that onnxruntime runs: ours and onnx's conformance cases, at each version of their operator."""
-    text = re.sub(r"\n +", " ", Path(__file__).with_name("operand_seeds.txt").read_text("utf-8"))
-    ours = [[written(line)] for line in text.split("\n") if line and not line.startswith("#")]
+    ours = [[seed] for seed in written_in("operand_seeds.txt")]
     history = defaultdict(set)
     for schema in onnx.defs.get_all_schemas_with_history():
         oldest = 1 if schema.domain else 7  # that onnxruntime loads
@@ -143,6 +150,21 @@ def mutants(seed):
     for name in sorted(seed.constants):
         for value in _other_values(seed.values[name]):
             yield seed._replace(values=seed.values | {name: value}, change=f"{name} = {value.tolist()}")
+
+
+def node_mutants(seed):
+    """Of a seed with one node: an operand is left out, or an integer attribute changes."""
+    (node,) = seed.nodes
+    for position, name in enumerate(node.input):
+        if name:
+            other = copy.deepcopy(node)
+            other.input[position] = ""
+            yield seed._replace(nodes=[other], change=f"no operand {position}")
+    for position, attribute in enumerate(node.attribute):
+        for number in sorted({-1, 0, 1, attribute.i + 1, 2 * attribute.i} - {attribute.i}) * attribute.HasField("i"):
+            other = copy.deepcopy(node)
+            other.attribute[position].i = number
+            yield seed._replace(nodes=[other], change=f"{attribute.name} = {number}")
 
 
 def _serve(pipe):

@@ -84,7 +84,7 @@ def random_model(chance, schema):
         operands.append(name)
     wanted = [attribute for attribute in schema.attributes.values() if attribute.required or chance.random() < 0.3]
     attributes = ", ".join(filter(None, (random_attribute(chance, schema, attribute, rank) for attribute in wanted)))
-    count = chance.randint(max(schema.output_counts.start, 1), min(schema.output_counts.stop - 1, 3))
+    count = chance.randint(max(schema.output_counts.start, 1), min(schema.output_counts.stop - 1, 4))
     callee = ".".join(filter(None, (schema.domain, schema.name))) + f" <{attributes}>" * bool(attributes)
     nodes.append(f"{', '.join(f'o{index}' for index in range(count))} = {callee} ({', '.join(operands)})")
     imports = ", ".join(f'"{domain}": {version}' for domain, version in {"": 21, schema.domain: schema.since}.items())

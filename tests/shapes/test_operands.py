@@ -19,9 +19,10 @@ SHARE = 1 if int(os.environ.get("ONNX_LSP_FUZZ", "1")) > 1 else 0.04
 STILL_ERRORS = (
     r"(SequenceConstruct\+ConcatFromSequence: [ab]|Attention: (K|past_key|past_value)) of shape .*\b0\b.*",
     r"com\.microsoft\.MultiHeadAttention: v of shape \[2, 3, 16\]",
+    r"com\.microsoft\.FusedConv: x of shape \[0, 2, 5, 5\]",
     r"Range: delta = 0\.0",
     r"Attention: V of shape \[1, 2, 2\]",
-    r"(Hardmax|LogSoftmax|Softmax|com\.microsoft\.RotaryEmbedding): x of shape \[(2, 3, )?0\]",
+    r"(Hardmax|LogSoftmax|Softmax): x of shape \[(2, 3, )?0\]",
 )
 
 TOLERATED = """

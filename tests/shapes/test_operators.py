@@ -7,13 +7,15 @@ from onnx_lsp.shapes.inference import infer
 from onnx_lsp.syntax.parser import parse
 from tests.support import check
 
+_LAYOUTS = ', "com.microsoft.nchwc": 1, "com.ms.internal.nhwc": 19'
+
 
 def inferred(case):
     """A case is `inputs | nodes`, with `@opset` in front if it matters. An input with a value is a constant."""
     opset, case = case[1:].split(" ", 1) if case.startswith("@") else (23, case)
     declarations, nodes = case.split(" | ")
     inputs, constants = ([d for d in declarations.split("; ") if ("=" in d) == wanted] for wanted in (False, True))
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "ai.onnx.ml": 3, "com.microsoft": 1]>'
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "ai.onnx.ml": 3, "com.microsoft": 1{_LAYOUTS}]>'
     values = f"<{', '.join(constants)}>" * bool(constants)
     return infer(parse(f"{header} g ({', '.join(inputs)}) => () {values} {{ {nodes} }}")).main
 

@@ -59,13 +59,13 @@ def deform_conv(node: Call) -> Shape:
 
 
 @operator("ConvTranspose")
-def conv_transpose(node: Call) -> Shape:
+def conv_transpose(node: Call, weights: int = 1, bias: int = 2) -> Shape:
     groups = operands.at_least(node, "group", 1)
-    (batch, channels, *area), (expected, per_group, *kernel) = _image_and_weights(node, 1)
-    message = f"{node.describe(0)}, with {show(channels)} channels, but {node.describe(1)}, for {show(expected)}"
-    node.require(Condition("equal", channels, expected), message, 0, 1)
+    (batch, channels, *area), (expected, per_group, *kernel) = _image_and_weights(node, weights)
+    message = f"{node.describe(0)}, with {show(channels)} channels, but {node.describe(weights)}, for {show(expected)}"
+    node.require(Condition("equal", channels, expected), message, 0, weights)
     operands.require_multiple(node, channels, groups, "channels that fill its groups", 0, "group")
-    (maps,) = operands.require_shape(node, 2, (per_group * groups,), "one value for each output channel")
+    (maps,) = operands.require_shape(node, bias, (per_group * groups,), "one value for each output channel")
     extras = windows.per_axis(node, "output_padding", len(area), 0)
     sliding = windows.windows(node, tuple(kernel))
     wanted = windows.per_axis(node, "output_shape", len(area), 1) if node.has_attribute("output_shape") else None
@@ -77,9 +77,8 @@ def conv_transpose(node: Call) -> Shape:
             node.fail(message, "output_padding", code="attribute-value")
         full = stride * (size - 1) + extra + reach
         if wanted:
-            message = (
-                f"`output_shape` asks for {wanted[axis]}, but the input fills only {show(full)} on axis {axis + 2}"
-            )
+            place = axis + node.first_spatial_axis
+            message = f"`output_shape` asks for {wanted[axis]}, but the input fills only {show(full)} on axis {place}"
             node.require_at_most(wanted[axis], full + stride - 1, message, 0, "output_shape")
             result.append(wanted[axis])
             continue

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import NoReturn, TypeVar
+
 from onnx_lsp.shapes import operands
 from onnx_lsp.shapes.call import Call
 from onnx_lsp.shapes.conditions import Condition
@@ -11,6 +15,7 @@ from onnx_lsp.shapes.facts import Fact, Shape, tensor
 from onnx_lsp.shapes.operators.features import ML, column, require_parallel, require_type_of_input
 from onnx_lsp.shapes.registry import operator
 
+_Key = TypeVar("_Key")
 _OPTIONAL_COLUMNS = ("nodes_hitrates", "nodes_hitrates_as_tensor", "nodes_missing_value_tracks_true")
 
 
@@ -51,9 +56,12 @@ def _require_features(node: Call, features: Dim) -> None:
 
 @operator("LinearClassifier", domain=ML)
 def linear_classifier(node: Call) -> list[Fact]:
-    (element, classes), (rows, features) = _labels(node), _samples(node)
-    scores = len(node.attribute("intercepts", ()))
+    scores, (rows, features) = len(node.attribute("intercepts", ())), _samples(node)
+    is_labelled = node.attribute("classlabels_ints") or node.attribute("classlabels_strings")
+    element, classes = _labels(node) if is_labelled or scores != 1 else ("int64", 1)  # one score alone gives 0 or 1
     if scores:
+        message = f"`intercepts` has entries for {scores} classes, but there are labels for {show(classes)}"
+        node.require_at_most(scores, classes, message, "intercepts", code="attribute-value")
         _require_weights(node, "coefficients", scores, features)
     return [tensor((rows,), element=element), tensor((rows, 2 if (scores, classes) == (1, 2) else scores or UNKNOWN))]
 
@@ -82,7 +90,10 @@ def svm_classifier(node: Call) -> list[Fact]:
 
 @operator("SVMRegressor", domain=ML)
 def svm_regressor(node: Call) -> Shape:
-    vectors, (rows, features) = operands.at_least(node, "n_supports", 0), _samples(node)
+    vectors, (rows, features) = node.attribute("n_supports"), _samples(node)
+    if vectors < 0:
+        node.warn(f"`n_supports` is {vectors}; onnxruntime takes that for 0, a linear model", "n_supports")
+        vectors = 0
     operands.filled(node, "coefficients")
     _require_weights(node, "support_vectors" if vectors else "coefficients", vectors or 1, features)
     return rows, 1
@@ -113,7 +124,8 @@ def _check_old_links(node: Call, leaf: str) -> None:
         if name.startswith(("nodes_", leaf)) and name.endswith(("ids", "modes")):
             operands.filled(node, name)
     trees, modes = node.attribute("nodes_treeids"), node.attribute("nodes_modes")
-    known = set(zip(trees, node.attribute("nodes_nodeids", ()), strict=False))
+    keys = list(zip(trees, node.attribute("nodes_nodeids", ()), strict=False))
+    known = set(keys)
     links = {
         f"{leaf}nodeids": list(
             zip(node.attribute(f"{leaf}treeids", ()), node.attribute(f"{leaf}nodeids", ()), strict=False)
@@ -126,6 +138,26 @@ def _check_old_links(node: Call, leaf: str) -> None:
         for tree, target in targets:
             if (tree, target) not in known:
                 node.fail(f"`{name}` holds {target}, but tree {tree} has no such node", name, code="attribute-value")
+    branches = [key for key, mode in zip(keys, modes, strict=False) if mode != "LEAF"]
+    sides = (links["nodes_truenodeids"], links["nodes_falsenodeids"])
+    if cycle := _cycle({branch: targets for branch, *targets in zip(branches, *sides, strict=False)}):
+        _refuse_cycle(node, f"tree {cycle[0][0]}", [number for _, number in cycle])
+
+
+def _cycle(children: Mapping[_Key, Iterable[_Key]]) -> list[_Key]:
+    """From a node back to itself; empty if there is no such path."""
+    try:
+        TopologicalSorter(children).prepare()
+    except CycleError as error:
+        return list(reversed(error.args[1]))
+    return []
+
+
+def _refuse_cycle(node: Call, tree: str, cycle: list[int]) -> NoReturn:
+    path = " -> ".join(map(str, cycle if len(cycle) < 9 else [*cycle[:6], "…", cycle[-1]]))
+    node.fail(
+        f"the nodes of {tree} form a cycle: {path}", "nodes_truenodeids", "nodes_falsenodeids", code="attribute-value"
+    )
 
 
 @operator("TreeEnsembleClassifier", domain=ML)
@@ -158,10 +190,14 @@ def tree_ensemble(node: Call) -> Shape:
     rows, leaves = _check_trees(node, "leaf_"), len(node.attribute("leaf_targetids"))
     for root in node.attribute("tree_roots"):
         _require_link(node, "tree_roots", root, count, "nodes")
+    children: dict[int, list[int]] = {}
     for side in ("true", "false"):
         links = zip(node.attribute(f"nodes_{side}nodeids"), node.attribute(f"nodes_{side}leafs"), strict=False)
-        for target, is_leaf in links:
+        for source, (target, is_leaf) in enumerate(links):
+            children.setdefault(source, []).extend(() if is_leaf else (target,))
             _require_link(node, f"nodes_{side}nodeids", target, *((leaves, "leaves") if is_leaf else (count, "nodes")))
+    if cycle := _cycle(children):
+        _refuse_cycle(node, "a tree", cycle)
     return rows, _targets(node, "leaf_targetids")
 
 

@@ -70,7 +70,7 @@ def range_(node: Call) -> Fact:
     if values[2] == 0:
         node.fail(f"the step of Range, {node.name(2)}, is 0", 2, code="operand-value")
     start, _, step = map(elements.whole, values)
-    length, element = _range_length(node, *values), node.fact(0).element
+    length, element = range_length(node, *values), node.fact(0).element
     if length is UNKNOWN:
         return tensor((node.fresh(),))
     if start is UNKNOWN or step is UNKNOWN:
@@ -91,7 +91,7 @@ def _is_modest(*values: Dim) -> bool:
     return all(isinstance(value, int) and abs(value) < 1 << 12 for value in values)
 
 
-def _range_length(node: Call, start: Element, limit: Element, step: Element) -> Dim:
+def range_length(node: Call, start: Element, limit: Element, step: Element) -> Dim:
     first, last, stride = map(elements.whole, (start, limit, step))
     if UNKNOWN not in (first, last, stride):
         if dims.at_most(stride, 0):

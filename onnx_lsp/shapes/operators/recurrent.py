@@ -11,6 +11,14 @@ from onnx_lsp.shapes.registry import operator
 _GATES_AND_ACTIVATIONS = {"RNN": (1, 1), "GRU": (3, 2), "LSTM": (4, 3), "DynamicQuantizeLSTM": (4, 3)}
 
 
+def _require_quantized_weights(node: Call, directions: int, features: Dim, hidden: Dim) -> None:
+    for weights, scale, rows in ((1, 8, features), (2, 10, hidden)):
+        operands.require_shape(node, weights, (directions, rows, 4 * hidden), "directions, rows, gates")
+        for operand in (scale, scale + 1):
+            wanted = (directions, 4 * hidden) if node.fact(operand).rank == 2 else (directions,)
+            operands.require_shape(node, operand, wanted, "one value for each direction, or for each column")
+
+
 @operator("RNN", "GRU", "LSTM")
 @operator("DynamicQuantizeLSTM", domain="com.microsoft")
 def recurrent(node: Call) -> list[Shape]:
@@ -26,7 +34,9 @@ def recurrent(node: Call) -> list[Shape]:
     hidden: Dim = operands.at_least(node, "hidden_size", 1) if node.has_attribute("hidden_size") else UNKNOWN
     if hidden is UNKNOWN:
         node.warn(f"onnxruntime does not load {node.operator} without `hidden_size`")
-    if node.operator != "DynamicQuantizeLSTM":  # whose weights are transposed
+    if node.operator == "DynamicQuantizeLSTM":
+        _require_quantized_weights(node, directions, features, hidden)
+    else:
         hidden = operands.require_shape(node, 2, (directions, gates * hidden, hidden), "directions, gates, state")[2]
         operands.require_shape(node, 2, (directions, gates * hidden, hidden), "directions, gates, state")
         operands.require_shape(node, 1, (directions, gates * hidden, features), "directions, gates, features")

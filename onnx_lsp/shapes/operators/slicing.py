@@ -19,7 +19,7 @@ from onnx_lsp.shapes.registry import operator
 _ENDLESS = (1 << 31) - 1  # exporters write this or more for "to the end"
 
 
-@operator("Slice")
+@operator("Slice", "DynamicSlice")
 def slice_(node: Call) -> Fact | Shape:
     lists = [operands.listed(node, name, 1 + i) for i, name in enumerate(("starts", "ends", "axes", "steps"))]
     (starts, _), (ends, _), (named, source), (steps, _) = lists
@@ -31,7 +31,7 @@ def slice_(node: Call) -> Fact | Shape:
         node.fail(f"a step of Slice cannot be 0, but {node.name(4)} holds one", 4, code="operand-value")
     shape = node.shape(0)
     numbered = operands.numbers(named)
-    if numbered is None or (not given and node.version >= 10):
+    if numbered is None or (not given and node.has(1)):
         return (UNKNOWN,) * len(shape)
     axes = operands.distinct_axes(node, numbered or range(length), len(shape), source if numbered else lists[0][1])
     unknown = (UNKNOWN,) * length
