@@ -89,7 +89,8 @@ def _is_mask(name: str) -> bool:
 def _mask_lengths(inputs: list[Input]) -> Iterator[Condition]:
     """A decoder's mask spans its cache and its new tokens. Exports index into it, so no shape says so."""
     shapes = [given.fact.shape or () for given in inputs if not _is_mask(given.name)]
-    lengths = dict.fromkeys(size for shape in shapes for size in shape[1:] if isinstance(lone_atom(size), Symbol))
+    inner = (size for shape in shapes for size in shape[1 : -1 if len(shape) > 3 else None])  # but no head size
+    lengths = dict.fromkeys(size for size in inner if isinstance(lone_atom(size), Symbol))
     taken = {symbol for shape in shapes for size in shape for symbol in symbols_of(size)}
     for name, fact, _ in inputs:
         if _is_mask(name) and lengths and fact.shape and not symbols_of(fact.shape[-1]) <= taken:

@@ -35,6 +35,7 @@ def choose_sizes(
         for wanted, least, most in attempts:
             bounds = (Condition("at-most", least, size) for size in dict.fromkeys(sizes))
             own = [c for c in chain(wanted, bounds) if not c.symbols.isdisjoint(group)]
+            own += _implied_limits(own)
             if (found := _search(group, own, range(least, most + 1), first)) is not None:
                 chosen |= found
                 break
@@ -42,6 +43,16 @@ def choose_sizes(
             listed = "; ".join(str(c) for c in needed if c.is_nameable and not c.symbols.isdisjoint(group))
             raise OnnxLspError(f"found no sizes that meet the conditions ({listed}); give `dims` or a sample")
     return chosen
+
+
+def _implied_limits(conditions: list[Condition]) -> list[Condition]:
+    """From `a <= b` and `b <= 96` follows `a <= 96`, which stops a search before it comes to `b`."""
+    limits = {c.left: c.right for c in conditions if c.relation == "at-most" and isinstance(c.right, int)}
+    pairs = [(c.left, c.right) for c in conditions if c.relation in ("at-most", "equal")]
+    pairs += [(c.right, c.left) for c in conditions if c.relation == "equal"]
+    return [
+        Condition("at-most", small, limits[large]) for small, large in pairs if large in limits and symbols_of(small)
+    ]
 
 
 def _independent(symbols: list[Symbol], links: list[frozenset[Symbol]]) -> list[list[Symbol]]:

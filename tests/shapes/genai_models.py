@@ -7,7 +7,7 @@ from onnxruntime_genai.models import builder
 
 CONTEXT = 96
 _SIZES = {
-    "vocab_size": 64,
+    "vocab_size": 80,  # the builder takes any layer of this width for the last one
     "hidden_size": 64,
     "intermediate_size": 128,
     "num_hidden_layers": 2,
@@ -31,7 +31,9 @@ def checkpoint(family, folder, **changes):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, **_SIZES | _PECULIAR.get(family, {}) | changes)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
-    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({f"w{n}": n for n in range(64)}, unk_token="w0"))
+    words = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({f"w{n}": n for n in range(_SIZES["vocab_size"])}, unk_token="w0")
+    )
     transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
     return folder
 

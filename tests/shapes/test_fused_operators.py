@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 
+import onnx_lsp
 from onnx_lsp.shapes import dims, registry
 from onnx_lsp.shapes.inference import infer
 from onnx_lsp.spec import schemas
@@ -15,6 +16,7 @@ from onnx_lsp.syntax.parser import parse
 from tests.shapes.operand_mutants import Runtime, mutants, node_mutants, written, written_in
 from tests.shapes.test_operands import SHARE, faults
 from tests.shapes.test_operators import codes, inferred, table
+from tests.support import analysis, check
 
 # The seeds and their verdicts are those of the recorded release. Older ones lack operators, and check less.
 needs_recorded_release = pytest.mark.skipif(schemas.installed_runtime()[0] < [1, 32], reason="an older onnxruntime")
@@ -159,7 +161,7 @@ def test_seeds_get_exact_shapes_and_no_finding(seeds):
     for seed, shapes in seeds:
         scope = scope_of(seed.model())
         assert problems_of(scope) == [], seed.operator
-        if seed.operator not in ("com.microsoft.Unique", "com.microsoft.DynamicTimeWarping"):  # they hang on data
+        if seed.operator.split(".")[-1] not in ("Unique", "DynamicTimeWarping", "Tokenizer"):  # they hang on data
             assert [scope.fact(name).shape for name in seed.results] == shapes, seed.operator
 
 
@@ -264,6 +266,25 @@ def test_the_runtimes_own_inference_can_disagree():
 @pytest.mark.parametrize(("case", "code"), table(UNRUN_FAULTS))
 def test_fault_without_a_kernel(case, code):
     assert codes(inferred(case)) == [code]
+
+
+def test_a_constants_declared_shape_is_no_error_in_a_model_for_onnxruntime():
+    text = """
+        <ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+        g (float[2] x) => (float[2] y) <
+          float a, float[3] b
+        # ^ declared-type: 1 more declaration
+        > {
+          a = Constant <value = float[1] {1}> ()
+          b = Constant <value = float[2] {1, 2}> ()
+          c = Mul (x, a)
+          y = com.microsoft.BiasGelu (c, b)
+        }
+    """
+    assert [finding.severity for finding in check(text).findings] == ["warning"]
+    assert onnx_lsp.run(text).outputs["y"].shape == (2,)
+    standard = text.replace(', "com.microsoft" : 1', "").replace("com.microsoft.BiasGelu", "Add")
+    assert {finding.severity for finding in analysis(standard).findings} == {"error"}
 
 
 def test_messages_keep_the_layout_of_the_operand():

@@ -1,19 +1,21 @@
-"""What onnxruntime's tools write has no errors, and every value gets the shape that it has in a run."""
+"""What onnxruntime-genai's builder writes has no errors, and every value gets the shape that it has in a run."""
 
 import importlib
+import subprocess
+import sys
+from functools import cache
 
-import numpy as np
-import onnx
-import onnxruntime
 import pytest
 
 import onnx_lsp
+from tests.shapes.whole_models import assert_exact, real_shapes, session_of
 from tests.support import cli
 
 pytest.importorskip("torch")
 pytest.importorskip("onnxruntime_genai")
 genai_models = importlib.import_module("tests.shapes.genai_models")
 
+CONTEXT = genai_models.CONTEXT
 BUILDS = [
     ("llama", "fp32", "cpu"),
     ("llama", "int4", "cpu", "is_symmetric=false"),
@@ -26,27 +28,19 @@ BUILDS = [
     ("gpt_oss", "fp32", "cpu"),
 ]
 # The batch size, the new tokens and the past ones.
-STEPS = [(1, 5, 0), (3, 2, 0), (2, 1, 7), (1, 4, 3)]
+STEPS = [(1, 5, 0), (3, 2, 0), (2, 1, 7), (1, 4, 3), (1, 1, CONTEXT - 1)]
 # All three are true of the builder's output, and none stops a run.
 WARNINGS = {"runtime-operator", "fixed-dimension", "declared-type"}
 
 
-@pytest.fixture(scope="module", params=BUILDS, ids="-".join)
-def built(request, tmp_path_factory):
-    family, *options = request.param
-    folder = tmp_path_factory.mktemp(family)
-    return genai_models.build(genai_models.checkpoint(family, folder / "source"), folder / "built", *options)
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    @cache
+    def built(family, *options):
+        folder = tmp_path_factory.mktemp(family)
+        return genai_models.build(genai_models.checkpoint(family, folder / "source"), folder / "built", *options)
 
-
-def session_of(path):
-    """With every value as an output."""
-    model = onnx.load(path)
-    del model.graph.output[:], model.graph.value_info[:]
-    model.graph.output.extend(onnx.ValueInfoProto(name=n) for node in model.graph.node for n in node.output if n)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    return built
 
 
 def sizes_of(batch, new, past):
@@ -54,39 +48,45 @@ def sizes_of(batch, new, past):
     return {"batch_size": batch, "kv_cache_dim": 16, "past_sliding_length": 16, **lengths}
 
 
-def run(session, sizes):
-    """The shape of each value."""
-    types = {"tensor(int64)": np.int64, "tensor(float)": np.float32, "tensor(float16)": np.float16}
-    feeds = {
-        given.name: np.ones([sizes.get(size, size) for size in given.shape], types[given.type])
-        for given in session.get_inputs()
-    }
-    results = session.run(None, feeds)
-    return {output.name: result.shape for output, result in zip(session.get_outputs(), results, strict=True)}
-
-
-def test_it_has_no_error(built):
-    findings = [finding for finding in onnx_lsp.check(built) if finding.severity in ("error", "warning")]
+@pytest.mark.parametrize("options", BUILDS, ids="-".join)
+def test_it_has_no_error_and_exact_shapes(build, options):
+    model = build(*options)
+    findings = [finding for finding in onnx_lsp.check(model) if finding.severity in ("error", "warning")]
     assert {finding.severity for finding in findings} == {"warning"}
     assert {finding.code for finding in findings} <= WARNINGS
     assert len(findings) == len({finding.code for finding in findings})
+    assert_exact(model, [sizes_of(*step) for step in STEPS])
+    assert f"total_sequence_length <= {CONTEXT}" in onnx_lsp.infer_shapes(model).conditions
 
 
-def test_every_shape_is_exact(built):
-    shapes, session = onnx_lsp.infer_shapes(built), session_of(built)
-    for sizes in (sizes_of(*step) for step in STEPS):
-        real = run(session, sizes)
-        assert {name: tuple(eval(str(size), dict(sizes)) for size in shapes.shape(name)) for name in real} == real
+@pytest.mark.parametrize("command", ["shapes", "info"])
+def test_the_context_limit_is_shown(build, command):
+    assert f"total_sequence_length must be at most {CONTEXT}" in cli(command, build(*BUILDS[0])).stdout
 
 
-def test_the_context_limit_is_a_condition(built):
-    limit, session = genai_models.CONTEXT, session_of(built)
-    for command in ("shapes", "info"):
-        assert f"total_sequence_length must be at most {limit}" in cli(command, built).stdout.replace(
-            "at least 1 and ", ""
-        )
-    assert run(session, sizes_of(1, 1, limit - 1))
-    with pytest.raises(Exception, match="cos_cache"):
-        run(session, sizes_of(1, 1, limit))
-    too_long = cli("check", built, "--dim", f"total_sequence_length={limit + 1}", "--format", "concise")
-    assert f"has angles for {limit} positions, but the tokens reach {limit + 1}" in too_long.stdout
+@pytest.mark.parametrize(
+    ("step", "theirs", "ours"),
+    [
+        ((1, 1, CONTEXT), "cos_cache", f"has angles for {CONTEXT} positions, but the tokens reach {CONTEXT + 1}"),
+        ((2, 3, 4), "batch_size must be 1", "adds several tokens to a past only at batch size 1"),
+    ],
+)
+def test_sizes_at_which_it_cannot_run(build, step, theirs, ours):
+    model = build(*BUILDS[0])
+    with pytest.raises(Exception, match=theirs):
+        real_shapes(session_of(model), sizes_of(*step))
+    bound = [word for name, size in sizes_of(*step).items() for word in ("--dim", f"{name}={size}")]
+    assert ours in cli("check", model, *bound, "--format", "concise").stdout
+
+
+def test_it_runs_on_made_up_inputs(build):
+    sizes = onnx_lsp.run(build(*BUILDS[0])).dims
+    assert sizes["total_sequence_length"] == sizes["past_sequence_length"] + sizes["sequence_length"]
+
+
+def test_it_gets_the_same_shapes_and_findings_without_onnxruntime(build):
+    model = build(*BUILDS[1])
+    code = "import sys; sys.modules['onnxruntime'] = None; from onnx_lsp.cli.main import main; main()"
+    alone = subprocess.run([sys.executable, "-c", code, "shapes", model], capture_output=True, text=True, check=True)
+    with_runtime = cli("shapes", model)
+    assert (alone.stdout, alone.stderr) == (with_runtime.stdout, with_runtime.stderr)

@@ -79,7 +79,8 @@ def time_warping(node: Call) -> Shape:
 
 @operator("Tokenizer", domain=MICROSOFT)
 def tokenizer(node: Call) -> Shape:
-    return *operands.shape_of_rank(node, 0, 1, 2), node.fresh()
+    shape = operands.shape_of_rank(node, 0, 1, 2)
+    return (*shape[:-1], 0) if 0 in shape else (*shape, node.fresh())
 
 
 @operator("MurmurHash3", domain=MICROSOFT)

@@ -101,18 +101,16 @@ def _require_ends(node: Call, batch: Dim, kept: Dim) -> None:
             operands.require_indices(node, 5, kept, "the cache's axis of positions", negative=False)
 
 
-def _warn_of_kernel_limits(node: Call, query: Shape, total: Dim) -> None:
-    batch, _, length, size = query
-    if dims.differ(size % 8, 0):
-        node.warn(f"onnxruntime needs heads whose size is a multiple of 8, but they have size {show(size)}", 0)
-    if dims.below(1, batch) and dims.below(1, length) and dims.differ(length, total) and not node.has(16):
-        node.warn(f"onnxruntime adds several tokens to a past only at batch size 1, but {node.describe(0)}", 6, 0)
+def _require_step(node: Call, batch: Dim, length: Dim, total: Dim) -> None:
+    """A step has one sequence, one token of each, or no past."""
+    message = f"GroupQueryAttention adds several tokens to a past only at batch size 1, but {node.describe(0)}"
+    if not node.has(16) and UNKNOWN not in (batch, length, total):
+        node.require_at_most(dims.minimum(batch, length, total - length + 1), 1, message, 6, 0)
 
 
 @operator("GroupQueryAttention", domain=MICROSOFT)
 def group_query_attention(node: Call) -> list[Fact]:
-    query, key = _queries_and_keys(node)
-    (batch, heads, length, size), (_, key_heads, new, _) = query, key
+    (batch, heads, length, size), (_, key_heads, new, _) = _queries_and_keys(node)
     operands.require_filled(node, 0, (length, size), "queries")
     if node.has(3) and dims.differ(new, 0):  # with no keys, it reads another layer's cache
         node.require_equal(length, new, "numbers of queries and new keys", 0, 1)
@@ -136,7 +134,9 @@ def group_query_attention(node: Call) -> list[Fact]:
     operands.require_shape(node, 16, (batch,), "a length for each batch entry")
     if node.has_result(3):
         operands.one_of(node, "qk_output", (1, 2))
-    _warn_of_kernel_limits(node, query, total)
+    _require_step(node, batch, length, total)
+    if dims.differ(size % 8, 0):
+        node.warn(f"onnxruntime needs heads whose size is a multiple of 8, but they have size {show(size)}", 0)
     # A present has its past's name for the head size, as onnxruntime-genai declares it.
     named = (node.maybe_shape(3) or cache)[3]
     shape = (batch, key_heads, kept, cache[3] if not dim_text.is_nameable(named) else named)
