@@ -5,7 +5,6 @@ import torch
 import transformers
 from onnxruntime_genai.models import builder
 
-CONTEXT = 96
 _SIZES = {
     "vocab_size": 80,  # the builder takes any layer of this width for the last one
     "hidden_size": 64,
@@ -14,22 +13,21 @@ _SIZES = {
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
     "head_dim": 16,
-    "max_position_embeddings": CONTEXT,
     "pad_token_id": 0,
     "bos_token_id": 1,
     "eos_token_id": 2,
 }
 _PECULIAR = {
     "phi": {"num_key_value_heads": 4, "partial_rotary_factor": 1.0},
-    "phi3": {"original_max_position_embeddings": CONTEXT},
     "lfm2": {"layer_types": ["conv", "full_attention"], "block_multiple_of": 32},
     "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 8},
 }
 
 
-def checkpoint(family, folder, **changes):
+def checkpoint(family, folder, context):
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(family, **_SIZES | _PECULIAR.get(family, {}) | changes)
+    sizes = _SIZES | _PECULIAR.get(family, {})
+    config = transformers.AutoConfig.for_model(family, max_position_embeddings=context, **sizes)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     words = tokenizers.Tokenizer(
         tokenizers.models.WordLevel({f"w{n}": n for n in range(_SIZES["vocab_size"])}, unk_token="w0")

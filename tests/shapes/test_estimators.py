@@ -8,16 +8,16 @@ from tests.shapes.operand_mutants import Runtime, written
 from tests.shapes.test_operators import codes, inferred, table
 from tests.support import analysis
 
-_LINEAR = "float[3,2] x | y, s = ai.onnx.ml.LinearClassifier"
+_LINEAR = "@21 float[3,2] x | y, s = ai.onnx.ml.LinearClassifier"
 _TWO_CLASSES = "coefficients = [1.0, 2.0, 3.0, 4.0], intercepts = [0.0, 0.0]"
-_OLD_TREE = """float[3,2] x | y = ai.onnx.ml.TreeEnsembleRegressor <n_targets = 1, nodes_treeids = [0, 0, 0, 0],
+_OLD_TREE = """@21 float[3,2] x | y = ai.onnx.ml.TreeEnsembleRegressor <n_targets = 1, nodes_treeids = [0, 0, 0, 0],
         nodes_nodeids = [0, 1, 2, 3], nodes_featureids = [1, 0, 0, 0], nodes_values = [5.0, 5.0, 5.0, 5.0],
         nodes_modes = ["BRANCH_LEQ", "BRANCH_LEQ", "LEAF", "LEAF"], target_treeids = [0], target_nodeids = [2],
         target_ids = [0], target_weights = [1.0]"""
 
 RUNS = f"""
     {_LINEAR} <coefficients = [1.0, 2.0], intercepts = [0.0]> (x) ==> int64[3] float[3,1] ==> -
-    float[3,2] x | y = ai.onnx.ml.SVMRegressor <coefficients = [1.0, 2.0], rho = [0.0], n_supports = -1,
+    @21 float[3,2] x | y = ai.onnx.ml.SVMRegressor <coefficients = [1.0, 2.0], rho = [0.0], n_supports = -1,
         kernel_params = [1.0, 0.0, 1.0]> (x) ==> float[3,1] ==> beyond-spec
     {_OLD_TREE}, nodes_truenodeids = [1, 2, 0, 0], nodes_falsenodeids = [2, 3, 0, 0]> (x) ==> float[3,1] ==> -
 """

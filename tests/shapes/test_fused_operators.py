@@ -104,6 +104,38 @@ UNRUN = f"""
         m = com.microsoft.QOrderedMatMul <order_A = 1, order_B = 0, order_Y = 1> (q, s, w, s, s)
         y = com.microsoft.DequantizeWithOrder <order_input = 1, order_output = 1, to = 10> (m, s)
         ==> int8[2,3,8] int8[2,3,5] float16[2,3,5]
+    float[2,3] x; float[3] b | s = com.microsoft.BiasSoftmax <is_inner_broadcast = 0> (x, b)
+        y = com.microsoft.BitmaskDropout (s) z = com.microsoft.BitmaskBiasDropout (y, b)
+        f = com.microsoft.IsAllFinite (z) ==> float[2,3] float[2,3] float[2,3] bool
+    float[3,8] x; float[5,2] w | f = com.microsoft.Rfft (x) m = com.microsoft.ComplexMul (f, w)
+        c = com.microsoft.ComplexMulConj (m, w) y = com.microsoft.Irfft <signal_ndim = 1> (c)
+        ==> float[3,5,2] float[3,5,2] float[3,5,2] float[3,8]
+    float[2,3] x; float[3,4] w; float[4] b | h = com.microsoft.GemmFastGelu (x, w, b)
+        y = com.microsoft.FusedMatMulActivation <activation = "Relu", transB = 1> (h, w) ==> float[2,4] float[2,3]
+    float[2,12] x; float[12] s; float[12,5] d; float[5,12] u; float[12,3] i
+        | y, g, z = com.microsoft.HyperConnectionLowRankMix <num_branches = 3> (x, s, d, u, i)
+        ==> float[2,4] float[2,3] float[2,12]
+    {_BLOCKS}; uint8[4,2,32] a; uint8[8,1,32] b; float16[8,1] u
+        | y = com.microsoft.MatMulNBitsQLoRA <K = 64, N = 8> (x, w, s, a, t, b, u) ==> float16[2,3,8]
+    float16[2,3,32] x; float[6,4] r; uint8[4,64,34] g; uint8[4,32,68] d
+        | y = com.microsoft.MoEPacked <gate_type = 8, up_type = 8, down_type = 8> (x, r, g, g, d) ==> float16[2,3,32]
+    uint8[2,3] a; uint8[3] b; float s; uint8 z | m = com.microsoft.MulInteger (a, z, b, z)
+        y = com.microsoft.QLinearReduceMean <axes = [1], keepdims = 1> (a, s, z, s, z) ==> int32[2,3] uint8[2,1]
+    int8[2,3,8] x; float s; int8[8,8] w; float[8] b | g = com.microsoft.QOrderedGelu (x, s, s)
+        n = com.microsoft.QOrderedLayerNormalization (g, s, b, b, s) y = com.microsoft.QOrderedAttention
+        <num_heads = 2, order_input = 1, order_weight = 0, order_output = 1>
+        (n, s, s, s, s, w, w, w, s, s, s, b, b, b, s, s, s) ==> int8[2,3,8] int8[2,3,8] int8[2,3,8]
+    int8[2,8,4] x; float s; int8[4,12] w; float[12] b; float16[2,8] m; int32[2,8] g
+        | y = com.microsoft.QOrderedLongformerAttention
+        <num_heads = 2, window = 2, order_input = 1, order_weight = 0, order_global_weight = 0, order_output = 1>
+        (x, s, w, s, b, s, s, m, w, s, b, s, g, s) ==> int8[2,8,4]
+    float[9,4] t; int64[2,3] i | y = com.microsoft.TorchEmbedding (t, i) ==> float[2,3,4]
+    uint8[1,7,6,2] x; float s; uint8 z; uint8[4,2,3,3] w
+        | c = com.ms.internal.nhwc.QLinearConv {_CONV} (x, s, z, w, s, z, s, z)
+        y = com.ms.internal.nhwc.QLinearConvTranspose {_CONV} (c, s, z, w, s, z, s, z) ==> uint8[1,3,4,4] uint8[1,7,6,2]
+    float[1,4,6,2] x; float[2] s; float[1,3,5,2] g | n = com.ms.internal.nhwc.BatchNormalization (x, s, s, s, s)
+        d = com.ms.internal.nhwc.SpaceToDepth <blocksize = 2> (n) y = com.ms.internal.nhwc.GridSample (d, g)
+        ==> float[1,4,6,2] float[1,2,3,8] float[1,3,5,8]
     float[1,7,6,2] x; float[4,3,3,2] w | y = com.microsoft.NhwcConv {_CONV} (x, w) ==> float[1,3,4,4]
     float16[1,7,6,2] x; float16[4,2,3,3] w | y = com.microsoft.NhwcFusedConv {_CONV} (x, w) ==> float16[1,3,4,4]
     float[1,7,6,2] x; float[4,2,3,3] w | y = com.ms.internal.nhwc.Conv {_CONV} (x, w) ==> float[1,3,4,4]

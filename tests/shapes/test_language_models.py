@@ -1,6 +1,6 @@
 """What onnxruntime-genai's builder writes has no errors, and every value gets the shape that it has in a run."""
 
-import importlib
+import importlib.util
 import subprocess
 import sys
 from functools import cache
@@ -8,14 +8,11 @@ from functools import cache
 import pytest
 
 import onnx_lsp
+from tests.editors.tools import unavailable
 from tests.shapes.whole_models import assert_exact, real_shapes, session_of
 from tests.support import cli
 
-pytest.importorskip("torch")
-pytest.importorskip("onnxruntime_genai")
-genai_models = importlib.import_module("tests.shapes.genai_models")
-
-CONTEXT = genai_models.CONTEXT
+CONTEXT = 96
 BUILDS = [
     ("llama", "fp32", "cpu"),
     ("llama", "int4", "cpu", "is_symmetric=false"),
@@ -35,10 +32,15 @@ WARNINGS = {"runtime-operator", "fixed-dimension", "declared-type"}
 
 @pytest.fixture(scope="module")
 def build(tmp_path_factory):
+    if missing := [name for name in ("torch", "onnx_ir", "onnxruntime_genai") if not importlib.util.find_spec(name)]:
+        unavailable(f"{', '.join(missing)} not installed; the extras `dev` and `torch` have them")
+    genai_models = importlib.import_module("tests.shapes.genai_models")
+
     @cache
     def built(family, *options):
         folder = tmp_path_factory.mktemp(family)
-        return genai_models.build(genai_models.checkpoint(family, folder / "source"), folder / "built", *options)
+        source = genai_models.checkpoint(family, folder / "source", CONTEXT)
+        return genai_models.build(source, folder / "built", *options)
 
     return built
 

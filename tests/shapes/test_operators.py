@@ -65,6 +65,7 @@ RESULTS = """
     float[N] x | o = Optional (x) y = OptionalGetElement (o) ==> float[N]
     int64[N] x | y = ai.onnx.ml.OneHotEncoder <cats_int64s = [1, 2, 3]> (x) ==> float[N,3]
     float[B,S,8] x; float[8,24] w; float[24] b | y = com.microsoft.Attention <num_heads = 2> (x, w, b) ==> float[B,S,8]
+    float[B,32] x; uint8[105] w; int64[2] s = {32, 5} | y = com.microsoft.MatMulFpQ4 (x, w, s) ==> float[B,5]
     float[B,32] x; uint8[3,2,8] w; float[3,2] s
         | y = com.microsoft.MatMulNBits <K = 32, N = 3, block_size = 16> (x, w, s) ==> float[B,3]
 """
