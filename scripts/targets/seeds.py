@@ -20,7 +20,7 @@ from onnx_lsp.spec.schemas import Schema
 from onnx_lsp.syntax.tree import TypeExpr
 from scripts.targets.cases import Case, conformance_cases
 
-_WRITTEN = [Path(__file__).with_name("seeds.txt"), Path(__file__).parents[2] / "tests/shapes/operand_seeds.txt"]
+_WRITTEN = [Path(__file__).with_name("seeds.txt"), *sorted(Path(__file__).parents[2].glob("tests/shapes/*_seeds.txt"))]
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_datatype", "output_dtype", "value")
 _FILLERS: dict[str, Any] = {"int": 1, "ints": [1], "float": 1.0, "floats": [1.0], "string": "a", "strings": ["a"]}
 
