@@ -16,6 +16,7 @@ from google.protobuf.message import Message
 from onnx_lsp.api.comparing import compare_given
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.proto.restoring import restored
+from onnx_lsp.spec import wire
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.workspace.documents import as_document
 from onnx_lsp.workspace.models import require_no_syntax_errors
@@ -121,7 +122,7 @@ def _field_differences(actual: Any, expected: Any, path: str, without_initialize
     fields = {field.name: field for message in (actual, expected) for field, _ in message.ListFields()}
     for name, field in fields.items():
         where, values = f"{path}.{name}".lstrip("."), [getattr(message, name) for message in (actual, expected)]
-        if not field.is_repeated:
+        if not wire.is_repeated(field):
             yield from _field_differences(values[0], values[1], where, without_initializers)
             continue
         if name == "value_info" and without_initializers and isinstance(actual, onnx.GraphProto):

@@ -76,4 +76,4 @@ class _SparseValues:
             raise WeightsError("a sparse tensor is faulty") from None
 
     def _array(self, tensor: onnx.TensorProto) -> NDArray[Any]:
-        return onnx.numpy_helper.to_array(tensor_data.load(tensor, self._weights))
+        return tensor_data.array_of(tensor_data.load(tensor, self._weights))

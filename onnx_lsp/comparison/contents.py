@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from onnx_lsp.comparison.options import Checkpoint, Options
 from onnx_lsp.spec import tensor_faults, tensors
+from onnx_lsp.spec.elements import array_of_raw
 from onnx_lsp.spec.weights import Weights, WeightsError, available
 from onnx_lsp.syntax.tokens import quote
 from onnx_lsp.syntax.tree import NOWHERE, Tensor, TypeExpr
@@ -134,7 +135,7 @@ class Contents:
         external = tensors.usable_external(self.tensor)
         raws = available(self.weights).pieces(external, tensors.byte_size(self.element, size) or 1)
         for raw, start in zip(raws, range(0, self.size, size), strict=True):
-            yield tensors.array_of_raw(raw, self.element, (min(size, self.size - start),))
+            yield array_of_raw(raw, self.element, (min(size, self.size - start),))
 
     @property
     def _source(self) -> object:

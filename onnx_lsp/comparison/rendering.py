@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
-import onnx
 
 from onnx_lsp.comparison.contents import Contents
 from onnx_lsp.comparison.flow import NONE
@@ -16,6 +15,7 @@ from onnx_lsp.comparison.plan import Plan, is_small
 from onnx_lsp.comparison.signatures import type_of
 from onnx_lsp.editing.editor import Editor
 from onnx_lsp.editing.listings import Listing, items_of
+from onnx_lsp.editing.numbers import values_text
 from onnx_lsp.editing.pieces import Piece
 from onnx_lsp.proto.print_tensors import print_entries
 from onnx_lsp.spec.tensor_data import entries_of
@@ -23,9 +23,7 @@ from onnx_lsp.spec.tensors import entries_in
 from onnx_lsp.syntax.parser import layout_of
 from onnx_lsp.syntax.sites import DeclarationRole
 from onnx_lsp.syntax.text import Edit, Span, apply_edits
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES, spell
-
-_FIELDS = ("float_data", "double_data", "int32_data", "int64_data", "uint64_data")
+from onnx_lsp.syntax.tokens import spell
 
 
 class Renderer:
@@ -187,15 +185,8 @@ class Renderer:
         if external := self._plan.as_our_external(contents):
             return print_entries(entries_of(external))
         if is_small(contents):
-            return f"{{{', '.join(_literal_values(contents))}}}"
+            return values_text(np.concatenate(list(contents.pieces()))) if contents.size else "{}"
         return print_entries({"location": f"(in the reference) {entries_in(tensor).get('location', '')}"})
-
-
-def _literal_values(contents: Contents) -> Iterator[str]:
-    for piece in contents.pieces():
-        proto = onnx.helper.make_tensor("", ELEMENT_TYPES[contents.element], piece.shape, piece)
-        for field in _FIELDS:
-            yield from (str(np.float32(v) if field == "float_data" else v) for v in getattr(proto, field))
 
 
 def _in_order_of(names: list[str], wanted: list[str]) -> list[str]:

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.proto.print_tensors import Keep, print_tensor
+from onnx_lsp.spec.elements import dtype_of
+from onnx_lsp.spec.tensor_data import tensor_of
 from onnx_lsp.syntax.text import Edit, Span
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES, spell, tokenize
+from onnx_lsp.syntax.tokens import spell, tokenize
 
 # Each value of these is written as one whole number, its bits.
 AS_BITS = frozenset(("float16", "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz"))
@@ -22,7 +23,7 @@ AS_BITS = frozenset(("float16", "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "f
 def number_text(number: float, element: str) -> str:
     if element in AS_BITS:
         with np.errstate(over="ignore"):
-            stored = np.array(number, np.float64).astype(onnx.helper.tensor_dtype_to_np_dtype(ELEMENT_TYPES[element]))
+            stored = np.array(number, np.float64).astype(dtype_of(element))
         if math.isfinite(number) and not math.isfinite(float(stored)):
             raise OnnxLspError(f"{number:g} is too large for `{element}`")
         return str(stored.view(f"u{stored.itemsize}"))
@@ -45,10 +46,10 @@ def as_bits(data: str, start: int, element: str) -> Iterator[Edit]:
 
 
 def values_text(array: NDArray[Any]) -> str:
-    return print_tensor(onnx.numpy_helper.from_array(array), None).values
+    return print_tensor(tensor_of(array), None).values
 
 
 def tensor_text(array: NDArray[Any], name: str = "", keep: Keep | None = None) -> str:
     """An initializer or, without a name, the value of an attribute."""
-    literal = print_tensor(onnx.numpy_helper.from_array(array), keep)
+    literal = print_tensor(tensor_of(array), keep)
     return f"{literal.type}{f' {spell(name)} =' if name else ''} {literal.values}"

@@ -14,6 +14,7 @@ from onnx_lsp.ide.markup import Markup, shortened
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.spec import tensor_faults, tensors
+from onnx_lsp.spec.elements import array_of_raw
 from onnx_lsp.spec.weights import Weights, WeightsError, available
 from onnx_lsp.syntax import literals, tokens
 from onnx_lsp.syntax.spelling import counted
@@ -73,7 +74,7 @@ def _first_values(tensor: Tensor, total: int, weights: Weights | None) -> NDArra
         return tensors.tensor_to_array(tensor, weights).ravel()
     if tensor.data is None:
         pieces = available(weights).pieces(tensors.usable_external(tensor), tensors.byte_size(element, count) or 1)
-        return tensors.array_of_raw(next(pieces), element, (count,))
+        return array_of_raw(next(pieces), element, (count,))
     numbers = literals.without_comments(tensor.data[:_READ_CHARACTERS]).split(
         ",", tensors.literal_count(element, count)
     )

@@ -57,9 +57,9 @@ def encode_message(message: Message, shrink: Shrink | None = None) -> Patch:
 
 def encode_field(message: Message, field: Any, shrink: Shrink | None = None) -> Any:
     """None for a field that is not set."""
-    if not field.is_repeated and not message.HasField(field.name):
+    if not wire.is_repeated(field) and not message.HasField(field.name):
         return None
-    values = list(getattr(message, field.name)) if field.is_repeated else [getattr(message, field.name)]
+    values = list(getattr(message, field.name)) if wire.is_repeated(field) else [getattr(message, field.name)]
     if field.message_type:
         values = [encode_message(value, shrink) for value in values]
     elif field.type in _TEXTS:
@@ -70,7 +70,7 @@ def encode_field(message: Message, field: Any, shrink: Shrink | None = None) -> 
         values = [
             v if math.isfinite(v) else encode_bits(data[i * width : (i + 1) * width]) for i, v in enumerate(values)
         ]
-    return values if field.is_repeated else values[0]
+    return values if wire.is_repeated(field) else values[0]
 
 
 def unknown_of(message: Message) -> Patch:
@@ -94,7 +94,7 @@ def apply(message: Message, patch: Patch) -> None:
         if isinstance(value, dict) and "$real" in value:
             if encode_field(message, field) == value["$shown"]:
                 _set(message, field, value["$real"])
-        elif isinstance(value, dict) and field.is_repeated:
+        elif isinstance(value, dict) and wire.is_repeated(field):
             _apply_to_elements(message, field, value)
         elif isinstance(value, dict) and field.message_type:
             if message.HasField(name):
@@ -145,15 +145,17 @@ def _set(message: Message, field: Any, value: Any) -> None:
     message.ClearField(field.name)
     if value is None:
         return
-    if field.is_repeated != isinstance(value, list):
-        raise ValueError(f"`{field.name}` {'needs' if field.is_repeated else 'cannot be'} a list")
-    values = value if field.is_repeated else [value]
+    if wire.is_repeated(field) != isinstance(value, list):
+        raise ValueError(f"`{field.name}` {'needs' if wire.is_repeated(field) else 'cannot be'} a list")
+    values = value if wire.is_repeated(field) else [value]
     if field.name == "metadata_props" and is_plain_metadata(values):
         for each in values:
             message.metadata_props.add(**each)  # type: ignore[attr-defined]
     elif field.message_type:
         for each in values:
-            decode_into(getattr(message, field.name).add() if field.is_repeated else getattr(message, field.name), each)
+            decode_into(
+                getattr(message, field.name).add() if wire.is_repeated(field) else getattr(message, field.name), each
+            )
     else:
         message.MergeFromString(b"".join(_on_the_wire(field, each) for each in values))
 

@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 
 from onnx_lsp.proto import patches
 from onnx_lsp.proto.patches import Patch, Shrink
+from onnx_lsp.spec import wire
 from onnx_lsp.syntax import tokens
 
 # Editors change carriage returns, and onnx.parser stops at a NUL. A name also stays on one line.
@@ -82,7 +83,7 @@ class Fields:
         for name in self.left:
             field = self.message.DESCRIPTOR.fields_by_name[name]
             value = patches.encode_field(self.message, field, shrink)
-            is_whole = field.message_type and not field.is_repeated
+            is_whole = field.message_type and not wire.is_repeated(field)
             self.patch[name] = patches.replacing(None, value) if is_whole else value
         return self.patch | patches.unknown_of(self.message)
 

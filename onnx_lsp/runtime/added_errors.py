@@ -23,6 +23,7 @@ from onnx_lsp.runtime.shelf import Shelf, bytes_of
 from onnx_lsp.runtime.stages import NodeError, Stepper
 from onnx_lsp.runtime.statistics import pieces
 from onnx_lsp.runtime.stepping import Coding, OnDemand, decoded
+from onnx_lsp.spec.elements import dtype_of
 
 _PASSES = 4
 _ALWAYS_KEPT = 16  # the largest errors, however little room is left
@@ -121,7 +122,7 @@ def _one_pass(
         return taken[name]
 
     def stand_in(name: str) -> Array:
-        return take(name).astype(arrays.dtype_of(anchors[name].element), copy=False)
+        return take(name).astype(dtype_of(anchors[name].element), copy=False)
 
     errors = AddedErrors()
     for name, expected in shadow.values({name: partial(stand_in, name) for name in anchors}):
@@ -143,7 +144,7 @@ def carrier_of(element: str) -> str:
 
 
 def _push(value: Array, expected: Array, element: str) -> Push:
-    carrier = arrays.dtype_of(carrier_of(element))
+    carrier = dtype_of(carrier_of(element))
     amount, forced = np.empty(value.shape, carrier), np.empty(value.shape, bool)
     for ours, theirs, amounts, flags in zip(
         pieces(value, carrier), pieces(expected, carrier), pieces(amount), pieces(forced), strict=True

@@ -6,30 +6,17 @@ import sys
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from onnx_lsp import limits
-from onnx_lsp.syntax.tokens import ELEMENT_NAMES, ELEMENT_TYPES
+from onnx_lsp.spec.elements import dtype_of, element_of
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 
 Array = NDArray[Any]
 
 
 class LeafError(Exception):
     """Its message completes "`path` …"."""
-
-
-def dtype_of(element: str) -> np.dtype[Any]:
-    return onnx.helper.tensor_dtype_to_np_dtype(ELEMENT_TYPES[element])
-
-
-def element_of(array: Array) -> str:
-    if array.dtype.kind in "OUST":
-        return "string"
-    try:
-        return ELEMENT_NAMES[onnx.helper.np_dtype_to_tensor_dtype(array.dtype.newbyteorder("="))]
-    except (ValueError, TypeError):
-        return str(array.dtype)
 
 
 def is_whole(element: str) -> bool:

@@ -18,12 +18,12 @@ from onnx.helper import make_node, make_tensor_value_info
 
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.runtime import arrays
 from onnx_lsp.runtime.added_errors import AddedErrors, Anchored, added_errors, carrier_of
 from onnx_lsp.runtime.gaps import Gap, relative_error
 from onnx_lsp.runtime.jobs import Note, Progress
 from onnx_lsp.runtime.sessions import session_of, with_detours
 from onnx_lsp.runtime.shelf import bytes_of
+from onnx_lsp.spec.elements import dtype_of
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 
 _NEGLIGIBLE = 0.01  # of the largest effect
@@ -92,7 +92,7 @@ class _Search:
 
     def _input(self, name: str, element: str, rank: int) -> str:
         self._inputs.append(make_tensor_value_info(name, ELEMENT_TYPES[element], [None] * rank))
-        self._idle[name] = np.zeros([1] * rank, arrays.dtype_of(element))
+        self._idle[name] = np.zeros([1] * rank, dtype_of(element))
         return name
 
     def _measure(self, names: Sequence[str]) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from onnx_lsp.runtime import arrays
 from onnx_lsp.runtime.arrays import Array
 from onnx_lsp.runtime.statistics import PIECE, computable, pieces
+from onnx_lsp.spec.elements import element_of
 
 # The relative tolerance of each type, and the least step that it can be trusted to make.
 _TOLERANCES = {
@@ -96,7 +97,7 @@ def gap_between(value: Any, wanted: Any, tolerance: Tolerance) -> Gap:
     if value is None and wanted is None:
         return Gap()
     if isinstance(value, np.ndarray) and isinstance(wanted, np.ndarray) and value.shape == wanted.shape:
-        elements = arrays.element_of(value), arrays.element_of(wanted)
+        elements = element_of(value), element_of(wanted)
         if elements.count("string") == 2:
             return _gap_of_texts(value, wanted)
         if "string" not in elements:
@@ -143,7 +144,7 @@ class Scale(NamedTuple):
         places = (
             np.random.default_rng(0).integers(wanted.size, size=_SAMPLED) if wanted.size > _SAMPLED else slice(None)
         )
-        values = wanted.reshape(-1)[places].astype(computable(arrays.element_of(wanted), "double"))
+        values = wanted.reshape(-1)[places].astype(computable(element_of(wanted), "double"))
         values, mask = values[(values != 0) & np.isfinite(values)], math.inf
         while values.size and (top := float(np.abs(values).max())) >= _LEAST_MASK:
             large = values[is_large := np.abs(values) > top / 100]

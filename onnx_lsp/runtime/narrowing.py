@@ -14,7 +14,6 @@ import onnx
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.processes import CrashError, OutOfTimeError
-from onnx_lsp.runtime import arrays
 from onnx_lsp.runtime.bench import Bench
 from onnx_lsp.runtime.codings import is_quantised
 from onnx_lsp.runtime.divergence import INNER_ROUNDING
@@ -25,6 +24,7 @@ from onnx_lsp.runtime.programs import Runnable
 from onnx_lsp.runtime.sessions import session_of
 from onnx_lsp.runtime.stages import NodeError, Stepper
 from onnx_lsp.spec import traits
+from onnx_lsp.spec.elements import element_of
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 from onnx_lsp.syntax.tree import Graph
 
@@ -81,7 +81,7 @@ class Probe:
             value = feeds.get(name)
             if name in declared or not isinstance(value, np.ndarray):
                 return declared.get(name) or onnx.ValueInfoProto(name=name, type=stepper.types.get(name))
-            return onnx.helper.make_tensor_value_info(name, ELEMENT_TYPES[arrays.element_of(value)], value.shape)
+            return onnx.helper.make_tensor_value_info(name, ELEMENT_TYPES[element_of(value)], value.shape)
 
         del graph.node[:], graph.input[:], graph.output[:], graph.initializer[:], graph.value_info[:]
         graph.node.extend(whole.node[index] for index in self.nodes)

@@ -13,10 +13,10 @@ import numpy as np
 import onnx
 from onnx.helper import make_node
 
-from onnx_lsp.runtime import arrays
 from onnx_lsp.runtime.gaps import Gap, Scale
 from onnx_lsp.runtime.jobs import Whole
 from onnx_lsp.runtime.sessions import session_of, with_detours
+from onnx_lsp.spec.elements import element_of
 
 _JITTER = {"float": 2.4e-7, "double": 4.4e-16}  # two units in the last place
 _LARGEST = {
@@ -28,9 +28,9 @@ _MARGIN = 24  # a long sum rounds many times, and is jittered once
 
 
 def may_be_rounding(gap: Gap, wanted: Any) -> bool:
-    if not isinstance(wanted, np.ndarray) or gap.max_error is None or arrays.element_of(wanted) not in _LARGEST:
+    if not isinstance(wanted, np.ndarray) or gap.max_error is None or element_of(wanted) not in _LARGEST:
         return False
-    return gap.max_error <= _LARGEST[arrays.element_of(wanted)] * max(1.0, Scale.of(wanted).typical)
+    return gap.max_error <= _LARGEST[element_of(wanted)] * max(1.0, Scale.of(wanted).typical)
 
 
 class Jittered:
@@ -58,7 +58,7 @@ class Jittered:
         return spreads
 
     def _jittered(self, value: Any) -> Any:
-        most = _JITTER.get(arrays.element_of(value)) if isinstance(value, np.ndarray) else None
+        most = _JITTER.get(element_of(value)) if isinstance(value, np.ndarray) else None
         return (
             np.asarray(value + value * self._random.uniform(-most, most, value.shape), value.dtype) if most else value
         )

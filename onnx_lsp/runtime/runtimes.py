@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import re
 import tempfile
@@ -17,13 +18,14 @@ import onnx
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.proto.protos import type_to_proto
-from onnx_lsp.runtime import arrays
 from onnx_lsp.runtime.jobs import Engine
 from onnx_lsp.shapes.facts import Fact, from_schema_type
 from onnx_lsp.spec import tensor_data
+from onnx_lsp.spec.elements import array_of_raw, dtype_of, element_of
+from onnx_lsp.spec.tensors import byte_size
 from onnx_lsp.spec.weights import Weights, available
 from onnx_lsp.syntax.spelling import listed
-from onnx_lsp.syntax.tokens import ELEMENT_NAMES, ELEMENT_TYPES
+from onnx_lsp.syntax.tokens import ELEMENT_NAMES
 from onnx_lsp.syntax.tree import TypeExpr
 
 _NUMPY_TYPES = frozenset(
@@ -103,9 +105,9 @@ class OnnxRuntime:
     def run(self, model: onnx.ModelProto, feeds: dict[str, Any], types: dict[str, onnx.TypeProto]) -> list[Any]:
         given = {}
         for name, value in feeds.items():
-            element = arrays.element_of(value) if name not in types else None
+            element = element_of(value) if name not in types else None
             if element and element not in _NUMPY_TYPES:  # the binding takes no such array
-                model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
+                model.graph.initializer.append(tensor_data.tensor_of(value, name))
             else:
                 type_ = type_to_proto(TypeExpr("tensor", element)) if element else types[name]
                 model.graph.input.add(name=name, type=type_)
@@ -119,7 +121,7 @@ class OnnxRuntime:
         for index, entry in reversed(list(enumerate(model.graph.input))):
             element_type = entry.type.tensor_type.elem_type
             if element_type == onnx.TensorProto.INT64 and given[entry.name].size <= limits.RANK:  # axes, or a shape
-                model.graph.initializer.append(onnx.numpy_helper.from_array(given.pop(entry.name), entry.name))
+                model.graph.initializer.append(tensor_data.tensor_of(given.pop(entry.name), entry.name))
                 del model.graph.input[index]
             elif element_type:
                 entry.type.CopyFrom(onnx.helper.make_tensor_type_proto(element_type, given[entry.name].shape))
@@ -184,7 +186,7 @@ def _through_floats(model: onnx.ModelProto) -> tuple[dict[str, str], dict[str, A
                 entry.name = passed[name] = f"{name}@input"
                 graph.node.insert(0, onnx.helper.make_node("Cast", [entry.name], [name], to=tensor.elem_type))
             else:
-                entry.name, returned[name] = f"{name}@output{len(graph.node)}", arrays.dtype_of(element)
+                entry.name, returned[name] = f"{name}@output{len(graph.node)}", dtype_of(element)
                 graph.node.append(onnx.helper.make_node("Cast", [name], [entry.name], to=onnx.TensorProto.FLOAT))
             tensor.elem_type = onnx.TensorProto.FLOAT
     return passed, returned
@@ -197,11 +199,10 @@ def _type_of(fact: Fact) -> TypeExpr:
 def _unwrapped(value: Any, element: str) -> Any:
     if element in _NUMPY_TYPES:
         return np.array(value.numpy())
-    size = value.tensor_size_in_bytes()
+    shape = tuple(value.shape())
+    size = byte_size(element, math.prod(shape))
     raw = ctypes.string_at(value.data_ptr(), size) if size else b""
-    return onnx.numpy_helper.to_array(
-        onnx.TensorProto(data_type=ELEMENT_TYPES[element], dims=value.shape(), raw_data=raw)
-    )
+    return array_of_raw(raw, element, shape)
 
 
 class ReferenceRuntime:

@@ -24,6 +24,7 @@ from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.runtime import arrays, nesting
 from onnx_lsp.runtime.nesting import KeyPath
+from onnx_lsp.spec.elements import element_of
 
 _STRUCTURE = "$structure"
 _WHOLE = "$sample"  # holds a sample that is no JSON object
@@ -213,7 +214,7 @@ def _described_leaf(value: Any, path: KeyPath, entries: dict[str, arrays.Array],
         raise OnnxLspError(f"{nesting.show_path(path)} {error}, and cannot be saved") from None
     if (name := _entry_name(path)) in entries:
         raise OnnxLspError(f"two leaves of the sample have the path `{name}`")
-    element = arrays.element_of(array)
+    element = element_of(array)
     # A float holds every value of the small types that numpy's files do not know.
     array = array.astype(str) if element == "string" else array.astype("f4") if array.dtype.isbuiltin == 2 else array
     entries[name] = array

@@ -19,6 +19,7 @@ from onnx_lsp.shapes.expressions import Dim, Symbol, lone_atom, symbols_of
 from onnx_lsp.shapes.facts import ANYTHING, Fact
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.spec import traits
+from onnx_lsp.spec.elements import dtype_of
 from onnx_lsp.syntax.tree import Node
 
 _MEMBERS = 2  # of a sequence, and the size of a dimension that nothing speaks of
@@ -111,11 +112,11 @@ def _tensor(random: np.random.Generator, element: str, shape: list[int], span: _
     if element == "string":
         return np.asarray(random.choice(["one", "two", "three"], shape)).astype(object)
     if not arrays.is_whole(element):
-        return np.asarray(random.standard_normal(shape, np.float32)).astype(arrays.dtype_of(element))
+        return np.asarray(random.standard_normal(shape, np.float32)).astype(dtype_of(element))
     bits = 1 if element == "bool" else int(element.removeprefix("u").removeprefix("int")) - element.startswith("int")
     # Small numbers where nothing is known, since they may be sizes or counts.
     high = min(span.high if span.high < math.inf else 256 if bits <= 8 else 10, 1 << bits)
-    return np.asarray(random.integers(span.low, max(int(high), span.low + 1), shape)).astype(arrays.dtype_of(element))
+    return np.asarray(random.integers(span.low, max(int(high), span.low + 1), shape)).astype(dtype_of(element))
 
 
 def _ranges(scope: Scope, sizes: Mapping[Symbol, int], ranges: dict[str, _Range]) -> dict[str, _Range]:

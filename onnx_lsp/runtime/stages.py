@@ -14,6 +14,7 @@ from onnx_lsp.runtime import arrays
 from onnx_lsp.runtime.jobs import STAGE_BYTES, Failure, Note, Program, Stage
 from onnx_lsp.runtime.runtimes import MAPPED_BYTES, cause_of, runtime_of
 from onnx_lsp.spec import tensor_data
+from onnx_lsp.spec.elements import dtype_of
 from onnx_lsp.spec.tensors import bits_of
 from onnx_lsp.spec.weights import External, WeightsError, available
 
@@ -82,7 +83,7 @@ class Stepper:
                 return self._read_array(tensor, external)
             copy = onnx.TensorProto()
             copy.CopyFrom(tensor)
-            return onnx.numpy_helper.to_array(tensor_data.load(copy, self._program.weights))
+            return tensor_data.array_of(tensor_data.load(copy, self._program.weights))
         return self._values.get(name)
 
     def operands(self) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -142,7 +143,7 @@ class Stepper:
         return [function for key, function in self._functions.items() if key in found]
 
     def _read_array(self, tensor: onnx.TensorProto, external: External) -> arrays.Array:
-        array = np.empty(tuple(tensor.dims), arrays.dtype_of(tensor_data.element_of(tensor)))
+        array = np.empty(tuple(tensor.dims), dtype_of(tensor_data.element_of(tensor)))
         raw, done = array.reshape(-1).view(np.uint8), 0
         if external.length != raw.size:
             raise WeightsError(f"`{tensor.name}` takes {raw.size:,} bytes, not {external.length:,}")

@@ -12,6 +12,7 @@ import numpy as np
 from onnx_lsp.project.run_results import Summary
 from onnx_lsp.runtime import arrays
 from onnx_lsp.runtime.arrays import Array
+from onnx_lsp.spec.elements import element_of
 
 PIECE = 1 << 16
 
@@ -36,12 +37,12 @@ def summary_of(value: Any) -> Summary:
         tensors = [member for member in value if isinstance(member, np.ndarray)]
         return _numbers(Summary(f"seq({kinds.pop() if kinds else ''})"), tensors)
     if isinstance(value, np.ndarray):
-        return _numbers(Summary(arrays.element_of(value), value.shape), [value])
+        return _numbers(Summary(element_of(value), value.shape), [value])
     return Summary("map" if isinstance(value, dict) else "optional()")
 
 
 def _numbers(summary: Summary, tensors: list[Array]) -> Summary:
-    element = arrays.element_of(tensors[0]) if tensors else "string"
+    element = element_of(tensors[0]) if tensors else "string"
     if element == "string":
         return summary
     low, high, total, count, nans, infinities = math.inf, -math.inf, 0.0, 0, 0, 0

@@ -17,6 +17,7 @@ from onnx_lsp.runtime.jobs import Failure, Note, Program
 from onnx_lsp.runtime.shelf import Shelf
 from onnx_lsp.runtime.stages import NodeError, Stepper
 from onnx_lsp.runtime.statistics import summary_of
+from onnx_lsp.spec.elements import element_of
 
 
 class Coding(NamedTuple):
@@ -103,7 +104,7 @@ class Step:
                 if not _are_codes(ours, theirs):
                     measured.gaps.setdefault(name, {})[other] = gap_between(ours, theirs, self.tolerance)
                 if isinstance(theirs, np.ndarray):
-                    measured.reference_elements[other] = arrays.element_of(theirs)
+                    measured.reference_elements[other] = element_of(theirs)
                 del ours, theirs
             del value
         outputs = list(map(model.value, model.outputs))
@@ -126,7 +127,7 @@ def _are_codes(ours: Any, theirs: Any) -> bool:
     """Integers on one side only, with no scale to read them by."""
     if not (isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray)):
         return False
-    return arrays.is_whole(arrays.element_of(ours)) != arrays.is_whole(arrays.element_of(theirs))
+    return arrays.is_whole(element_of(ours)) != arrays.is_whole(element_of(theirs))
 
 
 def _summarise_weights_behind_nans(model: Stepper, measured: Measured) -> None:

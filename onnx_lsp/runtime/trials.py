@@ -21,6 +21,7 @@ from onnx_lsp.runtime.shelf import bytes_of
 from onnx_lsp.shapes.conditions import Condition
 from onnx_lsp.shapes.expressions import Dim, Symbol, lone_atom
 from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.spec.elements import dtype_of
 
 _SHOWN_MISFITS = 5
 _DOZENS = 37
@@ -144,7 +145,7 @@ class Trials:
 def _like(wanted: Input, value: Any) -> Any:
     """Floats for an integer input. The verdict says that the types differ."""
     is_cut = isinstance(value, np.ndarray) and value.dtype.kind == "f" and arrays.is_whole(wanted.fact.element)
-    return value.astype(arrays.dtype_of(wanted.fact.element)) if is_cut and wanted.fact.element else value
+    return value.astype(dtype_of(wanted.fact.element)) if is_cut and wanted.fact.element else value
 
 
 def _fitted(feeds: Feeds, complaint: str) -> Feeds:

@@ -11,10 +11,10 @@ import onnx
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 
-from onnx_lsp.spec import tensors, wire
+from onnx_lsp.spec import elements, tensors, wire
 from onnx_lsp.spec.weights import External, Weights, WeightsError, available
 from onnx_lsp.syntax import literals
-from onnx_lsp.syntax.tokens import ELEMENT_NAMES
+from onnx_lsp.syntax.tokens import ELEMENT_NAMES, ELEMENT_TYPES
 
 INLINE_ELEMENTS = 128  # a tensor with more is printed as external data
 CARRIED_ELEMENTS = 1024  # the same for a tensor inside a `carry` comment
@@ -44,11 +44,10 @@ def _raw_type(element: str) -> np.dtype[Any]:
     return np.dtype(f"<{'i' if signed else 'u'}{max(1, (tensors.bits_of(element) or 8) // 8)}")
 
 
-def numbers_of_raw(raw: bytes, element: str, elements: int) -> NDArray[Any]:
+def numbers_of_raw(raw: bytes, element: str, count: int) -> NDArray[Any]:
     """The numbers of a literal that has the same bits."""
     if tensors.bits_of(element) == 6:
-        bits = np.unpackbits(np.frombuffer(raw, np.uint8), count=6 * elements, bitorder="little")
-        return np.packbits(bits.reshape(-1, 6), axis=1, bitorder="little").ravel()
+        return elements.unpacked(raw, 6, count)
     return np.frombuffer(raw, _raw_type(element))
 
 
@@ -61,15 +60,14 @@ def typed_numbers(tensor: onnx.TensorProto) -> NDArray[Any]:
     return np.array(getattr(tensor, field), storage)
 
 
-def raw_of_numbers(numbers: NDArray[Any], element: str, elements: int) -> bytes | None:
+def raw_of_numbers(numbers: NDArray[Any], element: str, count: int) -> bytes | None:
     """None if the numbers do not fit the type."""
     raw = numbers.astype(_raw_type(element))
-    if len(numbers) != tensors.literal_count(element, elements) or (raw.dtype.kind != "f" and (raw != numbers).any()):
+    if len(numbers) != tensors.literal_count(element, count) or (raw.dtype.kind != "f" and (raw != numbers).any()):
         return None
     if tensors.bits_of(element) != 6:
         return raw.tobytes()
-    bits = np.unpackbits(raw.reshape(-1, 1), axis=1, bitorder="little")
-    return None if bits[:, 6:].any() else np.packbits(bits[:, :6], bitorder="little").tobytes()
+    return None if (raw >> 6).any() else elements.packed(raw, 6)
 
 
 def raw_of(tensor: onnx.TensorProto) -> bytes | None:
@@ -80,6 +78,23 @@ def raw_of(tensor: onnx.TensorProto) -> bytes | None:
     if tensor.HasField("raw_data"):
         return tensor.raw_data
     return raw_of_numbers(typed_numbers(tensor), element, math.prod(tensor.dims))
+
+
+def array_of(tensor: onnx.TensorProto) -> NDArray[Any]:
+    """The values of an inline tensor."""
+    element, dims = element_of(tensor), tuple(tensor.dims)
+    if element == "string":
+        return onnx.numpy_helper.to_array(tensor)
+    if tensor.HasField("raw_data"):
+        return elements.array_of_raw(tensor.raw_data, element, dims)
+    return elements.array_of_numbers(typed_numbers(tensor), element, dims)
+
+
+def tensor_of(array: NDArray[Any], name: str = "") -> onnx.TensorProto:
+    if (element := elements.element_of(array)) == "string":
+        return onnx.numpy_helper.from_array(array, name)
+    raw = elements.raw_of_array(array)
+    return onnx.TensorProto(name=name or None, data_type=ELEMENT_TYPES[element], dims=array.shape, raw_data=raw)
 
 
 def extent_of(tensor: onnx.TensorProto) -> External | None:
@@ -127,7 +142,7 @@ def tensors_in(message: Message) -> Iterator[onnx.TensorProto]:
         return
     for field, value in message.ListFields():
         if holds_tensors(field):
-            for inner in value if field.is_repeated else (value,):
+            for inner in value if wire.is_repeated(field) else (value,):
                 yield from tensors_in(inner)
 
 
@@ -141,10 +156,10 @@ def dense_of(sparse: onnx.SparseTensorProto) -> onnx.TensorProto | None:
     ):
         return None
     try:
-        values, indices = map(onnx.numpy_helper.to_array, parts)
+        values, indices = map(array_of, parts)
         shape = tuple(sparse.dims)
         dense = np.full(shape, "", object) if values.dtype == object else np.zeros(shape, values.dtype)
         np.put(dense, indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape), values)
-        return onnx.numpy_helper.from_array(dense)
+        return tensor_of(dense)
     except (ValueError, TypeError, IndexError, KeyError):
         return None

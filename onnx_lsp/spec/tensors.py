@@ -9,12 +9,12 @@ from typing import Any, cast
 import onnx
 from numpy.typing import NDArray
 
+from onnx_lsp.spec.elements import SMALL_BITS, array_of_numbers, array_of_raw, dtype_of
 from onnx_lsp.spec.weights import External, Weights, WeightsError, available
 from onnx_lsp.syntax import literals
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 from onnx_lsp.syntax.tree import Tensor
 
-_SMALL_BITS = {"int4": 4, "uint4": 4, "float4e2m1": 4, "int2": 2, "uint2": 2, "float6e2m3": 6, "float6e3m2": 6}
 EXTERNAL_KEYS = ("location", "offset", "length", "checksum", "basepath")
 FIELDS = {"f4": "float_data", "f8": "double_data", "u8": "uint64_data", "i8": "int64_data", "i4": "int32_data"}
 
@@ -27,7 +27,7 @@ def bits_of(element: str) -> int | None:
     """The size of one element; None for strings and unknown types."""
     if element in ("", "string", "undefined"):
         return None
-    return _SMALL_BITS.get(element) or 8 * onnx.helper.tensor_dtype_to_np_dtype(ELEMENT_TYPES[element]).itemsize
+    return SMALL_BITS.get(element) or 8 * dtype_of(element).itemsize
 
 
 def byte_size(element: str, elements: int) -> int | None:
@@ -39,7 +39,7 @@ def literal_count(element: str, elements: int) -> int:
     """How many numbers the text needs: two for a complex element, one for a byte of packed ones."""
     if element.startswith("complex"):
         return 2 * elements
-    bits = _SMALL_BITS.get(element)
+    bits = SMALL_BITS.get(element)
     return (elements * bits + 7) // 8 if bits in (2, 4) else elements
 
 
@@ -77,10 +77,6 @@ def usable_external(tensor: Tensor) -> External:
     return external
 
 
-def array_of_raw(raw: bytes, element: str, dims: tuple[int, ...]) -> NDArray[Any]:
-    return onnx.numpy_helper.to_array(onnx.TensorProto(data_type=ELEMENT_TYPES[element], dims=dims, raw_data=raw))
-
-
 def is_byte_count(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) < 20
 
@@ -105,7 +101,7 @@ def tensor_to_array(tensor: Tensor, weights: Weights | None) -> NDArray[Any]:
     """The values of a literal that `tensor_faults` finds readable. Raises WeightsError for external data."""
     element = tensor.type.element
     if tensor.external is None:
-        if element in ("float", "double", "int32", "int64", "uint64"):
-            return literals.read_numbers(tensor.data or "", element).reshape(dims_of(tensor))
-        return onnx.numpy_helper.to_array(tensor_to_proto(tensor))
+        if element == "string":
+            return onnx.numpy_helper.to_array(tensor_to_proto(tensor))
+        return array_of_numbers(literals.read_numbers(tensor.data or "", element), element, dims_of(tensor))
     return array_of_raw(available(weights).read(usable_external(tensor)), element, dims_of(tensor))

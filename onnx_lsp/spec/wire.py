@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from mmap import mmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
 _WIDTHS = {FIXED64: 8, FIXED32: 4, 3: 0, 4: 0}  # 3 and 4 open and close a group
@@ -87,3 +87,8 @@ def records(data: bytes | mmap, position: int, end: int) -> Iterator[Record]:
 def payload_of(message: bytes, number: int) -> bytes:
     """The bytes of a float or double field, whether it is single, repeated or packed."""
     return b"".join(message[r.value : r.end] for r in records(message, 0, len(message)) if r.number == number)
+
+
+def is_repeated(field: Any) -> bool:
+    """Of a field of onnx's, which are proto2. Old protobufs have no `is_repeated`, and new ones no `label`."""
+    return not field.has_presence

@@ -33,7 +33,8 @@ def count_if_plain(numbers: str, storage: np.dtype[Any]) -> int | None:
         present = [mask(characters == byte) for byte in wanted if byte in raw]
         return reduce(or_, present) if present else np.zeros(len(characters) // 64, np.uint64)
 
-    digit, comma, minus, space = mask(characters - np.uint8(ord("0")) < 10), of(b","), of(b"-"), of(b" \t\r\n")
+    is_comma = characters == ord(",")
+    digit, comma, minus, space = mask(characters - np.uint8(ord("0")) < 10), mask(is_comma), of(b"-"), of(b" \t\r\n")
     if (digit == _FULL).any() or (space == _FULL).any():  # a carry moves on by one word only
         return None
     cursors = _through(_later(comma), space) if space.any() else _later(comma)
@@ -56,7 +57,7 @@ def count_if_plain(numbers: str, storage: np.dtype[Any]) -> int | None:
         cursors = cursors & ~exponent | _through(after_exponent, digit)
     if (missing | may_overflow | cursors & ~comma).any():
         return None
-    return int(np.bitwise_count(comma).sum()) - 1
+    return int(np.count_nonzero(is_comma)) - 1
 
 
 def _later(bits: _Bits, by: int = 1) -> _Bits:

@@ -58,7 +58,7 @@ def to_float32(number: str) -> float:
 
 
 def _may_be_tie(values: NDArray[np.float64]) -> NDArray[np.bool_]:
-    low_bits = values.view(np.uint64) & 0x1FFFFFFF
+    low_bits = values.view(np.int64) & 0x1FFFFFFF
     tie: NDArray[np.bool_] = (low_bits == 0x10000000) | ((low_bits == 0) & (abs(values) < 2.0**-126) & (values != 0))
     return tie
 

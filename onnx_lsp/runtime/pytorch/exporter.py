@@ -24,6 +24,7 @@ from onnx_lsp.runtime.pytorch.exports import Request
 from onnx_lsp.runtime.pytorch.inputs import Leaf, ModuleCall, is_tensor
 from onnx_lsp.runtime.pytorch.signature import Argument, Signature, pair_inputs
 from onnx_lsp.runtime.sample_files import write_sample
+from onnx_lsp.spec.elements import element_of
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LIBRARIES = (
@@ -110,7 +111,7 @@ def _argument(leaf: Leaf) -> Argument:
     if not is_tensor(leaf.value):
         return Argument(leaf.name, type(leaf.value).__name__, None, leaf.is_default)
     array = arrays.to_array(leaf.value)
-    return Argument(leaf.name, arrays.element_of(array), array.shape, leaf.is_default)
+    return Argument(leaf.name, element_of(array), array.shape, leaf.is_default)
 
 
 def _save(sample: Any, path: Path) -> None:

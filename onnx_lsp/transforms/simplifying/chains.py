@@ -8,7 +8,8 @@ import numpy as np
 
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.expressions import UNKNOWN, Expr, bounds_of
-from onnx_lsp.transforms.simplifying.folding import RESHAPES, dtype_of
+from onnx_lsp.spec.elements import dtype_of
+from onnx_lsp.transforms.simplifying.folding import RESHAPES
 from onnx_lsp.transforms.simplifying.no_ops import has_shape_of
 from onnx_lsp.transforms.simplifying.plan import Plan, Rule, Step
 

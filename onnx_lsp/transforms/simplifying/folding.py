@@ -7,10 +7,9 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from onnx_lsp.shapes.expressions import UNKNOWN
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES
+from onnx_lsp.spec.elements import dtype_of
 from onnx_lsp.transforms.simplifying.plan import SMALL, Array, Plan, Step
 
 _FREE_BYTES = 256  # about what the node itself takes
@@ -46,10 +45,6 @@ _OF_FLOATS: dict[str, Callable[..., Any]] = {
     "Floor": np.floor,
     "Ceil": np.ceil,
 }
-
-
-def dtype_of(element: str) -> Any:
-    return helper.tensor_dtype_to_np_dtype(ELEMENT_TYPES[element])
 
 
 def known_integers(plan: Plan, step: Step) -> str | None:

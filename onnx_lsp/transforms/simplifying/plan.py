@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import helper
 
 from onnx_lsp.editing.editor import Editor
 from onnx_lsp.model.handles import NodeHandle, Value, default_bodies, opsets_at, value_of
 from onnx_lsp.shapes.expressions import UNKNOWN
 from onnx_lsp.shapes.facts import ANYTHING, Fact, Shape
 from onnx_lsp.spec import traits
+from onnx_lsp.spec.elements import element_of
 from onnx_lsp.spec.weights import WeightsError
 from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.tokens import ELEMENT_NAMES
 from onnx_lsp.syntax.tree import Attribute
 
 Array = NDArray[Any]
@@ -147,7 +146,7 @@ class Plan:
         if key not in self._shared:
             name = self._shared[key] = f"\0{len(self._new)}"
             self._new[name], self._arrays[name] = self._new.get(wanted, wanted), array
-            element = ELEMENT_NAMES[helper.np_dtype_to_tensor_dtype(array.dtype)]
+            element = element_of(array)
             contents = array.ravel().tolist() if array.dtype.kind in "ib" and array.size <= SMALL else None
             self.facts[name] = Fact("tensor", element, array.shape, contents and map(int, contents))
             self.room -= array.nbytes * (array.size > SMALL)
