@@ -21,6 +21,8 @@ from onnx_lsp.errors import OnnxLspError
 _POLL_SECONDS = 0.05
 _START_SECONDS = 300
 _LOG_TAIL = 2000
+# A worker's parent need not be its caller: on Windows, a venv's python.exe starts the real one and waits.
+_CALLER = "ONNX_LSP_CALLER"
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,9 @@ def call(module: str, request: object, seconds: float, monitor: Monitor, on_note
 class _Process:
     def __init__(self, command: list[str], environment: dict[str, str]) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        environment = {**environment, **os.environ, _CALLER: str(os.getpid())}
         self._child = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, env={**environment, **os.environ}
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, env=environment
         )
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         atexit.register(self.kill)
@@ -162,7 +165,7 @@ def serve(work: Callable[[Any, Callable[[Any], None]], object]) -> NoReturn:
         pickle.dump((kind, content), answers, pickle.HIGHEST_PROTOCOL)
         answers.flush()
 
-    threading.Thread(target=_leave_with, args=(os.getppid(),), daemon=True).start()
+    leave_with(int(os.environ[_CALLER]))
     while requests.peek(1):
         try:
             send("answer", work(pickle.load(requests), lambda note: send("note", note)))
@@ -171,12 +174,16 @@ def serve(work: Callable[[Any, Callable[[Any], None]], object]) -> NoReturn:
     os._exit(0)
 
 
-def _leave_with(parent_id: int) -> None:
-    """A caller that was killed cannot stop an endless Loop."""
+def leave_with(caller_id: int) -> None:
+    """Ends this process when the other has ended. A caller that was killed cannot stop an endless Loop."""
+    threading.Thread(target=_outwait, args=(caller_id,), daemon=True).start()
+
+
+def _outwait(caller_id: int) -> None:
     import psutil
 
     with suppress(psutil.Error):
-        parent = psutil.Process(parent_id)
-        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+        caller = psutil.Process(caller_id)
+        while caller.is_running() and caller.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.5)
     os._exit(1)

@@ -110,7 +110,7 @@ def _message(descriptor, chance, depth):
 def _field(field, chance, depth):
     if field.message_type and depth >= _DEEP + 2 * ("Type" in field.full_name or "Shape" in field.full_name):
         return b""
-    count = chance.randrange(3) if field.is_repeated else 1
+    count = chance.randrange(3) if wire.is_repeated(field) else 1
     return b"".join(_value(field, chance, depth) for _ in range(count))
 
 

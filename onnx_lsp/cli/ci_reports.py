@@ -18,7 +18,8 @@ _LEVELS = {"error": "error", "warning": "warning", "info": "note", "hint": "note
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _IN_MESSAGES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTIES = _IN_MESSAGES | str.maketrans({":": "%3A", ",": "%2C"})
-_IN_SARIF = str.maketrans({"[": "\\[", "]": "\\]"})
+_BRACKETS = str.maketrans({"[": "\\[", "]": "\\]"})
+_BRACES = str.maketrans({"{": "{{", "}": "}}"})  # SARIF reads `{0}` as a placeholder
 
 
 def _repository_path(location: Location) -> Path:
@@ -75,15 +76,16 @@ def sarif(diagnostics: Sequence[Diagnostic]) -> dict[str, Any]:
 
 def _text(message: str) -> dict[str, str]:
     """SARIF reads `[text](target)` in a message as a link, and a user's name could spell one."""
-    return {"text": message.translate(_IN_SARIF) if "](" in message else message}
+    return {"text": (message.translate(_BRACKETS) if "](" in message else message).translate(_BRACES)}
 
 
 def _rule(rule: Rule) -> dict[str, Any]:
+    summary, explanation = rule.summary.translate(_BRACES), rule.explanation.translate(_BRACES)
     return {
         "id": rule.code,
-        "shortDescription": {"text": rule.summary},
-        "fullDescription": {"text": rule.explanation or rule.summary},
-        "help": {"text": f"{rule.summary}\n\n{rule.explanation}", "markdown": f"{rule.summary}\n\n{rule.explanation}"},
+        "shortDescription": {"text": summary},
+        "fullDescription": {"text": explanation or summary},
+        "help": {"text": f"{summary}\n\n{explanation}", "markdown": f"{summary}\n\n{explanation}"},
         "defaultConfiguration": {"level": _LEVELS[rule.severity]},
     }
 

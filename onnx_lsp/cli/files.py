@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.processes import leave_with
 from onnx_lsp.project.settings import Layer
 from onnx_lsp.workspace.documents import Document, decode_document, read_document
 from onnx_lsp.workspace.models import without_file_checksums
@@ -64,7 +65,7 @@ def _results(files: Sequence[Path], work: Callable[[Path], R]) -> Iterator[R]:
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), leave_with, (os.getpid(),))
     try:
         yield from pool.map(work, files, chunksize=max(1, min(32, len(files) // (8 * workers))))
     except BrokenProcessPool:

@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from onnx_lsp.cli.wildcards import with_expanded_paths
 from onnx_lsp.errors import OnnxLspError
 
 # Each is a module of this package with a `command`.
@@ -41,7 +42,9 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return importlib.import_module(f"onnx_lsp.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+        if cmd_name not in _COMMANDS:
+            return None
+        return with_expanded_paths(importlib.import_module(f"onnx_lsp.cli.{cmd_name}").command)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -65,9 +68,10 @@ def commands() -> None:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # names may be in any script, and the terminal in none
+            # Names may be in any script. A terminal may lack it, and Windows gives a pipe a code page of 256 letters.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace", newline="\n")
     # Trees and facts hold no cycles, and the collector would walk them again and again while they are built.
     gc.set_threshold(200_000, 50, 100)
     atexit.register(gc.freeze)  # or it walks them once more at the end
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
-    commands(prog_name="onnx-lsp")
+    commands(prog_name="onnx-lsp", windows_expand_args=False)

@@ -43,7 +43,9 @@ def choose_engine(runtime: str | None, provider: str = "") -> Engine:
     if runtime == "reference" and provider:
         raise OnnxLspError("onnx's reference evaluator has no providers")
     if (runtime == "onnxruntime" or provider) and not is_installed:
-        raise OnnxLspError("onnxruntime is not installed; `pip install onnxruntime` adds it")
+        raise OnnxLspError(
+            "onnxruntime is not installed; `pip install onnxruntime` adds it, or `onnxruntime-gpu` for CUDA"
+        )
     return Engine(runtime or ("onnxruntime" if is_installed else "reference"), provider or None)
 
 

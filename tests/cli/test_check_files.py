@@ -112,6 +112,16 @@ def test_sarif():
     assert "\\[click\\](" in only["results"][-1]["message"]["text"]
 
 
+def test_a_brace_in_sarif_is_doubled():
+    Path("a.onnxtxt").write_text(GOOD.replace("(x)", '("{0}")'))
+    Path("b.onnxtxt").write_text(HEADER + "g () => (float16[2] y) <float16[2] y = {1, 2}> {}")
+    (only,) = json.loads(run("check", "--format=sarif", "a.onnxtxt", "b.onnxtxt").stdout)["runs"]
+    messages = [result["message"]["text"] for result in only["results"]]
+    explanations = [text for rule in only["tool"]["driver"]["rules"] for text in rule["help"].values()]
+    assert any("{{0}}" in text for text in messages) and any("{{" in text for text in explanations)
+    assert not [text for text in messages + explanations if re.search("[{}]", re.sub(r"\{\{|\}\}", "", text))]
+
+
 def test_colour():
     assert "\x1b[" in run("check", "bad.onnxtxt", color=True).stdout
     assert "\x1b[" not in run("check", "bad.onnxtxt", color=True, env={"NO_COLOR": "1"}).output

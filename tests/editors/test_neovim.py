@@ -294,7 +294,7 @@ def test_a_missing_server_gives_the_way_to_install_it(nvim, tmp_path):
         vim.cmd("edit holder.py | write | sleep 100m")
         equal(messages, {})
         vim.cmd.edit("model.onnxtxt")
-        local command = wait_for_message("was not found"):match("pip install .(.*)%[runtime%]")
+        local command = wait_for_message("was not found"):match("pip install .(.*).$")
         assert(vim.uv.fs_stat(command .. "/pyproject.toml"))
         vim.cmd("checkhealth onnx_lsp")
         wait_for_text("pip install")

@@ -416,7 +416,7 @@ def test_a_missing_server_is_explained_and_an_untrusted_workspace_names_none(ope
         expect(window.status.locator(".codicon-warning")).to_be_visible()
         expect(window.notifications).to_have_count(0)
         window.open("model.onnxtxt", models.MODEL.replace("Relu", "Reloo"))
-        expect(window.notifications).to_contain_text([re.compile(r'not found.*pip install ".*server\[runtime\]"')])
+        expect(window.notifications).to_contain_text([re.compile(r'not found.*pip install ".*server"')])
         window.trust()
         window.open("model.onnxtxt")
         expect(window.errors).to_have_count(1)

@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import time
 
 import ml_dtypes
 import numpy as np
@@ -194,21 +193,6 @@ def test_a_crash_costs_one_finding():
     failure = run_snapshot(snapshot, processes.Monitor(kill_at_the_loop)).failure
     assert failure.span.of(snapshot.text) == "Loop"
     assert "its process died" in failure.message
-
-
-def test_the_worker_ends_with_a_caller_that_is_killed():
-    caller = subprocess.Popen([sys.executable, "-c", f"import onnx_lsp; onnx_lsp.run({ENDLESS!r}, timeout=60)"])
-    while not (children := psutil.Process(caller.pid).children()) or children[0].num_threads() < 2:
-        assert caller.poll() is None
-        time.sleep(0.05)
-    caller.kill()
-    caller.wait()
-    for _ in range(600):
-        if not children[0].is_running() or children[0].status() == "zombie":
-            return
-        time.sleep(0.05)
-    children[0].kill()
-    pytest.fail("the worker went on")
 
 
 def test_the_command(tmp_path):

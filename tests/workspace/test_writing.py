@@ -236,7 +236,7 @@ def test_ownership_goes_by_the_file_and_not_by_its_name(old_and_new):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has such names")
-@pytest.mark.parametrize("name", ["a:b.onnxtxt", os.fsdecode(b"\xe9.onnxtxt")])
+@pytest.mark.parametrize("name", ["a:b.onnxtxt", "\udce9.onnxtxt"])
 def test_a_model_of_any_name_finds_its_data(old_and_new, name):
     assert cli("convert", "new.onnx", name).exit_code == 0
     assert affine_result(name) == 57

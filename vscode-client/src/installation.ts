@@ -27,12 +27,13 @@ function ownEnvironment(context: vscode.ExtensionContext): string {
   return path.join(context.globalStorageUri.fsPath, `server-${version}`);
 }
 
-function requirement(context: vscode.ExtensionContext): string {
-  return `${context.asAbsolutePath(path.join("dist", "server"))}[runtime]`;
+function source(context: vscode.ExtensionContext): string {
+  return context.asAbsolutePath(path.join("dist", "server"));
 }
 
 export async function offerInstallation(context: vscode.ExtensionContext): Promise<void> {
-  const command = `python -m pip install "${requirement(context)}"`;
+  // Without the extra `runtime`: the user's environment may have onnxruntime-gpu, whose files it would overwrite.
+  const command = `python -m pip install "${source(context)}"`;
   const choice = await vscode.window.showWarningMessage(
     plain(
       "The onnx-lsp server was not found. Install it into an environment of the extension's own, " +
@@ -63,7 +64,7 @@ export async function offerTrust(): Promise<void> {
 export async function install(context: vscode.ExtensionContext): Promise<void> {
   const around = surroundings(context);
   await runTask("Create an environment", await newEnoughPython(around), ["-m", "venv", ownEnvironment(context)]);
-  await runTask("Install the server", around.ownPython, ["-m", "pip", "install", requirement(context)]);
+  await runTask("Install the server", around.ownPython, ["-m", "pip", "install", `${source(context)}[runtime]`]);
 }
 
 async function newEnoughPython(around: Surroundings): Promise<string> {

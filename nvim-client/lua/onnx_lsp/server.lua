@@ -30,13 +30,14 @@ function M.is_installed()
 end
 
 --- The server is not on PyPI. It is in the repository that this plugin is a folder of.
+--- The extra `runtime` is left out, since it would overwrite the files of onnxruntime-gpu.
 function M.how_to_install()
   local plugin = vim.fn.fnamemodify(assert(vim.uv.fs_realpath(debug.getinfo(1, "S").source:sub(2))), ":h:h:h")
   local repository = vim.fs.dirname(plugin)
   local folder = vim.uv.fs_stat(repository .. "/onnx_lsp") and repository or "PATH/TO/onnx-lsp"
   return ("`%s` was not found. With Python 3.11 or later, run: python -m pip install %s"):format(
     vim.lsp.config[NAME].cmd[1],
-    vim.fn.shellescape(folder .. "[runtime]")
+    vim.fn.shellescape(folder)
   )
 end
 
