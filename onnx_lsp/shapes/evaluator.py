@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnx_lsp.shapes import native, registry, signature
+from onnx_lsp.shapes import native, old_onnx, registry, signature
 from onnx_lsp.shapes.call import Call, Refused, Undecided
 from onnx_lsp.shapes.declared import Declarations, DimNames
 from onnx_lsp.shapes.facts import ANYTHING, Fact, refine, tensor
@@ -57,7 +57,7 @@ class Evaluator:
                 outcome, shared = outcome.amended(outcome.outputs, self._import_problems(operation.callee)), False
             else:
                 outcome, made_names = self._operator(node, operation, inputs, bodies)
-                shared &= not made_names
+                outcome, shared = old_onnx.excused(outcome, operation.callee, self.opsets), shared and not made_names
         except Exception as error:  # one rule's bug must not cost the other findings
             _log.debug("inference failed on %s", operation.callee, exc_info=True)
             message = f"onnx-lsp failed on this node, so it is not checked ({type(error).__name__}: {error})"
@@ -117,12 +117,13 @@ class Evaluator:
         attempts = []
         for schema in candidates:
             call = Call(schema, operation, inputs, node.outputs, self.names, self.weights, bodies.infer)
+            call.version = old_onnx.later_opset(callee.domain, self.opsets) or call.version  # our rules may know it
             outputs = _run(call, node.outputs, self.deaths)
             attempts.append((call, outputs))
             if not any(problem.is_error for problem in call.problems):
                 break
         call, outputs = min(attempts, key=lambda attempt: _distance(attempt[0].problems))
-        if call.schema.runtime_only and not callee.domain:
+        if call.schema.runtime_only and not callee.domain and not old_onnx.is_later(call.schema):
             problems.append(Problem("runtime-operator", "", is_error=False))
         conditions = () if any(p.is_error for p in call.problems) else tuple(dict.fromkeys(call.conditions))
         return Outcome(outputs, inputs, (*problems, *call.problems), conditions), call.made_names

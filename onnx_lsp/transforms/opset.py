@@ -53,7 +53,9 @@ def change_opset(edit: Editor, opset: int) -> None:
     if not tops:
         raise OnnxLspError("there is no import of the default domain to change")
     if any(version not in known for version in (opset, *tops.values())):
-        raise OnnxLspError(f"the opset can be changed only from and to opsets {known[0]} to {known[-1]}")
+        needs_newer = known[-1] < max(opset, *tops.values()) <= versions.NEWEST
+        cause = f", since onnx {onnx.__version__} knows no later one; upgrade it" if needs_newer else ""
+        raise OnnxLspError(f"the opset can be changed only from and to opsets {known[0]} to {known[-1]}{cause}")
     calls, needed = _calls(before), onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)], True)
     for top, old in tops.items():
         edit.set_import(top, "", opset)
