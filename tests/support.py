@@ -3,6 +3,7 @@
 import re
 import textwrap
 
+import numpy as np
 from click.testing import CliRunner
 
 from onnx_lsp.cli.main import commands
@@ -50,6 +51,12 @@ def check(text, path=None, hints=False):
 def types(text):
     """The type of each value of the main graph, as it is shown to users."""
     return {name: str(fact) for name, fact in analysis(text).inference.main.facts.items() if fact}
+
+
+def assert_close(got, wanted, *tolerances, **more):
+    """With the same shape and type. numpy 1 has no `strict` for that."""
+    assert (np.shape(got), np.asarray(got).dtype) == (np.shape(wanted), np.asarray(wanted).dtype), more
+    np.testing.assert_allclose(got, wanted, *tolerances, **more)
 
 
 def cli(*arguments, input=None):

@@ -16,7 +16,8 @@ from onnx_lsp.runtime.programs import node_named_in
 from onnx_lsp.syntax.text import Span
 
 _NEWEST_OPSET = re.compile(r"official support for domain (\S+) is till opset (\d+)")
-_LACKING = re.compile("NOT_IMPLEMENTED|is not a registered|IR version")
+_NEWEST_IR_VERSION = re.compile(r"max supported IR version: (\d+)")
+_LACKING = re.compile("NOT_IMPLEMENTED|is not a registered")
 # What onnxruntime puts around a cause: status codes, our names for nodes, and places in its C++.
 _NOISE = re.compile(
     r"^.*(?:Status Message:|was false\.(?= \S))|\[ONNXRuntimeError\] : \d+ : \w+ :|\[\w+Error\]"
@@ -54,8 +55,8 @@ def operands_of(model: Inlined, index: int, values: Mapping[str, Summary]) -> tu
 
 
 def failure_finding(model: Inlined, failure: Failure, runtime: str, values: Mapping[str, Summary]) -> Finding:
-    if newest := _NEWEST_OPSET.search(failure.message):
-        message = f"onnxruntime has {newest[1]} only up to opset {newest[2]}; try the runtime `reference`"
+    if limit := _version_limit(failure.message):
+        message = f"the installed onnxruntime {limit}; try a later one, or the runtime `reference`"
         return Finding("run-failure", model.original.top_level[0].name_span, message)
     origin = model.origin(failure.node)
     related = (*calls_of(origin), *operands_of(model, failure.node, values))
@@ -66,13 +67,20 @@ def failure_finding(model: Inlined, failure: Failure, runtime: str, values: Mapp
     return Finding("run-failure", _operator(origin), message, related)
 
 
+def _version_limit(message: str) -> str | None:
+    if newest := _NEWEST_OPSET.search(message):
+        return f"has {newest[1]} only up to opset {newest[2]}"
+    newest = _NEWEST_IR_VERSION.search(message)
+    return f"loads IR versions only up to {newest[1]}" if newest else None
+
+
 def runtime_in_words(runtime: str) -> str:
     return "onnx's reference evaluator" if runtime == "reference" else runtime
 
 
 def is_about_loading(message: str) -> bool:
     """No other sample would help."""
-    return bool(_NEWEST_OPSET.search(message) or _LACKING.search(message))
+    return bool(_version_limit(message) or _LACKING.search(message))
 
 
 def session_failure(model: Inlined, nodes: Sequence[int], runtime: str, message: str) -> Finding:

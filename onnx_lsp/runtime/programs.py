@@ -19,17 +19,20 @@ from onnx_lsp.runtime.jobs import STAGE_BYTES, Engine, Program, Whole
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.inference import Inference, infer
+from onnx_lsp.shapes.old_onnx import later_opset
 from onnx_lsp.shapes.scope import Scope
 from onnx_lsp.spec import schemas, traits
+from onnx_lsp.spec.elements import NOT_IN_NUMPY, dtype_of
 from onnx_lsp.spec.tensors import bits_of
 from onnx_lsp.syntax.parser import parse
 from onnx_lsp.syntax.sites import Site, top_level_sites
+from onnx_lsp.syntax.spelling import listed
 from onnx_lsp.syntax.text import Source
-from onnx_lsp.syntax.tokens import quote
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES, quote
 from onnx_lsp.syntax.tree import Callee, Graph, Tree
 
 _USUAL_OPSET = 21
-_IR_VERSION = 11
+_IR_VERSION = 10  # the newest that the oldest onnxruntime loads
 _UNKNOWN_COST = STAGE_BYTES // 8
 _MARK = re.compile(r"@([0-9]+)@")
 
@@ -47,6 +50,8 @@ class Runnable(Inlined):
         super().__init__(source, inference)
         assert self.inference.main
         self.engine, self.scope, self.weights = engine, self.inference.main, inference.environment.weights
+        if engine.runtime == "reference":
+            _require_evaluator_for(self.scope)
         # So that a run repeats, and a model draws what its reference does. By where each node starts in the text.
         random = (node for node in self.original.nodes(*traits.RANDOM) if _draws(node))
         self.seeds = {node.span.start: float(n) for n, node in enumerate(sorted(random, key=lambda n: n.span), 1)}
@@ -130,6 +135,23 @@ class Runnable(Inlined):
             order = nodes_in_order(self.graph)
         whole = self.engine, self._marked, self.weights, bool(self.seeds)
         return Program(*whole, dict(feeds.values), reads, costs, self.elements, order, alone, kept)
+
+
+def _require_evaluator_for(scope: Scope) -> None:
+    """An old one takes the bits of a bfloat16 for a number, and a later version of an operator for the one it has."""
+    opsets = schemas.opsets_of(scope.graph.header) or {}
+    lacking = [f"opset {opset}" for domain in opsets if (opset := later_opset(domain, opsets))]
+    used = {fact.element for outcome in scope.outcomes for fact in (*outcome.inputs, *outcome.outputs) if fact}
+    lacking += [f"`{element}`" for element in sorted(used & NOT_IN_NUMPY) if not _is_computed(element)]
+    if lacking:
+        raise OnnxLspError(f"the reference evaluator of onnx {onnx.__version__} lacks {listed(lacking)}; upgrade onnx")
+
+
+def _is_computed(element: str) -> bool:
+    code = ELEMENT_TYPES[element]
+    return code in onnx.helper.get_all_tensor_dtypes() and onnx.helper.tensor_dtype_to_np_dtype(code) == dtype_of(
+        element
+    )
 
 
 def _results(scope: Scope) -> Iterator[tuple[str, Fact]]:

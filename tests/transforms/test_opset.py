@@ -10,6 +10,7 @@ from onnx_lsp.transforms import versions
 from onnx_lsp.workspace.documents import as_document
 from tests.edits import check_action, transformed
 from tests.random_models import feeds, random_model, run
+from tests.support import assert_close
 
 X = {"x": np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype(np.float32)}
 
@@ -30,7 +31,7 @@ def assert_computes_the_same(text, opsets, inputs):
         onnx.checker.check_model(proto, full_check=True)
         assert proto.opset_import[0].version == opset
         for got, wanted in zip(run(proto, inputs), expected, strict=True):
-            np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-6, strict=True, err_msg=text)
+            assert_close(got, wanted, rtol=1e-5, atol=1e-6, err_msg=text)
 
 
 @pytest.mark.parametrize(

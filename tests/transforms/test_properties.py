@@ -5,7 +5,6 @@ import random
 import re
 from collections import Counter
 
-import numpy as np
 import onnx
 import pytest
 
@@ -18,6 +17,7 @@ from tests.edits import snapshot_of, transformed
 from tests.extraction.support import checked
 from tests.extraction.test_properties import all_values
 from tests.random_models import feeds, random_model, run
+from tests.support import assert_close
 
 SEEDS = range(8 * int(os.environ.get("ONNX_LSP_FUZZ", "1")))
 INLINING = ("inline", "inline-functions", "dynamic", "float16")
@@ -91,7 +91,7 @@ def test_comments_survive_and_the_results_are_the_same(name):
             got = run(result, {key: given[key] for key in names(result.graph.input)})
             for value, key in zip(got, names(result.graph.output), strict=True):
                 slack = 0.02 * (transformations()[name].promise == "close")
-                np.testing.assert_allclose(value, wanted[key], slack, slack, err_msg=str(seed), strict=True)
+                assert_close(value, wanted[key], slack, slack, err_msg=str(seed))
     assert changed
 
 

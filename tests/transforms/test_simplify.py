@@ -13,7 +13,7 @@ from onnx_lsp.editing.pieces import new_node
 from onnx_lsp.runtime.runtimes import OnnxRuntime
 from onnx_lsp.transforms.registry import Transformation, transformations
 from tests.runtime.conftest import in_process as in_process
-from tests.support import HEADER, cli
+from tests.support import HEADER, assert_close, cli
 
 CONSTANTS = (
     "int64 i0 = {0}, int64 i1 = {1}, int64[1] a0 = {0}, int64[1] a1 = {1}, int64[1] a2 = {2}, int64[1] a6 = {6},"
@@ -73,7 +73,7 @@ def test_what_is_left_gives_the_same_at_every_size_that_the_model_took(nodes, le
         except Exception:
             assert not length
             continue
-        np.testing.assert_allclose(results(after, feeds)[0], wanted[0], 1e-5, 1e-6, strict=True)
+        assert_close(results(after, feeds)[0], wanted[0], 1e-5, 1e-6)
 
 
 def test_a_batch_normalization_goes_into_its_convolution(in_process):
@@ -145,7 +145,7 @@ def test_sizes_of_0_and_1_give_the_shapes_that_they_gave(signature, nodes):
         except Exception:
             continue
         ran += 1
-        np.testing.assert_allclose(results(after, feeds)[0], wanted[0], strict=True)
+        assert_close(results(after, feeds)[0], wanted[0])
     assert ran
 
 
