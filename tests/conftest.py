@@ -7,7 +7,8 @@ pytest.register_assert_rewrite("tests.edits", "tests.support")
 def state_folder(tmp_path_factory):
     """Settings that a server keeps for binary models stay out of the user's home."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        for name in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("state")))
         yield
 
 

@@ -2,8 +2,10 @@
 
 import re
 import textwrap
+from contextlib import suppress
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 
 from onnx_lsp.cli.main import commands
@@ -57,6 +59,14 @@ def assert_close(got, wanted, *tolerances, **more):
     """With the same shape and type. numpy 1 has no `strict` for that."""
     assert (np.shape(got), np.asarray(got).dtype) == (np.shape(wanted), np.asarray(wanted).dtype), more
     np.testing.assert_allclose(got, wanted, *tolerances, **more)
+
+
+def link(path, target):
+    """Skips the test where it cannot be made: Windows asks for a privilege."""
+    with suppress(OSError):
+        path.symlink_to(target)
+    if not path.is_symlink():
+        pytest.skip("no links can be made here")
 
 
 def cli(*arguments, input=None):

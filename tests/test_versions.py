@@ -24,6 +24,7 @@ def model(nodes, opset=LATER, ir_version=10):
 
 
 def found(text):
+    """The last message of each code."""
     return {finding.code: finding.message for finding in analysis(text).findings if finding.severity != "hint"}
 
 
@@ -32,8 +33,8 @@ def found(text):
 )
 def test_what_a_later_opset_may_allow_is_no_error(nodes):
     findings = found(model(nodes))
-    assert findings.keys() == {"unknown-version", "not-checked"}
-    assert f"{INSTALLED} does not know opset {LATER}; upgrade onnx" in findings["not-checked"]
+    assert findings.keys() == {"unknown-version"}
+    assert f"{INSTALLED} does not know opset {LATER}; upgrade onnx" in findings["unknown-version"]
     assert [finding.severity for finding in analysis(model(nodes, LATER - 1)).findings] == ["error"]
 
 
@@ -46,15 +47,15 @@ def test_shapes_are_checked_at_a_later_opset_too():
 @pytest.mark.parametrize(
     ("nodes", "opset", "code", "words"),
     [
-        ("y = Swish (x)", 24, "not-checked", f"`Swish` is newer than {INSTALLED}; upgrade onnx"),
-        ("y = Swish (x)", None, "not-checked", f"`Swish` is newer than {INSTALLED}; upgrade onnx"),
+        ("y = Swish (x)", 24, "unknown-version", f"`Swish` is newer than {INSTALLED}; upgrade onnx"),
+        ("y = Swish (x)", None, "unknown-version", f"`Swish` is newer than {INSTALLED}; upgrade onnx"),
         ("y = Swish (x)", 21, "operator-not-in-opset", f"a later opset than the import, and than {INSTALLED} knows"),
-        ("a = Cast <to = 26> (x) y = Cast <to = 1> (a)", None, "not-checked", f"`int2` is newer than {INSTALLED}"),
+        ("a = Cast <to = 26> (x) y = Cast <to = 1> (a)", None, "unknown-version", f"`int2` is newer than {INSTALLED}"),
     ],
 )
 def test_an_old_onnx_is_named_as_the_cause(nodes, opset, code, words):
     findings = found(model(nodes, opset))
-    assert findings.keys() - {"unknown-version"} == {code}
+    assert findings.keys() == {code}
     assert words in findings[code]
 
 
@@ -83,6 +84,15 @@ def test_every_element_type_is_converted_and_compared(here):
         assert cli(*words.split()).exit_code == 0, words
     assert [tensor.data_type for tensor in onnx.load("m.onnx").graph.initializer] == [ELEMENT_TYPES[n] for n in names]
     assert "float8e8m0[1]" in cli("show", "m.onnx").stdout
+
+
+def test_types_that_numpy_lacks_pass_through_onnxruntime():
+    nodes = "a = Cast <to = 16> (x) b = Cast <to = 1> (a) c = Cast <to = 17> (b) y = Cast <to = 1> (c)"
+    result = onnx_lsp.run(model(nodes, 21), {"x": [[-2, 1, 4]] * 2})
+    assert result.outputs["y"].tolist() == [[-2, 1, 4]] * 2
+    assert [str(result.values[name]) for name in "ac"] == [
+        f"{element}[2,3] -2 to 4, mean 1" for element in ("bfloat16", "float8e4m3fn")
+    ]
 
 
 def test_only_the_extra_runtime_brings_onnxruntime():

@@ -38,7 +38,7 @@ rule(
     The model asks for a newer IR version or opset than the installed onnx knows.
 
     Its nodes are checked against the newest schemas here, which may not be the ones that it means. So a node that they
-    refuse gets `not-checked` in place of an error. `pip install --upgrade onnx` brings newer ones.
+    refuse gets this warning in place of an error. `pip install --upgrade onnx` brings newer ones.
     """,
     bad=f'<ir_version: 10, opset_import: ["" : 210]>{_GRAPH}',
     good=f'<ir_version: 10, opset_import: ["" : 21]>{_GRAPH}',

@@ -86,9 +86,8 @@ rule(
     """
     A node, or one of the checks, was skipped.
 
-    A function is too deep or too large to expand, the installed onnx is too old for the node, onnx's native code
-    crashed or hung on it, or onnx-lsp itself failed. The node's results are unknown, and everything else is still
-    checked.
+    A function is too deep or too large to expand, onnx's native code crashed or hung on the node, or onnx-lsp itself
+    failed. The node's results are unknown, and everything else is still checked.
     """,
     bad=_model("y = lib.F0 (x)", '"lib" : 1') + "".join(_DOUBLING.format(n, n + 1) for n in range(20)),
     good=_model("y = Relu (x)"),

@@ -61,7 +61,7 @@ def excused(outcome: Outcome, callee: Callee, opsets: Opsets | None) -> Outcome:
 
 
 def _unchecked(cause: str, more: str = "") -> Problem:
-    return Problem("not-checked", f"{cause}; upgrade onnx to have this node checked{more}", is_error=False)
+    return Problem("unknown-version", f"{cause}; upgrade onnx to have this node checked{more}", is_error=False)
 
 
 def _later_element(outcome: Outcome) -> str | None:

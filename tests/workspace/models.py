@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.support import HEADER
+from tests.support import HEADER, link
 
 
 def weighty_model(seed=0, rows=100):
@@ -60,7 +60,7 @@ def hub_cache(root):
     save_affine(root / "blobs" / "m.onnx", data="m.onnx_data")
     for name, blob in (("m.onnx", "1f"), ("m.onnx_data", "2e")):
         (root / "blobs" / name).rename(root / "blobs" / blob)
-        (snapshot / name).symlink_to(f"../../blobs/{blob}")
+        link(snapshot / name, Path("..", "..", "blobs", blob))
     return snapshot / "m.onnx"
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from onnx_lsp.workspace.walking import is_excluded, walk
+from tests.support import link
 
 
 def make(root, files):
@@ -62,9 +63,6 @@ def test_only_models_are_taken(tmp_path):
 
 def test_links(tmp_path):
     make(tmp_path, {"a/m.onnx": ""})
-    try:
-        (tmp_path / "a" / "loop").symlink_to(tmp_path)
-    except OSError:
-        pytest.skip("links need a privilege here")
-    (tmp_path / "broken.onnx").symlink_to(Path("gone"))
+    link(tmp_path / "a" / "loop", tmp_path)
+    link(tmp_path / "broken.onnx", Path("gone"))
     assert found(tmp_path) == ["a/m.onnx", "broken.onnx"]
