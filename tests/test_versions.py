@@ -86,6 +86,28 @@ def test_every_element_type_is_converted_and_compared(here):
     assert "float8e8m0[1]" in cli("show", "m.onnx").stdout
 
 
+def test_every_command(here):
+    """But `server`, which has tests of its own."""
+    Path("m.onnxtxt").write_text(model("a = Identity (x) y = Relu (a)", 21))
+    Path("pattern.onnxtxt").write_text("b = Relu (a)")
+    for words, shown in (
+        ("format m.onnxtxt", "1 file"),
+        ("convert m.onnxtxt m.onnx", ""),
+        ("check m.onnx", "No findings"),
+        ("info m.onnx", "float[2,3]"),
+        ("show m.onnx", "Relu"),
+        ("shapes m.onnx", "float[2,3]"),
+        ("find pattern.onnxtxt m.onnx", "Relu"),
+        ("extract m.onnx --inputs a -o part.onnx", ""),
+        ("edit m.onnx --simplify -o simple.onnx", "the same"),
+        ("compare part.onnx simple.onnx", "somorphic"),
+        ("run simple.onnx --reference m.onnx", "float[2,3]"),
+        ("rule unknown-version", "upgrade onnx"),
+    ):
+        result = cli(*words.split())
+        assert result.exit_code == 0 and shown in result.output, f"{words}\n{result.output}"
+
+
 def test_types_that_numpy_lacks_pass_through_onnxruntime():
     nodes = "a = Cast <to = 16> (x) b = Cast <to = 1> (a) c = Cast <to = 17> (b) y = Cast <to = 1> (c)"
     result = onnx_lsp.run(model(nodes, 21), {"x": [[-2, 1, 4]] * 2})

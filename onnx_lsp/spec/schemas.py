@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ STANDARD_DOMAINS = frozenset(("", "ai.onnx", "ai.onnx.ml", "ai.onnx.training", "
 _RUNTIME_DOMAINS = ("", "com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")
 # Their schemas allow any attribute, which the Python binding does not tell.
 _OPEN_ATTRIBUTES = frozenset(("LayerNormalization", "SimplifiedLayerNormalization", "RMSNormalization"))
+_MAP = re.compile(r"(map\(\w+,)(\w+)\)")  # a constraint leaves out the `tensor` of a map's values
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +97,10 @@ class Schema:
             (native.typeStr, native.isHomogeneous) if self.runtime_only else (native.type_str, native.is_homogeneous)
         )
         option = native.option.name
-        types = frozenset(type_.replace(" ", "") for type_ in native.types)
+        # Not `native.types`, which raises in onnx 1.20.0.
+        allowed = {each.type_param_str: each.allowed_type_strs for each in self._native.type_constraints}
+        spelt = (type_.replace(" ", "") for type_ in allowed.get(constraint, [constraint]))
+        types = frozenset(_MAP.sub(r"\1tensor(\2))", type_) if "map(" in type_ else type_ for type_ in spelt)
         return Parameter(
             native.name, native.description, constraint, types, option == "Optional", option == "Variadic", homogeneous
         )
