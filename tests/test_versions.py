@@ -47,9 +47,9 @@ def test_shapes_are_checked_at_a_later_opset_too():
 @pytest.mark.parametrize(
     ("nodes", "opset", "code", "words"),
     [
-        ("y = Swish (x)", 24, "unknown-version", f"`Swish` is newer than {INSTALLED}; upgrade onnx"),
-        ("y = Swish (x)", None, "unknown-version", f"`Swish` is newer than {INSTALLED}; upgrade onnx"),
-        ("y = Swish (x)", 21, "operator-not-in-opset", f"a later opset than the import, and than {INSTALLED} knows"),
+        ("y = Log1p (x)", 29, "unknown-version", f"`Log1p` is newer than {INSTALLED}; upgrade onnx"),
+        ("y = Log1p (x)", None, "unknown-version", f"`Log1p` is newer than {INSTALLED}; upgrade onnx"),
+        ("y = Log1p (x)", 21, "operator-not-in-opset", f"a later opset than the import, and than {INSTALLED} knows"),
         ("a = Cast <to = 26> (x) y = Cast <to = 1> (a)", None, "unknown-version", f"`int2` is newer than {INSTALLED}"),
     ],
 )

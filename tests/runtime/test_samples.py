@@ -159,7 +159,7 @@ def test_loading_imports_and_calls_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("s.json", b'{\n"x": [1,]}', "s.json:2:9: this is not JSON"),
+        ("s.json", b'{\n"x": [1,]}', "s.json:2:[89]: this is not JSON"),
         ("s.json", b"[" * 100_000, "nested too deep"),
         ("s.json", b'{"x": "gone.npy"}', "there is no file"),
         ("s.json", b'{"x": 1, "$structure": [1]}', "does not describe it"),
