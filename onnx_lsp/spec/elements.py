@@ -32,7 +32,7 @@ _OF_ML_DTYPES = {
     "uint2": ml_dtypes.uint2,
 }
 NOT_IN_NUMPY = frozenset(_OF_ML_DTYPES)
-_DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(kind) for name, kind in (_OF_NUMPY | _OF_ML_DTYPES).items()}  # type: ignore[arg-type]
+_DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(kind) for name, kind in (_OF_NUMPY | _OF_ML_DTYPES).items()}
 _ELEMENTS = {dtype: name for name, dtype in _DTYPES.items()}
 
 

@@ -2,7 +2,8 @@
 
 import difflib
 import os
-import subprocess
+import shlex
+import shutil
 import sys
 from dataclasses import replace
 
@@ -148,9 +149,10 @@ def test_nodes_that_are_out_of_order_stay_so():
     assert ReadingSource(text := as_document(model).text).text == text
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="it needs git")
 @pytest.mark.parametrize("storage", ["plain", "lfs", "external data"])
 def test_git_shows_a_changed_model_in_a_few_lines(tmp_path, storage):
-    environment = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    environment = os.environ | {"GIT_CONFIG_GLOBAL": str(tmp_path / "none"), "GIT_CONFIG_NOSYSTEM": "1"}
     if storage == "lfs":
         folder = tools.from_conda("git-lfs", "3", "ONNX_LSP_TEST_GIT_LFS").parent
         environment["PATH"] = os.pathsep.join((str(folder), environment["PATH"]))
@@ -173,7 +175,7 @@ def test_git_shows_a_changed_model_in_a_few_lines(tmp_path, storage):
         return [line for line in git(*words, "--", "m.onnx").splitlines() if line[:3] in ("+  ", "-  ")]
 
     git("init")
-    git("config", "diff.onnx.textconv", subprocess.list2cmdline([sys.executable, "-m", "onnx_lsp", "show", "--git"]))
+    git("config", "diff.onnx.textconv", shlex.join([sys.executable, "-m", "onnx_lsp", "show", "--git"]))  # for sh
     git("config", "diff.onnx.xfuncname", "^ *# (/.*)")
     if storage == "lfs":
         git("lfs", "install", "--local")

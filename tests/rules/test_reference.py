@@ -15,7 +15,7 @@ DIRECTIVE = '# onnx-lsp: reference = "reference.onnxtxt"\n'
 def findings(tmp_path):
     def of(text, reference, code="reference-mismatch"):
         if reference is not None:
-            (tmp_path / "reference.onnxtxt").write_text(reference)
+            (tmp_path / "reference.onnxtxt").write_text(reference, newline="\n")
         return [f for f in analysis(text + DIRECTIVE, tmp_path / "m.onnxtxt").findings if f.code == code]
 
     return of
@@ -24,7 +24,7 @@ def findings(tmp_path):
 @pytest.fixture
 def taken(tmp_path):
     def of(text, reference):
-        (tmp_path / "reference.onnxtxt").write_text(reference)
+        (tmp_path / "reference.onnxtxt").write_text(reference, newline="\n")
         snapshot = analysis(text + DIRECTIVE, tmp_path / "m.onnxtxt")
         (finding,) = [f for f in snapshot.findings if f.code == "reference-mismatch"]
         fixed = after_fix(snapshot, finding.fixes[0])
