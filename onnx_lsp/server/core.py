@@ -200,7 +200,8 @@ class _Arguments(dict[str, Any]):
 def path_of(uri: str) -> Path | None:
     """None unless the URI is a file's."""
     path = to_fs_path(uri) if uri.startswith("file:") else None
-    return Path(path) if path and "\0" not in path else None
+    # pygls gives a drive letter in lower case, and Windows in upper case.
+    return Path(path[0].upper() + path[1:]) if path and "\0" not in path else None
 
 
 def model_path_of(uri: str) -> Path | None:
