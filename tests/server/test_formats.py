@@ -22,7 +22,7 @@ async def test_a_binary_model_is_viewed_copied_edited_and_saved(editor):
 
     copy = await execute(editor, "onnx-lsp.editAsText", uri=view_uri)
     assert copy == path.with_suffix(".onnxtxt").as_uri()
-    editor.open(copy, path.with_suffix(".onnxtxt").read_text().replace("net (", "edited ("))
+    editor.open(copy, path.with_suffix(".onnxtxt").read_text("utf-8").replace("net (", "edited ("))
     assert await editor.diagnostics(copy) == []
     assert await execute(editor, "onnx-lsp.saveAs", uri=copy) == (editor.root / "a é_2.onnx").as_uri()
     model.graph.name = "edited"
