@@ -19,7 +19,8 @@ def path_of(uri: str) -> Path | None:
         path = to_fs_path(_THIS_MACHINE.sub("file://", uri))
     except ValueError:
         return None
-    return Path(path) if path and "\0" not in path else None
+    # pygls gives a drive letter in lower case, and Windows in upper case.
+    return Path(path[0].upper() + path[1:]) if path and "\0" not in path else None
 
 
 def model_path_of(uri: str) -> Path | None:
