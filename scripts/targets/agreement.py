@@ -43,7 +43,7 @@ def our_verdict(model: onnx.ModelProto, target: str) -> tuple[bool | None, str]:
     findings = onnx_lsp.check(model, target=target)
     if refusal := next((each for each in findings if each.code in REFUSALS), None):
         return False, refusal.message
-    doubts = (each for each in findings if each.code == UNKNOWN_SUPPORT or each.severity == "error")
+    doubts = (each for each in findings if each.code in (UNKNOWN_SUPPORT, "not-checked") or each.severity == "error")
     return (None, doubt.message) if (doubt := next(doubts, None)) else (True, "")
 
 

@@ -81,7 +81,8 @@ class Seed(NamedTuple):
             tensor = _tensor(self.values[name], chosen.get(place), own)
             if name not in self.constants:
                 graph.input.append(helper.make_tensor_value_info(own, tensor.data_type, tensor.dims))
-            (graph.initializer if as_defaults or name in self.constants else feeds).append(tensor)
+            is_default = as_defaults and tensor.data_type != onnx.TensorProto.FLOAT16  # onnxruntime 1.23 crashes on one
+            (graph.initializer if is_default or name in self.constants else feeds).append(tensor)
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.output if name)
         model = model_of(graph, {schema.domain: opset})
         return Case(schema.name, model, feeds if self.values is not None or not node.input else None)

@@ -30,9 +30,13 @@ def onnxruntime_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
     onnxruntime.set_default_logger_severity(4)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    if feeds:  # as defaults, since the Python binding takes fewer types than the runtime does
-        model.graph.initializer.extend(feeds)
-        model.ir_version = max(model.ir_version, 4)
+    values = {}
+    for feed in feeds or ():
+        if (array := numpy_helper.to_array(feed)).dtype.kind in "biuf" and array.dtype.isbuiltin == 1:
+            values[feed.name] = onnxruntime.OrtValue.ortvalue_from_numpy(array)
+        else:  # as a default, since the Python binding takes fewer types than the runtime does
+            model.graph.initializer.append(feed)
+            model.ir_version = max(model.ir_version, 4)
     stage = "load"
     try:
         session = onnxruntime.InferenceSession(
@@ -40,7 +44,7 @@ def onnxruntime_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
         )
         if feeds is not None:
             stage = "run"
-            session.run_with_ort_values([output.name for output in model.graph.output], {})
+            session.run_with_ort_values([output.name for output in model.graph.output], values)
     except Exception as error:
         return stage, str(error)
     return "", ""
