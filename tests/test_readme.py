@@ -9,16 +9,19 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import cli
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_commands(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    assert cli("convert", ROOT / "examples" / "attention.onnxtxt", tmp_path / "model.onnx").exit_code == 0
     commands = re.findall(r"(?m)^onnx-lsp (.*)$", PAGES[0].read_text("utf-8"))
     assert len(commands) > 5
     for command in commands:
-        arguments = [sys.executable, "-m", "onnx_lsp", *shlex.split(command)]
+        arguments = [sys.executable, "-m", "onnx_lsp", *shlex.split(command, comments=True)]
         done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
 

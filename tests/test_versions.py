@@ -126,7 +126,7 @@ def test_only_the_extra_runtime_brings_onnxruntime():
 
 
 def test_no_page_suggests_that_extra_without_the_warning():
-    for page in (*(ROOT / "docs").glob("*.md"), ROOT / "vscode-client" / "README.md"):
+    for page in (*(ROOT / "docs").glob("*.md"), ROOT / "README.md", ROOT / "vscode-client" / "README.md"):
         for paragraph in page.read_text("utf-8").split("\n\n"):
             if re.search(r"\[runtime\]|`runtime` extra|extra `runtime`|pip install onnxruntime", paragraph):
                 assert "onnxruntime-gpu" in paragraph, f"{page.name}: {paragraph}"

@@ -61,8 +61,8 @@ def _targets(targets: list[TargetInfo]) -> list[str]:
     titles = [f"{target.name} {target.release}" for target in targets]
     width = max(map(len, titles), default=0)
     lines = [f"{title:<{width}}  {_verdict(target)}" for title, target in zip(titles, targets, strict=True)]
-    if open_ := next((target for target in targets if target.refused or target.unknown or target.notes), None):
-        lines.append(f"`onnx-lsp check --target {open_.name}` gives the places and the reasons")
+    if names := dict.fromkeys(target.name for target in targets if target.refused or target.unknown or target.notes):
+        lines.append(f"`onnx-lsp check --target {','.join(names)}` gives the places and the reasons")
     return lines
 
 

@@ -96,23 +96,25 @@ def _interface(model: Model, target: Target) -> Iterator[Complaint]:
     ]
     roles: dict[DeclarationRole, list[tuple[int, Fact]]] = {"inputs": fed, "outputs": list(enumerate(scope.results))}
     for role, values in roles.items():
-        refused: dict[str, list[int]] = {}
+        found: dict[Objection, list[int]] = {}
         for at, fact in values:
-            if form := next((form for form in _forms(fact) if form in target.interface[role]), None):
-                refused.setdefault(form, []).append(at)
-        for form, indexes in refused.items():
+            if objection := _form_objection(fact, role, target):
+                found.setdefault(objection, []).append(at)
+        for objection, indexes in found.items():
             names = first_few([main.declarations(role)[at].name for at in indexes])
-            what = "of unknown rank" if form == "unranked" else f"of type {form}"
-            objection = Objection("target-restriction", f"cannot have {role} {what}: {names}")
-            yield Complaint(objection, span=main.declared_name_span(role, indexes[0]), about=f"{role} {what}")
+            named = objection._replace(message=f"{objection.message}: {names}")
+            yield Complaint(named, span=main.declared_name_span(role, indexes[0]), about=f"the {role} {names}")
 
 
-def _forms(fact: Fact) -> Iterator[str]:
-    if fact.kind == "optional" and fact.inner:
-        yield from _forms(fact.inner)
-    yield fact.element if fact.kind == "tensor" else fact.kind
-    if fact.kind == "tensor" and fact.shape is None:
-        yield "unranked"
+def _form_objection(fact: Fact, role: str, target: Target) -> Objection | None:
+    refused = target.interface[role]
+    if fact.kind == "optional" and fact.inner and _form_objection(fact.inner, role, target):
+        return Objection(UNKNOWN_SUPPORT, f"is not known to have {role} of type {fact}")
+    if (form := fact.element if fact.kind == "tensor" else fact.kind) in refused:
+        return Objection("target-restriction", f"cannot have {role} of type {form}")
+    if fact.kind == "tensor" and fact.shape is None and "unranked" in refused:
+        return Objection("target-restriction", f"cannot have {role} of unknown rank")
+    return None
 
 
 def _listed_weights(main: Site, indexes: list[int], target: Target) -> Complaint:
