@@ -12,11 +12,12 @@ from onnx_lsp.shapes.expressions import UNKNOWN, Expr
 from onnx_lsp.shapes.facts import ANYTHING, Fact, Shape
 from onnx_lsp.shapes.problems import Blame, operand_name
 from onnx_lsp.shapes.scope import Outcome, Scope
+from onnx_lsp.shapes.turns import turns_of
 from onnx_lsp.spec import schemas, traits
 from onnx_lsp.syntax.sites import Site
 from onnx_lsp.syntax.tree import Callee, Node, Operation
 
-_IDENTITY, _IF = Callee("", "Identity"), Callee("", "If")
+_IDENTITY, _IF, _LOOP = (Callee("", name) for name in ("Identity", "If", "Loop"))
 
 
 class Origin(IntEnum):
@@ -41,7 +42,7 @@ class Kind(NamedTuple):
     operands: tuple[Fact | None, ...]
     results: tuple[Fact | None, ...]
     origins: tuple[Origin, ...]  # of the operands, and then of what its bodies capture
-    bodies: tuple[Scope, ...]  # in the order of the attributes
+    bodies: tuple[Scope, ...]  # in the order of the attributes, and then a Loop's first turn if that differs
     is_idle: bool  # in a branch that is never taken, which an optimiser may drop
 
     @property
@@ -139,7 +140,7 @@ class _Walk:
                 results = tuple(
                     fact if name else None for name, fact in zip(node.outputs, outcome.outputs, strict=True)
                 )
-                operation, bodies = with_arguments(node.operation, scope.basis), tuple((outcome.bodies or {}).values())
+                operation, bodies = with_arguments(node.operation, scope.basis), _bodies_of(node, outcome)
                 kind = Kind(operation, opsets[callee.domain], outcome.inputs, results, origins, bodies, is_idle)
                 self.kinds.setdefault(kind, []).append(Place(site, index))
 
@@ -148,6 +149,13 @@ class _Walk:
             self._called.add((scope, origins, is_idle))
             passed = dict(zip((given.name for given in scope.graph.inputs), origins, strict=False))
             self.visit(self._functions[scope.graph], scope, passed, is_idle=is_idle)
+
+
+def _bodies_of(node: Node, outcome: Outcome) -> tuple[Scope, ...]:
+    if not outcome.bodies:
+        return ()
+    first_turn = turns_of(outcome).get(0) if node.operation.callee == _LOOP else None
+    return (*outcome.bodies.values(), *filter(None, [first_turn]))
 
 
 def _is_never_taken(node: Node, outcome: Outcome, position: int) -> bool:

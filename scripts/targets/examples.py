@@ -20,7 +20,8 @@ class Example(NamedTuple):
 def case_of(line: str) -> Case:
     opset, graph = written(line)
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in graph.node[-1].output if name)
-    return Case(line, model_of(graph, {"": opset} | {n.domain: 1 for n in graph.node if n.domain}), ones_for(graph))
+    model = model_of(graph, {"": opset} | {node.domain: 1 for node in graph.node if node.domain})
+    return Case(line, onnx.shape_inference.infer_shapes(model), ones_for(graph))  # which gives the outputs their types
 
 
 def examples() -> list[Example]:

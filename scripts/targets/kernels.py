@@ -20,13 +20,14 @@ Row = tuple[str, ...]
 _MOST_ROWS = 800
 _SEEDS = 3
 _SAMPLE = 16
+_FIRST_SUPPORTED = 7  # below this opset, onnxruntime lacks the casts that it puts around float16 nodes
 _NO_OPERATOR = re.compile("is not a registered function/op|No Op registered|is deprecated in domain_version")
 _NO_KERNEL = re.compile("Could not find an implementation|Failed to find kernel|Kernel not found")
 _WRONG_TYPE = re.compile(
     r"(?i)(unsupported|not supported|not implemented|invalid|unexpected|unknown).{0,40}type"
     r"|type.{0,60}not (supported|implemented)|not support (double|float|int)"
 )
-_ONLY_THE_BINDING = re.compile("^(unsupported data type|Reading data from non-tensor|Unsupported tensor type)")
+_ONLY_THE_BINDING = re.compile("^unsupported data type|^Unsupported tensor type|Reading data from non-tensor")
 
 
 def written_rows(rows: Iterable[Row]) -> list[str]:
@@ -76,7 +77,7 @@ class _Survey:
     def _answer(self, seed: Seed, row: Row) -> Answer:
         case = seed.case(self._schema, self._opset, row, as_defaults=not self._is_openvino)
         answer = self._runtime.answer(case.model, case.feeds)
-        answer = Answer() if answer.stage == "run" and _ONLY_THE_BINDING.search(answer.message) else answer
+        answer = Answer() if _ONLY_THE_BINDING.search(answer.message) else answer
         self._asked.append((seed, row, answer.runs))
         return answer
 
@@ -174,12 +175,12 @@ def every_operator() -> list[tuple[str, str]]:
     return sorted(names - {("", "Constant")})
 
 
-def versions_of(domain: str, name: str, opsets: range, *, by_body: bool = False) -> Iterator[tuple[int, Schema]]:
-    """Each with its first opset. `by_body` gives all opsets of a function, since its body has versions too."""
+def versions_of(domain: str, name: str, opsets: range, *, closely: bool = False) -> Iterator[tuple[int, Schema]]:
+    """Each with its first opset. `closely` adds those at which the nodes that it expands to may change."""
     last = None
     for opset in opsets:
         if schema := schemas.find(domain, name, opset):
-            if schema is not last or (by_body and _has_body(schema)):
+            if schema is not last or (closely and (opset == _FIRST_SUPPORTED or _has_body(schema))):
                 yield opset, schema
             last = schema
 
@@ -197,7 +198,7 @@ def operators(runtime: Runtime, opsets: Mapping[str, int], only: list[str]) -> d
         if only and not re.fullmatch("|".join(only), key):
             continue
         for opset, schema in versions_of(
-            domain, name, range(1, opsets[domain] + 1), by_body=runtime.name != "openvino"
+            domain, name, range(1, opsets[domain] + 1), closely=runtime.name != "openvino"
         ):
             if survey and survey.holds_at(schema, opset):
                 continue

@@ -36,7 +36,9 @@ def test_it_warns_just_where_the_installed_onnxruntime_refuses(element, node, ir
     header = f'# onnx-lsp: target = "onnxruntime"\n<ir_version: {ir_version}, opset_import: ["" : {opset}]>\n'
     text = f"{header}g ({element}[1,1,1] x) => ({element}[1,1,1] y) {{ y = {node} }}"
     findings = analysis(text).findings
-    if all(finding.severity == "warning" for finding in findings):
+    if [finding.code for finding in findings] == ["unknown-support"]:
+        assert (opset, element) == (6, "float16")  # it loads, but only some of these run
+    elif all(finding.severity == "warning" for finding in findings):
         assert bool(findings) != loads(text), findings
     else:
         assert not loads(text)
@@ -208,7 +210,7 @@ def test_what_a_browser_cannot_take_or_leaves_to_the_cpu():
 @pytest.mark.parametrize("target", ["openvino", "tensorrt"])
 def test_an_operator_that_the_data_lacks_is_not_called_supported(target):
     text = '<ir_version: 10, opset_import: ["" : 21, "mine" : 1]>\n'
-    text += "g (float x) => (float y) { a = mine.Own (x) y = Relu (a) }"
+    text += "g (float x) => (float y) { a = mine.Own (x) b = Relu (a) y = mine.Own (b) }"
     assert codes(text, target) == ["unknown-support", "unknown-support"]
     assert onnx_lsp.info(text, target=target).targets[0].verdict == "unknown"
 
@@ -263,5 +265,5 @@ def test_info_sums_up_each_target():
     }
     lines = cli("info", "-", "--target", "tensorrt", input=CONV).stdout.splitlines()
     assert [line.split(None, 3)[3] for line in lines if "tensorrt" in line] == ["supported; by its documentation"]
-    faulty = CONV.replace("(x, x)", "(x, missing)")
+    faulty = CONV.replace("(x, x)", "(x, missing)").replace("double", "float")
     assert {each.verdict for each in onnx_lsp.info(faulty).targets} == {"unknown"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from onnx_lsp.shapes import dims
+from onnx_lsp.shapes.facts import Shape
 from onnx_lsp.shapes.problems import Result, operand_name
 from onnx_lsp.targets.kinds import Kind, Origin
 from onnx_lsp.targets.restrictions.registry import Breach, folding_step, restriction
@@ -10,11 +11,11 @@ from onnx_lsp.targets.restrictions.registry import Breach, folding_step, restric
 
 @restriction("if-ranks-differ", "If", "needs both branches of {} to give the same rank")
 def ranks_differ(node: Kind) -> Breach | None:
-    if len(node.bodies) != 2:
+    if len(node.bodies) != 2 or node.origins[0] == Origin.WRITTEN:  # then only one branch is built
         return None
     for at, (one, other) in enumerate(zip(node.bodies[0].results, node.bodies[1].results, strict=False)):
         if one.rank is not None and other.rank is not None and one.rank != other.rank:
-            # A condition that is known at load time may let the runtime drop one of them.
+            # The runtime may fold the condition too.
             is_certain = node.origins[0] > Origin.FOLDABLE
             return Breach(f"they give {one} and {other}", Result(at), folding_step(node, 0), is_certain)
     return None
@@ -22,19 +23,21 @@ def ranks_differ(node: Kind) -> Breach | None:
 
 @restriction("loop-state-changes-shape", "Loop", "needs the state of a {} to keep its shape")
 def growing_state(node: Kind) -> Breach | None:
-    body = node.bodies[0]
-    turns = zip(list(body.graph.inputs)[2:], body.results[1:], strict=False)
-    for at, (given, after) in enumerate(turns, 2):
-        first, inside = node.fact(at).shape, body.fact(given.name).shape
-        if node.fact(at).kind != "tensor" or first is None:
+    body, first_turn = node.bodies[0], node.bodies[-1]
+    for at, (given, after) in enumerate(zip(list(body.graph.inputs)[2:], first_turn.results[1:], strict=False), 2):
+        before = node.fact(at).shape
+        if before is None or _are_same(before, body.fact(given.name).shape):
             continue
-        for shape in (inside, after.shape):
-            if shape is None or len(shape) != len(first) or not all(map(dims.same, first, shape)):
-                is_certain = shape is not None and inside is not None and after.shape is not None
-                is_certain = is_certain and any(map(dims.differ, inside or (), after.shape or ()))
-                verb = "changes" if is_certain else "may change"
-                return Breach(f"that of {operand_name(at)} {verb} from turn to turn", at, is_certain=is_certain)
+        changes = after.shape is not None and (
+            len(before) != len(after.shape) or any(map(dims.differ, before, after.shape))
+        )
+        verb = "changes" if changes else "may change"
+        return Breach(f"that of {operand_name(at)} {verb} from turn to turn", at, is_certain=changes)
     return None
+
+
+def _are_same(shape: Shape, other: Shape | None) -> bool:
+    return other is not None and len(shape) == len(other) and all(map(dims.same, shape, other))
 
 
 @restriction("loop-open-scan", "Loop", "needs a fixed count of turns for the scan outputs of a {}")

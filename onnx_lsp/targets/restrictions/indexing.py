@@ -25,7 +25,6 @@ refused_values("top-k-unsorted", "TopK", "sorted", 0)
 constant_operands("reduce-computed-axes", _REDUCTIONS, Origin.WRITTEN, 1)
 constant_operands("squeeze-computed-axes", "Squeeze", Origin.FOLDABLE, 1)
 constant_operands("unsqueeze-computed-axes", "Unsqueeze", Origin.FOLDABLE, 1)
-constant_operands("sequence-computed-split", "SplitToSequence", Origin.FOLDABLE, 1)
 constant_operands("cumsum-computed-axis", "CumSum", Origin.FOLDABLE, 1)
 constant_operands("one-hot-computed-depth", "OneHot", Origin.FOLDABLE, 1)
 constant_operands("stft-computed-window", "STFT", Origin.WRITTEN, 1, 2)
@@ -75,9 +74,11 @@ def dropout_training(node: Kind) -> Breach | None:
     return Breach(f"{operand_name(2)} is true", 2) if node.fact(2).contents == (1,) else None
 
 
-@restriction("scatter-half-reduction", "ScatterElements ScatterND", "has no `reduction` for {} on 16-bit floats")
+@restriction("scatter-half-reduction", "ScatterElements ScatterND", "lacks this `reduction` of {} on 16-bit floats")
 def half_reduction(node: Kind) -> Breach | None:
-    is_half = node.fact(0).element in ("float16", "bfloat16") and node.attribute("reduction", "none") != "none"
+    element, reduction = node.fact(0).element, node.attribute("reduction", "none")
+    is_spared = (node.callee.name, element) == ("ScatterElements", "float16") and reduction in ("min", "max")
+    is_half = element in ("float16", "bfloat16") and reduction != "none" and not is_spared
     return Breach(node.describe(0), "reduction") if is_half else None
 
 

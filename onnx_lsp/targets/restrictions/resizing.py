@@ -80,16 +80,6 @@ def cubic_axes(node: Kind) -> Breach | None:
     return _unless_it_keeps(node, *([(0, 1), (0, 3)] if rank == 4 else []))
 
 
-@restriction("resize-cubic-channels-last", "Resize", "interpolates cubically only with the channels before the height")
-def cubic_channels_last(node: Kind) -> Breach | None:
-    if node.attribute("mode") != "cubic" or node.attribute("antialias") or node.fact(0).rank != 4:
-        return None
-    try:
-        return None if cubic_axes(node) else _unless_it_keeps(node, (0, 1))
-    except Untold:  # the other restriction says so
-        return None
-
-
 @restriction("resize-cubic-undocumented", "Resize", "lists only the modes nearest and linear for {}")
 def cubic_undocumented(node: Kind) -> Breach | None:
     return Breach("this is cubic", "mode", is_certain=False) if node.attribute("mode") == "cubic" else None

@@ -10,7 +10,6 @@ from onnx_lsp.targets.restrictions.registry import Breach, refused_values, restr
 _POOLS = "AveragePool LpPool MaxPool"
 
 refused_values("pad-wrap", "Pad", "mode", "wrap")
-refused_values("batch-norm-training", "BatchNormalization", "training_mode", 1)
 
 
 def _ranks(name: str, operators: str, demand: str, *ranks: int) -> None:
