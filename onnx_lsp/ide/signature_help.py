@@ -32,9 +32,11 @@ def signature_help(view: View, position: lsp.Position) -> lsp.SignatureHelp | No
             parameters.append(lsp.ParameterInformation(ends if takes_offsets else text, documentation))
         label += text
     summary = next(callees.documentation(signature, markup), "").partition("\n\n")[0]
-    information = lsp.SignatureInformation(label, markup.documentation([summary]), parameters)
     # With no index a client marks the first parameter; with one past the end it marks none.
-    return lsp.SignatureHelp([information], 0, len(parameters) if active is None else active)
+    active = len(parameters) if active is None else active
+    # Left out of the signature, lsprotocol would write it as null, which only LSP 3.18 allows.
+    information = lsp.SignatureInformation(label, markup.documentation([summary]), parameters, active)
+    return lsp.SignatureHelp([information], 0, active)
 
 
 def _width(view: View, text: str) -> int:

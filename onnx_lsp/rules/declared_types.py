@@ -15,7 +15,12 @@ from onnx_lsp.proto.carried import is_sparse_stand_in
 from onnx_lsp.rules.checks import check
 from onnx_lsp.rules.context import Context, key_of
 from onnx_lsp.rules.node_problems import NodeProblem, words
-from onnx_lsp.rules.stale_casts import giving_declared_types, is_needed_as_declared, type_attribute
+from onnx_lsp.rules.stale_casts import (
+    giving_declared_types,
+    is_a_missed_conversion,
+    is_needed_as_declared,
+    type_attribute,
+)
 from onnx_lsp.rules.stale_causes import PARAMETER, Stale, by_cause
 from onnx_lsp.shapes import dim_text, dims
 from onnx_lsp.shapes.declared import DimNames, contradicts, fact_of_type, misfits, misnamed_axis
@@ -217,7 +222,9 @@ def _fixes(context: Context, group: list[Stale], untraced: Sequence[NodeProblem]
     suspects = casts[:_CASTS_TRIED] or [one for one in group[:1] if one.node != PARAMETER]
     is_node_wrong = bool(suspects) and all(_is_declared_rightly(context, one) for one in suspects)
     retyping = (Fix(title, partial(_retype, places, untraced), is_safe and not is_node_wrong),) if places else ()
-    recasting = (giving_declared_types(casts, safe=is_node_wrong),) if casts else ()
+    recasting = (
+        (giving_declared_types(casts, safe=is_node_wrong and all(map(is_a_missed_conversion, casts))),) if casts else ()
+    )
     return (*recasting, *retyping) if is_node_wrong else (*retyping, *recasting)
 
 

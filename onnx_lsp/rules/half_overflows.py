@@ -42,6 +42,7 @@ _CARRIED = {
     "Sub": slice(1),
     "Where": slice(1, 3),
 }
+_SUMS = {"Add", "Sub", "Sum"}
 _BOUNDED = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min"}
 
 
@@ -150,6 +151,8 @@ class _Walk:
         carried = next(
             (seen.large[name] for name in names[_CARRIED.get(operator, slice(0))] if name in seen.large), None
         )
+        if carried and operator in _SUMS and abs(carried.number) < halves.HUGE:  # the other operand may cancel it
+            carried = None
         if carried and is_half and math.isfinite(carried.number):
             infinity = math.copysign(math.inf, carried.number)
             self._overflows(node, f"{carried.number:g} {_TOO_LARGE}, so this {operator} gives {infinity}", carried)

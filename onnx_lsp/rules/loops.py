@@ -101,7 +101,7 @@ def outgrown_declarations(context: Context, occurrences: list[NodeProblem]) -> I
             Related(site.type_span(one.role, one.item), f"on turn {one.turn + 1:,} this is {one.fact}")
             for one in others[:5]
         )
-        fix = Fix("Leave the sizes open that do not hold on every turn", partial(_leave_open, site, places), safe=True)
+        fix = Fix("Leave the sizes open that do not hold on every turn", partial(_leave_open, site, places))
         yield Finding("loop-state", site.type_span(first.role, first.item), message, related, (fix,))
 
 

@@ -138,9 +138,18 @@ def _undefined(name: str, span: Span, guess: str | None, site: Site, what: str =
     return Finding("undefined-name", span, cause, fixes=replacement(span, spell(guess) if guess else None))
 
 
+def _declares_an_operator(context: Context, site: Site) -> bool:
+    """As the functions of a `schemas` file do."""
+    graph = site.graph
+    is_bare = site.is_function and context.tree.main is None and not len(graph.nodes)
+    return is_bare and all(result.type for result in graph.outputs)
+
+
 @check
 def undefined_outputs(context: Context) -> Iterator[Finding]:
     for site, scope in context.scopes:
+        if _declares_an_operator(context, site):
+            continue
         for index, result in enumerate(site.graph.outputs):
             name = result.name
             if (

@@ -16,6 +16,7 @@ from onnx_lsp.shapes.scope import Outcome, Scope
 from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 
 _TYPE_ATTRIBUTES = ("to", "dtype")
+_FLOATS = {"float", "float16", "bfloat16", "double"}
 _FOLLOWED = 64  # nodes below a value
 
 
@@ -42,7 +43,13 @@ def is_needed_as_declared(stale: Stale, scope: Scope) -> bool:
                 others.update(name for name in node.inputs if scope.fact(name).element == inferred)
                 reached.update(new)
                 pending += new
-    return is_needed and others <= reached
+    promised = (fact.element for name, fact, _ in scope.declarations.outputs.values if name in reached - {stale.name})
+    return is_needed and others <= reached and inferred not in promised
+
+
+def is_a_missed_conversion(stale: Stale) -> bool:
+    """From one float type to another, where declarations count. No runtime holds a function to its own."""
+    return not stale.site.is_function and {stale.declared.element, stale.inferred.element} <= _FLOATS
 
 
 def _mismatched_elements(outcome: Outcome) -> set[str]:

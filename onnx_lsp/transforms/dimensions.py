@@ -68,7 +68,7 @@ def _freeing_offers(model: Model, selection: Span) -> Iterator[Offer]:
 
 
 @transformation(
-    "free-size", "Give fixed sizes one new name; each is INPUT:AXIS", kind=DIMENSION_KIND, offers=_freeing_offers
+    "free-size", "Give fixed sizes one new name", kind=DIMENSION_KIND, offers=_freeing_offers, words="INPUT:AXIS..."
 )
 def free_sizes(edit: Editor, places: list[str]) -> None:
     """It changes only declarations, and so refuses a model whose nodes hold the size."""

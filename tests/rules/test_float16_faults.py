@@ -146,3 +146,29 @@ def test_a_cast_that_the_nodes_below_agree_with_is_kept():
         ("Update the declared type of `gate`", True),
         ("Change `to` to 10, which is float16", False),
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        """<ir_version: 10, opset_import: ["" : 21, "l" : 1]> g (float[2] x) => (float[2] y) { y = l.F (x, x) }
+        <domain: "l", opset_import: ["" : 21]>
+        F (a, o) => (b) <float16[2] o, float16[2] c> { c = Cast <to = 1> (a) b = Add (c, o) }""",
+        f"""{HEADER}g (float[2] x, int64[2] k) => (int64[2] y, float[2] z) <int64[2] c> {{
+          c = Cast <to = 1> (x) y = Add (c, k) z = Sigmoid (c) }}""",
+        f"""{HEADER}g (float[2] x, float16[2] k) => (float16[2] y, float[2] z) <float16[2] c> {{
+          c = Cast <to = 1> (x) y = Add (c, k) z = Relu (c) }}""",
+    ],
+)
+def test_a_cast_is_not_changed_unasked_where_that_is_a_guess(text):
+    assert "<to = 1>" in onnx_lsp.edit(text, fix=True, force=True, verify=False).text
+
+
+def test_an_offset_that_the_data_may_cancel_is_no_overflow():
+    text = f"""{HEADER}g (float[N] pressure) => (float16[N] y) <float offset = {{-101325}}> {{
+      change = Add (pressure, offset)
+      y = Cast <to = 10> (change)
+    }}"""
+    assert np.isfinite(run(text, pressure=np.float32([101326]))).all()
+    assert verdicts(text) == []
+    assert verdicts(text.replace("-101325", "-1e9")) == [("warning", "float16-overflow")]

@@ -168,3 +168,8 @@ def test_findings_follow_edits(text, old, values):
     for value in values:
         snapshot = analyze(snapshot.source.edited([Edit(Span(at, at + 1), value)]), snapshot.host, snapshot)
         assert [f.message for f in snapshot.findings] == [f.message for f in analysis(snapshot.text).findings]
+
+
+def test_leaving_a_size_open_is_not_done_unasked():
+    (finding,) = findings(case("warn_loop_state_declared_fixed"))
+    assert [fix.safe for fix in finding.fixes] == [False]

@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 from tests.rules.running import verdicts
-from tests.support import check
+from tests.support import analysis, check
 
 
 def test_undefined_and_late_names():
@@ -188,3 +188,10 @@ def test_a_value_from_inside_a_branch():
           #        ^ undefined-name: inside `then_branch`
         }
     """)
+
+
+def test_a_file_that_declares_custom_operators_has_no_error():
+    declared = '<domain: "acme", opset_import: ["" : 21]>\nProject (float[N,K] x, float[K,M] w) => (float[N,M] y) {}'
+    assert [finding.code for finding in analysis(declared).findings if finding.severity != "hint"] == []
+    untyped = declared.replace("float[N,M] y", "y")
+    assert "undefined-name" in [finding.code for finding in analysis(untyped).findings]

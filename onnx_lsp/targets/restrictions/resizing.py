@@ -80,6 +80,20 @@ def cubic_axes(node: Kind) -> Breach | None:
     return _unless_it_keeps(node, *([(0, 1), (0, 3)] if rank == 4 else []))
 
 
+@restriction("resize-leading-axes", "Resize Upsample", "cannot resize a batch, nor the channels of a volume")
+def leading_axes(node: Kind) -> Breach | None:
+    rank = len(node.shape(0))
+    if rank not in (4, 5) or (rank, node.attribute("mode")) == (5, "cubic"):
+        return None
+    return _unless_it_keeps(node, (0,) if rank == 4 else (0, 1))
+
+
+@restriction("resize-negative-axes", "Resize", "takes no negative `axes` for {}")
+def negative_axes(node: Kind) -> Breach | None:
+    axes = node.attribute("axes", ())
+    return Breach(f"they are {list(axes)}", "axes") if min(axes, default=0) < 0 else None
+
+
 @restriction("resize-cubic-undocumented", "Resize", "lists only the modes nearest and linear for {}")
 def cubic_undocumented(node: Kind) -> Breach | None:
     return Breach("this is cubic", "mode", is_certain=False) if node.attribute("mode") == "cubic" else None

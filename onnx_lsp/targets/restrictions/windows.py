@@ -8,6 +8,7 @@ from onnx_lsp.targets.kinds import Kind
 from onnx_lsp.targets.restrictions.registry import Breach, refused_values, restriction
 
 _POOLS = "AveragePool LpPool MaxPool"
+_NARROW_PADS = "needs the pads of {} to be smaller than its kernel"
 
 refused_values("pad-wrap", "Pad", "mode", "wrap")
 
@@ -38,8 +39,21 @@ def dilated_pool(node: Kind) -> Breach | None:
     return Breach(f"they are {list(node.attribute('dilations'))}", "dilations") if _is_dilated(node) else None
 
 
-@restriction("pool-wide-pads", _POOLS, "needs the pads of {} to be smaller than its kernel")
-def wide_pads(node: Kind) -> Breach | None:
+def _averages_data_only(node: Kind) -> bool:
+    return node.callee.name == "AveragePool" and not node.attribute("count_include_pad")
+
+
+@restriction("pool-wide-pads", _POOLS, _NARROW_PADS)
+def window_of_pads(node: Kind) -> Breach | None:
+    return None if _averages_data_only(node) else _wide_pads(node)
+
+
+@restriction("pool-empty-average", "AveragePool", _NARROW_PADS)
+def empty_average(node: Kind) -> Breach | None:
+    return _wide_pads(node) if _averages_data_only(node) else None
+
+
+def _wide_pads(node: Kind) -> Breach | None:
     pads, kernel = node.attribute("pads", ()), node.attribute("kernel_shape", ())
     is_wide = any(pad >= size for pad, size in zip(pads, kernel * 2, strict=False))
     return Breach(f"they are {list(pads)} and {list(kernel)}", "pads") if is_wide else None
