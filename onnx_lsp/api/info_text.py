@@ -69,7 +69,7 @@ def _targets(targets: list[TargetInfo]) -> list[str]:
 def _verdict(target: TargetInfo) -> str:
     lists = {"refuses": target.refused, "cannot tell for": target.unknown}
     parts = [f"{words} {listed(subjects)}" for words, subjects in lists.items() if subjects]
-    plain = "supported" if target.verdict == "supported" else "cannot tell, since the model has errors"
+    plain = "supported" if target.verdict == "supported" else "cannot tell, since some nodes are faulty or unchecked"
     source = ["by its documentation"] if target.is_documented_only else []
     return "; ".join([*(parts or [plain]), *target.notes, *source])
 

@@ -8,8 +8,10 @@ from typing import Literal
 from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.syntax.spelling import counted
 from onnx_lsp.targets.catalog import RUNTIMES, Target, runtimes_among
-from onnx_lsp.targets.judging import Complaint, judge
+from onnx_lsp.targets.complaints import Complaint
+from onnx_lsp.targets.judging import judge
 from onnx_lsp.targets.objections import REFUSALS, UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS
+from onnx_lsp.targets.sorting import Sorted
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,10 @@ class TargetInfo:
 
 
 def target_summaries(snapshot: Snapshot) -> list[TargetInfo]:
-    has_errors = any(finding.severity == "error" for finding in snapshot.findings)
-    verdicts = judge(snapshot.model, runtimes_among(snapshot.settings.target or RUNTIMES))
-    return [_summary(target, complaints, has_errors=has_errors) for target, complaints in verdicts.items()]
+    model, targets = snapshot.model, runtimes_among(snapshot.settings.target or RUNTIMES)
+    nodes = Sorted(model)
+    has_errors = nodes.has_faulty_nodes or any(finding.severity == "error" for finding in snapshot.findings)
+    return [_summary(target, judge(model, nodes, target), has_errors=has_errors) for target in targets]
 
 
 def _summary(target: Target, complaints: list[Complaint], *, has_errors: bool) -> TargetInfo:

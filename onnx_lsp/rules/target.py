@@ -13,13 +13,14 @@ from onnx_lsp.rules.node_problems import span_of
 from onnx_lsp.targets.catalog import NO_RUNTIME, Target, runtimes_among
 
 if TYPE_CHECKING:  # most checks have no target
-    from onnx_lsp.targets.judging import Complaint
+    from onnx_lsp.targets.complaints import Complaint
 
 _SHOWN_OTHERS = 8
 _FIX_TITLES = {
     "opset": "Change the opset to {}",
     "ir-version": "Change the IR version to {}",
     "simplify": "Simplify the model, which folds this into a constant",
+    "inline-functions": "Inline the functions, which the target does not run",
     "freeze-weights": "Take the weights out of the inputs",
 }
 
@@ -62,7 +63,7 @@ rule(
     "target-restriction",
     "warning",
     """
-    A `target` has the operator, but refuses this value, shape or attribute; or it cannot take such an input or output.
+    A `target` refuses this value, shape or attribute of an operator that it has; or this input, output or call.
 
     Some of these show only in the first run, after the model has loaded.
     """,
@@ -111,8 +112,11 @@ rule(
 @slow_check(lambda context: bool(set(context.settings.target) - {NO_RUNTIME}))
 def refusals(context: Context) -> Iterator[Finding]:
     from onnx_lsp.targets.judging import judge
+    from onnx_lsp.targets.sorting import Sorted
 
-    for target, complaints in judge(context.model, runtimes_among(context.settings.target), context.checkpoint).items():
+    nodes = Sorted(context.model, context.checkpoint)
+    for target in runtimes_among(context.settings.target):
+        complaints = judge(context.model, nodes, target, context.checkpoint)
         yield from (_finding(context, target, complaint) for complaint in complaints)
 
 

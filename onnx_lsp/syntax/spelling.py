@@ -47,8 +47,8 @@ def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     return str(Misspelling.of("", name, candidates))
 
 
-def listed(items: Sequence[str], conjunction: str = "and") -> str:
-    shown = [*items[:_LISTED], *([f"{len(items) - _LISTED:,} more"] if len(items) > _LISTED else [])]
+def listed(items: Sequence[str], conjunction: str = "and", most: int = _LISTED) -> str:
+    shown = [*items[:most], *([f"{len(items) - most:,} more"] if len(items) > most else [])]
     return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}"
 
 

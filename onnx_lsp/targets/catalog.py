@@ -29,9 +29,11 @@ class Target:
     is_documented_only: bool
     has_only_these: bool
     takes_overrides: bool
+    takes_functions: bool
+    drops_unused: bool
     ir_version: int | None
     opsets: Mapping[str, list[int]]
-    refuses_other_opsets: bool
+    refuses_later_opsets: bool
     interface: Mapping[str, list[str]]
     restrictions: list[str]
     operators: Mapping[str, Mapping[str, Any]]
@@ -40,6 +42,18 @@ class Target:
 
     def __str__(self) -> str:
         return f"{self.title} {self.release}"
+
+    def nearest_opset(self, domain: str, opset: int) -> int:
+        lowest, highest = self.opsets.get(domain, (opset, opset))
+        return min(max(opset, lowest), highest)
+
+    def release_that_adds(self, operator: str) -> str | None:
+        later = (item for item in releases_of(self.name).items() if number_of(item[0]) > number_of(self.release))
+        return next((release for release, fields in later if is_in_some_opset(fields["operators"], operator)), None)
+
+
+def is_in_some_opset(operators: Mapping[str, Mapping[str, Any]], operator: str) -> bool:
+    return any(table != "absent" for table in operators.get(operator, {}).values())
 
 
 def number_of(release: str) -> tuple[int, ...]:
@@ -73,9 +87,9 @@ def _parts(spelt: str) -> tuple[str, str]:
 
 def complaint_about(spelt: str) -> Misspelling | None:
     name, release = _parts(spelt)
-    if name not in (RUNTIMES if release else NAMES):
+    if name not in (RUNTIMES if release else NAMES) or spelt.rstrip().endswith("=="):
         names = listed([f'"{each}"' for each in NAMES], "or")
-        return Misspelling(f"takes {names}", name, None if release else nearest(name, NAMES))
+        return Misspelling(f"takes {names}", name, None if "==" in spelt else nearest(name, NAMES))
     if release and release not in (known := list(releases_of(name))):
         span = f"{known[0]} to {known[-1]}" if known[1:] else known[0]
         return Misspelling(f"names {name} {release}, but there is data only for {span}")

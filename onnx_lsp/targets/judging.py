@@ -2,86 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
-from onnx_lsp.model.handles import Model, ir_version
+from onnx_lsp.model.handles import Model, opsets_at
 from onnx_lsp.model.interface import weights_among_inputs
 from onnx_lsp.shapes.facts import Fact
-from onnx_lsp.shapes.problems import fill_names
 from onnx_lsp.syntax.sites import DeclarationRole, Site
-from onnx_lsp.syntax.spelling import counted, first_few
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.syntax.spelling import first_few
 from onnx_lsp.targets.catalog import Target
+from onnx_lsp.targets.complaints import Complaint
 from onnx_lsp.targets.kernels import kernel_objection
-from onnx_lsp.targets.kinds import Kind, Origin, Place, kinds_in
+from onnx_lsp.targets.kinds import Kind, Need, Origin
 from onnx_lsp.targets.objections import UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS, Objection, Step
 from onnx_lsp.targets.restrictions.registry import breaches
-
-
-class Complaint(NamedTuple):
-    """An objection, with all the nodes that it is against, or else with its place in the header or the interface."""
-
-    objection: Objection
-    nodes: Sequence[Place] = ()  # in the order of the text
-    span: Span | None = None
-    about: str = ""  # a few words for that place
-
-    @property
-    def subject(self) -> str:
-        return self.about or str(self.nodes[0].site.graph.nodes[self.nodes[0].at].operation.callee)
-
-    def message(self, target: Target) -> str:
-        text, step = self.objection.message, self.objection.step
-        if self.nodes:
-            site, at = self.nodes[0]
-            text = fill_names(text, site.graph.nodes[at].inputs)
-        count = f" ({counted(len(self.nodes), 'node')})" if self.nodes[1:] else ""
-        return f"{target} {text}{count}" + (f"; try `onnx-lsp edit {step}`" if step else "")
+from onnx_lsp.targets.sorting import Place, Sorted
+from onnx_lsp.targets.versions import opset_step, version_complaints
 
 
 def judge(
-    model: Model, targets: Sequence[Target], checkpoint: Callable[[], None] = lambda: None
-) -> dict[Target, list[Complaint]]:
-    kinds, found = kinds_in(model, checkpoint), {}
-    for target in targets:
-        complaints = [*_versions(model, target), *_interface(model, target), *_nodes(kinds, target, checkpoint)]
-        if target.newer:
-            reason = f"there is no data for the installed {target.newer}"
-            complaints = [each._replace(objection=each.objection.as_doubt(reason)) for each in complaints]
-        found[target] = complaints
-    return found
-
-
-def _versions(model: Model, target: Target) -> Iterator[Complaint]:
-    for site in model.top_level:
-        if (header := site.graph.header) is None:
-            continue
-        entry, newest = header.get("ir_version"), target.ir_version
-        if entry and newest and (ir_version(site) or 0) > newest:
-            objection = Objection(
-                "unsupported-version", f"loads IR versions only up to {newest}", step=Step("ir-version", newest)
-            )
-            yield Complaint(objection, span=entry.value_span.shifted(site.origin), about=f"IR version {entry.value}")
-        for pair in header.pairs("opset_import"):
-            domain, opset = "" if pair.key == "ai.onnx" else pair.key, int(pair.value)
-            if (nearest := _nearest_opset(target, domain, opset)) != opset:
-                bound = "up to" if nearest < opset else "from"
-                code, verb = (
-                    ("unsupported-version", "loads")
-                    if target.refuses_other_opsets
-                    else (UNKNOWN_SUPPORT, "is known to run")
-                )
-                step = None if domain else Step("opset", nearest)
-                objection = Objection(code, f"{verb} this domain only {bound} opset {nearest}", step=step)
-                yield Complaint(
-                    objection, span=pair.value_span.shifted(site.origin), about=f"{domain} opset {opset}".strip()
-                )
-
-
-def _nearest_opset(target: Target, domain: str, opset: int) -> int:
-    lowest, highest = target.opsets.get(domain, (opset, opset))
-    return min(max(opset, lowest), highest)
+    model: Model, nodes: Sorted, target: Target, checkpoint: Callable[[], None] = lambda: None
+) -> list[Complaint]:
+    complaints = [
+        *version_complaints(model, target),
+        *_interface(model, target),
+        *_nodes(model, nodes, target, checkpoint),
+    ]
+    if target.newer:
+        reason = f"there is no data for the installed {target.newer}"
+        return [each._replace(objection=each.objection.as_doubt(reason)) for each in complaints]
+    return complaints
 
 
 def _interface(model: Model, target: Target) -> Iterator[Complaint]:
@@ -128,20 +77,29 @@ def _listed_weights(main: Site, indexes: list[int], target: Target) -> Complaint
     return Complaint(objection, span=main.declared_name_span("inputs", indexes[0]), about="weights listed as inputs")
 
 
-def _nodes(kinds: dict[Kind, list[Place]], target: Target, checkpoint: Callable[[], None]) -> Iterator[Complaint]:
+def _nodes(model: Model, nodes: Sorted, target: Target, checkpoint: Callable[[], None]) -> Iterator[Complaint]:
     places: dict[Objection, set[Place]] = {}
-    for kind, nodes in kinds.items():
+    for kind, alike in nodes.kinds.items():
         checkpoint()
-        for objection in _objections(kind, target):
-            places.setdefault(
-                objection.as_doubt("its branch is never taken") if kind.is_idle else objection, set()
-            ).update(nodes)
+        for objection in () if kind.need == Need.UNUSED and target.drops_unused else _objections(kind, target):
+            weighed = objection.as_doubt("its branch is never taken") if kind.need == Need.UNTAKEN else objection
+            places.setdefault(weighed, set()).update(alike)
     for objection, found in places.items():
-        yield Complaint(objection, sorted(found, key=lambda place: place.site.node_start(place.at)))
+        ordered, step = sorted(found, key=lambda place: place.site.node_start(place.at)), objection.step
+        if step and step.name == "opset" and step.argument:  # it must suit the other nodes too
+            step = opset_step(model, opsets_at(ordered[0].site)[""], step.argument)
+        yield Complaint(objection._replace(step=step), ordered)
 
 
 def _objections(kind: Kind, target: Target) -> Iterator[Objection]:
-    opset = _nearest_opset(target, kind.callee.domain, kind.opset)
+    if kind.is_call:
+        if not target.takes_functions:
+            yield Objection("target-restriction", "runs no local functions", step=Step("inline-functions"))
+        return
+    if not kind.opset:
+        yield Objection(UNKNOWN_SUPPORT, "has its operators by opset, and this text imports none")
+        return
+    opset = target.nearest_opset(kind.callee.domain, kind.opset)
     objection, is_on_gpu = kernel_objection(target, kind, opset), _is_on_webgpu(target, kind, opset)
     if objection and is_on_gpu and objection.code != UNKNOWN_SUPPORT:
         yield objection._replace(message=f"{objection.message}; that is WebAssembly, and WebGPU lists the operator")

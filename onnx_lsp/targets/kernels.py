@@ -10,11 +10,12 @@ from onnx_lsp.shapes.facts import Fact
 from onnx_lsp.shapes.problems import AttributeName, Blame, Result, operand_name
 from onnx_lsp.spec import schemas
 from onnx_lsp.syntax.spelling import counted, listed
-from onnx_lsp.targets.catalog import Target
+from onnx_lsp.targets.catalog import Target, is_in_some_opset
 from onnx_lsp.targets.kinds import Kind
 from onnx_lsp.targets.objections import UNKNOWN_SUPPORT, Objection, Step
 
 _OLDEST_OPSET = 7  # that is worth moving to
+_TYPES_SHOWN = 12
 _Block = tuple[frozenset[str], ...]
 
 
@@ -92,15 +93,15 @@ def kernel_objection(target: Target, kind: Kind, opset: int) -> Objection | None
     table, callee = table_at(target, kind.key, opset), kind.callee
     if verdict := _verdict(table, kind):
         return _surplus(table, kind)
-    if kind.key not in target.operators:
-        if target.has_only_these:
-            return Objection("missing-kernel", f"has no operator `{callee}`, unless a library of yours adds it")
+    if kind.key not in target.operators and not target.has_only_these:
         return Objection(UNKNOWN_SUPPORT, f"is not known to have `{callee}`; it may need a plugin")
+    if not is_in_some_opset(target.operators, kind.key):
+        later = target.release_that_adds(kind.key)
+        advice = f", which came with {later}" if later else "" if kind.schema else ", unless a library of yours adds it"
+        return Objection("missing-kernel", f"has no operator `{callee}`{advice}")
     step = _other_opset(target, kind, opset) if verdict is False else None
     if table == "absent":
-        is_anywhere = any(each != "absent" for each in target.operators[kind.key].values())
-        lack = f"kernel for {callee} at opset {opset}" if is_anywhere else f"operator `{callee}`"
-        return Objection("missing-kernel", f"has no {lack}", step=step)
+        return Objection("missing-kernel", f"has no kernel for {callee} at opset {opset}", step=step)
     if not isinstance(table, Mapping):
         return Objection(UNKNOWN_SUPPORT, f"is not known to run {callee} at opset {opset}")
     row = [_given(kind, places) for places in table["on"]]
@@ -115,7 +116,7 @@ def kernel_objection(target: Target, kind: Kind, opset: int) -> Objection | None
     allowed = sorted({type_ for block in blocks if _misfits(block, row) == misfits for type_ in block[misfits[0]]})
     types = " and ".join(dict.fromkeys(given.type for given in row if given))
     beside = ", beside the other operands," if any(culprit.type in block[misfits[0]] for block in blocks) else ""
-    takes = listed(sorted(allowed, key=lambda type_: "float" not in type_), "or")
+    takes = listed(sorted(allowed, key=lambda type_: "float" not in type_), "or", _TYPES_SHOWN)
     lack = "has no kernel for" if verdict is False else "is not known to run"
     cause = f"{_name(culprit)} is {culprit.type}, where{beside} it takes {takes}"
     message = f"{lack} {callee} on {types} at opset {opset}: {cause}"

@@ -18,6 +18,13 @@ from scripts.targets.seeds import model_of
 _FLOAT = onnx.TensorProto.FLOAT
 _TITLES = {"openvino": "OpenVINO"}
 _PARTS = {"onnxruntime": "CPU provider", "onnxruntime-web": "WebAssembly build in Node.js", "openvino": "CPU plugin"}
+_CALL = """
+    <ir_version: 10, opset_import: ["" : 21, "own" : 1]>
+    g () => (float[2] y) <float[2] x = {1, 2}> { y = own.F (x) }
+    <domain: "own", opset_import: ["" : 21]>
+    F (a) => (b) { b = Relu (a) }
+"""
+_UNUSED = "float[2] x | unused = own.Missing (x) y = Relu (x)"
 _OTHER_FORMS = {
     "seq": "float[2] x | y = SequenceConstruct (x)",
     "map": "float[1,2] x | y = ai.onnx.ml.ZipMap <classlabels_int64s = [0, 1]> (x)",
@@ -64,6 +71,8 @@ def measure(runtime: Runtime, only: list[str]) -> dict[str, Any]:
         for domain, version in known.items()
         if domain in schemas.STANDARD_DOMAINS
     }
+    if is_onnxruntime:
+        newest["com.microsoft"] = _newest(runtime, "com.microsoft", 3)
     others = dict.fromkeys(schemas.domains(), newest[""]) | newest
     versions = (version for version in range(onnx.IR_VERSION, 3, -1) if _takes(runtime, ir_version=version))
     return {
@@ -72,9 +81,11 @@ def measure(runtime: Runtime, only: list[str]) -> dict[str, Any]:
         "is_documented_only": False,
         "has_only_these": is_onnxruntime,
         "takes_overrides": is_onnxruntime,
+        "takes_functions": runtime.answer(onnx.parser.parse_model(_CALL), []).runs,
+        "drops_unused": runtime.answer(*case_of(_UNUSED)[1:]).runs,
         "ir_version": next(versions) if is_onnxruntime else None,
         "opsets": {domain: [1, version] for domain, version in sorted(newest.items())},
-        "refuses_other_opsets": is_onnxruntime,
+        "refuses_later_opsets": is_onnxruntime,
         "interface": _interface(runtime),
         "restrictions": _restrictions(runtime, newest[""]),
         "operators": operators(runtime, others, only),

@@ -267,3 +267,41 @@ def test_info_sums_up_each_target():
     assert [line.split(None, 3)[3] for line in lines if "tensorrt" in line] == ["supported; by its documentation"]
     faulty = CONV.replace("(x, x)", "(x, missing)").replace("double", "float")
     assert {each.verdict for each in onnx_lsp.info(faulty).targets} == {"unknown"}
+
+
+def test_a_local_function_on_openvino():
+    text = """# onnx-lsp: target = "openvino"
+<ir_version: 10, opset_import: ["" : 21, "own" : 1]>
+g (float[2] x) => (float[2] y) { y = own.$0F (x) }
+<domain: "own", opset_import: ["" : 21]>
+F (a) => (b) { b = Relu (a) }"""
+    assert [finding.code for finding in analysis(text.replace("$0", "")).findings] == ["target-restriction"]
+    assert analysis(act(text, "Inline the functions, which the target does not run")).findings == []
+
+
+def test_only_openvino_passes_over_an_unused_node():
+    text = HEADER + "g (double[1,1,1] x) => (double[1,1,1] y) { d = Det (x) e = Conv (x, x) y = Neg (x) }"
+    assert not loads(text)
+    assert "missing-kernel" in codes(text, "onnxruntime")
+    assert set(codes(text, "openvino")) == {"unused-value"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g (double[1,1,3] x) => (double[1,1,1] y) { y = Conv (x, x) }",
+        f'# onnx-lsp: ignore = ["shape-mismatch"]\n{HEADER}'
+        "g (float[2] a, float[3] b) => (float[2] y) { y = Add (a, b) }",
+        """<ir_version: 10, opset_import: ["" : 99]> g (float[1,1,2,2] x) => (float[] y) <float[0] s = {}> {
+          y = Resize <mode = "linear"> (x, "", s) }""",
+    ],
+)
+def test_nodes_that_were_not_judged_are_not_called_supported(text):
+    assert "supported" not in [each.verdict for each in onnx_lsp.info(text).targets]
+
+
+def test_no_step_is_named_that_would_be_refused():
+    text = '<ir_version: 11, opset_import: ["" : 23]>\n'
+    text += "g (float[1,2,3,4] q) => (float4e2m1[1,2,3,4] y) { a = Attention (q, q, q) y = Cast <to = 23> (a) }"
+    said = " ".join(message for _, message in messages(text, "onnxruntime==1.22"))
+    assert ("onnx-lsp edit" in said, "`Attention`, which came with 1.23" in said) == (False, True), said

@@ -46,10 +46,17 @@ def squeeze_of_open_sizes(node: Kind) -> Breach | None:
     return Breach(f"this Squeeze has no axes, and {node.describe(0)}", 0)
 
 
-@restriction("reshape-open-rank", "Reshape", "must know the rank of every value")
-def reshape_to_open_rank(node: Kind) -> Breach | None:
-    is_open = node.has(1) and not all(isinstance(size, int) for size in node.shape(1))
-    return Breach(node.describe(1), 1) if is_open else None
+@restriction("reshape-open-rank", "ConstantOfShape Expand Reshape Tile", "must know the rank of every value")
+def sizes_of_open_length(node: Kind) -> Breach | None:
+    at = int(node.callee.name != "ConstantOfShape")
+    is_open = node.has(at) and not all(isinstance(size, int) for size in node.shape(at))
+    return Breach(node.describe(at), at) if is_open else None
+
+
+@restriction("scatter-bool-extremum", "ScatterElements ScatterND", "lacks this `reduction` of {} on bool")
+def bool_extremum(node: Kind) -> Breach | None:
+    is_lacking = node.fact(0).element == "bool" and node.attribute("reduction") in ("min", "max")
+    return Breach(node.describe(0), "reduction") if is_lacking else None
 
 
 @restriction("top-k-large", "TopK", f"ranks {_MOST_RANKED:,} elements at most")

@@ -9,6 +9,7 @@ from onnx_lsp.targets.restrictions.registry import Breach, refused_values, restr
 
 refused_values("recurrent-batch-first", "GRU LSTM RNN", "layout", 1)
 refused_values("lstm-batch-first", "LSTM", "layout", 1)
+refused_values("matmul-odd-bits", "com.microsoft.MatMulNBits", "bits", 3, 5, 6, 7)
 refused_values("lstm-coupled-gates", "LSTM", "input_forget", 1)
 
 
@@ -16,6 +17,42 @@ refused_values("lstm-coupled-gates", "LSTM", "input_forget", 1)
 def two_activations(node: Kind) -> Breach | None:
     names = node.attribute("activations", ()) if node.attribute("direction") == "bidirectional" else ()
     return Breach("they differ", "activations") if names[: len(names) // 2] != names[len(names) // 2 :] else None
+
+
+@restriction("recurrent-other-activations", "GRU LSTM RNN", "has only the activations Sigmoid, Tanh and Relu for {}")
+def other_activations(node: Kind) -> Breach | None:
+    others = [name for name in node.attribute("activations", ()) if name.lower() not in ("sigmoid", "tanh", "relu")]
+    return Breach(f"this has {others[0]}", "activations") if others else None
+
+
+@restriction("recurrent-no-hidden-size", "GRU LSTM RNN", "needs the `hidden_size` of {}")
+def no_hidden_size(node: Kind) -> Breach | None:
+    return None if node.attribute("hidden_size") else Breach("it is left out")
+
+
+@restriction("attention-vector-mask", "Attention", "needs a mask of rank 2 or more")
+def vector_mask(node: Kind) -> Breach | None:
+    return Breach(node.describe(3), 3) if node.has(3) and len(node.shape(3)) < 2 else None
+
+
+@restriction("attention-one-row-mask", "Attention", "needs a row of the mask for each query")
+def one_row_mask(node: Kind) -> Breach | None:
+    if max(node.attribute("left_window_size", -1), node.attribute("right_window_size", -1)) >= 0:
+        return None  # the mask is then built anew
+    is_shared = node.has(3) and node.shape(3)[-2:-1] == (1,) and not dims.same(node.shape(0)[-2], 1)
+    return Breach(node.describe(3), 3) if is_shared else None
+
+
+@restriction("attention-packed", "com.microsoft.MultiHeadAttention", "takes no packed queries, keys and values")
+def packed_attention(node: Kind) -> Breach | None:
+    return next((Breach(node.describe(at), at) for at in (0, 1) if node.fact(at).rank == 5), None)
+
+
+@restriction("dequantize-partial-block", "DequantizeLinear", "needs whole blocks for {}")
+def partial_block(node: Kind) -> Breach | None:
+    block = node.attribute("block_size", 0)
+    is_partial = block and dims.differ(node.shape(0)[node.attribute("axis", 1)] % block, 0)
+    return Breach(f"{node.describe(0)}, in blocks of {block}", 0) if is_partial else None
 
 
 @restriction("attention-short-mask", "Attention", "needs a mask as long as all the keys")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from onnx_lsp.shapes import dims
 from onnx_lsp.shapes.expressions import Dim
+from onnx_lsp.shapes.facts import Shape
 from onnx_lsp.shapes.problems import Blame, operand_name
 from onnx_lsp.syntax.spelling import listed
 from onnx_lsp.targets.kinds import Kind, Origin, Untold
@@ -46,17 +47,17 @@ def _unless_it_keeps(node: Kind, *choices: tuple[int, ...]) -> Breach | None:
     """Each choice is of axes that may all stay as they are."""
     untold, scaled = None, set()
     for kept in choices:
-        answers: list[bool | None] = []
+        answers, reasons = list[bool | None](), list[Untold]()
         for axis in kept:
             try:
                 answers.append(_is_scaled(node, axis))
             except Untold as error:
                 answers.append(None)
-                reason = error
+                reasons.append(error)
         if all(answer is False for answer in answers):
             return None
         scaled |= {axis for axis, answer in zip(kept, answers, strict=True) if answer}
-        untold = untold if True in answers else reason
+        untold = untold or (None if True in answers else reasons[0])
     if untold:
         raise untold
     if not choices:
@@ -78,6 +79,25 @@ def cubic_axes(node: Kind) -> Breach | None:
     if node.attribute("mode") != "cubic" or (rank := len(node.shape(0))) == 2:
         return None
     return _unless_it_keeps(node, *([(0, 1), (0, 3)] if rank == 4 else []))
+
+
+@restriction("resize-cubic-channels-last", "Resize", "shrinks cubically with the channels last only with `antialias`")
+def cubic_channels_last(node: Kind) -> Breach | None:
+    before, after = node.fact(0).shape, node.results[0] and node.results[0].shape
+    if node.attribute("mode") != "cubic" or node.attribute("antialias") or not (before and after and len(before) == 4):
+        return None
+    is_last = dims.same(before[3], after[3]) and _shrinks(before[1:2], after[1:2])
+    return Breach(f"{node.describe(0)}, and axis 1 shrinks", "mode") if is_last else None
+
+
+def _shrinks(before: Shape, after: Shape) -> bool:
+    return any(dims.at_most(new, old) and not dims.same(new, old) for old, new in zip(before, after, strict=True))
+
+
+@restriction("resize-cubic-integers", "Resize", "interpolates integers cubically only with `antialias`")
+def cubic_integers(node: Kind) -> Breach | None:
+    is_plain_cubic = node.attribute("mode") == "cubic" and not node.attribute("antialias")
+    return Breach(node.describe(0), 0) if is_plain_cubic and "int" in node.fact(0).element else None
 
 
 @restriction("resize-leading-axes", "Resize Upsample", "cannot resize a batch, nor the channels of a volume")
@@ -112,10 +132,7 @@ def shrinking_corners(node: Kind) -> Breach | None:
     after = node.results[0] and node.results[0].shape
     if node.attribute("coordinate_transformation_mode") != "align_corners" or not after:
         return None
-    shrinks = any(
-        dims.at_most(new, old) and not dims.same(new, old) for old, new in zip(node.shape(0), after, strict=True)
-    )
-    return Breach("this does", "coordinate_transformation_mode") if shrinks else None
+    return Breach("this does", "coordinate_transformation_mode") if _shrinks(node.shape(0), after) else None
 
 
 @restriction("grid-sample-volume", "GridSample", "runs {} only at rank 4")

@@ -18,6 +18,7 @@ def _ranks(name: str, operators: str, demand: str, *ranks: int) -> None:
 
 
 _ranks("pool-rank", _POOLS, "runs {} along three axes at most", 3, 4, 5)
+_ranks("global-pool-rank", "GlobalAveragePool GlobalMaxPool", "runs {} along three axes at most", 3, 4, 5)
 _ranks("conv-rank", "Conv ConvTranspose", "runs {} along three axes at most", 3, 4, 5)
 _ranks("conv-volume", "Conv", "runs {} along two axes at most", 3, 4)
 _ranks("deform-conv-volume", "DeformConv", "runs {} along two axes at most", 3, 4)
@@ -57,6 +58,18 @@ def _wide_pads(node: Kind) -> Breach | None:
     pads, kernel = node.attribute("pads", ()), node.attribute("kernel_shape", ())
     is_wide = any(pad >= size for pad, size in zip(pads, kernel * 2, strict=False))
     return Breach(f"they are {list(pads)} and {list(kernel)}", "pads") if is_wide else None
+
+
+@restriction("pad-wide-reflection", "Pad", "reflects less than the whole of an axis")
+def wide_reflection(node: Kind) -> Breach | None:
+    if node.attribute("mode") != "reflect":
+        return None
+    pads, shape = node.fact(1).contents if node.has(1) else node.attribute("pads"), node.fact(0).shape
+    axes = node.fact(3).contents if node.has(3) else range(len(shape or ()))
+    for axis, pad in zip([*(axes or ())] * 2 if shape else (), pads or (), strict=False):
+        if shape and isinstance(axis, int) and isinstance(pad, int) and pad > 0 and dims.at_most(shape[axis], pad):
+            return Breach(f"{node.describe(0)}, and axis {axis} gets {pad} more", 1 if node.has(1) else "pads")
+    return None
 
 
 @restriction("max-unpool-rank", "MaxUnpool", "runs {} along three axes at most")
