@@ -53,4 +53,4 @@ def captures(node: Kind) -> Breach | None:
     latest = max(node.origins[len(node.operands) :], default=Origin.WRITTEN)
     if latest == Origin.WRITTEN:
         return None
-    return Breach("this one reads a value from outside", "body", is_certain=latest > Origin.FOLDABLE)
+    return Breach("this one reads a value from outside", "body")

@@ -30,16 +30,19 @@ def no_hidden_size(node: Kind) -> Breach | None:
     return None if node.attribute("hidden_size") else Breach("it is left out")
 
 
+def _has_plain_mask(node: Kind) -> bool:
+    """With a window, runtimes broadcast the mask into one of their own."""
+    return node.has(3) and max(node.attribute("left_window_size", -1), node.attribute("right_window_size", -1)) < 0
+
+
 @restriction("attention-vector-mask", "Attention", "needs a mask of rank 2 or more")
 def vector_mask(node: Kind) -> Breach | None:
-    return Breach(node.describe(3), 3) if node.has(3) and len(node.shape(3)) < 2 else None
+    return Breach(node.describe(3), 3) if _has_plain_mask(node) and len(node.shape(3)) < 2 else None
 
 
 @restriction("attention-one-row-mask", "Attention", "needs a row of the mask for each query")
 def one_row_mask(node: Kind) -> Breach | None:
-    if max(node.attribute("left_window_size", -1), node.attribute("right_window_size", -1)) >= 0:
-        return None  # the mask is then built anew
-    is_shared = node.has(3) and node.shape(3)[-2:-1] == (1,) and not dims.same(node.shape(0)[-2], 1)
+    is_shared = _has_plain_mask(node) and node.shape(3)[-2:-1] == (1,) and not dims.same(node.shape(0)[-2], 1)
     return Breach(node.describe(3), 3) if is_shared else None
 
 
