@@ -3,6 +3,7 @@
 import os
 import random
 import re
+from collections import Counter
 from contextlib import closing
 
 import onnx
@@ -84,10 +85,18 @@ def runtime():
         yield child
 
 
+def inference_of(sample):
+    return infer(parse(onnx.printer.to_text(sample.model()))).main
+
+
+def is_known_error(sample):
+    return any(re.fullmatch(pattern, f"{sample.operator}: {sample.change}") for pattern in STILL_ERRORS)
+
+
 def faults(sample, shapes):
     """What we say of a model that contradicts its run."""
-    scope = infer(parse(onnx.printer.to_text(sample.model()))).main
-    if not any(re.fullmatch(pattern, f"{sample.operator}: {sample.change}") for pattern in STILL_ERRORS):
+    scope = inference_of(sample)
+    if not is_known_error(sample):
         problems = (problem for outcome in scope.outcomes for problem in outcome.problems)
         yield from (problem.message for problem in problems if problem.is_error or problem.code == "not-checked")
     for name, real in zip(sample.results, shapes, strict=True):
@@ -118,12 +127,16 @@ def test_unknown_axes_of_squeeze_may_be_the_same():
 
 
 def test_mutants(runtime):
-    chance, found, operators = random.Random(0), [], set()
+    chance, found, operators, counts = random.Random(0), [], set(), Counter()
     for seed in seeds(runtime):
         for sample in (seed, *(mutant for mutant in mutants(seed) if chance.random() < SHARE)):
+            counts["mutants"] += 1
             if (shapes := runtime.shapes(sample)) is not None:
                 operators.add(sample.operator)
+                counts["run"] += 1
+                counts["known errors"] += is_known_error(sample) and inference_of(sample).has_errors
                 where = f"{sample.operator} at {sample.opsets}, {sample.change}"
                 found += [f"{where}: {fault}" for fault in faults(sample, shapes)]
+    print(f"\n{len(operators)} operators: {dict(counts)}")
     assert found == []
     assert len(operators) > 200
