@@ -14,6 +14,7 @@ from onnx_lsp.project.run_results import percent
 from onnx_lsp.shapes import dim_text
 from onnx_lsp.shapes.expressions import Dim, from_atom, from_terms, symbols_of, terms_of
 from onnx_lsp.syntax.spelling import counted, listed, rounded
+from onnx_lsp.targets.catalog import target_named
 
 _ROWS = 40
 _LISTED = 10
@@ -61,9 +62,13 @@ def _targets(targets: list[TargetInfo]) -> list[str]:
     titles = [f"{target.name} {target.release}" for target in targets]
     width = max(map(len, titles), default=0)
     lines = [f"{title:<{width}}  {_verdict(target)}" for title, target in zip(titles, targets, strict=True)]
-    if names := dict.fromkeys(target.name for target in targets if target.refused or target.unknown or target.notes):
+    if names := [_as_flag(target) for target in targets if target.refused or target.unknown or target.notes]:
         lines.append(f"`onnx-lsp check --target {','.join(names)}` gives the places and the reasons")
     return lines
+
+
+def _as_flag(target: TargetInfo) -> str:
+    return target.name if target_named(target.name).release == target.release else f"{target.name}=={target.release}"
 
 
 def _verdict(target: TargetInfo) -> str:

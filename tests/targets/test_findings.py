@@ -305,3 +305,9 @@ def test_no_step_is_named_that_would_be_refused():
     text += "g (float[1,2,3,4] q) => (float4e2m1[1,2,3,4] y) { a = Attention (q, q, q) y = Cast <to = 23> (a) }"
     said = " ".join(message for _, message in messages(text, "onnxruntime==1.22"))
     assert ("onnx-lsp edit" in said, "`Attention`, which came with 1.23" in said) == (False, True), said
+
+
+def test_info_points_to_the_same_release(monkeypatch):
+    monkeypatch.setattr(onnxruntime, "__version__", "1.32.0")
+    said = cli("info", "-", "--target", "onnxruntime,onnxruntime==1.25", input=CONV).stdout
+    assert "`onnx-lsp check --target onnxruntime,onnxruntime==1.25`" in said
