@@ -60,7 +60,7 @@ def number_of(release: str) -> tuple[int, ...]:
     return tuple(int(part) for part in release.split(".")[:2] if part.isdecimal())
 
 
-def applied(earlier: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def _applied(earlier: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     return {**earlier, **changes, "operators": {**earlier.get("operators", {}), **changes.get("operators", {})}}
 
 
@@ -69,7 +69,7 @@ def releases_of(name: str) -> dict[str, dict[str, Any]]:
     """Oldest first. In the file, each holds only what has changed since the one before."""
     found, fields = {}, dict[str, Any]()
     for release, changes in json.loads((DATA / f"{name}.json").read_text("utf-8")).items():
-        found[release] = fields = applied(fields, changes)
+        found[release] = fields = _applied(fields, changes)
     return found
 
 

@@ -101,12 +101,12 @@ def _objections(kind: Kind, target: Target) -> Iterator[Objection]:
         return
     opset = target.nearest_opset(kind.callee.domain, kind.opset)
     objection, is_on_gpu = kernel_objection(target, kind, opset), _is_on_webgpu(target, kind, opset)
-    if objection and is_on_gpu and objection.code != UNKNOWN_SUPPORT:
-        yield objection._replace(message=f"{objection.message}; that is WebAssembly, and WebGPU lists the operator")
-    elif objection:
-        yield objection
     if objection and objection.code != UNKNOWN_SUPPORT:
+        aside = "; that is WebAssembly, and WebGPU lists the operator" if is_on_gpu else ""
+        yield objection._replace(message=objection.message + aside)
         return
+    if objection:
+        yield objection
     yield from breaches(target.restrictions, kind)
     if target.webgpu and is_on_gpu:
         for breach in breaches(target.webgpu["restrictions"], kind):

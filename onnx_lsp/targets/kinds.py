@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from onnx_lsp.model.handles import value_of
 from onnx_lsp.shapes.expressions import UNKNOWN
 from onnx_lsp.shapes.facts import ANYTHING, Fact, Shape
 from onnx_lsp.shapes.problems import Blame, operand_name
@@ -87,7 +88,7 @@ class Kind(NamedTuple):
         attribute = self.operation.attributes[position]
         if attribute.reference is not None:
             raise Untold(name, f"the value of `{name}`")
-        return attribute.values if attribute.is_list else attribute.values[0]
+        return value_of(attribute)
 
     def describe(self, operand: int) -> str:
         return f"{operand_name(operand)} is {self.fact(operand)}"

@@ -16,7 +16,9 @@ from onnx import helper, numpy_helper
 
 from onnx_lsp.proto import protos
 from onnx_lsp.shapes.facts import Fact, from_schema_type
+from onnx_lsp.spec.elements import element_of
 from onnx_lsp.spec.schemas import Schema
+from onnx_lsp.syntax.tokens import ELEMENT_TYPES
 from onnx_lsp.syntax.tree import TypeExpr
 from scripts.targets.cases import Case, conformance_cases
 
@@ -98,11 +100,11 @@ def _expression(fact: Fact) -> TypeExpr:
 
 
 def _type_of(array: NDArray[Any]) -> str:
-    return f"tensor({onnx.TensorProto.DataType.Name(helper.np_dtype_to_tensor_dtype(array.dtype)).lower()})"
+    return f"tensor({element_of(array)})"
 
 
 def _code_of(type_: str) -> int:
-    return int(onnx.TensorProto.DataType.Value(from_schema_type(type_).element.upper()))
+    return ELEMENT_TYPES[from_schema_type(type_).element]
 
 
 def _tensor(array: NDArray[Any], type_: str | None, name: str) -> onnx.TensorProto:

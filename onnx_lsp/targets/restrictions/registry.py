@@ -61,13 +61,9 @@ def fixing_step(fact: Fact) -> Step | None:
 def folding_step(node: Kind, operand: int) -> Step | None:
     """What turns an operand into an initializer."""
     origin = node.origins[operand]
-    return (
-        Step("simplify")
-        if origin == Origin.FOLDABLE
-        else fixing_step(node.fact(operand))
-        if origin == Origin.SIZED
-        else None
-    )
+    if origin == Origin.SIZED:
+        return fixing_step(node.fact(operand))
+    return Step("simplify") if origin == Origin.FOLDABLE else None
 
 
 def constant_operands(name: str, operators: str, latest: Origin, *operands: int) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onnx_lsp.shapes import dims
-from onnx_lsp.shapes.problems import Result, operand_name
+from onnx_lsp.shapes.problems import Result
 from onnx_lsp.targets.kinds import Kind
 from onnx_lsp.targets.restrictions.registry import Breach, refused_values, restriction
 
@@ -101,4 +101,4 @@ def first_result_only(node: Kind) -> Breach | None:
 @restriction("hardmax-dynamic-axis", "Hardmax", "needs a fixed size on the axis of {}")
 def hardmax_axis(node: Kind) -> Breach | None:
     size = node.shape(0)[node.attribute("axis", -1 if node.opset >= 13 else 1)]
-    return None if isinstance(size, int) else Breach(f"{operand_name(0)} is {node.fact(0)}", 0)
+    return None if isinstance(size, int) else Breach(node.describe(0), 0)
