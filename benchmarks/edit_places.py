@@ -6,7 +6,7 @@ import time
 from benchmarks.editing import EDITS, p90
 from benchmarks.editor import Editor, has, lacks
 from benchmarks.synthetic import attention_stack, in_body, in_functions, onnx_pass, report, seconds
-from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.text.syntax.text import Edit, Span
 
 KINDS = ("an attribute", "an operand's name", "inserting a line", "an unclosed quote")
 

@@ -7,7 +7,7 @@ import time
 
 from benchmarks.editor import Editor, has, lacks
 from benchmarks.synthetic import attention_stack, onnx_pass, report, seconds
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.text.syntax.text import Span
 
 # What is edited: the text to find ({n} is a layer), what it becomes, and the finding that must appear.
 EDITS = {

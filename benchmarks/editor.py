@@ -8,7 +8,7 @@ import time
 import psutil
 
 from onnx_lsp.server.transport import read_messages
-from onnx_lsp.syntax.text import Edit, Source, Span
+from onnx_lsp.text.syntax.text import Edit, Source, Span
 
 
 class Editor:
@@ -18,7 +18,7 @@ class Editor:
         self._messages = read_messages(self._process.stdout)
         self._id = self._version = 0
         self.source, self.uri = Source(""), ""
-        self.request("initialize", {"capabilities": {}})
+        self.request("initialize", {"capabilities": {"textDocument": {"publishDiagnostics": {"versionSupport": True}}}})
         self._send("initialized", {})
         self.open("untitled:warm-up", "g (float[2] x) => (float[2] y) { y = Add (x, z) }")
         self.hover(38)

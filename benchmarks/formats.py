@@ -11,8 +11,8 @@ import onnx
 
 import onnx_lsp
 from benchmarks.synthetic import attention_stack, report, seconds
-from onnx_lsp.workspace.documents import read_document
-from onnx_lsp.workspace.saving import save_document
+from onnx_lsp.files.workspace.documents import read_document
+from onnx_lsp.files.workspace.saving import save_document
 
 _WEIGHT_BYTES = 512 << 20
 

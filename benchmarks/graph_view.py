@@ -7,7 +7,7 @@ import time
 
 from benchmarks.editor import Editor
 from benchmarks.synthetic import attention_stack, onnx_pass, report, seconds
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.text.syntax.text import Span
 
 
 def main(nodes: int) -> None:

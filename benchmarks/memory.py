@@ -6,7 +6,19 @@ import time
 
 from benchmarks.editor import Editor
 from benchmarks.synthetic import attention_stack, report
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.text.syntax.text import Span
+
+
+def with_the_graph_open() -> None:
+    text, samples = attention_stack(900), []
+    at, place = text.index("\n", len(text) // 2), {"line": 50, "character": 3}
+    with Editor() as editor:
+        editor.open("untitled:small", text)
+        for _ in range(400):
+            editor.edit(Span(at, at), " ")
+            editor.request("onnx/overview", {"textDocument": {"uri": editor.uri}, "position": place})
+            samples.append(editor.megabytes)
+    report("the last of 400 keystrokes with the graph open over the 80th", samples[-1] / samples[80], 1.1)
 
 
 def main(edits: int) -> None:
@@ -36,4 +48,5 @@ def main(edits: int) -> None:
 
 
 if __name__ == "__main__":
+    with_the_graph_open()
     main(int(sys.argv[1]) if len(sys.argv) > 1 else 10_000)

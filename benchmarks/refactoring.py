@@ -1,14 +1,23 @@
-"""The steps of `edit` at scale: `python -m benchmarks.refactoring [nodes|weights]`."""
+"""The steps of `edit` at scale: `python -m benchmarks.refactoring [nodes|release|rewrites|weights]`."""
 
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import onnx
 
+from benchmarks.earlier import ROOT, checked_out
 from benchmarks.numbers import one_pass
+from benchmarks.proof import cpu_seconds
 from benchmarks.synthetic import attention_stack, report
+from onnx_lsp.files.workspace.documents import Document
+from onnx_lsp.files.workspace.host import analyze_document
+from onnx_lsp.graph.editing.editor import Editor
+from onnx_lsp.graph.rewriting.driver import Driver
+from onnx_lsp.graph.rewriting.patterns import parse_pattern
+from onnx_lsp.graph.rewriting.rules import Rule
 
 STEPS = (
     ("--simplify",),
@@ -38,6 +47,29 @@ def nodes(folder: Path) -> None:
         report(f"{step[0]}: 100,000 nodes over 10,000", many / few, 12, f"{many:.0f} s, {peak:.0f} MB")
 
 
+def release(folder: Path) -> None:
+    model = folder / "model.onnx"
+    onnx.save(onnx.parser.parse_model(attention_stack(100_000).replace("[batch,", "[1,")), model)
+    with checked_out() as earlier:
+        for step in STEPS:
+            words = ("edit", model, *step, "--no-verify", "-o", folder / "edited.onnx")
+            old, new = (cpu_seconds(package, *words, passes=2)[0] for package in (earlier, ROOT))
+            report(f"{step[0]} at 100,000 nodes, over e55a27e", new / old, 1 / 3, f"{new:.1f} s")
+
+
+def rewrites(_: Path) -> None:
+    """Times the driver alone, on a rule that makes a node and leaves two unused."""
+    count = 50_000
+    pairs = "\n".join(f"n{at} = Neg (x)\nv{at + 1} = Add (v{at}, n{at})" for at in range(count))
+    text = f'<ir_version: 10, opset_import: ["" : 21]> g (float[2] x, float[2] v0) => (float[2] v{count}) {{ {pairs} }}'
+    graph = Editor(analyze_document(Document(text)).model, None).main
+    rule = Rule(parse_pattern("n = Neg (b)  y = Add (a, n)"), lambda match, new: new.Sub(match["a"], match["b"]), "")
+    driver, start = Driver([rule]), time.process_time()
+    driver.run(graph)
+    milliseconds = 1000 * (time.process_time() - start) / driver.rewrites
+    report("one rewrite, over 0.1 ms", milliseconds / 0.1, 1, f"{driver.rewrites:,} rewrites")
+
+
 def weights(folder: Path) -> None:
     matrix = (np.random.default_rng(0).normal(size=(_WIDTH, _WIDTH)) / _WIDTH**0.5).astype(np.float32)
     layers = " ".join(
@@ -64,7 +96,7 @@ def weights(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for part in (nodes, weights):
+    for part in (nodes, release, rewrites, weights):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Path(scratch))

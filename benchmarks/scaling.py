@@ -6,12 +6,16 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.editor import Editor, has
-from benchmarks.synthetic import attention_stack, report, seconds
+from benchmarks.synthetic import attention_stack, many_inputs, report, seconds
+
+
+def timed(*words: object) -> float:
+    command = [sys.executable, "-m", "onnx_lsp", *map(str, words)]
+    return seconds(lambda: subprocess.run(command, capture_output=True, check=True))
 
 
 def check(path: Path) -> float:
-    command = [sys.executable, "-m", "onnx_lsp", "check", str(path)]
-    return seconds(lambda: subprocess.run(command, capture_output=True, check=True))
+    return timed("check", path)
 
 
 def open_time(nodes: int) -> float:
@@ -32,6 +36,11 @@ def main() -> None:
             for number in range(files):
                 (root / str(files) / f"{number}.onnxtxt").write_text(attention_stack(160))
         report("check: 2,000 files over 200", check(root / "2000") / check(root / "200"), 12)
+        for inputs in (200, 2000):
+            (root / f"{inputs}.onnxtxt").write_text(many_inputs(inputs))
+        for command, *words in (("info", "--html", root / "o.html"), ("edit", "--simplify", "-o", root / "o.onnx")):
+            few, many = (timed(command, root / f"{inputs}.onnxtxt", *words) for inputs in (200, 2000))
+            report(f"{command} {words[0]}: 2,000 inputs over 200", many / few, 12)
 
 
 if __name__ == "__main__":

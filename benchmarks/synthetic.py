@@ -68,6 +68,13 @@ def in_functions(count: int) -> str:
     return f"{head}\n{{\n{''.join(calls)}}}\n{''.join(functions)}"
 
 
+def many_inputs(count: int) -> str:
+    """Each input has a size of its own, and three nodes that simplify to one."""
+    inputs, outputs = (", ".join(f"float[b{n},4] {name}{n}" for n in range(count)) for name in "xy")
+    nodes = "".join(f"s{n} = Shape (x{n}) r{n} = Reshape (x{n}, s{n}) y{n} = Relu (r{n})\n" for n in range(count))
+    return f'<ir_version: 10, opset_import: ["" : 21]> g ({inputs}) => ({outputs}) {{\n{nodes}}}'
+
+
 def seconds(work, repeats: int = 5, clock=time.perf_counter) -> float:
     """The fastest pass, which other work on the machine disturbed least."""
     times = []

@@ -8,7 +8,6 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from onnx_lsp.analysis.error_growth import BlockError as BlockError
     from onnx_lsp.api.checking import Diagnostic as Diagnostic
     from onnx_lsp.api.checking import check as check
     from onnx_lsp.api.comparing import Comparison as Comparison
@@ -33,14 +32,15 @@ if TYPE_CHECKING:
     from onnx_lsp.api.running import save_sample as save_sample
     from onnx_lsp.api.size_conditions import SizeCondition as SizeCondition
     from onnx_lsp.errors import OnnxLspError as OnnxLspError
-    from onnx_lsp.model.interface import InterfaceChange as InterfaceChange
-    from onnx_lsp.project.run_results import OutputError as OutputError
-    from onnx_lsp.project.run_results import Summary as Summary
-    from onnx_lsp.project.run_results import Suspect as Suspect
-    from onnx_lsp.runtime.pytorch.inputs import infer_input_info as infer_input_info
+    from onnx_lsp.graph.model.interface import InterfaceChange as InterfaceChange
+    from onnx_lsp.lint.analysis.error_growth import BlockError as BlockError
+    from onnx_lsp.lint.project.run_results import OutputError as OutputError
+    from onnx_lsp.lint.project.run_results import Summary as Summary
+    from onnx_lsp.lint.project.run_results import Suspect as Suspect
+    from onnx_lsp.running.pytorch.inputs import infer_input_info as infer_input_info
 
 _HOMES = {
-    "BlockError": "analysis.error_growth",
+    "BlockError": "lint.analysis.error_growth",
     "BlockInfo": "api.informing",
     "Comparison": "api.comparing",
     "Diagnostic": "api.checking",
@@ -48,23 +48,23 @@ _HOMES = {
     "Edited": "api.editing",
     "Extracted": "api.extracting",
     "Info": "api.informing",
-    "InterfaceChange": "model.interface",
+    "InterfaceChange": "graph.model.interface",
     "Match": "api.comparing",
     "NumericDifference": "api.run_reports",
     "OnnxLspError": "errors",
-    "OutputError": "project.run_results",
+    "OutputError": "lint.project.run_results",
     "RunResult": "api.running",
     "Shapes": "api.inferring",
     "SizeCondition": "api.size_conditions",
-    "Summary": "project.run_results",
-    "Suspect": "project.run_results",
+    "Summary": "lint.project.run_results",
+    "Suspect": "lint.project.run_results",
     "ValueType": "api.inferring",
     "check": "api.checking",
     "compare": "api.comparing",
     "edit": "api.editing",
     "extract": "api.extracting",
     "find": "api.comparing",
-    "infer_input_info": "runtime.pytorch.inputs",
+    "infer_input_info": "running.pytorch.inputs",
     "infer_shapes": "api.inferring",
     "info": "api.informing",
     "load_sample": "api.running",

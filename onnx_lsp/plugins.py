@@ -6,7 +6,7 @@ from types import ModuleType
 
 
 def modules_of(package: str) -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")]
+    return [module.name for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")]
 
 
 def import_modules_of(package: str) -> list[ModuleType]:

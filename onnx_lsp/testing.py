@@ -15,11 +15,11 @@ from google.protobuf.message import Message
 
 from onnx_lsp.api.comparing import compare_given
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.proto.restoring import restored
-from onnx_lsp.spec import wire
-from onnx_lsp.syntax.parser import parse
-from onnx_lsp.workspace.documents import as_document
-from onnx_lsp.workspace.models import require_no_syntax_errors
+from onnx_lsp.files.workspace.documents import as_document
+from onnx_lsp.files.workspace.models import require_no_syntax_errors
+from onnx_lsp.text.proto.restoring import restored
+from onnx_lsp.text.spec import wire
+from onnx_lsp.text.syntax.parser import parse
 
 __all__ = ["assert_isomorphic", "assert_isomorphic_function", "assert_isomorphic_graph", "assert_onnx_proto_equal"]
 
@@ -56,13 +56,13 @@ def assert_isomorphic(
 
 
 def assert_isomorphic_graph(graph1: Any, graph2: Any, **options: Any) -> None:
-    """As `assert_isomorphic`, with an onnxscript function taken as the model that it converts to."""
+    """Does what `assert_isomorphic` does. An onnxscript function is taken as the model that it converts to."""
     __tracebackhide__ = True
     assert_isomorphic(_unwrapped(graph1, "to_model_proto"), _unwrapped(graph2, "to_model_proto"), **options)
 
 
 def assert_isomorphic_function(fn1: Any, fn2: Any, **options: Any) -> None:
-    """As `assert_isomorphic`."""
+    """Does what `assert_isomorphic` does, for two functions."""
     __tracebackhide__ = True
     assert_isomorphic(fn1, fn2, **options)
 

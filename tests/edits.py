@@ -2,13 +2,13 @@
 
 import textwrap
 
-from onnx_lsp.analysis.reviewing import editor_of, edits_of
+from onnx_lsp.files.workspace.documents import Document
+from onnx_lsp.files.workspace.host import analyze_document
 from onnx_lsp.ide.actions.registry import actions_at
 from onnx_lsp.ide.view import View
-from onnx_lsp.syntax.text import Edit, Source, Span, apply_edits
-from onnx_lsp.transforms.registry import transformation_named
-from onnx_lsp.workspace.documents import Document
-from onnx_lsp.workspace.host import analyze_document
+from onnx_lsp.lint.analysis.reviewing import editor_of, edits_of
+from onnx_lsp.passes.steps.registry import step_named
+from onnx_lsp.text.syntax.text import Edit, Source, Span, apply_edits
 
 _OURS = ["quickfix", "source.fixAll", "source.types", "refactor.rewrite"]
 
@@ -46,8 +46,17 @@ def actions(text, kinds=_OURS):
 def act(text, title, kinds=("quickfix", "source", "refactor.rewrite")):
     offered = actions(text, kinds)
     assert title in offered, list(offered)
-    (edits,) = offered[title].edit().changes.values()
-    return edited(text.replace("$0", ""), edits)
+    return taken(text.replace("$0", ""), offered[title])
+
+
+def taken(text, action):
+    """The text after an action. One that is a step's command is made without its proof."""
+    if action.edit:
+        (edits,) = action.edit().changes.values()
+        return edited(text, edits)
+    (given,), edit = action.command.arguments, editor_of(snapshot_of(text))
+    step_named(given["step"]).run_as_asked(edit, given.get("value"), scope=given.get("scope"))
+    return apply_edits(text, edit.finish())
 
 
 def check_action(title, before, after):
@@ -60,9 +69,9 @@ def check_action(title, before, after):
 
 
 def transformed(snapshot, name, argument=None):
-    """The text after a registered transformation, which its edits must give too."""
+    """The text after a registered step, which its edits must give too."""
     snapshot = snapshot_of(snapshot) if isinstance(snapshot, str) else snapshot
-    transformation_named(name).run(edit := editor_of(snapshot), argument)
+    step_named(name).run(edit := editor_of(snapshot), argument)
     assert apply_edits(snapshot.text, edit.finish()) == edit.model.source.text
     return edit.model.source.text
 

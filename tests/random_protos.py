@@ -7,7 +7,7 @@ import struct
 import onnx
 from google.protobuf.descriptor import FieldDescriptor
 
-from onnx_lsp.spec import tensor_data, tensors, wire
+from onnx_lsp.text.spec import tensor_data, tensors, wire
 
 _TEXTS = (
     *(b"", b"a", b"b", b"x_1", b"float", b"seq", b"inf", b"nan_x", b"a.b", b".", b"a..b", b"1st", b"[0]", b"/l.0/Add"),

@@ -4,8 +4,8 @@ import re
 from itertools import pairwise
 from pathlib import Path
 
-from onnx_lsp.syntax.text import Edit, Span
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES
+from onnx_lsp.text.syntax.text import Edit, Span
+from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 
 EXAMPLES = [path.read_text("utf-8") for path in sorted((Path(__file__).parent.parent / "examples").glob("*.onnxtxt"))]
 _FLOATS = ["1", "-0", "2.5", "1.", "-1e-3", "3E+4", "inf", "-Infinity", "NaN", "1e-60", "16777217", "3.4028235e38"]

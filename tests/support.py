@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from onnx_lsp.cli.main import commands
-from onnx_lsp.workspace.documents import Document
-from onnx_lsp.workspace.host import analyze_document
+from onnx_lsp.files.workspace.documents import Document
+from onnx_lsp.files.workspace.host import analyze_document
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>\n'
 _MARK = re.compile(r"^\s*#\s*?(\^+) ([a-z-]+)(?:: (.*))?$")

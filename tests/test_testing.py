@@ -5,7 +5,7 @@ import pytest
 from onnx.parser import parse_function, parse_graph, parse_model
 
 from onnx_lsp import testing
-from tests.comparison.support import function, model
+from tests.passes.comparison.support import function, model
 
 
 def test_a_failure_says_what_differs_and_where():

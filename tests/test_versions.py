@@ -9,7 +9,7 @@ import pytest
 
 import onnx_lsp
 from onnx_lsp import OnnxLspError
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES
+from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 from tests.support import HEADER, analysis, cli, types
 
 ROOT = Path(__file__).parent.parent

@@ -12,14 +12,9 @@ local function guarded(action, ...)
 end
 
 local function command(name, action, description, options)
-  vim.api.nvim_create_user_command(name, function(details)
-    guarded(function()
-      if vim.bo.filetype ~= "onnxtxt" or vim.bo.buftype == "nofile" then
-        error("open an ONNX model first", 0)
-      end
-      require("onnx_lsp.commands")[action](vim.api.nvim_get_current_buf(), details)
-    end)
-  end, vim.tbl_extend("force", { desc = description }, options or {}))
+  require("onnx_lsp.server").define_command(name, description, function(...)
+    require("onnx_lsp.commands")[action](...)
+  end, options)
 end
 
 local function dimensions(typed)
@@ -32,7 +27,9 @@ command("OnnxExtractFunction", "extract_function", "Extract nodes into a functio
 command("OnnxCompare", "compare", "Show the differences from a reference", file_and_bang)
 command("OnnxBind", "bind", "Give dimensions their sizes", { nargs = "*", bang = true, complete = dimensions })
 command("OnnxFixDimensions", "fix_dimensions", "Write sizes in place of names", { nargs = "+", complete = dimensions })
-command("OnnxOpset", "change_opset", "Change the opset", { nargs = 1 })
+command("OnnxChange", "change", "Change the model by any steps", require("onnx_lsp.steps").options_for(nil))
+command("OnnxTargets", "choose_targets", "Choose the runtimes that it must run on", { nargs = "*", bang = true })
+command("OnnxVerdicts", "choose_verdict", "Act on a verdict")
 command("OnnxSave", "save", "Save as a binary model", file_and_bang)
 command("OnnxEdit", "edit", "Make an editable text copy", file_and_bang)
 command("OnnxNames", "toggle_names", "Toggle the real names in the view of a binary model")
@@ -57,6 +54,17 @@ on("BufWriteCmd", "*.onnx", function(event)
 end)
 on({ "FileWriteCmd", "FileAppendCmd" }, "*.onnx", function()
   require("onnx_lsp.server").notify("lines of text cannot be written to a binary model; see :OnnxExtract")
+end)
+on("BufWinEnter", "*", function(event)
+  if vim.b[event.buf].onnx_verdicts then
+    require("onnx_lsp.verdicts").place_bar(event.buf)
+  end
+end)
+on("LspDetach", "*", function(event)
+  local client = vim.lsp.get_client_by_id(event.data.client_id)
+  if vim.b[event.buf].onnx_verdicts and (not client or client.name == "onnx_lsp") then
+    require("onnx_lsp.verdicts").clear(event.buf)
+  end
 end)
 on("BufWritePost", "*", function(event)
   local hosts = require("onnx_lsp.hosts")

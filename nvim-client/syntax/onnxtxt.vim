@@ -17,6 +17,15 @@ syntax region onnxtxtString start=/"/ skip=/\\./ end=/"\|$/
 syntax match onnxtxtLabel /^\s*\[\%(\h\w*\|"\%([^"\\]\|\\.\)*"\)\]\ze\s*[A-Za-z_"=,]/
 syntax match onnxtxtComment /\%(#\|\/\/\).*/ contains=onnxtxtDirective,@Spell
 syntax match onnxtxtDirective /onnx-lsp:/ contained
+" Long labels and results would push the operator off the screen. 'conceallevel' folds them, but for the cursor's line.
+syntax match onnxtxtHead /^\s*\%(\[\%(\w\+\|"[^"]*"\)\]\s*\)\=\%(\%(\w\+\|"[^"]*"\)\=, *\)*\%(\w\+\|"[^"]*"\)\ze = [A-Za-z_"]/
+      \ contains=onnxtxtHeadLabel,onnxtxtResult
+syntax match onnxtxtHeadLabel /\[\%(\w\+\|"[^"]*"\)\]/ contained contains=onnxtxtFoldedLabel
+syntax match onnxtxtFoldedLabel /\[\@1<=.\{9,}\ze\]/ contained conceal cchar=…
+syntax match onnxtxtResult /"[^"]*"/ contained contains=onnxtxtFolded
+syntax match onnxtxtFolded /"\@1<=\%([^"]\{17,}"\)\@=\%([^"]*\/\ze[^"/]\{1,14}\%(_output_\d\+\)\="\|[^"]\{-1,}\ze[^"]\{14}\%(_output_\d\+\)\="\)/
+      \ contained conceal cchar=…
+syntax match onnxtxtFolded /_output_\d\+\ze"/ contained conceal cchar=…
 syntax sync maxlines=1
 
 highlight default link onnxtxtType Type
@@ -25,6 +34,8 @@ highlight default link onnxtxtKey Keyword
 highlight default link onnxtxtReference Identifier
 highlight default link onnxtxtNumber Number
 highlight default link onnxtxtString String
+highlight default link onnxtxtHeadLabel Label
+highlight default link onnxtxtResult String
 highlight default link onnxtxtLabel Label
 highlight default link onnxtxtComment Comment
 highlight default link onnxtxtDirective PreProc

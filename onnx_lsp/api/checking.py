@@ -8,19 +8,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.findings.finding import Finding, OtherFile, Severity
-from onnx_lsp.model.blocks.provenance import source_note
-from onnx_lsp.project.run_results import is_module
-from onnx_lsp.project.settings import Layer
-from onnx_lsp.proto.carried import without_carried
-from onnx_lsp.syntax.text import Source, Span
-from onnx_lsp.syntax.tokens import BYTE_ORDER_MARK
-from onnx_lsp.workspace.documents import Document, InaccessibleError, ModelLike, UnreadableError, as_document
-from onnx_lsp.workspace.formats.kinds import format_of_name, host_language
-from onnx_lsp.workspace.host import FileHost, overrides
-from onnx_lsp.workspace.origins import Origin, place_in, printed_findings, source_of
+from onnx_lsp.files.workspace.documents import Document, InaccessibleError, ModelLike, UnreadableError, as_document
+from onnx_lsp.files.workspace.formats.kinds import format_of_name, host_language
+from onnx_lsp.files.workspace.host import FileHost, overrides
+from onnx_lsp.files.workspace.origins import Origin, place_in, printed_findings, source_of
+from onnx_lsp.graph.model.blocks.provenance import source_note
+from onnx_lsp.lint.analysis.snapshot import Snapshot, analyze
+from onnx_lsp.lint.findings.finding import Finding, OtherFile, Severity
+from onnx_lsp.lint.project.run_results import is_module
+from onnx_lsp.lint.project.settings import Layer
+from onnx_lsp.text.proto.carried import without_carried
+from onnx_lsp.text.syntax.text import Source, Span
+from onnx_lsp.text.syntax.tokens import BYTE_ORDER_MARK
 
 _EXCERPT_MARGIN = 60
 _log = logging.getLogger(__name__)
@@ -133,17 +133,23 @@ def unreadable(error: OnnxLspError, path: Path | None) -> Diagnostic:
     return Diagnostic("unreadable-file", "error", error.cause, location)
 
 
+def link_out(path: Path) -> Diagnostic:
+    cause = "this link leads out of the project, so it is not read; name it on the command line, or use --trust"
+    return Diagnostic("untrusted-path", "error", cause, Location(str(path), 1, 1, 1, 1))
+
+
 def check_document(document: Document, layers: tuple[Layer, ...]) -> list[Diagnostic]:
     return _diagnostics(document, FileHost(document.path, layers))
 
 
 def _diagnostics(document: Document, host: FileHost) -> list[Diagnostic]:
     if language := host_language(document.path):
-        from onnx_lsp.embedded.hosts import findings_in_host
+        from onnx_lsp.files.embedded.hosts import findings_in_host
 
         source = Source(document.text)
         return [diagnostic_of(found, source, str(document.path)) for found in findings_in_host(source, language, host)]
     host.use_weights(document.weights)
+    host.searches_weights = True
     snapshot = analyze(source_of(document), host, kind=document.kind)
     if (reference := snapshot.settings.reference) and (snapshot.settings.compare == "numbers" or is_module(reference)):
         from onnx_lsp.api.run_preparation import with_reference_checked
@@ -172,13 +178,16 @@ def check(
     dims: Mapping[str, int] | None = None,
     reference: str | os.PathLike[str] | None = None,
     target: str | Sequence[str] | None = None,
+    trust: bool = False,
 ) -> list[Diagnostic]:
     """Every finding in a model, or in the ONNX text of a Python, C++ or Markdown file, in the order of the text.
 
     `dims` binds dimension names to sizes. With a `reference`, differences from that model file are findings too;
-    with a `target`, so is what that runtime refuses.
+    with a `target`, so is what that runtime refuses. With `trust`, the model's settings files and directives may
+    name files outside its project, and Python to run.
     """
-    layers = overrides({"dims": dims, "reference": reference and os.fspath(reference), "target": target}, "the call")
+    given = {"dims": dims, "reference": reference and os.fspath(reference), "target": target, "trust": trust}
+    layers = overrides(given, "the call")
     try:
         return check_document(as_document(model), layers)
     except UnreadableError as error:

@@ -9,28 +9,28 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from onnx_lsp.analysis.snapshot import configuration_of
 from onnx_lsp.api.checking import Location, Note, locate
-from onnx_lsp.comparison.differences import DifferenceKind
-from onnx_lsp.comparison.options import Options, Side
-from onnx_lsp.comparison.patterns import find_pattern, near_miss
-from onnx_lsp.comparison.wildcards import parsable
-from onnx_lsp.comparison.wording import ONLY_FUNCTIONS, account_of, verdict
-from onnx_lsp.model.handles import Model
-from onnx_lsp.model.interface import InterfaceChange
-from onnx_lsp.project.run_results import is_module
-from onnx_lsp.project.settings import Configuration
-from onnx_lsp.proto.carried import without_carried
-from onnx_lsp.rules.reference import options_of
-from onnx_lsp.shapes.inference import Environment
-from onnx_lsp.syntax.directives import directives
-from onnx_lsp.syntax.parser import parse
-from onnx_lsp.syntax.text import Source, Span
-from onnx_lsp.transforms.flattened import compare_flattened
-from onnx_lsp.workspace.documents import Document, ModelLike, as_document
-from onnx_lsp.workspace.host import FileHost, overrides
-from onnx_lsp.workspace.models import require_no_syntax_errors
-from onnx_lsp.workspace.origins import Origin
+from onnx_lsp.files.workspace.documents import Document, ModelLike, as_document
+from onnx_lsp.files.workspace.host import FileHost, overrides
+from onnx_lsp.files.workspace.models import require_no_syntax_errors
+from onnx_lsp.files.workspace.origins import Origin
+from onnx_lsp.graph.model.handles import Model
+from onnx_lsp.graph.model.interface import InterfaceChange
+from onnx_lsp.graph.shapes.inference import Environment
+from onnx_lsp.lint.analysis.snapshot import configuration_of
+from onnx_lsp.lint.project.run_results import is_module
+from onnx_lsp.lint.project.settings import Configuration
+from onnx_lsp.lint.rules.reference import options_of
+from onnx_lsp.passes.comparison.differences import DifferenceKind
+from onnx_lsp.passes.comparison.options import Options, Side
+from onnx_lsp.passes.comparison.patterns import find_pattern, near_miss
+from onnx_lsp.passes.comparison.wildcards import parsable
+from onnx_lsp.passes.comparison.wording import ONLY_FUNCTIONS, account_of, verdict
+from onnx_lsp.passes.steps.flattened import compare_flattened
+from onnx_lsp.text.proto.carried import without_carried
+from onnx_lsp.text.syntax.directives import directives
+from onnx_lsp.text.syntax.parser import parse
+from onnx_lsp.text.syntax.text import Source, Span
 
 
 @dataclass(frozen=True)

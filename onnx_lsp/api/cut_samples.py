@@ -9,18 +9,19 @@ from os.path import lexists
 from pathlib import Path
 from typing import Any
 
-from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api.run_preparation import samples_of
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.extraction.standalone import Standalone
-from onnx_lsp.model.handles import NodeHandle, Value
+from onnx_lsp.graph.model.handles import NodeHandle, ValueHandle
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.passes.extraction.standalone import Standalone
 from onnx_lsp.processes import Monitor
-from onnx_lsp.runtime.bench import Bench
-from onnx_lsp.runtime.feeding import feed, inputs_of
-from onnx_lsp.runtime.programs import Runnable, main_graph
-from onnx_lsp.runtime.runs import choose_engine, values_on
-from onnx_lsp.runtime.sample_files import write_sample
-from onnx_lsp.syntax.parser import parse
+from onnx_lsp.running.runtimes.backends import choose_engine
+from onnx_lsp.running.runtimes.runnable import Runnable, main_graph
+from onnx_lsp.running.runtimes.worker_client import WorkerClient
+from onnx_lsp.running.samples.feeding import feed, inputs_of
+from onnx_lsp.running.samples.sample_files import write_sample
+from onnx_lsp.running.verdicts.runs import values_on
+from onnx_lsp.text.syntax.parser import parse
 
 
 def sample_at(snapshot: Snapshot, part: Standalone, sample: Any, monitor: Monitor) -> dict[str, Any]:
@@ -31,8 +32,8 @@ def sample_at(snapshot: Snapshot, part: Standalone, sample: Any, monitor: Monito
     model = Runnable(snapshot.source, snapshot.inference, choose_engine(None, snapshot.settings.provider))
     names = [_inlined_name(model, value, part.call) for value in part.sources]
     inputs = inputs_of(main_graph(parse(part.text), "the part"), {})
-    with Bench(monitor) as bench:
-        values = values_on(snapshot, model, bench, samples_of([sample])[0], names)
+    with WorkerClient(monitor) as worker:
+        values = values_on(snapshot, model, worker, samples_of([sample])[0], names)
     recorded = {own: values[name] for own, name in zip(part.inputs, names, strict=True)}
     recorded |= {each.name: values[each.name] for each in inputs if each.has_default and each.name in values}
     if misfits := feed(recorded, inputs).misfits:
@@ -40,7 +41,7 @@ def sample_at(snapshot: Snapshot, part: Standalone, sample: Any, monitor: Monito
     return recorded
 
 
-def _inlined_name(model: Runnable, value: Value, call: NodeHandle | None) -> str:
+def _inlined_name(model: Runnable, value: ValueHandle, call: NodeHandle | None) -> str:
     """In a function, it is the value of that call which gave the part its types."""
     if not value.site.is_function:
         return value.name

@@ -10,22 +10,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.editing.directives import toml_value
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.extraction.cuts import Cut, cut_between, cut_of_nodes
-from onnx_lsp.extraction.standalone import Standalone, write_model
-from onnx_lsp.model.selection import chosen_nodes, graph_with_values
+from onnx_lsp.files.workspace.detaching import detached
+from onnx_lsp.files.workspace.documents import Document, ModelLike, as_document
+from onnx_lsp.files.workspace.host import analyze_document, overrides, require_readable
+from onnx_lsp.files.workspace.models import model_of
+from onnx_lsp.files.workspace.safe_writes import write_file
+from onnx_lsp.files.workspace.saving import Saved, format_of_target, save_document, warnings_of
+from onnx_lsp.graph.model.selection import chosen_nodes, graph_with_values
+from onnx_lsp.graph.shapes.inference import infer
+from onnx_lsp.graph.shapes.places import by_name, require_dimensions
+from onnx_lsp.graph.text_edits.directives import toml_value
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.passes.extraction.cuts import Cut, cut_between, cut_of_nodes
+from onnx_lsp.passes.extraction.standalone import Standalone, write_model
 from onnx_lsp.processes import Monitor
-from onnx_lsp.proto.externals import externals_in
-from onnx_lsp.shapes.declared import require_dimensions
-from onnx_lsp.shapes.inference import infer
-from onnx_lsp.workspace.detaching import detached
-from onnx_lsp.workspace.documents import Document, ModelLike, as_document
-from onnx_lsp.workspace.host import analyze_document, overrides, require_readable
-from onnx_lsp.workspace.models import model_of
-from onnx_lsp.workspace.saving import Saved, format_of_target, save_document, warnings_of
-from onnx_lsp.workspace.writing import write_file
+from onnx_lsp.text.proto.externals import externals_in
 
 if TYPE_CHECKING:
     import onnx
@@ -61,14 +61,15 @@ class Extracted:
     @cached_property
     def problems(self) -> tuple[str, ...]:
         """What keeps it from passing onnx's full check: unknown ranks, missing weights, or the model's own errors."""
-        findings = analyze_document(self._document(self._whole.host.folder)).findings
+        trusting = overrides({"trust": self._whole.configuration.trusts_all}, "the call")
+        findings = analyze_document(self._document(self._whole.host.folder), trusting).findings
         errors = [f.message for f in findings if f.severity == "error" and f.code != "missing-type"]
         more = [f"and {len(errors) - _SHOWN_ERRORS:,} more errors"] if len(errors) > _SHOWN_ERRORS else []
         return (*self._part.gaps, *errors[:_SHOWN_ERRORS], *more)
 
     @property
     def text(self) -> str:
-        """As it would read in the folder of the whole model."""
+        """Returns the part as it would read in the folder of the whole model."""
         return detached(self.text_in(self._whole.host.folder), self._whole.inference.environment.weights).text
 
     def text_in(self, folder: Path | None) -> str:
@@ -76,7 +77,7 @@ class Extracted:
         return "".join(f"# onnx-lsp: {line}{newline}" for line in self._directives(folder)) + self._part.text
 
     def to_proto(self) -> onnx.ModelProto:
-        """With its weights read into it."""
+        """Returns the part with its weights read into it."""
         return model_of(self._document(None), load_weights=True)
 
     def save(self, path: str | os.PathLike[str]) -> list[str]:
@@ -130,9 +131,9 @@ def _relative(path: Path, folder: Path | None) -> str:
 
 def extract_cut(snapshot: Snapshot, cut: Cut, path: Path | None, dims: Mapping[str, int] | None = None) -> Extracted:
     """The `dims` setting is for checking, and does not fix the sizes of a cut; `dims` here does."""
-    inference = snapshot.inference
-    if inference.environment.dims != (dims or {}) or not inference.complete:
-        inference = infer(snapshot.tree, replace(inference.environment, dims=dims or {}))
+    inference, dims = snapshot.inference, by_name(dims or {}, snapshot.tree.main)
+    if inference.environment.dims != dims or not inference.complete:
+        inference = infer(snapshot.tree, replace(inference.environment, dims=dims))
     return Extracted(write_model(snapshot.model, inference, cut), snapshot, path)
 
 
@@ -144,13 +145,15 @@ def extract_document(
     lines: Sequence[range],
     scope: str | None,
     dims: Mapping[str, int] | None,
+    *,
+    trust: bool = False,
 ) -> Extracted:
     if bool(inputs or outputs) == bool(nodes or lines):
         raise OnnxLspError("say what to extract: either inputs and outputs, or nodes and lines")
     overrides({"dims": dims}, "the call")  # refuses what is no size
-    snapshot = analyze_document(document)
+    snapshot = analyze_document(document, overrides({"trust": trust}, "the call"))
     require_readable(snapshot, document.path)
-    require_dimensions(dims or (), snapshot.inference.evaluator.names.on_inputs)
+    require_dimensions(dims, snapshot.tree.main)
     model = snapshot.model
     if nodes or lines:
         return extract_cut(snapshot, cut_of_nodes(chosen_nodes(model, nodes, lines, scope)), document.path, dims)
@@ -178,15 +181,16 @@ def extract(
     scope: str | None = None,
     dims: Mapping[str, int] | None = None,
     sample: Any = None,
+    trust: bool = False,
 ) -> Extracted:
     """Cut a standalone model out of another.
 
     Give `outputs` for everything that they need, and `inputs` to stop earlier. Or give `nodes`, by label or result, and
     `lines` of the text, counted from 1. `scope` names the body or function to look in, where names are ambiguous.
     `dims` fixes dimensions to sizes. With a `sample` for the whole model, as `run` takes it, the part gets one of its
-    own.
+    own. `trust` is as for `check`.
     """
     inputs, outputs, nodes = ([names] if isinstance(names, str) else names for names in (inputs, outputs, nodes))
     stretches = [lines] if isinstance(lines, range) else lines
-    part = extract_document(as_document(model), inputs, outputs, nodes, stretches, scope, dims)
+    part = extract_document(as_document(model), inputs, outputs, nodes, stretches, scope, dims, trust=trust)
     return part if sample is None else with_sample(part, sample, Monitor())

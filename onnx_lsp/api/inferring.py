@@ -6,18 +6,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api.checking import Diagnostic, diagnostics_of
-from onnx_lsp.shapes import dim_text
-from onnx_lsp.shapes import dims as algebra
-from onnx_lsp.shapes.conditions import essential
-from onnx_lsp.shapes.declared import require_dimensions
-from onnx_lsp.shapes.facts import Fact
-from onnx_lsp.shapes.scope import Scope
-from onnx_lsp.syntax.sites import Site, top_level_sites
-from onnx_lsp.syntax.spelling import did_you_mean
-from onnx_lsp.workspace.documents import ModelLike, as_document
-from onnx_lsp.workspace.host import analyze_document, overrides
+from onnx_lsp.files.workspace.documents import ModelLike, as_document
+from onnx_lsp.files.workspace.host import analyze_document, overrides
+from onnx_lsp.graph.shapes import dim_text
+from onnx_lsp.graph.shapes import dims as algebra
+from onnx_lsp.graph.shapes.conditions import essential
+from onnx_lsp.graph.shapes.facts import Fact
+from onnx_lsp.graph.shapes.places import require_dimensions
+from onnx_lsp.graph.shapes.scope import Scope
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.text.syntax.sites import Site, top_level_sites
+from onnx_lsp.text.syntax.spelling import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -141,12 +141,13 @@ def _own_facts(scope: Scope) -> dict[str, Fact]:
     return {name: fact for name in names if (fact := scope.facts.get(name))}
 
 
-def infer_shapes(model: ModelLike, *, dims: Mapping[str, int] | None = None) -> Shapes:
+def infer_shapes(model: ModelLike, *, dims: Mapping[str, int] | None = None, trust: bool = False) -> Shapes:
     """The type of every value. `dims` binds dimension names to sizes; a name that the model lacks is an error.
 
     A model with faults still gets what can be known; they are in the result's `diagnostics`.
+    `trust` is as for `check`.
     """
     document = as_document(model)
-    snapshot = analyze_document(document, overrides({"dims": dims}, "the call"))
-    require_dimensions(dims or (), snapshot.inference.evaluator.names.on_inputs)
+    snapshot = analyze_document(document, overrides({"dims": dims, "trust": trust}, "the call"))
+    require_dimensions(dims, snapshot.tree.main)
     return Shapes(snapshot, diagnostics_of(snapshot, document))

@@ -2,33 +2,39 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onnx_lsp.analysis.breakdown import Breakdown
-from onnx_lsp.analysis.costs import parameter_count
-from onnx_lsp.analysis.memory import peak_memory
 from onnx_lsp.api.example_sizes import example_sizes
 from onnx_lsp.api.inferring import ValueType, value_type
 from onnx_lsp.api.size_conditions import SizeCondition, size_conditions
 from onnx_lsp.api.target_summaries import TargetInfo, target_summaries
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.model.blocks.series import Series, whole
+from onnx_lsp.files.workspace.documents import Document, ModelLike, as_document
+from onnx_lsp.files.workspace.host import analyze_document, overrides, require_readable
+from onnx_lsp.files.workspace.weights import INLINE_LOCATION
+from onnx_lsp.graph.model.blocks.hierarchy import Nodes
+from onnx_lsp.graph.model.blocks.sections import Section
+from onnx_lsp.graph.model.handles import ir_version
+from onnx_lsp.graph.shapes import dim_text
+from onnx_lsp.graph.shapes import dims as algebra
+from onnx_lsp.graph.shapes.axis_names import named
+from onnx_lsp.graph.shapes.places import require_dimensions
+from onnx_lsp.graph.shapes.scope import Scope
+from onnx_lsp.lint.analysis.breakdown import Breakdown
+from onnx_lsp.lint.analysis.costs import Cost
+from onnx_lsp.lint.analysis.memory import peak_memory
+from onnx_lsp.lint.analysis.stored import bytes_by_element, parameter_count
 from onnx_lsp.processes import Monitor
-from onnx_lsp.shapes import dim_text
-from onnx_lsp.shapes.declared import require_dimensions
-from onnx_lsp.shapes.expressions import Dim, Symbol
-from onnx_lsp.spec import schemas, tensors
-from onnx_lsp.workspace.documents import Document, ModelLike, as_document
-from onnx_lsp.workspace.host import analyze_document, overrides, require_readable
+from onnx_lsp.text.proto.externals import externals_in
+from onnx_lsp.text.spec import schemas
 
 if TYPE_CHECKING:
-    from onnx_lsp.runtime.profiling import Times
+    from onnx_lsp.running.blame.profiling import Times
 
 
 @dataclass(frozen=True)
@@ -54,10 +60,10 @@ class Info:
     opsets: Mapping[str, int]
     inputs: Mapping[str, ValueType]
     outputs: Mapping[str, ValueType]
-    nodes: int
-    operators: Mapping[str, int]  # of the main graph, the commonest first
+    nodes: int  # of the main graph and its bodies
+    operators: Mapping[str, int]  # of those, the commonest first
     parameters: int
-    weight_bytes: Mapping[str, int]  # of the initializers, by element type
+    weight_bytes: Mapping[str, int]  # of the initializers and Constant tensors, by element type
     multiply_adds: int | str | None
     peak_memory: int | str | None  # of the activations, in bytes, where it is highest at the example sizes
     is_complete: bool  # if not, some nodes could not be counted, and those two are lower bounds
@@ -66,99 +72,131 @@ class Info:
     errors: int  # that `check` reports
     seconds: float | None  # of one run, if it was profiled
     targets: list[TargetInfo]  # those of the setting, or else all
+    ir_version: int | None
+    metadata: Mapping[str, str]  # the model's `metadata_props`
+    data_files: Mapping[str, int]  # the bytes that the model takes from each
+    highest_rank: int | None  # among the values whose rank is known
 
 
 class Survey:
     """The model is analysed at the given sizes, unless it cannot run at those."""
 
     def __init__(
-        self, document: Document, sizes: Mapping[str, int], origin: str, target: str | Sequence[str] | None = None
+        self,
+        document: Document,
+        sizes: Mapping[str, int],
+        origin: str,
+        target: str | Sequence[str] | None = None,
+        *,
+        trust: bool = False,
     ) -> None:
         self.document = document
-        given = {"dims": dict(sizes), "reference": "", "target": target}
+        given = {"dims": dict(sizes), "reference": "", "target": target, "trust": trust}
         snapshot = analyze_document(document, overrides(given, origin))
         require_readable(snapshot, document.path)
         if snapshot.model.main is None or snapshot.tree.kind != "model":
             raise OnnxLspError(f"{document.path or 'the text'} holds no graph")
-        require_dimensions(sizes, snapshot.inference.evaluator.names.on_inputs)
+        require_dimensions(sizes, snapshot.tree.main)
         self.snapshot, self._conditions = snapshot, size_conditions(snapshot)
         is_refused = any(condition.holds is False for condition in self._conditions)
         self.inference = snapshot.model.inference if is_refused else snapshot.inference
         assert self.inference.main
         self.scope, self.hierarchy = self.inference.main, snapshot.model.hierarchy(snapshot.model.main)
-        bound = {Symbol(name): size for name, size in snapshot.inference.environment.dims.items()}
+        bound = snapshot.inference.environment.dims
         self.breakdown = Breakdown(self.hierarchy, self.scope, example_sizes(self.inference, bound))
-        self.cost = self.breakdown.multiply_adds(self.hierarchy.root.nodes)
+        self.cost = self.breakdown.multiply_adds(self.breakdown.everything)
         self.times: Times | None = None
 
     def profile(self, sample: Any, monitor: Monitor, *, force: bool, how_to_force: str) -> None:
         """On the sample, or else on a seeded one at the example sizes."""
         from onnx_lsp.api.run_preparation import require_runnable, samples_of
-        from onnx_lsp.runtime.bench import Bench
-        from onnx_lsp.runtime.feeding import inputs_of
-        from onnx_lsp.runtime.profiling import profile
-        from onnx_lsp.runtime.seeding import seeded
-        from onnx_lsp.runtime.trials import Trials
+        from onnx_lsp.running.blame.profiling import profile
+        from onnx_lsp.running.runtimes.worker_client import WorkerClient
+        from onnx_lsp.running.samples.plans import SamplePlan
+        from onnx_lsp.running.verdicts.trials import Trials
 
         snapshot, bound = self.snapshot, self.inference.environment.dims
         require_runnable(snapshot, self.document.path, force=force, how_to_force=how_to_force)
-        with Bench(monitor) as bench:
+        with WorkerClient(monitor) as worker:
             if given := [sample] if sample is not None else list(snapshot.settings.sample[:1]):
-                feeds = Trials(self.scope, bound, None, None).of(samples_of(given), 0)[0].feeds
+                feeds = Trials(self.inference, bound).of(samples_of(given), 0)[0].feeds
                 self.breakdown = Breakdown(self.hierarchy, self.scope, {**self.breakdown.sizes, **feeds.sizes})
             else:
-                feeds = seeded(inputs_of(self.scope.graph, bound), self.scope, 0, dict(self.breakdown.sizes))
-            self.times = profile(snapshot, feeds, bench)
+                feeds = SamplePlan(self.inference, bound, 0).first(preferred=dict(self.breakdown.sizes))
+            self.times = profile(snapshot, feeds, worker)
 
-    def seconds(self, nodes: Sequence[int]) -> float | None:
-        return sum(self.times.by_node.get(index, 0.0) for index in nodes) if self.times else None
+    def seconds(self, nodes: Nodes) -> float | None:
+        if self.times is None:
+            return None
+        tables = ((self.times.by_node.get(hierarchy.site, {}), indexes) for hierarchy, indexes in nodes)
+        return sum(table.get(index, 0.0) for table, indexes in tables for index in indexes)
 
     @cached_property
-    def peak(self) -> tuple[Dim, bool]:
-        candidates, is_whole = peak_memory(self.scope, self.hierarchy.wiring)
-        return max(candidates, key=self.breakdown.figure, default=0), is_whole
+    def peak(self) -> Cost:
+        return peak_memory(self.scope, self.hierarchy.wiring, self.breakdown.figure)
 
     def info(self, depth: int | None = None) -> Info:
-        graph, (peak, is_whole), wiring = self.scope.graph, self.peak, self.hierarchy.wiring
-        header, weight_bytes = graph.header, Counter[str]()
-        for tensor in wiring.weights.values():
-            count = math.prod(max(size, 0) for size in tensor.type.dims or () if isinstance(size, int))
-            weight_bytes[tensor.type.element] += tensors.byte_size(tensor.type.element, count) or 0
-        inputs = (name for name in graph.inputs.by_name if name not in wiring.weights)
+        graph, header, operators = self.scope.graph, self.scope.graph.header, Counter[str]()
+        for callee, count in graph.callees.items():
+            operators[callee.name] += count
+        inputs = (name for name in graph.inputs.by_name if name not in self.hierarchy.wiring.weights)
         return Info(
             graph.name,
             f"{header.text('producer_name')} {header.text('producer_version')}".strip() if header else "",
             schemas.opsets_of(header) or {},
             {name: value_type(self.scope.fact(name)) for name in inputs},
             {each.name: value_type(fact) for each, fact in zip(graph.outputs, self.scope.results, strict=True)},
-            len(graph.nodes),
-            dict(Counter(node.operation.callee.name for node in graph.nodes).most_common()),
+            graph.node_count,
+            dict(operators.most_common()),
             sum(map(parameter_count, self.snapshot.tree.graphs)),
-            dict(weight_bytes.most_common()),
-            dim_text.to_json(self.cost.known),
-            dim_text.to_json(peak),
-            self.cost.is_whole and is_whole,
+            bytes_by_element(self.snapshot.tree.graphs),
+            _as_json(self.cost),
+            _as_json(self.peak),
+            self.cost.is_whole and self.peak.is_whole,
             self._conditions,
-            self._blocks(whole(self.hierarchy), depth),
+            self._blocks(Section.whole(self.hierarchy), depth),
             sum(finding.severity == "error" for finding in self.snapshot.findings),
             self.times.whole if self.times else None,
             target_summaries(self.snapshot),
+            ir_version(self.hierarchy.site),
+            {pair.key: str(pair.value) for pair in header.pairs("metadata_props")} if header else {},
+            self._data_files(),
+            max(_ranks_in(self.scope, set()), default=None),
         )
 
-    def _blocks(self, outer: Series, depth: int | None) -> list[BlockInfo]:
+    def _data_files(self) -> dict[str, int]:
+        sizes = Counter[str]()
+        for external in dict.fromkeys(external for external, _ in externals_in(self.snapshot.tree)):
+            sizes[external.location] += external.length
+        return {location: size for location, size in sizes.items() if location != INLINE_LOCATION}
+
+    def _blocks(self, outer: Section, depth: int | None) -> list[BlockInfo]:
         return [
             BlockInfo(
-                series.name,
-                series.blocks[0].kind,
-                series.repeats,
-                len(series.nodes),
-                self.breakdown.parameters(series.nodes),
-                dim_text.to_json(self.breakdown.multiply_adds(series.nodes).known),
-                self.seconds(series.nodes),
-                self._blocks(series, depth and depth - 1),
+                section.name,
+                section.kind,
+                section.repeats,
+                section.node_count,
+                self.breakdown.parameters(section.nodes),
+                _as_json(self.breakdown.multiply_adds(section.nodes)),
+                self.seconds(section.nodes),
+                self._blocks(section, depth and depth - 1),
             )
-            for series in (each.unwrapped() for each in (outer.inner if depth != 0 else ()))
+            for section in (outer.inner if depth != 0 else ())
         ]
+
+
+def _as_json(amount: Cost) -> int | str | None:
+    return dim_text.to_json(algebra.substitute(amount.known, named))
+
+
+def _ranks_in(scope: Scope, seen: set[Scope]) -> Iterator[int]:
+    seen.add(scope)
+    outcomes = set(scope.outcomes)
+    facts = {*scope.initial.values(), *(fact for outcome in outcomes for fact in outcome.outputs)}
+    yield from (fact.rank for fact in facts if fact and fact.rank is not None)
+    for inner in (inner for each in outcomes for inner in (each.callee, *(each.bodies or {}).values())):
+        yield from _ranks_in(inner, seen) if inner and inner not in seen else ()
 
 
 def info(
@@ -170,13 +208,14 @@ def info(
     sample: Any = None,
     force: bool = False,
     target: str | Sequence[str] | None = None,
+    trust: bool = False,
 ) -> Info:
     """What a model is made of, and what it costs. It reads no weights unless it is to `profile` the model.
 
     `dims` binds dimension names to sizes, and `depth` limits the levels of `blocks`. `sample` and `force` are for the
-    profile, as in `run`. `target` picks the runtimes to sum up.
+    profile, as in `run`. `target` picks the runtimes to sum up. `trust` is as for `check`.
     """
-    survey = Survey(as_document(model), dims or {}, "the call", target)
+    survey = Survey(as_document(model), dims or {}, "the call", target, trust=trust)
     if profile:
         sample = Path(sample).absolute() if isinstance(sample, str | Path) else sample
         survey.profile(sample, Monitor(), force=force, how_to_force="`force=True`")

@@ -2,45 +2,49 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api.run_preparation import samples_of
-from onnx_lsp.errors import DisprovedError, OnnxLspError
-from onnx_lsp.model.handles import Model
-from onnx_lsp.model.selection import selected_nodes
-from onnx_lsp.processes import StoppedError
-from onnx_lsp.project.host import OtherModel
-from onnx_lsp.project.run_results import EVERY_OUTPUT, Verdict
-from onnx_lsp.runtime import stepwise
-from onnx_lsp.runtime.bench import Bench
-from onnx_lsp.runtime.criteria import Criteria, ThresholdError
-from onnx_lsp.runtime.gaps import Tolerance, rtol_of_the_coarsest
-from onnx_lsp.runtime.outcomes import Run
-from onnx_lsp.runtime.programs import Runnable
-from onnx_lsp.runtime.rows import ROWS, by_rows, row_of
-from onnx_lsp.runtime.runs import choose_engine, run_against
-from onnx_lsp.runtime.trials import MisfitError, Sample, Trials
-from onnx_lsp.syntax.spelling import counted
-from onnx_lsp.transforms.registry import Promise
-from onnx_lsp.workspace.origins import node_note
+from onnx_lsp.errors import DisprovedError, OnnxLspError, UnprovedError
+from onnx_lsp.files.workspace.origins import node_note
+from onnx_lsp.graph import traits
+from onnx_lsp.graph.editing.editor import Magnitudes
+from onnx_lsp.graph.model.handles import Model
+from onnx_lsp.graph.model.selection import selected_nodes
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.lint.findings.finding import Finding
+from onnx_lsp.lint.project.host import OtherModel
+from onnx_lsp.lint.project.run_results import EVERY_OUTPUT, Verdict
+from onnx_lsp.passes.steps.registry import Promise
+from onnx_lsp.processes import CrashError, OutOfTimeError, StoppedError
+from onnx_lsp.running.blame.findings import plain_cause
+from onnx_lsp.running.numbers.criteria import ThresholdError, criteria_of
+from onnx_lsp.running.runtimes.backends import choose_engine, version_limit
+from onnx_lsp.running.runtimes.runnable import Runnable
+from onnx_lsp.running.runtimes.whole_runs import Load, WholeRun
+from onnx_lsp.running.runtimes.worker_client import WorkerClient
+from onnx_lsp.running.verdicts import node_by_node
+from onnx_lsp.running.verdicts.batch_rows import ROWS, by_rows, row_of
+from onnx_lsp.running.verdicts.evidence import Evidence, dead_outputs, regions_in_words
+from onnx_lsp.running.verdicts.outcomes import Run
+from onnx_lsp.running.verdicts.runs import Runner
+from onnx_lsp.running.verdicts.trials import MisfitError, Sample, Trials
+from onnx_lsp.text.syntax.spelling import counted
 
-_CLOSE_DECIBELS = 40.0  # an error of 1%
+CLOSE_DECIBELS = 40.0  # an error of 1%
 _LEAST_SHARE = 0.01
-_QUANTISERS = ("DynamicQuantizeLinear", "QuantizeLinear")
-
-
-class _UnverifiedError(Exception):
-    """Its message goes on from "is unverified"."""
+_SAME_NODES = "leaves the same nodes on the same operands"
 
 
 class _Closeness(NamedTuple):
     verdicts: list[Verdict]  # node by node
     run: Run | None  # of default sessions, if those agree
+    runner: Runner
 
     @property
     def missed(self) -> Verdict | None:
@@ -49,9 +53,9 @@ class _Closeness(NamedTuple):
 
 
 class Prover:
-    def __init__(self, snapshot: Snapshot, samples: Sequence[Any], bench: Bench) -> None:
+    def __init__(self, snapshot: Snapshot, samples: Sequence[Any], worker: WorkerClient) -> None:
         """`snapshot` is of any version of the model, and gives the settings."""
-        self._snapshot, self._given, self._bench = snapshot, samples, bench
+        self._snapshot, self._given, self._worker = snapshot, samples, worker
         self._last: tuple[Model, _Closeness] | None = None
 
     @cached_property
@@ -59,52 +63,53 @@ class Prover:
         return samples_of(self._given)
 
     def prove(self, promise: Promise, before: Model, after: Model) -> str:
-        """Says how far it was verified, or raises DisprovedError."""
+        """Says in words what was shown. Raises DisprovedError or UnprovedError."""
         if after.tree.kind != "model":
-            return "is unverified, since only a graph runs"
-        samples, rtol = self._samples, self._snapshot.settings.rtol
+            raise UnprovedError("only a graph runs")
+        samples, changed = self._samples, self._snapshot_of(after)
         try:
+            if promise is None:
+                _require_loading(changed, before, self._worker)
+                return ""
             if promise == "close":
                 return self._close_results(before, after)
-            if rtol is None and (scope := before.inference.main):
-                rtol = rtol_of_the_coarsest(fact.element for outcome in scope.outcomes for fact in outcome.outputs)
-            check = _same_rows if promise == "rows" else _same_results
-            return check(self._snapshot_of(after, rtol=rtol), before, samples, self._bench)
-        except _UnverifiedError as error:
-            return f"is unverified, {error}"
+            return (_same_rows if promise == "rows" else _same_results)(changed, before, samples, self._worker)
         except OnnxLspError as error:
             self._raise_unless_unrunnable(error)
-            return f"is unverified: {error}"
+            raise UnprovedError(str(error)) from None
 
-    def magnitudes(self, model: Model) -> Mapping[str, float] | None:
+    def magnitudes(self, model: Model) -> Magnitudes | None:
         samples = self._samples
         try:
-            return stepwise.magnitudes(self._snapshot_of(model), self._bench, samples)
+            return node_by_node.magnitudes(self._snapshot_of(model), self._worker, samples)
         except OnnxLspError as error:
             self._raise_unless_unrunnable(error)
             return None
 
-    def suspects(self, before: Model, after: Model) -> Sequence[str]:
+    def suspects(self, before: Model, after: Model) -> Mapping[str, float] | None:
         try:
             found = self._closeness(before, after)
             missed = found.missed
             if found.run and found.run.failure and not found.run.is_unsupported:  # an optimiser fails on some nodes
                 spans = found.run.failure.span, *(each.span for each in found.run.failure.related)
                 places = filter(None, (selected_nodes(after.tree, span) for span in spans))
-                return [name for place in places for node in after.nodes_of(*place) for name in node.syntax.outputs]
+                nodes = (node for place in places for node in after.nodes_of(*place))
+                return {name: 1.0 for node in nodes for name in node.syntax.outputs}
             if found.run and missed and not missed.accused:  # it rounds otherwise, and its errors add up worse
                 exact, sample = self._snapshot_of(after, rtol=0.0, atol=0.0), Sample("", found.run.feeds.values)
-                (missed,) = stepwise.node_by_node(exact, _as_reference(before), self._bench, [sample])
-        except stepwise.NodeFailsError as error:  # the runtime lacks a kernel
-            return error.results
+                *_, missed = node_by_node.node_by_node(exact, _as_reference(before), self._worker, [sample])
+        except node_by_node.NodeFailsError as error:  # the runtime lacks a kernel
+            return dict.fromkeys(error.results, 1.0)
         except OnnxLspError as error:
             self._raise_unless_unrunnable(error)
-            return []
-        suspects = (each.suspect for each in missed.accused) if missed else ()
-        return [suspect.reference_value for suspect in suspects if suspect.share >= _LEAST_SHARE]
+            return None
+        if missed is None:
+            return None
+        suspects = (each.suspect for each in missed.accused)
+        return {each.reference_value: each.share for each in suspects if each.share >= _LEAST_SHARE}
 
     def _raise_unless_unrunnable(self, error: OnnxLspError) -> None:
-        if isinstance(error, StoppedError | DisprovedError | ThresholdError):
+        if isinstance(error, StoppedError | DisprovedError | UnprovedError | ThresholdError):
             raise error
         if self._given and isinstance(error, MisfitError):
             raise error
@@ -118,14 +123,18 @@ class Prover:
     def _with_thresholds(self, model: Model) -> Snapshot:
         settings = self._snapshot.settings
         is_set = any(EVERY_OUTPUT in table for table in (settings.max_error, settings.min_cosine, settings.min_snr))
-        min_snr = settings.min_snr if is_set else {EVERY_OUTPUT: _CLOSE_DECIBELS, **settings.min_snr}
+        min_snr = settings.min_snr if is_set else {EVERY_OUTPUT: CLOSE_DECIBELS, **settings.min_snr}
         return self._snapshot_of(model, rtol=None, atol=None, min_snr=min_snr)
 
     def _closeness(self, before: Model, after: Model) -> _Closeness:
         if self._last is None or self._last[0] is not after:
-            task = self._with_thresholds(after), _as_reference(before), self._bench, self._samples
-            verdicts = stepwise.node_by_node(*task)
-            self._last = after, _Closeness(verdicts, run_against(*task) if verdicts[-1].agrees else None)
+            changed = self._with_thresholds(after)
+            verdicts = node_by_node.node_by_node(changed, _as_reference(before), self._worker, self._samples)
+            runner = _runner(changed, before, self._worker)
+            run = runner.run_whole(self._samples, 0) if verdicts[-1].agrees else None
+            if run and (runner.whole_run.shown.fails or runner.whole_run.reference_failure):
+                runner.explain(run)
+            self._last = after, _Closeness(verdicts, run, runner)
         return self._last[1]
 
     def _close_results(self, before: Model, after: Model) -> str:
@@ -133,10 +142,12 @@ class Prover:
         if missed := found.missed:
             worst = next((each.suspect for each in missed.accused), None)
             cause = f"; `{worst.reference_node or worst.reference_value}` adds the most" if worst else ""
+            blamed = [worst.reference_value] if worst else []
             what = f"`{missed.rejected[0]}` is {missed.errors[missed.rejected[0]]}"
-            raise DisprovedError(f"the result is too far off: {what}{cause}; a lower --min-snr accepts more")
+            raise DisprovedError(f"the result is too far off: {what}{cause}; a lower --min-snr accepts more").at(blamed)
         assert found.run
         _require_agreement(after, found.run)
+        _require_evidence(after, found.runner, found.run)
         last = min(found.verdicts, key=lambda each: min((e.snr_db or 0.0 for e in each.errors.values()), default=0.0))
         return f"gives close results on {counted(len(found.verdicts), 'sample')}, rounded as on a GPU: {last.summary}"
 
@@ -145,35 +156,102 @@ def _as_reference(model: Model) -> OtherModel:
     return OtherModel(Path("before this step"), model.source, model.inference)
 
 
-def _same_results(changed: Snapshot, before: Model, samples: Sequence[Sample], bench: Bench) -> str:
-    run = run_against(changed, _as_reference(before), bench, samples)
-    if (
-        (verdict := run.verdict)
-        and verdict.rejected
-        and _magnifies_rounding(changed, before, run, bench)
-        and stepwise.adds_only_rounding(changed, _as_reference(before), bench, samples)
+def _runner(changed: Snapshot, before: Model, worker: WorkerClient) -> Runner:
+    return Runner(changed, worker, None, _as_reference(before), ignore_interface=True)
+
+
+def _same_results(changed: Snapshot, before: Model, samples: Sequence[Sample], worker: WorkerClient) -> str:
+    runner = _runner(changed, before, worker)
+    run, whole_run = runner.run_whole(samples, 0, breaks_names=True), runner.whole_run
+    if old := whole_run.reference_failure:
+        _require_loading(changed, before, worker)
+        if samples and _load_failure(changed, before, worker) is None:
+            raise UnprovedError(f"the model fails on the sample before this step: {plain_cause(old.failure or '')}")
+        evidence = _require_evidence(changed.model, runner, run)
+        shown = f"gives the same results in {regions_in_words(evidence.regions)}" if evidence.regions else _SAME_NODES
+        return f"{shown}; the whole model does not run here: {plain_cause(old.failure or '')}"
+    if whole_run.shown.fails:
+        runner.explain(run)
+        if run.verdict and run.verdict.rejected and (shown := _only_rounding(runner, changed, before, run, worker)):
+            return shown
+        _require_agreement(changed.model, run)
+    return _agreement_in_words(run, whole_run, _require_evidence(changed.model, runner, run))
+
+
+def _agreement_in_words(run: Run, whole_run: WholeRun, evidence: Evidence) -> str:
+    names = [name for name in run.trials[0].errors if name not in evidence.dead]
+    regions = regions_in_words(evidence.regions)
+    if not names:
+        shown = f"gives the same results in {regions}" if evidence.regions else _SAME_NODES
+        return f"{shown}; {evidence.dead_in_words}" if evidence.dead else shown
+    where = f"on {counted(evidence.samples, 'sample')}" + (f", and in {regions}" if evidence.regions else "")
+    if evidence.is_approximate or any(
+        deviation.differs for tried in whole_run.tried for deviation in tried.deviations.values()
     ):
-        name = verdict.rejected[0]
-        return f"changes no node by more than rounding; the model magnifies that, so `{name}` is {verdict.errors[name]}"
-    _require_agreement(changed.model, run)
-    return f"gives the same results on {counted(len(run.trials), 'sample')}"
+        errors = ((name, trial.errors[name]) for trial in run.trials for name in names)
+        name, error = min(errors, key=lambda each: -math.inf if each[1].snr_db is None else each[1].snr_db)
+        return f"gives close results {where}: `{name}` is {error}"
+    return f"gives the same results {where}"
 
 
-def _magnifies_rounding(changed: Snapshot, before: Model, run: Run, bench: Bench) -> bool:
-    """Then default sessions prove nothing. In a quantised model, a float's last bit can change a code."""
-    old = replace(changed, source=before.source, inference=before.inference)
-    return any(before.nodes(*_QUANTISERS)) or stepwise.sessions_differ(old, bench, Sample("", run.feeds.values))
+def _require_evidence(changed: Model, runner: Runner, run: Run) -> Evidence:
+    evidence = run.evidence = runner.evidence()
+    if found := runner.region_difference(run):
+        raise _disproved("is not the same", changed, found)
+    if evidence.lack:
+        raise UnprovedError(evidence.lack).at(evidence.untried)
+    return evidence
+
+
+def _load_failure(snapshot: Snapshot, model: Model, worker: WorkerClient) -> str | None:
+    whole = Runnable(model.source, model.inference, choose_engine(None, snapshot.settings.provider)).whole
+    try:
+        return worker.do(Load(whole))
+    except (CrashError, OutOfTimeError) as error:
+        return str(error)
+
+
+def _require_loading(changed: Snapshot, before: Model, worker: WorkerClient) -> None:
+    """The result must load if the model did. If neither does, it must not need a later runtime than the model did."""
+    if new := _load_failure(changed, changed.model, worker):
+        old = _load_failure(changed, before, worker)
+        if old is None or (version_limit(new) and not version_limit(old)):
+            cause = f"the installed onnxruntime {limit}" if (limit := version_limit(new)) else plain_cause(new)
+            raise DisprovedError(f"the result does not load: {cause}")
+
+
+def _only_rounding(runner: Runner, changed: Snapshot, before: Model, run: Run, worker: WorkerClient) -> str:
+    """Says in words why outputs that differ prove nothing, if that is so and each changed region agrees."""
+    assert run.verdict
+    graph, rejected = changed.model.top_level[0].graph, run.verdict.rejected
+    dead = dead_outputs(graph, range(len(graph.outputs)), [each.summaries for each in runner.whole_run.tried])
+    is_dead, old = set(rejected) <= set(dead), replace(changed, source=before.source, inference=before.inference)
+    # In a quantised model, a float's last bit can change a code.
+    is_quantised = any(before.nodes(*(name for name in traits.QUANTISERS if "Dequantize" not in name)))
+    if not (is_dead or is_quantised or node_by_node.sessions_differ(old, worker, Sample("", run.feeds.values))):
+        return ""
+    evidence = runner.evidence()
+    if evidence.difference or evidence.lack or evidence.is_approximate:
+        return ""
+    shown = f"gives the same results in {regions_in_words(evidence.regions)}"
+    if is_dead:
+        return f"{shown}; {Evidence(dead=dead).dead_in_words}"
+    return f"{shown}; the model magnifies their rounding, so `{rejected[0]}` is {run.verdict.errors[rejected[0]]}"
 
 
 def _require_agreement(changed: Model, run: Run) -> None:
     found = run.failure or next((f for f in run.findings if f.code in ("numeric-difference", "run-failure")), None)
-    if found and run.is_unsupported:
-        raise _UnverifiedError(f"since the result does not run here: {found.message}")
     if found:
-        raise DisprovedError(f"the result is not the same: {found.message}{node_note(changed.tree, found.span.start)}")
+        raise _disproved("does not load" if run.is_unsupported else "is not the same", changed, found)
 
 
-def _same_rows(changed: Snapshot, before: Model, samples: Sequence[Sample], bench: Bench) -> str:
+def _disproved(what: str, changed: Model, found: Finding) -> DisprovedError:
+    error = DisprovedError(f"the result {what}: {found.message}{node_note(changed.tree, found.span.start)}")
+    place = selected_nodes(changed.tree, found.span)
+    return error.at(changed.nodes_of(*place)[0].syntax.outputs if place else ())
+
+
+def _same_rows(changed: Snapshot, before: Model, samples: Sequence[Sample], worker: WorkerClient) -> str:
     """One row first, where a difference can be traced to its node, and then batches."""
     scope, settings = changed.inference.main, changed.settings
     assert scope
@@ -183,21 +261,23 @@ def _same_rows(changed: Snapshot, before: Model, samples: Sequence[Sample], benc
         for axis, (was, now) in enumerate(sizes):
             if was != now:
                 axes[new.name], bound[str(now)] = axis, ROWS
-    trials = Trials(scope, settings.dims, None, None).of(samples, 0) if samples else []
-    _same_results(changed, before, [Sample(t.words, row_of(t.feeds.values, axes, 0)) for t in trials], bench)
+    trials = Trials(changed.inference, settings.dims).of(samples, 0) if samples else []
+    _same_results(changed, before, [Sample(t.words, row_of(t.feeds.values, axes, 0)) for t in trials], worker)
     model, reference = (Runnable(each.source, each.inference, choose_engine(None)) for each in (changed, before))
-    if model.seeds:
-        return "gives the same results on one row; a batch is unverified, since the model draws random numbers"
-    trials = trials or Trials(scope, bound, scope, None).of([], 0)
-    task = by_rows(model, reference, axes, trials, Criteria(Tolerance(settings.rtol, settings.atol)))
-    shipped = bench.ship(task)
-    if shipped.reference_failure or not shipped.tried:
-        return "gives the same results on one row; a batch is unverified, since the model fails on its rows alone"
-    if (last := shipped.tried[-1]).failure:
+    trials = trials or Trials(changed.inference, bound, changed.inference).of([], 0)
+    task = by_rows(
+        model, reference, axes, trials, criteria_of(settings, list(scope.graph.outputs.by_name), interface=False)
+    )
+    whole_run = worker.run_whole(task)
+    if whole_run.reference_failure or not whole_run.tried:
+        raise UnprovedError("the model fails on the rows of a batch, each alone")
+    if (last := whole_run.tried[-1]).failure:
         raise DisprovedError(f"the result fails on a batch: {last.failure}")
     if last.rejected:
         name = task.names[last.rejected[0]]
         producer = changed.model.value(changed.model.top_level[0], name).producer
         note = node_note(changed.tree, producer.span.start) if producer else ""
         raise DisprovedError(f"in a batch, a row of `{name}` is not what it is alone{note}")
-    return f"gives each row what it gave alone, on {counted(len(shipped.tried), 'row')} in batches"
+    if dead := dead_outputs(scope.graph, range(len(task.names)), [each.summaries for each in whole_run.tried]):
+        raise UnprovedError(Evidence(dead=dead).dead_in_words)
+    return f"gives each row what it gave alone, on {counted(len(whole_run.tried), 'row')} in batches"

@@ -7,21 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.findings.catalog import all_rules
-from onnx_lsp.findings.finding import Finding
+from onnx_lsp.files.workspace.documents import Document
+from onnx_lsp.files.workspace.host import FileHost, analyze_document, arguments, require_readable
+from onnx_lsp.lint.analysis.snapshot import Snapshot, analyze
+from onnx_lsp.lint.findings.catalog import all_rules
+from onnx_lsp.lint.findings.finding import Finding
+from onnx_lsp.lint.project.run_results import LastRun, is_module
+from onnx_lsp.lint.project.trust import require_all_paths, require_trust
 from onnx_lsp.processes import Monitor
-from onnx_lsp.project.run_results import LastRun, is_module
-from onnx_lsp.runtime.bench import Bench
-from onnx_lsp.runtime.outcomes import Run
-from onnx_lsp.runtime.programs import main_graph
-from onnx_lsp.runtime.pytorch import exports
-from onnx_lsp.runtime.runs import run_model
-from onnx_lsp.runtime.sample_files import read_sample
-from onnx_lsp.runtime.trials import Sample
-from onnx_lsp.workspace.documents import Document
-from onnx_lsp.workspace.host import FileHost, analyze_document, arguments, require_readable
+from onnx_lsp.running.pytorch import exports
+from onnx_lsp.running.runtimes.runnable import main_graph
+from onnx_lsp.running.runtimes.worker_client import WorkerClient
+from onnx_lsp.running.samples.sample_files import read_sample
+from onnx_lsp.running.verdicts.outcomes import Run
+from onnx_lsp.running.verdicts.runs import run_model
+from onnx_lsp.running.verdicts.trials import Sample
 
 # A run is what these errors call for.
 _NO_OBSTACLE = ("reference-mismatch", "bad-reference", "numeric-difference", "interface-mismatch", "run-failure")
@@ -37,6 +38,7 @@ def export_reference(snapshot: Snapshot, monitor: Monitor) -> None:
     reference = snapshot.settings.reference
     if not is_module(reference):
         raise OnnxLspError('the reference is no PyTorch module; name one as `reference = "model.py:build"`')
+    require_trust(snapshot.configuration)
     if not reference.is_absolute():
         raise OnnxLspError(f"`{reference}` is a relative path, and this text has no folder; save it first")
     exports.export(reference, main_graph(snapshot.tree, "the model"), snapshot.settings.timeout, monitor)
@@ -51,30 +53,35 @@ def exported_for(document: Document, reference: Path, monitor: Monitor | None = 
     return snapshot.host.model(reference.absolute(), snapshot.tree.main).path
 
 
-def first_error(snapshot: Snapshot) -> Finding | None:
+def first_error(snapshot: Snapshot, *, for_a_run: bool = False) -> Finding | None:
     rules = all_rules()
     errors = (f for f in snapshot.findings if f.severity == rules[f.code].severity == "error")
-    return next((finding for finding in errors if finding.code not in _NO_OBSTACLE), None)
+    return next(
+        (finding for finding in errors if finding.code not in _NO_OBSTACLE and not (for_a_run and finding.is_runnable)),
+        None,
+    )
 
 
 def require_runnable(snapshot: Snapshot, path: Path | None, *, force: bool, how_to_force: str) -> None:
     require_readable(snapshot, path)
+    require_all_paths(snapshot.configuration)
     graph = main_graph(snapshot.tree, str(path or "the text"))
     if force and (lacking := [name for name in graph.captures if name not in graph.producers]):
         raise OnnxLspError(f"{path or 'the text'} cannot run even by force: nothing computes `{lacking[0]}`")
-    if not force and (error := first_error(snapshot)):
+    if not force and (error := first_error(snapshot, for_a_run=True)):
         cause = f"for an error on line {snapshot.context.line(error.span.start)}: {error.message}"
         raise OnnxLspError(f"{path or 'the text'} cannot run, {cause}; to try all the same, use {how_to_force}")
 
 
 def run_snapshot(snapshot: Snapshot, monitor: Monitor, samples: Sequence[Any] = (), **options: Any) -> Run:
-    with Bench(monitor) as bench:
-        return run_on(bench, snapshot, samples, **options)
+    with WorkerClient(monitor) as worker:
+        return run_on(worker, snapshot, samples, **options)
 
 
-def run_on(bench: Bench, snapshot: Snapshot, samples: Sequence[Any] = (), **options: Any) -> Run:
+def run_on(worker: WorkerClient, snapshot: Snapshot, samples: Sequence[Any] = (), **options: Any) -> Run:
     """A sample is a path or nested arrays. With none, those of the settings are taken."""
-    return run_model(snapshot, bench, samples_of(samples or snapshot.settings.sample), **options)
+    require_trust(snapshot.configuration)
+    return run_model(snapshot, worker, samples_of(samples or snapshot.settings.sample), **options)
 
 
 def samples_of(given: Sequence[Any]) -> list[Sample]:
@@ -100,10 +107,9 @@ def with_reference_checked(snapshot: Snapshot) -> Snapshot:
     assert isinstance(snapshot.host, FileHost)
     if snapshot.tree.main is None or snapshot.tree.has_errors:
         return snapshot
-    layer = next(snapshot.configuration.layers_with("reference"))
     span = snapshot.context.setting_span("reference")
     try:
-        if not layer.shared and any(layer is given for given in snapshot.host.overrides) and needs_export(snapshot):
+        if snapshot.configuration.may_run_python and needs_export(snapshot):
             export_reference(snapshot, Monitor())
             snapshot = with_findings(snapshot, None)
     except OnnxLspError as error:
@@ -111,7 +117,7 @@ def with_reference_checked(snapshot: Snapshot) -> Snapshot:
         snapshot = with_findings(snapshot, LastRun(snapshot.source, {}, (failure,)))
         return replace(snapshot, findings=[f for f in snapshot.findings if f.code != "reference-not-exported"])
     is_missing = any(finding.code in ("bad-reference", "reference-not-exported") for finding in snapshot.findings)
-    if snapshot.settings.compare != "numbers" or is_missing or first_error(snapshot):
+    if snapshot.settings.compare != "numbers" or is_missing or first_error(snapshot, for_a_run=True):
         return snapshot
     try:
         findings = tuple(run_snapshot(snapshot, Monitor()).findings)

@@ -8,12 +8,14 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from onnx_lsp.analysis.error_growth import BlockError, error_growth
-from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.project.run_results import OutputError, Suspect
-from onnx_lsp.runtime.findings import runtime_in_words
-from onnx_lsp.runtime.outcomes import Run, sizes_in_words
-from onnx_lsp.syntax.spelling import counted
+from onnx_lsp.lint.analysis.error_growth import BlockError, error_growth
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.lint.project.run_results import OutputError, Summary, Suspect
+from onnx_lsp.running.blame.findings import runtime_in_words
+from onnx_lsp.running.blame.profiling import placement_in_words
+from onnx_lsp.running.verdicts.evidence import regions_in_words
+from onnx_lsp.running.verdicts.outcomes import Run, sizes_in_words
+from onnx_lsp.text.syntax.spelling import counted
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def report_of(run: Run, snapshot: Snapshot, *, has_lines: bool = True) -> dict[s
     assert snapshot.tree.main
     difference, outputs = first_difference(run, snapshot, has_lines=has_lines), snapshot.tree.main.outputs
     return {
-        "outputs": {output.name: asdict(run.values[output.name]) for output in (outputs if run.outputs else ())},
+        "outputs": {output.name: _figures(run.values[output.name]) for output in (outputs if run.outputs else ())},
         "first_difference": asdict(difference) if difference else None,
         "runtime": run.engine.runtime,
         "dims": dict(dims_of(run)),
@@ -68,6 +70,9 @@ def report_of(run: Run, snapshot: Snapshot, *, has_lines: bool = True) -> dict[s
         "interface": list(map(asdict, run.interface)),
         "trials": [trial._asdict() | {"errors": _errors(trial.errors)} for trial in run.trials],
         "notes": run.notes,
+        "regions": run.evidence.regions if run.evidence else 0,
+        "dead_outputs": list(run.evidence.dead if run.evidence else ()),
+        "providers": dict(run.placement),
     }
 
 
@@ -83,17 +88,22 @@ def _finite(record: OutputError | Suspect | BlockError) -> dict[str, Any]:
 def circumstances(run: Run) -> str:
     """A sentence on what was run."""
     sizes, others = sizes_in_words(dims_of(run)), len(run.trials) - 1
-    provider = f" ({run.engine.provider})" if run.engine.provider else ""
+    provider = f" ({placement_in_words(run.placement) or run.engine.provider})" if run.engine.provider else ""
     text = f"Ran on {runtime_in_words(run.engine.runtime)}{provider} with {run.sample}{f' ({sizes})' if sizes else ''}"
     if others:
         text += f", and with {others:,} more" if run.trials[-1].passed else f", after {others:,} that passed"
-    return f"{text}; {counted(run.compared, 'value')} compared." if run.compared else f"{text}."
+    text += f"; {counted(run.compared, 'value')} compared" if run.compared else ""
+    return f"{text}; {regions_in_words(run.evidence.regions)}." if run.evidence and run.evidence.regions else f"{text}."
 
 
 def remarks(run: Run) -> list[str]:
     """What is no finding, but must be said."""
     said = {finding.message for finding in run.findings}
     return [*(change.message for change in run.interface if change.message not in said), *run.notes]
+
+
+def _figures(summary: Summary) -> dict[str, Any]:
+    return {key: value for key, value in asdict(summary).items() if key != "elements"}
 
 
 def headline(run: Run) -> str:

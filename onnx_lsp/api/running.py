@@ -8,23 +8,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from onnx_lsp.analysis.error_growth import BlockError
-from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api import run_preparation
 from onnx_lsp.api.checking import Diagnostic, diagnostics_of
 from onnx_lsp.api.run_reports import NumericDifference, blocks_of, dims_of, first_difference, suspects_of
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.model.interface import InterfaceChange
+from onnx_lsp.files.workspace.documents import Document, ModelLike, as_document
+from onnx_lsp.files.workspace.host import analyze_document, arguments
+from onnx_lsp.files.workspace.models import without_file_checksums
+from onnx_lsp.files.workspace.safe_writes import write_file
+from onnx_lsp.graph.model.interface import InterfaceChange
+from onnx_lsp.lint.analysis.error_growth import BlockError
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.lint.project.run_results import OutputError, Summary, Suspect
 from onnx_lsp.processes import Monitor
-from onnx_lsp.project.run_results import OutputError, Summary, Suspect
-from onnx_lsp.runtime import nesting
-from onnx_lsp.runtime.bench import Bench
-from onnx_lsp.runtime.outcomes import Run
-from onnx_lsp.runtime.sample_files import read_sample, write_sample
-from onnx_lsp.workspace.documents import Document, ModelLike, as_document
-from onnx_lsp.workspace.host import analyze_document, arguments
-from onnx_lsp.workspace.models import without_file_checksums
-from onnx_lsp.workspace.writing import write_file
+from onnx_lsp.running.runtimes.worker_client import WorkerClient
+from onnx_lsp.running.samples import nesting
+from onnx_lsp.running.samples.sample_files import read_sample, write_sample
+from onnx_lsp.running.verdicts.outcomes import Run
 
 _REPORTED = (
     *("run-failure", "not-finite", "optimiser-difference", "misleading-dimension"),
@@ -35,7 +35,10 @@ Threshold = float | Mapping[str, float] | None
 
 @dataclass(frozen=True)
 class RunResult:
-    """Of the first trial that fails, or else of the first. It has no `outputs` if only the reference runs on that."""
+    """This is the result of the first trial that fails, or else of the first.
+
+    It has no `outputs` if only the reference runs on that.
+    """
 
     runtime: str
     inputs: Mapping[str, Any] = field(repr=False)
@@ -58,7 +61,7 @@ class RunResult:
 
 
 def run_document(
-    document: Document, settings: Mapping[str, Any], origin: str, bench: Bench, *, force: bool, **options: Any
+    document: Document, settings: Mapping[str, Any], origin: str, worker: WorkerClient, *, force: bool, **options: Any
 ) -> tuple[Run, Snapshot, list[Diagnostic]]:
     """A failure at a node is among the diagnostics; any other is raised."""
     snapshot = analyze_document(document, arguments({**settings, "compare": "numbers"}, origin))
@@ -67,8 +70,8 @@ def run_document(
     if unknown := next((f for f in snapshot.findings if f.code == "unknown-dimension" and settings.get("dims")), None):
         raise OnnxLspError(unknown.message)
     if run_preparation.needs_export(snapshot):
-        run_preparation.export_reference(snapshot, bench.monitor)
-    run = run_preparation.run_on(bench, snapshot, **options)
+        run_preparation.export_reference(snapshot, worker.monitor)
+    run = run_preparation.run_on(worker, snapshot, **options)
     snapshot = run_preparation.with_findings(snapshot, run.kept_for(snapshot.source))
     return run, snapshot, [d for d in diagnostics_of(snapshot, document) if d.code in _REPORTED]
 
@@ -96,26 +99,27 @@ def run(
     provider: str | None = None,
     timeout: float | None = None,
     force: bool = False,
+    trust: bool = False,
 ) -> RunResult:
     """Runs a model in another process. With a `reference`, also finds how far their numbers part, and where.
 
     `sample` is a file, or arrays nested as the model's caller would nest them; `samples` are several. With none, seeded
     ones are made. A threshold is a number, or one for each output's name. A model that fails raises OnnxLspError, which
-    names the line. One with errors is tried only with `force`.
+    names the line. One with errors is tried only with `force`. `trust` is as for `check`.
     """
     settings: dict[str, Any] = {"dims": dims, "reference": reference and os.fspath(reference)}
     settings |= {"rtol": rtol, "atol": atol, "max-error": max_error, "min-cosine": min_cosine, "min-snr": min_snr}
-    settings |= {"provider": provider, "timeout": timeout}
+    settings |= {"provider": provider, "timeout": timeout, "trust": trust}
     if isinstance(samples, str | os.PathLike | Mapping):
         raise TypeError("`samples` takes a list of samples")
     given = [*([] if sample is None else [sample]), *samples]
     given = [Path(each).absolute() if isinstance(each, str | os.PathLike) else each for each in given]
     files = {"sample": [str(each) for each in given if isinstance(each, Path)]} if given else {}
     options = {"samples": given, "seed": seed, "runtime": runtime, "ignore_interface": ignore_interface}
-    with Bench(Monitor()) as bench:
+    with WorkerClient(Monitor()) as worker:
         document = without_file_checksums(as_document(model)) if force else as_document(model)
         done, snapshot, diagnostics = run_document(
-            document, settings | files, "the call", bench, force=force, **options
+            document, settings | files, "the call", worker, force=force, **options
         )
     if done.failure:
         raise failure_of(done, diagnostics)

@@ -5,19 +5,19 @@ from __future__ import annotations
 from functools import cache
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.reading.constants import digest_of, digest_of_values
-from onnx_lsp.reading.source import ReadingSource
-from onnx_lsp.spec import tensors
-from onnx_lsp.spec.tensor_data import SPARSE_ENTRY
-from onnx_lsp.spec.weights import WeightsError
-from onnx_lsp.syntax.tree import Tensor
-from onnx_lsp.workspace.documents import Document
-from onnx_lsp.workspace.models import model_of, tree_of
-from onnx_lsp.workspace.weights import INLINE_LOCATION
+from onnx_lsp.files.reading.constants import digest_of, digest_of_values
+from onnx_lsp.files.reading.source import ReadingSource
+from onnx_lsp.files.workspace.documents import Document
+from onnx_lsp.files.workspace.models import model_of, tree_of
+from onnx_lsp.files.workspace.weights import INLINE_LOCATION
+from onnx_lsp.text.spec import tensors
+from onnx_lsp.text.spec.tensor_data import SPARSE_ENTRY
+from onnx_lsp.text.spec.weights import WeightsError
+from onnx_lsp.text.syntax.tree import Tensor
 
 
 def text_for_reading(document: Document, *, reads_external_data: bool = True) -> tuple[str, list[str]]:
-    """With it comes why weights could not be read."""
+    """Returns the text for reading, and why some weights could not be read."""
     weights, failures = document.weights_or_folder(), dict[str, None]()
     if document.format == "text" and tree_of(document).kind == "nodes":
         raise OnnxLspError(f"{document.path or 'the text'} is a list of nodes, and no model")

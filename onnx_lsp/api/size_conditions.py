@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.shapes import dim_text
-from onnx_lsp.shapes.expressions import Symbol, from_atom
-from onnx_lsp.shapes.requirements import Requirement, requirements
+from onnx_lsp.graph.shapes.axis_names import AxisNames
+from onnx_lsp.graph.shapes.expressions import Symbol
+from onnx_lsp.graph.shapes.requirements import Requirement, requirements
+from onnx_lsp.lint.analysis.snapshot import Snapshot
 
 _ROUND_SIZES = (224, 100, 1000, 50, 15)  # one that does not work makes the example
 
@@ -28,10 +28,11 @@ class SizeCondition:
 def size_conditions(snapshot: Snapshot) -> list[SizeCondition]:
     scope = snapshot.model.inference.main
     given = {Symbol(name): size for name, size in snapshot.inference.environment.dims.items()}
-    return [_condition(each, given) for each in requirements(scope.conditions if scope else ())]
+    names = AxisNames(scope)
+    return [_condition(each, given, names) for each in requirements(scope.conditions if scope else ())]
 
 
-def _condition(requirement: Requirement, given: dict[Symbol, int]) -> SizeCondition:
+def _condition(requirement: Requirement, given: dict[Symbol, int], names: AxisNames) -> SizeCondition:
     holds = requirement.holds(given) if given.keys() >= set(requirement.symbols) else None
     nearest, advice = {}, []
     for symbol in requirement.symbols if holds is False or (holds is None and len(requirement.symbols) == 1) else ():
@@ -43,5 +44,7 @@ def _condition(requirement: Requirement, given: dict[Symbol, int]) -> SizeCondit
         if size is not None and (found := alone.nearest(size)):
             nearest[symbol.name] = found
             sizes = " or ".join(f"{each:,}" for each in found)
-            advice.append(f"in place of {dim_text.show(from_atom(symbol))} = {size:,}, take {sizes}")
-    return SizeCondition(str(requirement), requirement.expression, holds, nearest, "; or ".join(advice))
+            if symbol in given or not alone.lists_sizes:
+                advice.append(f"in place of {names.for_name(symbol.name)} = {size:,}, take {sizes}")
+    words = names.in_text(str(requirement))
+    return SizeCondition(words, requirement.expression, holds, nearest, "; or ".join(advice))

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.syntax.spelling import counted
-from onnx_lsp.targets.catalog import RUNTIMES, Target, runtimes_among
-from onnx_lsp.targets.complaints import Complaint
-from onnx_lsp.targets.judging import judge
-from onnx_lsp.targets.objections import REFUSALS, UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS
-from onnx_lsp.targets.sorting import Sorted
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.lint.targets.catalog import RUNTIMES, Target, runtimes_among
+from onnx_lsp.lint.targets.checking import judge
+from onnx_lsp.lint.targets.placed_problems import PlacedProblem
+from onnx_lsp.lint.targets.problems import REFUSALS, UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS
+from onnx_lsp.lint.targets.sorting import Sorted
+from onnx_lsp.text.syntax.spelling import counted
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,13 @@ def target_summaries(snapshot: Snapshot) -> list[TargetInfo]:
     return [_summary(target, judge(model, nodes, target), has_errors=has_errors) for target in targets]
 
 
-def _summary(target: Target, complaints: list[Complaint], *, has_errors: bool) -> TargetInfo:
+def _summary(target: Target, placed_problems: list[PlacedProblem], *, has_errors: bool) -> TargetInfo:
     def subjects(*codes: str) -> list[str]:
-        return list(dict.fromkeys(each.subject for each in complaints if each.objection.code in codes))
+        return list(dict.fromkeys(each.subject for each in placed_problems if each.problem.code in codes))
 
     refused, notes = subjects(*REFUSALS), subjects(WEIGHTS_AS_INPUTS)
     unknown = [subject for subject in subjects(UNKNOWN_SUPPORT) if subject not in refused]
-    if off_gpu := {node for each in complaints if each.objection.code == WEBGPU_GAP for node in each.nodes}:
+    if off_gpu := {node for each in placed_problems if each.problem.code == WEBGPU_GAP for node in each.nodes}:
         notes.append(f"WebGPU lacks {counted(len(off_gpu), 'node')}")
     return TargetInfo(
         target.name,

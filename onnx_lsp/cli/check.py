@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from onnx_lsp.cli.options import dim_option, runtimes_option
+from onnx_lsp.cli.options import dim_option, runtimes_option, trust_option
 from onnx_lsp.errors import OnnxLspError
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from onnx_lsp.api.checking import Diagnostic
-    from onnx_lsp.project.settings import Layer
+    from onnx_lsp.cli.files import Found
+    from onnx_lsp.lint.project.settings import Layer
 
 _FORMATS = ("full", "concise", "json", "github", "sarif")
 
@@ -40,6 +41,7 @@ _FORMATS = ("full", "concise", "json", "github", "sarif")
     help="The file that standard input stands for. It picks the format, the settings and the weights.",
 )
 @click.option("--watch", is_flag=True, help="Check again whenever a file changes.")
+@trust_option
 def command(
     paths: tuple[Path, ...],
     reference: Path | None,
@@ -52,6 +54,7 @@ def command(
     force_exclude: bool,
     stdin_filename: Path | None,
     watch: bool,
+    trust: bool,
 ) -> None:
     """Report the faults in files, folders, or standard input (-).
 
@@ -67,12 +70,13 @@ def command(
     if fix and (watch or (Path("-") in paths and len(paths) > 1)):
         raise click.UsageError("--fix goes neither with --watch, nor with standard input beside other paths.")
 
+    from onnx_lsp.api.checking import link_out
     from onnx_lsp.cli import files, reports
-    from onnx_lsp.workspace.host import overrides
-    from onnx_lsp.workspace.walking import is_excluded, is_model_file
+    from onnx_lsp.files.workspace.host import overrides
+    from onnx_lsp.files.workspace.walking import is_excluded, is_model_file
 
-    layers = overrides({"reference": reference, "dims": dims, "target": targets}, "the command line")
-    excludes = overrides({"exclude": exclude or None}, "the command line")
+    layers = overrides({"reference": reference, "dims": dims, "target": targets, "trust": trust}, "the command line")
+    excludes = overrides({"exclude": exclude or None, "trust": trust}, "the command line")
     if force_exclude:
         named = {files.STANDARD_INPUT: stdin_filename}
         paths = tuple(path for path in paths if not ((name := named.get(path, path)) and is_excluded(name, excludes)))
@@ -80,8 +84,9 @@ def command(
     def is_there(path: Path) -> bool:
         return path == files.STANDARD_INPUT or os.path.lexists(path)
 
-    def find() -> list[Path]:
-        return files.expand(list(filter(is_there, paths)), excludes, lambda p: is_model_file(p) or _is_host_file(p))
+    def find() -> Found:
+        there = list(filter(is_there, paths))
+        return files.expand(there, excludes, lambda p: is_model_file(p) or _is_host_file(p))
 
     missing = [str(path) for path in paths if not is_there(path)]
     if watch and not missing:
@@ -91,13 +96,14 @@ def command(
     if fix and paths == (files.STANDARD_INPUT,):
         diagnostics = _fix_standard_input(layers, stdin_filename, format_)
     elif not missing or (len(missing) < len(paths) and not watch):
-        found, work = find(), partial(_check, layers=layers, stdin_filename=stdin_filename)
+        (found, links), work = find(), partial(_check, layers=layers, stdin_filename=stdin_filename)
         if fix:
             from onnx_lsp.cli.fixing import fix_files
 
             unwritten = fix_files(found, layers)
         diagnostics = [d for batch in files.for_each(found, work, "Checking") for d in batch]
-        reports.write(diagnostics, format_, len(found))
+        diagnostics += map(link_out, links)
+        reports.write(diagnostics, format_, len(found) + len(links))
     if missing:
         raise OnnxLspError(f"{', '.join(missing)}: no such file or folder")
     if unwritten:
@@ -109,7 +115,7 @@ def command(
 def _check(path: Path, layers: tuple[Layer, ...], stdin_filename: Path | None) -> list[Diagnostic]:
     from onnx_lsp.api.checking import check_file
     from onnx_lsp.cli import files
-    from onnx_lsp.workspace.host import FileHost
+    from onnx_lsp.files.workspace.host import FileHost
 
     name = stdin_filename if path == files.STANDARD_INPUT else path
     host = FileHost(name, layers)
@@ -126,7 +132,7 @@ def _fix_standard_input(layers: tuple[Layer, ...], name: Path | None, format_: s
     return diagnostics
 
 
-def _watch(find: Callable[[], list[Path]], layers: tuple[Layer, ...], format_: str) -> None:
+def _watch(find: Callable[[], Found], layers: tuple[Layer, ...], format_: str) -> None:
     from onnx_lsp.cli import reports
     from onnx_lsp.cli.watching import rounds
 
@@ -140,6 +146,6 @@ def _watch(find: Callable[[], list[Path]], layers: tuple[Layer, ...], format_: s
 
 
 def _is_host_file(path: Path) -> bool:
-    from onnx_lsp.embedded.hosts import is_host_file  # only a folder's search needs all that
+    from onnx_lsp.files.embedded.hosts import is_host_file  # only a folder's search needs all that
 
     return is_host_file(path)

@@ -10,8 +10,8 @@ from typing import Any
 from urllib.parse import quote
 
 from onnx_lsp.api.checking import Diagnostic, Location
-from onnx_lsp.findings.catalog import Rule, all_rules
-from onnx_lsp.syntax.spelling import printable
+from onnx_lsp.lint.findings.catalog import Rule, all_rules
+from onnx_lsp.text.syntax.spelling import printable
 
 _ANNOTATIONS = {"error": "error", "warning": "warning", "info": "notice", "hint": "notice"}
 _LEVELS = {"error": "error", "warning": "warning", "info": "note", "hint": "note"}
@@ -93,12 +93,8 @@ def _rule(rule: Rule) -> dict[str, Any]:
 def _location(at: Location) -> dict[str, Any]:
     path = _repository_path(at)
     uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
-    physical: dict[str, Any] = {"artifactLocation": {"uri": uri}}
-    if not at.is_printed:
-        physical["region"] = {
-            "startLine": at.line,
-            "startColumn": at.column,
-            "endLine": at.end_line,
-            "endColumn": at.end_column,
-        }
-    return {"physicalLocation": physical}
+    region = {"startLine": at.line, "startColumn": at.column, "endLine": at.end_line, "endColumn": at.end_column}
+    # A binary model has no lines, but GitHub refuses a result without one.
+    return {
+        "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1} if at.is_printed else region}
+    }

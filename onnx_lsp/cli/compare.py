@@ -44,10 +44,10 @@ def command(
     """
     from onnx_lsp.api.comparing import compare_documents
     from onnx_lsp.cli import files
-    from onnx_lsp.cli.writing import progress_bar
-    from onnx_lsp.comparison.wording import UNDECIDED
+    from onnx_lsp.cli.output_files import progress_bar
     from onnx_lsp.errors import OnnxLspError
-    from onnx_lsp.project.run_results import is_module
+    from onnx_lsp.lint.project.run_results import is_module
+    from onnx_lsp.passes.comparison.wording import UNDECIDED
 
     document, file = files.read(model, force=force), reference
     if is_module(reference):
@@ -76,8 +76,8 @@ def _write(comparison: Comparison, reference: Path, format_: str) -> None:
     from onnx_lsp.api.checking import Diagnostic
     from onnx_lsp.cli.excerpts import render
     from onnx_lsp.cli.reports import echo
-    from onnx_lsp.comparison.wording import verdict
-    from onnx_lsp.syntax.spelling import printable
+    from onnx_lsp.passes.comparison.wording import verdict
+    from onnx_lsp.text.syntax.spelling import printable
 
     differences = comparison.differences
     if format_ == "concise":

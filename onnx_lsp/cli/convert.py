@@ -17,19 +17,19 @@ from onnx_lsp.cli.options import force_option
 def command(source: Path, target: Path, external_data: bool, force: bool) -> None:
     """Convert a model between text, binary, protobuf text and JSON.
 
-    The suffix of OUT picks the format: .onnxtxt, .onnx, .textproto or .json. With `-` for OUT, the text is printed,
-    without its large weights.
+    The suffix of OUT picks the format: .onnxtxt, .onnx, .textproto or .json. With `-` for OUT, the text is printed.
+    It reads its large weights from the files of IN.
     """
     from onnx_lsp.cli import files
-    from onnx_lsp.cli.writing import progress_bar, report
-    from onnx_lsp.syntax.spelling import printable
-    from onnx_lsp.workspace.detaching import detached
-    from onnx_lsp.workspace.saving import format_of_target, save_document
-    from onnx_lsp.workspace.tidying import tidied
+    from onnx_lsp.cli.output_files import print_model, progress_bar, report
+    from onnx_lsp.files.workspace.detaching import detached
+    from onnx_lsp.files.workspace.saving import format_of_target, save_document
+    from onnx_lsp.files.workspace.tidying import tidied
+    from onnx_lsp.text.syntax.spelling import printable
 
     if target == Path("-"):
-        document = tidied(files.read(source, force=force))
-        click.echo(detached(document.text, document.weights_or_folder()).text.encode(errors="replace"), nl=False)
+        document = tidied(files.read(source, force=force), keeps_literals=True)
+        print_model(detached(document.text, document.weights_or_folder()).text)
         return
     is_text = format_of_target(target) == "text"
     with progress_bar(f"Writing {printable(target.name)}") as progress:

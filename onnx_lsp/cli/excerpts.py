@@ -9,7 +9,7 @@ from typing import NamedTuple
 import click
 
 from onnx_lsp.api.checking import Diagnostic, Location
-from onnx_lsp.syntax.spelling import printable
+from onnx_lsp.text.syntax.spelling import printable
 
 COLOURS = {"error": "red", "warning": "yellow", "info": "blue", "hint": "cyan"}
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 
 import click
 
-from onnx_lsp.cli.options import dim_option, force_option, target_option
+from onnx_lsp.cli.options import dim_option, force_option, target_option, trust_option
 from onnx_lsp.errors import OnnxLspError
 
 _LISTS = ("--inputs", "--outputs", "--nodes", "--lines")
@@ -54,6 +55,7 @@ def _read_lines(context: click.Context, option: click.Parameter, given: tuple[st
 @dim_option
 @target_option
 @force_option
+@trust_option
 def command(
     model: Path,
     inputs: tuple[str, ...],
@@ -65,6 +67,7 @@ def command(
     dims: dict[str, int],
     target: Path,
     force: bool,
+    trust: bool,
 ) -> None:
     """Cut a standalone model out of MODEL, with the weights that it needs.
 
@@ -72,17 +75,17 @@ def command(
     """
     from onnx_lsp.api.extracting import extract_document, with_sample
     from onnx_lsp.cli import files
+    from onnx_lsp.cli.output_files import print_model, report
     from onnx_lsp.cli.run import monitored
-    from onnx_lsp.cli.writing import report
 
     if sample and target == Path("-"):
         raise OnnxLspError("--sample saves a file beside the part, so -o must name a file")
-    if sample and sample.resolve() == target.resolve():
+    if sample and os.path.realpath(sample) == os.path.realpath(target):
         raise OnnxLspError(f"cannot write {target}: it is the sample")
-    part = extract_document(files.read(model, force=force), inputs, outputs, nodes, lines, scope, dims)
+    part = extract_document(files.read(model, force=force), inputs, outputs, nodes, lines, scope, dims, trust=trust)
     if sample:
         with monitored() as monitor:
             part = with_sample(part, sample, monitor)
     if target == Path("-"):
-        click.echo(part.text.encode(errors="replace"), nl=False)
+        print_model(part.text)
     report(None if target == Path("-") else part.saved_as(target), part.notes, part.problems)

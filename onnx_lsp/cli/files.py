@@ -6,15 +6,17 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.workspace.documents import Document, decode_document, read_document
+from onnx_lsp.files.workspace.models import without_file_checksums
+from onnx_lsp.files.workspace.projects import is_inside, project_of
+from onnx_lsp.files.workspace.stamps import stamp_of
+from onnx_lsp.files.workspace.walking import is_model_file, walk
+from onnx_lsp.files.workspace.weights import blobs_of
+from onnx_lsp.lint.project.settings import Layer
 from onnx_lsp.processes import leave_with
-from onnx_lsp.project.settings import Layer
-from onnx_lsp.workspace.documents import Document, decode_document, read_document
-from onnx_lsp.workspace.models import without_file_checksums
-from onnx_lsp.workspace.stamps import stamp_of
-from onnx_lsp.workspace.walking import is_model_file, walk
 
 R = TypeVar("R")
 STANDARD_INPUT = Path("-")
@@ -23,19 +25,38 @@ _BYTES_PER_WORKER = 4 << 20
 _BYTES_PER_FILE = 4 << 10
 
 
+class Found(NamedTuple):
+    files: list[Path]  # in a stable order, each once
+    links_out: list[Path]  # in the folders; they lead out of the project, and must be reported in place of being read
+
+
 def expand(
     paths: Sequence[Path], layers: tuple[Layer, ...] = (), wanted: Callable[[Path], bool] = is_model_file
-) -> list[Path]:
-    """In a stable order, each once. `wanted`, .gitignore and `exclude` choose among the files in folders."""
+) -> Found:
+    """`wanted`, .gitignore and `exclude` choose among the files in folders."""
     files: list[Path] = []
+    outside: set[Path] = set()
     for path in paths:
         if path != STANDARD_INPUT and os.path.isdir(path):  # noqa: PTH112
-            files += sorted(walk(path, layers, wanted))
+            files += (found := sorted(walk(path, layers, wanted)))
+            outside.update(() if any(layer.trusts_all for layer in layers) else _links_out_of_the_project(found, path))
         elif path == STANDARD_INPUT or os.path.lexists(path):
             files.append(path)
         else:
             raise OnnxLspError(f"{path}: no such file or folder")
-    return list(dict.fromkeys(files))
+    outside.difference_update(paths)
+    return Found([file for file in dict.fromkeys(files) if file not in outside], sorted(outside))
+
+
+def _links_out_of_the_project(files: list[Path], folder: Path) -> list[Path]:
+    """A stranger's folder may link to private files. The Hugging Face cache links to the `blobs` beside `snapshots`."""
+
+    def is_cached(link: Path) -> bool:
+        blobs = blobs_of(link)
+        return blobs is not None and link.parent.resolve().is_relative_to(blobs.with_name("snapshots"))
+
+    project = project_of(folder, Path())
+    return [file for file in files if file.is_symlink() and not is_inside(file, project) and not is_cached(file)]
 
 
 def read(path: Path, stdin_filename: Path | None = None, *, force: bool = False) -> Document:

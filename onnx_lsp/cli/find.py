@@ -25,10 +25,10 @@ def command(pattern: str, model: Path, ignore_weights: bool, rtol: float, atol: 
     """
     from onnx_lsp.api.comparing import find_in_document, why_not_found
     from onnx_lsp.cli import files
-    from onnx_lsp.cli.writing import progress_bar
-    from onnx_lsp.comparison.options import Options
-    from onnx_lsp.syntax.spelling import printable
-    from onnx_lsp.workspace.documents import as_document
+    from onnx_lsp.cli.output_files import progress_bar
+    from onnx_lsp.files.workspace.documents import as_document
+    from onnx_lsp.passes.comparison.options import Options
+    from onnx_lsp.text.syntax.spelling import printable
 
     with progress_bar("Searching"):
         wanted = files.read(files.STANDARD_INPUT) if pattern == "-" else as_document(pattern)

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import click
 
-from onnx_lsp.analysis.reviewing import editor_of, safe_fixes
 from onnx_lsp.cli import files
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.project.settings import Layer
-from onnx_lsp.syntax.spelling import counted, printable
-from onnx_lsp.transforms.fix import fix
-from onnx_lsp.workspace.documents import Document
-from onnx_lsp.workspace.formats.kinds import format_of_name, host_language
-from onnx_lsp.workspace.host import analyze_document
-from onnx_lsp.workspace.writing import write_text
+from onnx_lsp.files.workspace.documents import Document
+from onnx_lsp.files.workspace.formats.kinds import format_of_name, host_language
+from onnx_lsp.files.workspace.host import analyze_document
+from onnx_lsp.files.workspace.safe_writes import write_text
+from onnx_lsp.lint.analysis.reviewing import editor_of, safe_fixes
+from onnx_lsp.lint.project.settings import Layer
+from onnx_lsp.passes.steps.fix import fix
+from onnx_lsp.text.syntax.spelling import counted, printable
 
 
 def fix_files(paths: list[Path], layers: tuple[Layer, ...]) -> list[str]:

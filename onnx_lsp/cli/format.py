@@ -10,7 +10,7 @@ from typing import NamedTuple
 import click
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.syntax.spelling import counted
+from onnx_lsp.text.syntax.spelling import counted
 
 
 class _Outcome(NamedTuple):
@@ -27,12 +27,14 @@ def command(paths: tuple[Path, ...], check: bool) -> None:
     Only white space changes. A file with a syntax error is left as it is, and the status is then 2.
     """
     from onnx_lsp.cli import files
-    from onnx_lsp.syntax.spelling import printable
-    from onnx_lsp.workspace.documents import TEXT_SUFFIXES
+    from onnx_lsp.files.workspace.documents import TEXT_SUFFIXES
+    from onnx_lsp.files.workspace.walking import is_model_file
+    from onnx_lsp.text.syntax.spelling import printable
 
-    found = [path for path in files.expand(paths) if path in paths or path.suffix.lower() in TEXT_SUFFIXES]
+    found, links = files.expand(paths, wanted=lambda path: path.suffix.lower() in TEXT_SUFFIXES and is_model_file(path))
     outcomes = list(files.for_each(found, partial(_format, check=check, named=frozenset(paths)), "Formatting"))
-    for path, (changed, failure) in zip(found, outcomes, strict=True):
+    outcomes += (_Outcome(failure=f"{link} leads out of the project; name it to have it read") for link in links)
+    for path, (changed, failure) in zip((*found, *links), outcomes, strict=True):
         if failure:
             click.echo(printable(f"Error: {failure}"), err=True)
         elif changed and check:
@@ -46,12 +48,12 @@ def command(paths: tuple[Path, ...], check: bool) -> None:
 
 def _format(path: Path, check: bool, named: frozenset[Path]) -> _Outcome:
     from onnx_lsp.cli import files
-    from onnx_lsp.syntax.formatter import format_edits
-    from onnx_lsp.syntax.parser import parse
-    from onnx_lsp.syntax.text import Source, apply_edits
-    from onnx_lsp.workspace.formats.kinds import host_language
-    from onnx_lsp.workspace.models import require_no_syntax_errors
-    from onnx_lsp.workspace.writing import write_text
+    from onnx_lsp.files.workspace.formats.kinds import host_language
+    from onnx_lsp.files.workspace.models import require_no_syntax_errors
+    from onnx_lsp.files.workspace.safe_writes import write_text
+    from onnx_lsp.text.syntax.formatter import format_edits
+    from onnx_lsp.text.syntax.parser import parse
+    from onnx_lsp.text.syntax.text import Source, apply_edits
 
     try:
         document = files.read(path)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from onnx_lsp.cli.options import dim_option, force_option, runtimes_option
+from onnx_lsp.cli.options import dim_option, force_option, runtimes_option, trust_option
 
 if TYPE_CHECKING:
     from onnx_lsp.api.informing import Info, Survey
@@ -29,6 +29,7 @@ _OPERATORS = 50
 @click.option("--html", type=click.Path(path_type=Path, dir_okay=False), help="Write the graph as one web page too.")
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @force_option
+@trust_option
 def command(
     path: Path,
     depth: int | None,
@@ -39,6 +40,7 @@ def command(
     html: Path | None,
     format_: str,
     force: bool,
+    trust: bool,
 ) -> None:
     """Tell what a model is: its interface, its blocks, its costs and where it runs."""
     from onnx_lsp.api.informing import Survey
@@ -48,7 +50,7 @@ def command(
         raise click.UsageError("--sample is for --profile.")
     if html and html.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError("The name after --html must end in .html.")
-    survey = Survey(files.read(path, force=force), dims, "the command line", targets)
+    survey = Survey(files.read(path, force=force), dims, "the command line", targets, trust=trust)
     if profile:
         from onnx_lsp.cli.run import monitored
 
@@ -56,8 +58,8 @@ def command(
             survey.profile(sample and sample.absolute(), monitor, force=force, how_to_force="--force")
     info = survey.info(depth)
     if html:
+        from onnx_lsp.files.workspace.safe_writes import write_text
         from onnx_lsp.ide.graph_view.page import page_of
-        from onnx_lsp.workspace.writing import write_text
 
         write_text(html, page_of(survey, info))
     if format_ == "text":
@@ -73,7 +75,7 @@ def _write(survey: Survey, info: Info, depth: int | None) -> None:
     from onnx_lsp.api.info_text import block_table, facts, operator_counts
     from onnx_lsp.cli.reports import echo
     from onnx_lsp.cli.tables import table
-    from onnx_lsp.syntax.spelling import printable
+    from onnx_lsp.text.syntax.spelling import printable
 
     lines = facts(survey, info)
     width = max(len(heading) for heading, _ in lines)

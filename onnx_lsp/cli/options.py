@@ -2,31 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-
-def sizes_in(given: Iterable[str]) -> dict[str, int]:
-    dims = {}
-    for binding in given:
-        name, _, size = binding.rpartition("=")
-        if not name.strip() or not (size.strip().isascii() and size.strip().isdigit() and len(size) < 19):
-            raise click.BadParameter(f"{binding!r} is not NAME=SIZE, such as batch=2")
-        dims[name.strip()] = int(size)
-    return dims
+from onnx_lsp.api.bindings import sizes_in, thresholds_in
 
 
 def _thresholds(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, float]:
-    table = {}
-    for word in given:
-        name, is_named, number = word.rpartition("=")
-        try:
-            table[name if is_named else "*"] = float(number)
-        except ValueError:
-            raise click.BadParameter(f"{word!r} is neither a number nor OUTPUT=NUMBER") from None
-    return table
+    return thresholds_in(given)
 
 
 def threshold_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -45,7 +30,7 @@ dim_option = click.option(
     multiple=True,
     metavar="NAME=SIZE",
     callback=lambda _, __, given: sizes_in(given),
-    help="Give a dimension a size. Repeatable.",
+    help="Give a dimension a size. INPUT:AXIS names one by its place. Repeatable.",
 )
 runtimes_option = click.option(
     "--target",
@@ -57,6 +42,9 @@ runtimes_option = click.option(
 )
 force_option = click.option(
     "--force", is_flag=True, help="Go on although the model has errors, or its data file does not match its SHA-1."
+)
+trust_option = click.option(
+    "--trust", is_flag=True, help="Let settings files and directives name files outside the project, and Python to run."
 )
 
 target_option = click.option(

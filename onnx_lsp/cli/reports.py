@@ -12,8 +12,8 @@ import click
 from onnx_lsp.api.checking import Diagnostic
 from onnx_lsp.cli import ci_reports
 from onnx_lsp.cli.excerpts import COLOURS, render
-from onnx_lsp.findings.finding import SEVERITIES
-from onnx_lsp.syntax.spelling import counted, printable
+from onnx_lsp.lint.findings.finding import SEVERITIES
+from onnx_lsp.text.syntax.spelling import counted, printable
 
 
 def echo(text: str, *, err: bool = False) -> None:

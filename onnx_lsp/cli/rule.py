@@ -14,8 +14,8 @@ from onnx_lsp.errors import OnnxLspError
 @click.option("--markdown", is_flag=True, help="Write Markdown: with no CODE, the reference of all rules.")
 def command(code: str | None, markdown: bool) -> None:
     """List the rules, or explain one."""
-    from onnx_lsp.rules import manual
-    from onnx_lsp.syntax.spelling import did_you_mean
+    from onnx_lsp.lint.rules import manual
+    from onnx_lsp.text.syntax.spelling import did_you_mean
 
     rules = {rule.code: rule for rule in manual.rules_in_order()}
     if code is not None and code not in rules:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnx_lsp.cli.options import dim_option, force_option, threshold_options
+from onnx_lsp.cli.options import dim_option, force_option, threshold_options, trust_option
 from onnx_lsp.errors import OnnxLspError
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ _FILE = click.Path(path_type=Path)
 @click.option("--save-sample", type=_FILE, help="Write the sample that is reported on, as .json or .npz.")
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @force_option
+@trust_option
 def command(
     model: Path,
     sample: tuple[Path, ...],
@@ -55,7 +56,7 @@ def command(
 
     Exits with 1 if they differ, and with 2 if the model fails.
     """
-    from onnx_lsp.runtime.bench import Bench
+    from onnx_lsp.running.runtimes.worker_client import WorkerClient
 
     options = {key: given.pop(key) for key in ("seed", "runtime", "ignore_interface", "force")}
     settings = {key.replace("_", "-"): value for key, value in given.items()} | {
@@ -63,12 +64,15 @@ def command(
     }
     if save_sample and save_sample.exists():
         raise OnnxLspError(f"cannot write {save_sample}: it exists")
-    with monitored() as monitor, Bench(monitor) as bench:  # the worker and this process import onnx side by side
+    with (
+        monitored() as monitor,
+        WorkerClient(monitor) as worker,
+    ):  # the worker and this process import onnx side by side
         from onnx_lsp.api import running
         from onnx_lsp.cli import files, run_output
 
         document = files.read(model, force=options["force"])
-        run, snapshot, diagnostics = running.run_document(document, settings, "the command line", bench, **options)
+        run, snapshot, diagnostics = running.run_document(document, settings, "the command line", worker, **options)
     if save_sample:
         running.save_sample(run.feeds.values, save_sample)
     if format_ == "json":

@@ -9,16 +9,16 @@ from dataclasses import asdict
 
 import click
 
-from onnx_lsp.analysis.error_growth import BlockError
-from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.api import run_reports
 from onnx_lsp.api.checking import Diagnostic
 from onnx_lsp.cli.excerpts import render
 from onnx_lsp.cli.reports import echo
 from onnx_lsp.cli.tables import table
-from onnx_lsp.project.run_results import Suspect, Verdict, number, percent
-from onnx_lsp.runtime.outcomes import Run
-from onnx_lsp.syntax.spelling import printable
+from onnx_lsp.lint.analysis.error_growth import BlockError
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.lint.project.run_results import Suspect, Verdict, number, percent
+from onnx_lsp.running.verdicts.outcomes import Run
+from onnx_lsp.text.syntax.spelling import printable
 
 _BAR = 20
 

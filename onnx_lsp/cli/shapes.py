@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnx_lsp.cli.options import dim_option, force_option
+from onnx_lsp.cli.options import dim_option, force_option, trust_option
 
 if TYPE_CHECKING:
-    from onnx_lsp.analysis.snapshot import Snapshot
     from onnx_lsp.api.checking import Diagnostic
     from onnx_lsp.api.inferring import Shapes, ValueType
-    from onnx_lsp.project.settings import Layer
+    from onnx_lsp.lint.analysis.snapshot import Snapshot
+    from onnx_lsp.lint.project.settings import Layer
 
 _RETYPED = ("declared-type", "declared-dimension", "missing-type", "unknown-rank")  # which the copy puts right
 _NO_OBSTACLE = ("external-data", "reference-mismatch")  # errors that leave the types certain
@@ -33,18 +33,22 @@ _NO_OBSTACLE = ("external-data", "reference-mismatch")  # errors that leave the 
     help="Write the model with all its types declared, in the format of this file's suffix.",
 )
 @force_option
-def command(paths: tuple[Path, ...], dims: dict[str, int], format_: str, output: Path | None, force: bool) -> None:
+@trust_option
+def command(
+    paths: tuple[Path, ...], dims: dict[str, int], format_: str, output: Path | None, force: bool, trust: bool
+) -> None:
     """Show the type of every value, and the conditions on the sizes.
 
     Errors and warnings go to standard error. Exits with 1 if there is an error.
     """
+    from onnx_lsp.api.checking import link_out
     from onnx_lsp.cli import files, reports
-    from onnx_lsp.workspace.host import overrides
+    from onnx_lsp.files.workspace.host import overrides
 
-    layers = overrides({"dims": dims}, "the command line")
-    found = files.expand(paths)
+    layers = overrides({"dims": dims, "trust": trust}, "the command line")
+    found, links = files.expand(paths, layers)
     if output:
-        if len(found) != 1:
+        if len(found) != 1 or links:
             raise click.UsageError("-o takes one model.")
         _write_typed(found[0], layers, output, force)
         return
@@ -55,6 +59,7 @@ def command(paths: tuple[Path, ...], dims: dict[str, int], format_: str, output:
         for path, (report, _) in zip(found, results, strict=True):
             click.echo(f"{path}:\n{report}\n" if len(found) > 1 else report)
     diagnostics = [d for _, batch in results for d in batch if d.severity in ("error", "warning")]
+    diagnostics += map(link_out, links)
     for diagnostic in diagnostics:
         reports.echo(reports.concise(diagnostic), err=True)
     raise SystemExit(int(any(diagnostic.severity == "error" for diagnostic in diagnostics)))
@@ -66,12 +71,12 @@ def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path, force: boo
     from onnx_lsp.api.checking import diagnostics_of
     from onnx_lsp.api.editing import edit_document
     from onnx_lsp.cli import files, reports
-    from onnx_lsp.cli.writing import progress_bar, report
+    from onnx_lsp.cli.output_files import progress_bar, report
     from onnx_lsp.errors import OnnxLspError
-    from onnx_lsp.shapes.declared import unknown_dimension
-    from onnx_lsp.syntax.spelling import printable
-    from onnx_lsp.workspace.host import analyze_document, require_readable
-    from onnx_lsp.workspace.saving import format_of_target
+    from onnx_lsp.files.workspace.host import analyze_document, require_readable
+    from onnx_lsp.files.workspace.saving import format_of_target
+    from onnx_lsp.graph.shapes.places import unknown_dimension
+    from onnx_lsp.text.syntax.spelling import printable
 
     format_of_target(output)
     document = files.read(path, force=force)
@@ -86,10 +91,12 @@ def _write_typed(path: Path, layers: tuple[Layer, ...], output: Path, force: boo
     if not force and any(d.severity == "error" and d.code not in _NO_OBSTACLE for d in diagnostics):
         reports.echo(printable(f"{output} is not written, since the model has errors; --force writes it"), err=True)
         raise SystemExit(1)
-    names = snapshot.inference.evaluator.names.on_inputs
+    bound = snapshot.settings.dims.items()
     # Bound dimensions become fixed, on the inputs too, since the other types hold only at those sizes.
-    sizes = {name: size for name, size in snapshot.settings.dims.items() if not unknown_dimension(name, names)}
-    typed = edit_document(document, [("dim", sizes), ("declare-types", None)], force=force)
+    sizes = {name: size for name, size in bound if not unknown_dimension(name, size, snapshot.tree.main)}
+    typed = edit_document(
+        document, [("dim", sizes), ("declare-types", None)], force=force, trust=snapshot.configuration.trusts_all
+    )
     with progress_bar(f"Writing {output.name}") as progress:
         saved = typed.saved_as(output, progress)
     report(saved)
@@ -101,8 +108,8 @@ def _infer(path: Path, layers: tuple[Layer, ...], as_json: bool) -> tuple[Any, l
     from onnx_lsp.api.inferring import Shapes
     from onnx_lsp.cli import files
     from onnx_lsp.errors import OnnxLspError
-    from onnx_lsp.workspace.documents import Document
-    from onnx_lsp.workspace.host import analyze_document
+    from onnx_lsp.files.workspace.documents import Document
+    from onnx_lsp.files.workspace.host import analyze_document
 
     try:
         document = files.read(path)
@@ -115,11 +122,14 @@ def _infer(path: Path, layers: tuple[Layer, ...], as_json: bool) -> tuple[Any, l
 
 def _text(shapes: Shapes, snapshot: Snapshot) -> str:
     from onnx_lsp.api.size_conditions import size_conditions
-    from onnx_lsp.syntax.spelling import printable
+    from onnx_lsp.graph.shapes.axis_names import AxisNames
+    from onnx_lsp.text.syntax.spelling import printable
+
+    sizes = AxisNames(snapshot.model.inference.main)
 
     def table(values: Mapping[str, ValueType], indent: str) -> list[str]:
         width = min(max(map(len, values), default=0), 64)
-        return [printable(f"{indent}{name:<{width}}  {value}") for name, value in values.items()]
+        return [printable(f"{indent}{name:<{width}}  {sizes.in_text(str(value))}") for name, value in values.items()]
 
     lines = table(shapes, "")
     for scope in shapes.scopes:

@@ -22,8 +22,8 @@ def command(path: Path, for_git: bool) -> None:
     """
     from onnx_lsp.api.showing import text_for_reading
     from onnx_lsp.cli import files
-    from onnx_lsp.syntax.spelling import printable
-    from onnx_lsp.workspace.documents import UnreadableError
+    from onnx_lsp.files.workspace.documents import UnreadableError
+    from onnx_lsp.text.syntax.spelling import printable
 
     try:
         text, notes = text_for_reading(files.read(path), reads_external_data=not for_git)

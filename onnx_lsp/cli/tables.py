@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import click
 
-from onnx_lsp.syntax.spelling import printable
+from onnx_lsp.text.syntax.spelling import printable
 
 _WIDEST = 64  # a longer cell pushes only its own row
 

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.ide.markup import Markup, shortened
-from onnx_lsp.shapes import attribute_values
-from onnx_lsp.shapes.declared import DimNames, dimension_names, fact_of_type
-from onnx_lsp.spec import schemas
-from onnx_lsp.spec.schemas import AttributeSchema, Parameter, Schema
-from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.tokens import ELEMENT_NAMES, quote, spell
-from onnx_lsp.syntax.tree import Attribute, Callee, Declaration, Graph
+from onnx_lsp.graph.shapes import attribute_values
+from onnx_lsp.graph.shapes.declared import DimNames, dimension_names, fact_of_type
+from onnx_lsp.ide.markup import Markup
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.text.spec import schemas
+from onnx_lsp.text.spec.schemas import AttributeSchema, Parameter, Schema
+from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.spelling import shortened
+from onnx_lsp.text.syntax.tokens import ELEMENT_NAMES, quote, spell
+from onnx_lsp.text.syntax.tree import Attribute, Callee, Declaration, Graph
 
 _RELATIVE_LINK = re.compile(r"\]\((?:\.\./)*(?:docs/)?(\w+\.md)")
 _ONNX_DOCS = "https://github.com/onnx/onnx/blob/main/docs"

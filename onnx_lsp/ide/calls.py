@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from operator import attrgetter
 
-from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.rules.context import with_bodies
-from onnx_lsp.shapes.scope import Scope
-from onnx_lsp.syntax.sites import Site, top_level_sites
+from onnx_lsp.graph.shapes.scope import Scope
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.lint.rules.context import with_bodies
+from onnx_lsp.text.syntax.sites import Site, top_level_sites
 
 
 def scopes_per_call(snapshot: Snapshot, site: Site) -> list[tuple[int, Scope]]:

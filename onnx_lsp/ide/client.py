@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.syntax.text import Encoding
+from onnx_lsp.text.syntax.text import Encoding
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,11 @@ class Client:
         for name in path.split("."):
             value = getattr(value, name, None)
         return value
+
+    def for_commands(self) -> Client:
+        """Returns a client like this one, to which each code action is offered as a command."""
+        workspace = lsp.WorkspaceClientCapabilities(apply_edit=self.applies_edits)
+        return replace(self, capabilities=lsp.ClientCapabilities(workspace))
 
     @property
     def takes_action_literals(self) -> bool:

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.analysis.costs import Cost, multiply_adds, parameter_count
-from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.ide.actions.compare import COMPARE
-from onnx_lsp.ide.comparison import reference_verdict
-from onnx_lsp.ide.markup import one_line, shortened
-from onnx_lsp.ide.run_results import run_lens, verdict_of
+from onnx_lsp.graph.shapes import dim_text, dims
+from onnx_lsp.graph.shapes.axis_names import AxisNames, named
+from onnx_lsp.ide.actions.steps import EDIT
+from onnx_lsp.ide.markup import one_line
+from onnx_lsp.ide.verdicts import verdicts
 from onnx_lsp.ide.view import View
-from onnx_lsp.shapes import dim_text
-from onnx_lsp.syntax.sites import Site, top_level_sites
-from onnx_lsp.syntax.spelling import counted
+from onnx_lsp.lint.analysis.costs import Cost, multiply_adds
+from onnx_lsp.lint.analysis.stored import parameter_count
+from onnx_lsp.text.syntax.sites import Site, top_level_sites
+from onnx_lsp.text.syntax.spelling import counted, shortened
 
 _LONGEST_FORMULA = 120
 
@@ -37,36 +37,38 @@ def _label(title: str) -> lsp.Command:
 
 
 def _size(view: View, site: Site) -> Iterator[lsp.Command]:
-    parts = [counted(sum(len(inner.graph.nodes) for inner in site.walk()), "node")]
+    parts = [counted(site.graph.node_count, "node")]
     if parameters := parameter_count(site.graph):
         parts.append(_rounded(parameters, "parameter"))
     scope = view.snapshot.inference.scope_of(site)
     if scope and (cost := multiply_adds(scope)).known != 0:
-        parts.append(_work(cost))
+        parts.append(_work(cost, AxisNames(scope)))
     yield _label(" · ".join(parts))
 
 
-def _work(cost: Cost) -> str:
+def _work(cost: Cost, names: AxisNames) -> str:
     least = "at least " if not cost.is_whole else ""
     if isinstance(cost.known, int):
         return least + _rounded(cost.known, "multiply-add")
-    if len(formula := dim_text.show(cost.known)) <= _LONGEST_FORMULA:
+    if len(formula := names.in_text(dim_text.show(dims.substitute(cost.known, named)))) <= _LONGEST_FORMULA:
         return f"{least}{formula} multiply-adds"
-    names = ", ".join(sorted(symbol.name for symbol in cost.known.symbols))
-    return f"multiply-adds depend on {shortened(names, _LONGEST_FORMULA)}"
+    sizes = ", ".join(sorted(names.for_name(symbol.name) for symbol in cost.known.symbols))
+    return f"multiply-adds depend on {shortened(sizes, _LONGEST_FORMULA)}"
 
 
-def _verdict(view: View, site: Site) -> Iterator[lsp.Command]:
-    """Numbers are compared only on request, and their verdict then comes first."""
-    settings, numbers = view.snapshot.settings, verdict_of(view)
-    if numbers and site.graph is view.snapshot.tree.main:
-        yield _label(numbers.summary.replace("`", "").rstrip("."))
-    elif settings.reference and settings.compare == "structure" and site.graph is view.snapshot.tree.graphs[0]:
-        try:
-            title = reference_verdict(view).message
-        except OnnxLspError:  # a diagnostic says why
-            title = f"Not compared with {settings.reference.name}"
-        yield lsp.Command(_label(title).title, COMPARE, arguments=[{"uri": view.uri}])
+def _verdicts(view: View, site: Site) -> Iterator[lsp.Command]:
+    for line in verdicts(view) if site.graph is view.snapshot.tree.graphs[0] else ():
+        yield line._replace(title=_label(line.title).title).as_command(view)
+
+
+def _commands(view: View, site: Site) -> Iterator[lsp.Command]:
+    if site.graph is view.snapshot.tree.main and view.snapshot.tree.kind == "model":
+        arguments = [{"uri": view.uri}]
+        yield lsp.Command("Run", "onnx-lsp.run", arguments=arguments)
+        if view.snapshot.settings.reference:
+            yield lsp.Command("Compare numbers", "onnx-lsp.compareNumbers", arguments=arguments)
+        if view.embedded is None:
+            yield lsp.Command("Change…", EDIT, arguments=arguments)
 
 
 def _rounded(count: int, noun: str) -> str:
@@ -76,9 +78,5 @@ def _rounded(count: int, noun: str) -> str:
     return f"{count / 1000**power:,.1f} {' kMGTP'[power]} {noun}s"
 
 
-# Each gives the lenses, if any, of the main graph or of a function.
-LENSES: tuple[Callable[[View, Site], Iterator[lsp.Command]], ...] = (
-    _size,
-    _verdict,
-    run_lens,
-)
+# Each gives the lenses, if any, of the main graph or of a function. A narrow window cuts off the last.
+LENSES: tuple[Callable[[View, Site], Iterator[lsp.Command]], ...] = (_verdicts, _commands, _size)

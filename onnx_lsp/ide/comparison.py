@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.editing.editor import Editor
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.findings.finding import OtherFile
+from onnx_lsp.files.reading.source import ReadingSource
+from onnx_lsp.graph.editing.editor import Editor
 from onnx_lsp.ide.view import View
-from onnx_lsp.reading.source import ReadingSource
-from onnx_lsp.rules.reference import compared, options_of, reference_of, side_of
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.lint.findings.finding import OtherFile
+from onnx_lsp.lint.rules.reference import compared, options_of, reference_of, side_of
+from onnx_lsp.text.syntax.text import Span
 
 _LISTED = 10
 
@@ -33,8 +33,8 @@ class Found(NamedTuple):
 
 
 def reference_verdict(view: View) -> Verdict:
-    """Of a complete snapshot it costs nothing, unless `compare = "numbers"`. Raises OnnxLspError."""
-    from onnx_lsp.comparison.wording import ONLY_FUNCTIONS, verdict
+    """Compares with the reference. On a complete snapshot that costs nothing, unless `compare = "numbers"`."""
+    from onnx_lsp.passes.comparison.wording import ONLY_FUNCTIONS, verdict
 
     result = compared(view.snapshot.context)
     name, count, isomorphic = result.reference.path.name, len(result.differences), result.outcome.isomorphic
@@ -48,9 +48,9 @@ def reference_verdict(view: View) -> Verdict:
 
 def aligned_reference(view: View) -> tuple[str, Path]:
     """The reference's text in the document's names, order and layout, and the reference's path."""
-    from onnx_lsp.comparison.adoption import adopt
-    from onnx_lsp.comparison.plan import Plan
-    from onnx_lsp.comparison.wording import UNDECIDED
+    from onnx_lsp.passes.comparison.adoption import adopt
+    from onnx_lsp.passes.comparison.plan import Plan
+    from onnx_lsp.passes.comparison.wording import UNDECIDED
 
     if view.snapshot.tree.has_errors:
         raise OnnxLspError("the reference cannot be aligned with a text that has syntax errors")
@@ -64,7 +64,7 @@ def aligned_reference(view: View) -> tuple[str, Path]:
 
 
 def find_selection(view: View, selection: Span, *, in_reference: bool) -> Found:
-    from onnx_lsp.comparison import patterns
+    from onnx_lsp.passes.comparison import patterns
 
     snapshot = view.snapshot
     if view.origin or (selected := view.selected_nodes(selection)) is None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.ide.slots import Slot, SlotReader
-from onnx_lsp.syntax.sites import Site, site_at
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tokens import Token
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.text.syntax.sites import Site, site_at
+from onnx_lsp.text.syntax.text import Span
+from onnx_lsp.text.syntax.tokens import Token
 
 _LONGEST_WORD = 256
 _WORD_BACKWARDS = re.compile(r"\w*")

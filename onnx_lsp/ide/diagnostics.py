@@ -8,10 +8,10 @@ from pathlib import Path
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.findings.finding import SEVERITIES, Finding, Related
+from onnx_lsp.graph.model.blocks.provenance import source_note
 from onnx_lsp.ide.view import View
-from onnx_lsp.model.blocks.provenance import source_note
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.lint.findings.finding import SEVERITIES, Finding, Related
 
 _FADED = ("unused-value", "unused-ignore")
 

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.shapes.declared import DimNames, dimension_names
-from onnx_lsp.shapes.expressions import Symbol, lone_atom
-from onnx_lsp.syntax.directives import Directive
-from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tokens import is_identifier, quote, spell, unquote
+from onnx_lsp.graph.shapes.declared import DimNames, dimension_names
+from onnx_lsp.graph.shapes.expressions import Symbol, lone_atom
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.text.syntax.directives import Directive
+from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.text import Span
+from onnx_lsp.text.syntax.tokens import is_identifier, quote, spell, unquote
 
 # Inside a quoted expression. A word before a parenthesis is a function, such as `min`.
 _PART = re.compile(r"""\\"(?P<double>[^"\\]*)\\"|'(?P<single>[^'\\]*)'|\b(?P<word>[^\W\d]\w*+)(?!\s*\()""")

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.graph.shapes.conditions import essential
+from onnx_lsp.graph.shapes.declared import place_name
+from onnx_lsp.graph.shapes.expressions import Symbol, lone_atom
+from onnx_lsp.graph.shapes.places import unnamed_places
 from onnx_lsp.ide.view import View
-from onnx_lsp.project.settings import Layer, read_layer
-from onnx_lsp.shapes.conditions import essential
-from onnx_lsp.shapes.expressions import Symbol, lone_atom
+from onnx_lsp.lint.project.settings import Layer, read_layer
 
 
 def dimensions(view: View) -> list[dict[str, Any]]:
@@ -19,11 +21,18 @@ def dimensions(view: View) -> list[dict[str, Any]]:
     inference = view.snapshot.model.inference
     if inference.main is None:
         return []
-    names: dict[str, None] = {}
-    for given in inference.main.graph.inputs:
+    # Only its place names an axis whose size is `?` or the like.
+    graph, symbols = inference.main.graph, dict[str, Symbol]()
+    unnamed = set(unnamed_places(graph))
+    for given in graph.inputs:
         type_ = given.type
         while type_:
-            names.update((dim, None) for dim in type_.dims or () if isinstance(dim, str))
+            for axis, name in enumerate(type_.dims or ()):
+                symbol = lone_atom(inference.evaluator.names.dim(name))
+                if isinstance(symbol, Symbol) and symbol.name == name:
+                    symbols[symbol.name] = symbol
+                elif (place := place_name(given.name, axis)) in unnamed:
+                    symbols[place] = Symbol(place, "anonymous")
             type_ = type_.inner
     conditions = [condition for condition in essential(inference.main.conditions) if condition.is_nameable]
     origins = shared_sizes(view.snapshot.configuration.layers)
@@ -34,8 +43,7 @@ def dimensions(view: View) -> list[dict[str, Any]]:
             "origin": origins.get(name),
             "conditions": list(dict.fromkeys(str(c) for c in conditions if symbol in c.symbols)),
         }
-        for name in names
-        if isinstance(symbol := lone_atom(inference.evaluator.names.dim(name)), Symbol) and symbol.name == name
+        for name, symbol in symbols.items()
     ]
 
 

@@ -8,11 +8,11 @@ from operator import attrgetter
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.graph.model.blocks.hierarchy import Hierarchy
 from onnx_lsp.ide.view import View, range_in
-from onnx_lsp.model.blocks.hierarchy import Hierarchy
-from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.text import Source, Span
-from onnx_lsp.syntax.tree import Layout
+from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.text import Source, Span
+from onnx_lsp.text.syntax.tree import Layout
 
 _REGION = re.compile(r"(?:#|//)[ \t]*(end)?region\b")
 _Fold = tuple[Span, lsp.FoldingRangeKind | None]

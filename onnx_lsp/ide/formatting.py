@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.files.workspace.models import require_no_syntax_errors
 from onnx_lsp.ide.view import View
-from onnx_lsp.syntax.formatter import format_edits
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.workspace.models import require_no_syntax_errors
+from onnx_lsp.text.syntax.formatter import format_edits
+from onnx_lsp.text.syntax.text import Span
 
 
 def formatting(view: View, selection: Span | None = None) -> list[lsp.TextEdit]:

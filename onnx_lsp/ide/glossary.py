@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from onnx_lsp.spec import tensors
-from onnx_lsp.syntax import tokens
+from onnx_lsp.text.spec import tensors
+from onnx_lsp.text.syntax import tokens
 
 HEADER_KEYS = {
     "ir_version": "The version of the ONNX file format.",

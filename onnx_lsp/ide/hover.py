@@ -7,22 +7,22 @@ from itertools import islice
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.findings.catalog import all_rules
+from onnx_lsp.graph.shapes.conditions import essential
+from onnx_lsp.graph.shapes.declared import DimNames, fact_of_type
 from onnx_lsp.ide import callees, glossary
 from onnx_lsp.ide.callees import Signature, signature_of
 from onnx_lsp.ide.calls import scopes_per_call
 from onnx_lsp.ide.hover_nodes import describe_node
 from onnx_lsp.ide.hover_values import describe_value
-from onnx_lsp.ide.markup import Markup, shortened
+from onnx_lsp.ide.markup import Markup
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, target_at
 from onnx_lsp.ide.tensor_summary import describe_values, size_text
 from onnx_lsp.ide.view import View
-from onnx_lsp.project.settings import KEYS
-from onnx_lsp.shapes.conditions import essential
-from onnx_lsp.shapes.declared import DimNames, fact_of_type
-from onnx_lsp.spec import schemas
-from onnx_lsp.syntax.spelling import counted
-from onnx_lsp.syntax.tokens import ELEMENT_NAMES, quote, spell
+from onnx_lsp.lint.findings.catalog import all_rules
+from onnx_lsp.lint.project.settings import KEYS
+from onnx_lsp.text.spec import schemas
+from onnx_lsp.text.syntax.spelling import counted, shortened
+from onnx_lsp.text.syntax.tokens import ELEMENT_NAMES, quote, spell
 
 _SHOWN = 8
 

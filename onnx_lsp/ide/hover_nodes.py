@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from onnx_lsp.ide.markup import Markup, shortened
+from onnx_lsp.graph.model.blocks.provenance import provenance_of
+from onnx_lsp.ide.markup import Markup
 from onnx_lsp.ide.view import View
-from onnx_lsp.model.blocks.provenance import provenance_of
-from onnx_lsp.syntax.sites import Site
+from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.spelling import shortened
 
 
 def describe_node(view: View, site: Site, index: int, markup: Markup) -> Iterator[str]:

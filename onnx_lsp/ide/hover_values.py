@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from onnx_lsp.graph.shapes import elements
+from onnx_lsp.graph.shapes.expressions import UNKNOWN
+from onnx_lsp.graph.shapes.facts import ANYTHING, Fact
 from onnx_lsp.ide.callees import describe_parameter, signature_of
 from onnx_lsp.ide.calls import scopes_per_call
 from onnx_lsp.ide.hover_nodes import describe_node
@@ -12,12 +15,9 @@ from onnx_lsp.ide.run_results import describe_run
 from onnx_lsp.ide.targets import Target
 from onnx_lsp.ide.tensor_summary import SHOWN_VALUES, describe_values, listed, size_text
 from onnx_lsp.ide.view import View
-from onnx_lsp.shapes import elements
-from onnx_lsp.shapes.expressions import UNKNOWN
-from onnx_lsp.shapes.facts import ANYTHING, Fact
-from onnx_lsp.syntax.sites import Definition
-from onnx_lsp.syntax.tokens import spell
-from onnx_lsp.syntax.tree import Callee, Tensor
+from onnx_lsp.text.syntax.sites import Definition
+from onnx_lsp.text.syntax.tokens import spell
+from onnx_lsp.text.syntax.tree import Callee, Tensor
 
 _SHOWN_CALLS = 8
 
@@ -66,6 +66,9 @@ def _literal_of(definition: Definition) -> Tensor | None:
 def _type(view: View, definition: Definition, markup: Markup) -> Iterator[str]:
     fact, name = fact_of(view, definition), spell(name_of(definition))
     yield markup.block(f"{fact} {name}" if fact.kind else name)
+    short = view.size_names.of(fact, view.snapshot.inference.evaluator.names.in_use)
+    if pairs := [f"{markup.code(new)} for {markup.code(real)}" for real, new in short.items()]:
+        yield f"Hints say {', '.join(pairs)}."
 
 
 def _origin(view: View, definition: Definition, markup: Markup) -> Iterator[str]:

@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache, reduce
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.graph.shapes.facts import ANYTHING, Fact, join
+from onnx_lsp.graph.shapes.scope import Outcome
 from onnx_lsp.ide.callees import signature_of
 from onnx_lsp.ide.calls import scopes_per_call
 from onnx_lsp.ide.hover_values import contents_text
-from onnx_lsp.ide.markup import one_line, shortened
+from onnx_lsp.ide.markup import one_line
 from onnx_lsp.ide.run_results import run_note
 from onnx_lsp.ide.view import View
 from onnx_lsp.ide.visible import items_in
-from onnx_lsp.shapes.facts import ANYTHING, Fact, join
-from onnx_lsp.shapes.scope import Outcome
-from onnx_lsp.syntax.parser import layout_of
-from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.tokens import ELEMENT_NAMES
+from onnx_lsp.text.syntax.parser import layout_of
+from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.spelling import shortened
+from onnx_lsp.text.syntax.text import Span
+from onnx_lsp.text.syntax.tokens import ELEMENT_NAMES
 
 _LONGEST = 80
 _SHOWN_CONTENTS = 8
-# Each may add a few words to the hint of a node's result, given its graph and its name.
-RESULT_NOTES: tuple[Callable[[View, Site, str], str], ...] = (run_note,)
+_OPERATOR_COLUMN = 51  # beside the graph, a window of 1,600 px has about 66
+_FOLDED_NAME = 18
 _Hint = tuple[int, str, lsp.InlayHintKind]
 
 
@@ -38,7 +40,12 @@ def inlay_hints(view: View, range_: lsp.Range) -> list[lsp.InlayHint]:
         if operands and role == "nodes":
             hints += _operands(view, site, indexes)
     return [
-        lsp.InlayHint(view.position(offset), label, kind, padding_right=kind == lsp.InlayHintKind.Parameter or None)
+        lsp.InlayHint(
+            view.range(Span(max(offset - 1, 0), offset)).end if label[0] == " " else view.position(offset),
+            label,
+            kind,
+            padding_right=kind == lsp.InlayHintKind.Parameter or None,
+        )
         for offset, label, kind in sorted(hints)
         if within.touches(offset)
     ]
@@ -62,22 +69,47 @@ def _inputs(view: View, site: Site, indexes: range) -> Iterator[_Hint]:
         for index in untyped:
             name = site.graph.inputs[index].name
             if label := _label(fact_of(name, view.snapshot.inference.fact(site, name)), with_contents=True):
-                yield site.declared_name_span("inputs", index).end, label, lsp.InlayHintKind.Type
+                yield site.declared_name_span("inputs", index).end, shortened(label, _LONGEST), lsp.InlayHintKind.Type
 
 
 def _results(view: View, site: Site, indexes: range) -> Iterator[_Hint]:
-    scope, fact_of = view.snapshot.inference.scope_of(site), _fact_finder(view, site)
+    """Nothing may push the operator out of sight, so what does not fit before it stands after the node."""
+    scope, fact_of, source = view.snapshot.inference.scope_of(site), _fact_finder(view, site), view.snapshot.source
     for index in indexes:
-        node = site.graph.nodes[index]
+        node, types, notes = site.graph.nodes[index], list[tuple[Span, str]](), list[str]()
         facts = scope.outcomes[index].outputs if scope else (ANYTHING,) * len(node.outputs)
         for position, name in enumerate(node.outputs):
             fact = fact_of(name, facts[position])
             # Of a node that is still being typed, `float[]` would only come and go.
-            if name and not node.broken and not (scope and fact.shape is None and _is_faulty(scope.outcomes[index])):
+            is_unfinished = node.broken or (scope and fact.shape is None and _is_faulty(scope.outcomes[index]))
+            if name and not is_unfinished and source.shows(span := site.result_span(index, position)):
                 label = _label(fact, with_contents=node.operation.callee.name != "Constant")
-                if label := " ".join(filter(None, (label, *(note(view, site, name) for note in RESULT_NOTES)))):
-                    span = site.result_span(index, position)
-                    yield from [(span.end, label, lsp.InlayHintKind.Type)] if view.snapshot.source.shows(span) else ()
+                types.append((span, shortened(view.size_names.applied(label, fact, _size_names(view)), _LONGEST)))
+                notes += filter(None, [run_note(view, site, name)])
+        if _width(view, types) > _OPERATOR_COLUMN and not node.operation.bodies:
+            types, notes = [], [": " + ", ".join(label.removeprefix(": ") or "?" for _, label in types), *notes]
+        yield from ((span.end, label, lsp.InlayHintKind.Type) for span, label in types if label)
+        if notes:
+            end = site.result_span(index, len(node.outputs) - 1) if node.operation.bodies else site.node_span(index)
+            yield end.end, f" {' '.join(notes)}", lsp.InlayHintKind.Type
+
+
+def _width(view: View, types: list[tuple[Span, str]]) -> int:
+    """Returns about how many columns some results take with their hints."""
+    names = (view.reading.shown_text(span) if view.reading else span.of(view.snapshot.text) for span, _ in types)
+    widths = (len(name) if view.reading else _folded_width(name) for name in names)
+    return sum(widths) + sum(len(label) + 2 for _, label in types) if any(label for _, label in types) else 0
+
+
+def _folded_width(written: str) -> int:
+    """Our clients fold a long quoted name to the end of its last part, between two ellipses."""
+    if len(written) <= _FOLDED_NAME or not written.endswith('"'):
+        return len(written)
+    return min(len(written.rpartition("/")[2].partition("_output_")[0]) + 4, _FOLDED_NAME)
+
+
+def _size_names(view: View) -> Collection[str]:
+    return view.snapshot.inference.evaluator.names.in_use
 
 
 def _is_faulty(outcome: Outcome) -> bool:
@@ -89,7 +121,7 @@ def _label(fact: Fact, *, with_contents: bool) -> str:
     if not fact.kind or (fact.kind == "tensor" and not fact.element and fact.shape is None):
         return ""
     contents = contents_text(fact) if with_contents and len(fact.contents or ()) <= _SHOWN_CONTENTS else ""
-    return shortened(one_line(f": {fact} {contents}".rstrip()), _LONGEST)
+    return one_line(f": {fact} {contents}".rstrip())
 
 
 def _element_types(view: View, site: Site, indexes: range) -> Iterator[_Hint]:

@@ -10,13 +10,13 @@ from pathlib import Path
 from lsprotocol import types as lsp
 
 from onnx_lsp import limits
+from onnx_lsp.files.workspace.weights import FolderWeights
 from onnx_lsp.ide.view import View
-from onnx_lsp.spec.weights import WeightsError
-from onnx_lsp.syntax.directives import directives
-from onnx_lsp.syntax.sites import Site, top_level_sites
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tree import Tensor
-from onnx_lsp.workspace.weights import FolderWeights
+from onnx_lsp.text.spec.weights import WeightsError
+from onnx_lsp.text.syntax.directives import directives
+from onnx_lsp.text.syntax.sites import Site, top_level_sites
+from onnx_lsp.text.syntax.text import Span
+from onnx_lsp.text.syntax.tree import Tensor
 
 _PATH_SETTING = re.compile(r"(?:reference|schemas|sample)\s*=")
 _STRING = re.compile(r"""(?P<comment>#.*)|"(?:[^"\\]|\\.)+"|'[^']+'""")
@@ -38,13 +38,16 @@ def _uri_of(path: Path) -> str | None:
 
 
 def _in_directives(view: View) -> Iterator[tuple[Span, Path]]:
+    host, is_trusted = view.snapshot.host, view.snapshot.configuration.trusts_all
     for directive in directives(view.snapshot.tree):
         for string in _STRING.finditer(directive.text) if _PATH_SETTING.match(directive.text) else ():
             try:
                 name = _FUNCTION.sub("", tomllib.loads(f"path = {string[0]}")["path"])
             except tomllib.TOMLDecodeError:
                 continue
-            yield Span(*string.span()).shifted(directive.span.start), (view.snapshot.host.folder or Path()) / name
+            path = (host.folder or Path()) / name
+            if is_trusted or ("\0" not in name and not host.way_out(path, host.folder)):
+                yield Span(*string.span()).shifted(directive.span.start), path
 
 
 def _to_external_data(view: View) -> Iterator[tuple[Span, Path]]:

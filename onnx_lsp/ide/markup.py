@@ -66,7 +66,3 @@ def _fence(text: str, least: int) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(text.splitlines())
-
-
-def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"

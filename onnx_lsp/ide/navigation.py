@@ -5,14 +5,14 @@ from __future__ import annotations
 from lsprotocol import types as lsp
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.workspace.documents import read_document
 from onnx_lsp.ide.occurrences import function_of, is_definition, occurrences
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, target_at
 from onnx_lsp.ide.view import View, range_in
-from onnx_lsp.syntax.parser import parse
-from onnx_lsp.syntax.sites import Site, top_level_sites
-from onnx_lsp.syntax.text import Source, Span
-from onnx_lsp.syntax.tree import Graph
-from onnx_lsp.workspace.documents import read_document
+from onnx_lsp.text.syntax.parser import parse
+from onnx_lsp.text.syntax.sites import Site, top_level_sites
+from onnx_lsp.text.syntax.text import Source, Span
+from onnx_lsp.text.syntax.tree import Graph
 
 # Highlights are asked for at every move of the cursor, and only those on the screen are seen.
 _HIGHLIGHTED_LINES = 500

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
-from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.ide.callees import signature_of
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, Targets, directive_targets
-from onnx_lsp.syntax.directives import directives
-from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site, top_level_sites
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tree import Declaration, Graph, Item, Items, Node, TypeExpr
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.text.syntax.directives import directives
+from onnx_lsp.text.syntax.sites import DECLARATION_ROLES, Site, top_level_sites
+from onnx_lsp.text.syntax.text import Span
+from onnx_lsp.text.syntax.tree import Declaration, Graph, Item, Items, Node, TypeExpr
 
 
 def occurrences(snapshot: Snapshot, target: Target, within: Span | None = None) -> list[Target]:
@@ -64,7 +64,7 @@ class Search:
         return (target for target in found if target.kind == "dimension" and target.name == name)
 
     def calls(self, target: Target) -> Iterator[Target]:
-        """Of an operator or a function; of a function also its own name."""
+        """Yields the calls of an operator or a function, and a function's own name."""
         callee, function = target.callee or target.site.graph.callee, function_of(self._snapshot, target)
         for site in top_level_sites(self._snapshot.tree):
             if site.graph is function:

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 from lsprotocol import types as lsp
 
 from onnx_lsp import limits
+from onnx_lsp.graph.model.blocks.hierarchy import Block, Hierarchy
+from onnx_lsp.graph.model.blocks.series import series_in
 from onnx_lsp.ide.markup import one_line
 from onnx_lsp.ide.view import View
-from onnx_lsp.model.blocks.hierarchy import Block, Hierarchy
-from onnx_lsp.model.blocks.series import series_in
-from onnx_lsp.syntax.sites import DeclarationRole, Site, top_level_sites
-from onnx_lsp.syntax.spelling import counted
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tokens import quote
+from onnx_lsp.text.syntax.sites import DeclarationRole, Site, top_level_sites
+from onnx_lsp.text.syntax.spelling import counted
+from onnx_lsp.text.syntax.text import Span
+from onnx_lsp.text.syntax.tokens import quote
 
 _Kind = lsp.SymbolKind
 
@@ -63,7 +63,7 @@ def _graph(view: View, site: Site) -> lsp.DocumentSymbol:
     graph = site.graph
     name, kind = (str(graph.callee), _Kind.Function) if site.is_function else (graph.name, _Kind.Module)
     spans = Span(site.origin, site.origin + graph.length), site.name_span
-    return _symbol(view, name, kind, spans, counted(len(graph.nodes), "node"), _members(view, site))
+    return _symbol(view, name, kind, spans, counted(graph.node_count, "node"), _members(view, site))
 
 
 def _members(view: View, site: Site) -> list[lsp.DocumentSymbol]:
@@ -100,7 +100,9 @@ def _in_block(view: View, hierarchy: Hierarchy, outer: Block) -> list[lsp.Docume
         shown = [index for index in nodes if not reading.is_inlined(site.node_start(index))] if reading else nodes
         start = site.node_start(min(shown or nodes))
         spans = Span(start, site.node_span(max(shown or nodes)).end), Span(start, start)
-        return _symbol(view, name, _Kind.Namespace, spans, f"{kind} {counted(len(nodes), 'node')}".strip(), children)
+        return _symbol(
+            view, name, _Kind.Namespace, spans, f"{kind} {counted(hierarchy.count(nodes), 'node')}".strip(), children
+        )
 
     symbols = list(_nodes(view, site, outer.own))
     for series in series_in(hierarchy, outer):

@@ -8,18 +8,18 @@ from operator import attrgetter
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.dimension_names import is_expression, meanings_in, written
 from onnx_lsp.ide.occurrences import Search, function_of, is_definition, occurrences
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, target_at
 from onnx_lsp.ide.view import View
-from onnx_lsp.spec import schemas
-from onnx_lsp.syntax import tokens
-from onnx_lsp.syntax.parse_attributes import is_misread_as_body_name
-from onnx_lsp.syntax.sites import Site, top_level_sites
-from onnx_lsp.syntax.splice import indexes_of_true
-from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.text.spec import schemas
+from onnx_lsp.text.syntax import tokens
+from onnx_lsp.text.syntax.parse_attributes import is_misread_as_body_name
+from onnx_lsp.text.syntax.sites import Site, top_level_sites
+from onnx_lsp.text.syntax.splice import indexes_of_true
+from onnx_lsp.text.syntax.text import Edit, Span
 
 _QUOTED = re.compile(tokens.LINE_STRING)
 
@@ -46,7 +46,20 @@ def rename(view: View, position: lsp.Position, new_name: str) -> lsp.WorkspaceEd
     if (hidden := next(_unread_mentions(snapshot, target), None)) is not None:
         line = view.position(hidden).line + 1
         raise OnnxLspError(f"a syntax error hides what `{target.name}` means on line {line}; fix that first")
-    return view.workspace_edit(Edit(each.span, _spelling(each, name)) for each in occurrences(snapshot, target))
+    edits = [Edit(each.span, _spelling(each, name)) for each in occurrences(snapshot, target)]
+    return view.workspace_edit(sorted([*edits, *_in_carried_uses(snapshot, target, name)]))
+
+
+def _in_carried_uses(snapshot: Snapshot, target: Target, name: str) -> Iterator[Edit]:
+    """Makes the annotations and the training information follow a value."""
+    uses, definition = snapshot.model.carried_uses, target.definition
+    if target.kind not in VALUE_KINDS or definition is None:
+        return
+    if name in uses.taken_names:
+        raise OnnxLspError(f"`{name}` is already in use in the training information, a list of graphs or a sharding")
+    for site in definition.site.walk() if target.name in uses.names_in(definition.site) else ():
+        if site.definition(target.name) == definition:
+            yield from uses.renamings_in(site, {target.name: name})
 
 
 def _renamable(snapshot: Snapshot, offset: int) -> Target | None:
@@ -85,6 +98,8 @@ def _refuse_misreading(snapshot: Snapshot, target: Target, name: str) -> None:
     if target.kind == "dimension" and (name == "?" or is_expression(name, meanings_in(snapshot, target.site))):
         raise OnnxLspError(f"`{name}` would be read as a size, not as a name")
     function = function_of(snapshot, target) if target.kind in ("callee", "graph") else None
+    if function and function.callee in snapshot.model.carried_uses.training_callees:
+        raise OnnxLspError(f"the training information calls `{function.callee}` by this name")
     if (
         function
         and function.callee.domain in schemas.STANDARD_DOMAINS

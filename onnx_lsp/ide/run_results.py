@@ -1,16 +1,14 @@
-"""What the last run adds to hovers, hints and the graph, and the lenses that start one."""
+"""What the last run adds to hovers, hints and the graph."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lsprotocol import types as lsp
-
 from onnx_lsp.ide.markup import Markup
 from onnx_lsp.ide.view import View
-from onnx_lsp.project.run_results import Summary, Suspect, Verdict, number, percent
-from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.lint.project.run_results import Summary, Suspect, Verdict, number, percent
+from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.text import Span
 
 
 def verdict_of(view: View) -> Verdict | None:
@@ -77,14 +75,5 @@ def describe_run(view: View, site: Site, name: str, markup: Markup) -> Iterator[
             f"{markup.code(suspect.operator)} {node}."
         )
     if summary := observed(view, site, name):
-        yield f"In the last run: {markup.code(str(summary))}"
-
-
-def run_lens(view: View, site: Site) -> Iterator[lsp.Command]:
-    snapshot = view.snapshot
-    if site.graph is snapshot.tree.main and snapshot.tree.kind == "model":
-        arguments = [{"uri": view.uri}]
-        if snapshot.settings.reference is None or snapshot.settings.compare != "numbers":
-            yield lsp.Command("Run", "onnx-lsp.run", arguments=arguments)
-        if snapshot.settings.reference:
-            yield lsp.Command("Compare numbers", "onnx-lsp.compareNumbers", arguments=arguments)
+        listed = f"{summary.type_text} {{{', '.join(map(number, summary.elements))}}}"
+        yield f"In the last run: {markup.code(listed if summary.elements else str(summary))}"

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.graph.model.handles import Model
 from onnx_lsp.ide.targets import target_at
 from onnx_lsp.ide.view import View
-from onnx_lsp.model.handles import Model
-from onnx_lsp.syntax.parser import layout_of
-from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site, site_at
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.text.syntax.parser import layout_of
+from onnx_lsp.text.syntax.sites import DECLARATION_ROLES, Site, site_at
+from onnx_lsp.text.syntax.text import Span
 
 
 def selection_range(view: View, position: lsp.Position) -> lsp.SelectionRange:

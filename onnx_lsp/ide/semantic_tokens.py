@@ -14,10 +14,10 @@ from onnx_lsp.ide.occurrences import is_definition
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, Targets
 from onnx_lsp.ide.view import View
 from onnx_lsp.ide.visible import items_in
-from onnx_lsp.syntax.parser import layout_of
-from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tree import Callee
+from onnx_lsp.text.syntax.parser import layout_of
+from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.text import Span
+from onnx_lsp.text.syntax.tree import Callee
 
 _TYPES = ("variable", "parameter", "function", "namespace", "property", "type", "typeParameter", "keyword", "decorator")
 _MODIFIERS = ("declaration", "readonly", "defaultLibrary", "deprecated")

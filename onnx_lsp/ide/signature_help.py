@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.graph.shapes.signature import listed
 from onnx_lsp.ide import callees
 from onnx_lsp.ide.callees import Signature
 from onnx_lsp.ide.cursor import Cursor, cursor_at
 from onnx_lsp.ide.markup import Markup
 from onnx_lsp.ide.view import View
-from onnx_lsp.shapes.signature import listed
-from onnx_lsp.spec.schemas import AttributeSchema, Parameter
-from onnx_lsp.syntax.text import Source
+from onnx_lsp.text.spec.schemas import AttributeSchema, Parameter
+from onnx_lsp.text.syntax.text import Source
 
 _INFORMATION = "text_document.signature_help.signature_information"
 

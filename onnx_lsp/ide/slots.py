@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from onnx_lsp.syntax.sites import DECLARATION_ROLES, Site
-from onnx_lsp.syntax.tokens import TYPE_CONSTRUCTORS, TYPE_WORDS, Token, tokenize, unquote
-from onnx_lsp.syntax.tree import Callee, Tree
+from onnx_lsp.text.syntax.sites import DECLARATION_ROLES, Site
+from onnx_lsp.text.syntax.tokens import TYPE_CONSTRUCTORS, TYPE_WORDS, Token, tokenize, unquote
+from onnx_lsp.text.syntax.tree import Callee, Tree
 
 SlotKind = Literal[
     "", "top", "header-key", "header-value", "import", "import-version", "location",

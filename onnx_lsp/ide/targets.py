@@ -6,17 +6,17 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.editing.directives import IGNORE
+from onnx_lsp.graph.shapes.declared import DimNames
+from onnx_lsp.graph.text_edits.directives import IGNORE
 from onnx_lsp.ide.dimension_names import Notation, meanings_in, names_in_dimension, names_in_directive
 from onnx_lsp.ide.slots import Slot, SlotReader
-from onnx_lsp.shapes.declared import DimNames
-from onnx_lsp.syntax.directives import Directive, directives
-from onnx_lsp.syntax.parser import layout_of
-from onnx_lsp.syntax.sites import DECLARATION_ROLES, DeclarationRole, Definition, Site, site_at
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tokens import TYPE_WORDS, Token, unquote
-from onnx_lsp.syntax.tree import Attribute, Callee, Graph, Reference, Tensor, TypeExpr
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.text.syntax.directives import Directive, directives
+from onnx_lsp.text.syntax.parser import layout_of
+from onnx_lsp.text.syntax.sites import DECLARATION_ROLES, DeclarationRole, Definition, Site, site_at
+from onnx_lsp.text.syntax.text import Span
+from onnx_lsp.text.syntax.tokens import TYPE_WORDS, Token, unquote
+from onnx_lsp.text.syntax.tree import Attribute, Callee, Graph, Reference, Tensor, TypeExpr
 
 Kind = Literal[
     "result", "operand", "inputs", "outputs", "values",  # a value's name, by where it stands
@@ -43,7 +43,7 @@ class Target(NamedTuple):
 
     @property
     def definition(self) -> Definition | None:
-        """Of a value. A name that is used too early means the later definition."""
+        """Returns the definition of a value. A name that is used too early means the later definition."""
         site = self.site
         if self.kind == "result":
             return Definition(site, "nodes", self.item, self.position)

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onnx_lsp.ide.markup import Markup, shortened
-from onnx_lsp.shapes import dim_text, dims
-from onnx_lsp.shapes.facts import Fact
-from onnx_lsp.spec import tensor_faults, tensors
-from onnx_lsp.spec.elements import array_of_raw
-from onnx_lsp.spec.weights import Weights, WeightsError, available
-from onnx_lsp.syntax import literals, tokens
-from onnx_lsp.syntax.spelling import counted
-from onnx_lsp.syntax.tree import Tensor
+from onnx_lsp.graph.shapes import dim_text, dims
+from onnx_lsp.graph.shapes.facts import Fact
+from onnx_lsp.ide.markup import Markup
+from onnx_lsp.text.spec import tensor_faults, tensors
+from onnx_lsp.text.spec.elements import array_of_raw
+from onnx_lsp.text.spec.weights import Weights, WeightsError, available
+from onnx_lsp.text.syntax import literals, tokens
+from onnx_lsp.text.syntax.spelling import counted, shortened
+from onnx_lsp.text.syntax.tree import Tensor
 
 SHOWN_VALUES = 16
 _READ_ELEMENTS = 1 << 14

@@ -9,17 +9,19 @@ from typing import Any
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.embedded.snippets import EmbeddedSource
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.findings.finding import OtherFile
+from onnx_lsp.files.embedded.snippets import EmbeddedSource
+from onnx_lsp.files.reading.source import ReadingSource
+from onnx_lsp.files.workspace.formats.kinds import format_of_name
+from onnx_lsp.files.workspace.origins import Origin, place_in, reading_of
+from onnx_lsp.graph.model.selection import selected_nodes
 from onnx_lsp.ide.client import Client
-from onnx_lsp.model.selection import selected_nodes
-from onnx_lsp.reading.source import ReadingSource
-from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.text import Edit, Encoding, Source, Span, apply_edits
-from onnx_lsp.workspace.formats.kinds import format_of_name
-from onnx_lsp.workspace.origins import Origin, place_in, reading_of
+from onnx_lsp.ide.size_names import SizeNames
+from onnx_lsp.ide.weight_guard import require_no_new_weights
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.lint.findings.finding import OtherFile
+from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.text import Edit, Encoding, Source, Span, apply_edits
 
 _MOST_EDITS = 2_000  # more are sent as one, since editors are slow to apply them
 
@@ -40,6 +42,12 @@ class View:
     origin: Origin | None = None  # if the editor has JSON or protobuf text, and the snapshot is of our printing of it
     embedded: tuple[Snapshot, ...] | None = None  # if the editor has Python, C++ or Markdown: the ONNX texts in it
     is_shown_for_reading: Callable[[Path], bool] = lambda _: False  # of another binary model
+    size_names: SizeNames = field(default_factory=SizeNames)
+
+    @property
+    def is_own_text(self) -> bool:
+        """Says whether the editor has ONNX text that can be changed, and no binary model, JSON or protobuf text."""
+        return self.origin is None and format_of_name(self.path) != "binary"
 
     @property
     def reading(self) -> ReadingSource | None:
@@ -102,6 +110,7 @@ class View:
         return (found[0], shown) if shown else None
 
     def text_edits(self, edits: Iterable[Edit]) -> list[lsp.TextEdit]:
+        """Every edit of the document passes through here, so this is where one is refused."""
         if self.origin:
             raise OnnxLspError("only ONNX text can be edited this way; convert this file first")
         if self.reading:
@@ -109,23 +118,18 @@ class View:
         if self.embedded is not None:
             raise OnnxLspError("this works in a file of ONNX text, and not in the strings of another language")
         ordered = sorted(edits, key=lambda edit: edit.span)
+        require_no_new_weights(self.snapshot.model, ordered)
         if len(ordered) > _MOST_EDITS:
             whole = Span(ordered[0].span.start, ordered[-1].span.end)
             ordered = [Edit(whole, apply_edits(self.snapshot.text[: whole.end], ordered)[whole.start :])]
         return [lsp.TextEdit(self.range(edit.span), self.snapshot.source.spelt(edit)) for edit in ordered]
 
-    def workspace_edit(self, edits: Iterable[Edit], *, preview: str = "") -> lsp.WorkspaceEdit:
-        return self.workspace_edit_of(self.text_edits(edits), preview=preview)
+    def workspace_edit(self, edits: Iterable[Edit]) -> lsp.WorkspaceEdit:
+        return self.workspace_edit_of(self.text_edits(edits))
 
-    def workspace_edit_of(self, edits: list[lsp.TextEdit], *, preview: str = "") -> lsp.WorkspaceEdit:
-        """Edits to this document, tied to its version, and with a `preview` of that title, where the client allows."""
+    def workspace_edit_of(self, edits: list[lsp.TextEdit]) -> lsp.WorkspaceEdit:
+        """Returns edits to this document, tied to its version where the client allows."""
         if not self.client.takes_document_changes:
             return lsp.WorkspaceEdit(changes={self.uri: edits})
         document = lsp.OptionalVersionedTextDocumentIdentifier(uri=self.uri, version=self.version)
-        if not preview or self.client.capability("workspace.workspace_edit.change_annotation_support") is None:
-            return lsp.WorkspaceEdit(document_changes=[lsp.TextDocumentEdit(document, edits)])
-        marked = [lsp.AnnotatedTextEdit("preview", each.range, each.new_text) for each in edits]
-        return lsp.WorkspaceEdit(
-            document_changes=[lsp.TextDocumentEdit(document, marked)],
-            change_annotations={"preview": lsp.ChangeAnnotation(preview, needs_confirmation=True)},
-        )
+        return lsp.WorkspaceEdit(document_changes=[lsp.TextDocumentEdit(document, edits)])

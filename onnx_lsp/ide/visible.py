@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from typing import Literal
 
 from onnx_lsp import limits
-from onnx_lsp.syntax.sites import DECLARATION_ROLES, DeclarationRole, Site, top_level_sites
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tree import Item, Items, Tree
+from onnx_lsp.text.syntax.sites import DECLARATION_ROLES, DeclarationRole, Site, top_level_sites
+from onnx_lsp.text.syntax.text import Span
+from onnx_lsp.text.syntax.tree import Item, Items, Tree
 
 Part = tuple[Site, DeclarationRole | Literal["head", "nodes"], range]
 
 
 def items_in(tree: Tree, span: Span) -> Iterator[Part]:
-    """Of each list, no more than `limits.WHOLE_FILE_NODES` items."""
+    """Yields the items in a span, but no more than `limits.WHOLE_FILE_NODES` of each list."""
     for site in top_level_sites(tree):
         yield from _items_of(site, span)
 

@@ -13,18 +13,19 @@ from lsprotocol import types as lsp
 
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.workspace.documents import TEXT_SUFFIXES, read_document
+from onnx_lsp.files.workspace.projects import real_path
+from onnx_lsp.files.workspace.stamps import stamp_of
+from onnx_lsp.files.workspace.walking import walk
 from onnx_lsp.ide.client import Client
 from onnx_lsp.ide.outline import symbol_name
 from onnx_lsp.ide.view import View, range_in
-from onnx_lsp.syntax.parser import parse
-from onnx_lsp.syntax.sites import top_level_sites
-from onnx_lsp.syntax.spelling import subsequence_pattern
-from onnx_lsp.syntax.splice import indexes_of_true
-from onnx_lsp.syntax.text import Source, Span
-from onnx_lsp.syntax.tree import Tree
-from onnx_lsp.workspace.documents import TEXT_SUFFIXES, read_document
-from onnx_lsp.workspace.stamps import stamp_of
-from onnx_lsp.workspace.walking import walk
+from onnx_lsp.text.syntax.parser import parse
+from onnx_lsp.text.syntax.sites import top_level_sites
+from onnx_lsp.text.syntax.spelling import subsequence_pattern
+from onnx_lsp.text.syntax.splice import indexes_of_true
+from onnx_lsp.text.syntax.text import Source, Span
+from onnx_lsp.text.syntax.tree import Tree
 
 _ANY_NAME = re.compile(".", re.DOTALL)
 
@@ -49,9 +50,9 @@ class SymbolIndex:
         """Exact names first, then graphs and functions, then values. No query lists no values."""
         pattern = subsequence_pattern(query)
         passes = (re.compile(rf"(?is){re.escape(query)}\Z"), re.compile(rf"(?is).*{re.escape(query)}"), pattern)
-        is_open = {view.path.resolve() for view in views if view.path}
+        is_open = {real_path(view.path) for view in views if view.path}
         paths = dict.fromkeys(path for root in roots for path in walk(root, wanted=_is_text))
-        self._files = files = {path: self._indexed(path, client) for path in paths if path.resolve() not in is_open}
+        self._files = files = {path: self._indexed(path, client) for path in paths if real_path(path) not in is_open}
         found: dict[_Symbol, None] = {}
         for each in passes if query else (pattern,):
             for values in (False, True) if query else (False,):

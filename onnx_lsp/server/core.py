@@ -7,7 +7,7 @@ import importlib
 import importlib.metadata
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from pathlib import Path
@@ -17,18 +17,18 @@ from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from onnx_lsp.analysis.snapshot import Snapshot
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.workspace.buffers import BinaryFile
 from onnx_lsp.ide.client import Client
 from onnx_lsp.ide.embedded import answer_in_host
 from onnx_lsp.ide.view import View
+from onnx_lsp.lint.analysis.snapshot import Snapshot
 from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.server.documents import OpenDocument, content_modified
 from onnx_lsp.server.progress import Progress, progress
 from onnx_lsp.server.transport import Protocol, tolerant_converter
 from onnx_lsp.server.uris import path_of
-from onnx_lsp.syntax.text import Encoding
-from onnx_lsp.workspace.buffers import BinaryFile
+from onnx_lsp.text.syntax.text import Encoding, Span
 
 _log = logging.getLogger(__name__)
 # Takes a request's parameters or a command's one argument, as a dict.
@@ -48,7 +48,9 @@ class Server(LanguageServer):
         self.preferences: dict[str, Mapping[str, Any]] = {}  # by document
         self.initialization_options: Mapping[str, Any] = {}
         self.client_name = ""
-        self.jobs: dict[str, threading.Event] = {}  # by document: stops its run or export
+        self.jobs: dict[tuple[str, str], threading.Event] = {}  # by document and kind of job: stops it
+        self.confirmed_paths: set[Path] = set()  # outside the project, which the user chose or agreed to have read
+        self.confirmed_modules: set[Path] = set()  # that the user agreed to run
         self.commands: dict[str, Handler] = {}
         # pygls takes one handler for each method, so features that need these add to the lists.
         self.on_initialize: list[Callable[[], None]] = []  # before the capabilities are sent
@@ -65,8 +67,23 @@ class Server(LanguageServer):
         return Client(self.client_capabilities, cast("Encoding", encoding), root, self.client_name)
 
     @property
+    def is_trusted(self) -> bool:
+        """Whether the client says that the user trusts the workspace."""
+        return self.initialization_options.get("trusted") is True
+
+    @property
+    def client_knows_views(self) -> bool:
+        """Whether the client has said that it shows binary models, and so knows our notifications."""
+        return "readingText" in self.initialization_options
+
+    @property
+    def client_has_dialogs(self) -> bool:
+        """Says whether the client answers `onnx/ask`, and shows `onnx/showDiff`."""
+        return self.initialization_options.get("dialogs") is True
+
+    @property
     def folders(self) -> list[Path]:
-        """Of the workspace. pygls's keys for them are unquoted, and so no URIs."""
+        """Returns the folders of the workspace. pygls's keys for them are unquoted, and so no URIs."""
         uris = [folder.uri for folder in self.workspace.folders.values()] or [self.workspace.root_uri or ""]
         return list(filter(None, map(path_of, uris)))
 
@@ -74,7 +91,16 @@ class Server(LanguageServer):
         preferences, origin = self.preferences.get(document.uri, {}), document.origins.get(snapshot.source)
         embedded = document.embedded.get(snapshot.source)
         place = document.uri, document.path, version
-        return View(snapshot, *place, self.client, preferences, origin, embedded, self._is_shown_for_reading)
+        return View(
+            snapshot,
+            *place,
+            self.client,
+            preferences,
+            origin,
+            embedded,
+            self._is_shown_for_reading,
+            document.size_names,
+        )
 
     def _is_shown_for_reading(self, path: Path) -> bool:
         """Whether the client shows that binary model as text for reading, or would."""
@@ -171,8 +197,13 @@ class Server(LanguageServer):
             raise JsonRpcException(f"expected a {type_.__name__}", lsp.ErrorCodes.InvalidParams) from None
 
     def show(self, message: str, kind: lsp.MessageType = lsp.MessageType.Info) -> None:
-        # VS Code makes `[text](command:…)` in a message a link that runs the command, and messages hold users' names.
-        self.window_show_message(lsp.ShowMessageParams(kind, message.replace("](", "] (")))
+        self.window_show_message(lsp.ShowMessageParams(kind, _without_links(message)))
+
+    async def ask(self, message: str, kind: lsp.MessageType, buttons: Sequence[str]) -> str | None:
+        """Shows a message, and returns the button that the user chose."""
+        params = lsp.ShowMessageRequestParams(kind, _without_links(message), [*map(lsp.MessageActionItem, buttons)])
+        answer = await self.window_show_message_request_async(params)
+        return answer.title if answer else None
 
     def show_document(self, uri: str, selection: lsp.Range | None = None) -> bool:
         """Returns whether the client can be asked to."""
@@ -183,6 +214,9 @@ class Server(LanguageServer):
         if can_ask := bool(self.client.capability("window.show_document.support")):
             self.start(ask())
         return can_ask
+
+    def go_to(self, view: View, span: Span) -> None:
+        self.show_document(view.uri, view.range(span))
 
     async def apply_edit(self, view: View, edit: lsp.WorkspaceEdit, label: str) -> None:
         if not self.client.applies_edits:
@@ -210,6 +244,11 @@ class Server(LanguageServer):
 
     def report_server_error(self, error: Exception, source: Any) -> None:
         _log.error("%s", error)
+
+
+def _without_links(message: str) -> str:
+    """VS Code makes `[text](command:…)` in a message a link that runs the command, and messages hold users' names."""
+    return message.replace("](", "] (")
 
 
 class _Arguments(dict[str, Any]):

@@ -9,19 +9,22 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 
-from onnx_lsp.analysis.snapshot import Snapshot, analyze
-from onnx_lsp.reading.source import ReadingSource
-from onnx_lsp.rules.context import Cancelled
-from onnx_lsp.shapes.scope import Pace
-from onnx_lsp.syntax.text import Edit, Encoding, Source, Span
-from onnx_lsp.workspace.buffers import BinaryFile, BufferContents, is_plain, read_textual_buffer, read_view
-from onnx_lsp.workspace.host import FileHost
-from onnx_lsp.workspace.origins import Origin
+from onnx_lsp.files.reading.source import ReadingSource
+from onnx_lsp.files.workspace.buffers import BinaryFile, BufferContents, is_plain, read_textual_buffer, read_view
+from onnx_lsp.files.workspace.host import FileHost
+from onnx_lsp.files.workspace.origins import Origin
+from onnx_lsp.graph.shapes.scope import Pace
+from onnx_lsp.ide.size_names import SizeNames
+from onnx_lsp.lint.analysis.snapshot import Snapshot, analyze
+from onnx_lsp.lint.project.run_results import LastRun
+from onnx_lsp.lint.rules.context import Cancelled
+from onnx_lsp.text.syntax.text import Edit, Encoding, Source, Span
 
 _log = logging.getLogger(__name__)
 # How long inference may go on before the edited place is published.
@@ -44,6 +47,8 @@ class Revision:
     early: asyncio.Future[Snapshot | None] = field(default_factory=asyncio.Future)
     complete: asyncio.Future[Snapshot | None] = field(default_factory=asyncio.Future)
     readers: int = 0
+    run: LastRun | None = None  # whatever brings a later revision may also have changed what a run would show
+    run_host: FileHost | None = None  # knows the files that the run read, which its command may have named
 
     def settle(self, snapshot: Snapshot | None) -> None:
         if not self.early.done():
@@ -66,6 +71,7 @@ class OpenDocument:
         self.uri, self.language, self.path, self.host = item.uri, item.language_id, host.path, host
         self.binary = binary  # the file that this is a view of
         self.is_for_reading = False
+        self.size_names = SizeNames()
         self.revision = Revision(Source(item.text), item.version)
         self.origins: WeakKeyDictionary[Source, Origin] = WeakKeyDictionary()  # by the source of a snapshot
         self.embedded: WeakKeyDictionary[Source, tuple[Snapshot, ...]] = WeakKeyDictionary()  # likewise, in a host
@@ -74,6 +80,7 @@ class OpenDocument:
         self._snapshot: Snapshot | None = None
         self._task: asyncio.Task[None] | None = None
         self._closed = False
+        host.last_run = lambda: self.revision.run
         self._enqueue()
 
     @property
@@ -82,8 +89,11 @@ class OpenDocument:
 
     @property
     def is_outdated(self) -> bool:
-        """Whether a file that its analysis rests on has changed."""
-        return self.host.is_outdated or (self.binary is not None and self.binary.has_changed)
+        """Whether a file that its analysis or its run rests on has changed."""
+        return any(host and host.is_outdated for host in (self.host, self.revision.run_host))
+
+    def uses(self, path: Path) -> bool:
+        return any(host and host.uses(path) for host in (self.host, self.revision.run_host))
 
     def change(self, params: lsp.DidChangeTextDocumentParams, encoding: Encoding) -> None:
         source = self.revision.source
@@ -99,6 +109,18 @@ class OpenDocument:
     def refresh(self) -> None:
         """Analyse the same text again, because something around it changed."""
         self.revision = Revision(self.revision.source, self.revision.version)
+        self._enqueue()
+
+    def show_run(self, run: LastRun, run_host: FileHost) -> None:
+        """Analyse the same text again with a run's results, which last until the text or one of its files changes."""
+        self.revision = Revision(self.revision.source, self.revision.version, run=run, run_host=run_host)
+        self._enqueue()
+
+    def compare_structure(self) -> None:
+        """Reports the differences of structure from now on, whatever the settings say. The last run's results stay."""
+        self.host.asked = {"compare": "structure"}
+        earlier = self.revision
+        self.revision = Revision(earlier.source, earlier.version, run=earlier.run, run_host=earlier.run_host)
         self._enqueue()
 
     def close(self) -> None:
@@ -140,6 +162,7 @@ class OpenDocument:
                 revision = self._queue.popleft()
                 try:
                     if revision.readers or not self._queue:  # else nobody needs this state any more
+                        self.host.begin_analysis(self.binary.path if self.binary else None)
                         await self._analyse(revision)
                 except Cancelled:
                     pass

@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
-from onnx_lsp.analysis.snapshot import Snapshot, analyze
-from onnx_lsp.embedded.hosts import analyze_host
+from onnx_lsp.files.embedded.hosts import analyze_host
+from onnx_lsp.files.workspace.host import FileHost
+from onnx_lsp.lint.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.server.documents import OpenDocument, Revision
-from onnx_lsp.syntax.text import Source
-from onnx_lsp.workspace.host import FileHost
+from onnx_lsp.text.syntax.text import Source
 
 
 class HostDocument(OpenDocument):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pygls.uris import to_fs_path
 
-from onnx_lsp.workspace.formats.kinds import format_of_name
+from onnx_lsp.files.workspace.formats.kinds import format_of_name
 
 _THIS_MACHINE = re.compile(r"^file://localhost(?=/)", re.IGNORECASE)  # pygls takes any host for a network share
 _SCHEME = re.compile(r"^(?!untitled:)[^:/]+:(?=/)")

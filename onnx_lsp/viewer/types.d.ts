@@ -98,6 +98,8 @@ export interface Host {
   search(query: string): Promise<Match[]>;
   reveal(place: Place, takeFocus: boolean): void;
   select?(box: Box): void;
+  /** Only an editor has any. */
+  showActions?(box: Box): void;
   save(svg: string): void;
 }
 
@@ -151,4 +153,5 @@ export type FromView =
   | { kind: "overview"; id: number; query: Query }
   | { kind: "search"; id: number; query: string }
   | { kind: "reveal"; position: Position; takeFocus: boolean; follow: boolean }
+  | { kind: "actions"; position?: Position; block?: string }
   | { kind: "svg"; svg: string };

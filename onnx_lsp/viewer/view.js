@@ -44,6 +44,14 @@ export class GraphView {
       tool("reset", "Reset", "Close the blocks, as at first", () => void this.update("document")),
       tool("export", "SVG", "Export the picture as SVG", () => this.export()),
     ];
+    if (host.showActions) {
+      const focused = () => this.#viewport.querySelector(".box.focus");
+      tools.unshift(tool("actions", "Actions", "Extract or change what is selected", () => this.#act(focused())));
+      this.#canvas.addEventListener("contextmenu", (event) => {
+        event.preventDefault();
+        this.#act(/** @type {Element} */ (event.target).closest(".box"));
+      });
+    }
     const header = html("header", {}, this.#path, this.#count, field, this.#colours, ...tools);
     parent.append(html("main", {}, this.#numbers, header, list, this.#notice, this.#canvas));
     this.#camera = new Camera(this.#canvas, this.#viewport);
@@ -125,6 +133,13 @@ export class GraphView {
     }
     if (!this.#open.delete(box.id)) this.#open.add(box.id);
     void this.update("reveal", { anchor: box.id, focus: [box.id] });
+  }
+
+  /** @param {Element | null} drawn */
+  #act(drawn) {
+    const box = this.#shown?.places.get(drawn?.getAttribute("data-id") ?? "")?.box;
+    this.#notice.textContent = box ? "" : "Select a block or a node first.";
+    if (box) this.#host.showActions?.(box);
   }
 
   /** @param {Match} match */

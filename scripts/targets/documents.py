@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from onnx_lsp.spec import schemas
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES
-from onnx_lsp.targets.restrictions.registry import all_restrictions
+from onnx_lsp.lint.targets.restrictions.registry import all_restrictions
+from onnx_lsp.text.spec import schemas
+from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 from scripts.targets.kernels import versions_of
 from scripts.targets.seeds import bare
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import onnx
 
-from onnx_lsp.spec import schemas
-from onnx_lsp.spec.schemas import Schema
+from onnx_lsp.text.spec import schemas
+from onnx_lsp.text.spec.schemas import Schema
 from scripts.targets.runtimes import Answer, Runtime
 from scripts.targets.seeds import Seed, Variable, bare, seeds_of
 

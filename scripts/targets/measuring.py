@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from onnx_lsp.spec import schemas
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES
+from onnx_lsp.text.spec import schemas
+from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 from scripts.targets.examples import case_of, examples
 from scripts.targets.kernels import operators
 from scripts.targets.runtimes import Runtime

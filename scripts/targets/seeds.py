@@ -14,15 +14,18 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from onnx_lsp.proto import protos
-from onnx_lsp.shapes.facts import Fact, from_schema_type
-from onnx_lsp.spec.elements import element_of
-from onnx_lsp.spec.schemas import Schema
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES
-from onnx_lsp.syntax.tree import TypeExpr
+from onnx_lsp.graph.shapes.facts import Fact, from_schema_type
+from onnx_lsp.text.proto import protos
+from onnx_lsp.text.spec.elements import element_of
+from onnx_lsp.text.spec.schemas import Schema
+from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
+from onnx_lsp.text.syntax.tree import TypeExpr
 from scripts.targets.cases import Case, conformance_cases
 
-_WRITTEN = [Path(__file__).with_name("seeds.txt"), *sorted(Path(__file__).parents[2].glob("tests/shapes/*_seeds.txt"))]
+_WRITTEN = [
+    Path(__file__).with_name("seeds.txt"),
+    *sorted(Path(__file__).parents[2].glob("tests/graph/shapes/*_seeds.txt")),
+]
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_datatype", "output_dtype", "value")
 _FILLERS: dict[str, Any] = {"int": 1, "ints": [1], "float": 1.0, "floats": [1.0], "string": "a", "strings": ["a"]}
 

@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 from onnx_lsp.api import checking
 from onnx_lsp.cli.main import commands
+from tests.files.workspace.models import weighty_model
 from tests.support import HEADER
-from tests.workspace.models import weighty_model
 
 GOOD = HEADER + "g (float[2] x) => (float[2] y) {\n  y = Neg (x)\n}\n"
 BAD = GOOD.replace("Neg", "Nag")
@@ -106,7 +106,7 @@ def test_sarif():
     for result in only["results"]:
         assert only["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"]
     binary, bad, _, named = (result["locations"][0]["physicalLocation"] for result in only["results"])
-    assert binary == {"artifactLocation": {"uri": "b.onnx"}}
+    assert binary == {"artifactLocation": {"uri": "b.onnx"}, "region": {"startLine": 1}}
     assert bad["region"] == {"startLine": 3, "startColumn": 7, "endLine": 3, "endColumn": 10}
     assert named["artifactLocation"]["uri"] == "%C3%A9%201.onnxtxt"
     assert "\\[click\\](" in only["results"][-1]["message"]["text"]

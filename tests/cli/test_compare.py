@@ -5,8 +5,8 @@ from click.testing import CliRunner
 
 from onnx_lsp import limits
 from onnx_lsp.cli.main import commands
-from tests.comparison.support import model
-from tests.comparison.test_equality import BIPARTITE, PRISM
+from tests.passes.comparison.support import model
+from tests.passes.comparison.test_equality import BIPARTITE, PRISM
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import onnx
 from click.testing import CliRunner
 
 from onnx_lsp.cli.main import commands
-from tests.workspace.models import weighty_model
+from tests.files.workspace.models import weighty_model
 
 
 def convert(*words, **more):

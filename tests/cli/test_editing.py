@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from onnx_lsp.cli.main import commands
-from onnx_lsp.findings.catalog import all_rules
+from onnx_lsp.lint.findings.catalog import all_rules
 from tests.support import HEADER
 
 UNTIDY, TIDY = "g(float x)=>(y){y=Abs(x)}\n", "g (float x) => (y) {\n  y = Abs (x)\n}\n"

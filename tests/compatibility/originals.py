@@ -21,10 +21,15 @@ reference = "../the reference.onnxtxt"
 compare = "structure"
 strict-names = true
 ignore-weights = true
+inline-functions = true
 rtol = 0.01
 atol = 0.001
+max-error = 0.5
+min-cosine = 0.9
+min-snr = { "*" = 20, y = 30 }
 dims = { batch = 2 }
 sample = "sample.json"
+provider = "cpu"
 timeout = 60
 target = "onnxruntime"
 schemas = ["schemas.onnxtxt"]

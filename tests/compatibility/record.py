@@ -2,7 +2,8 @@
 
     PYTHONPATH=RELEASE python tests/compatibility/record.py VERSION
 
-The folder `releases/VERSION` must be new, and is never changed afterwards.
+The folder `releases/VERSION` must be new, and is never changed afterwards. Where two releases have one version
+number, the later adds its commit, as in `0.1.0+e55a27e`.
 """
 
 import json

@@ -9,6 +9,7 @@ import onnx
 
 import onnx_lsp
 import onnx_lsp.testing
+from onnx_lsp.passes.steps.registry import all_steps
 from tests.compatibility.doors import ROOT, command_line, server
 
 MODEL = """\
@@ -98,10 +99,12 @@ def python(folder):
     results = {
         "check": onnx_lsp.check(faulty),
         "compare": onnx_lsp.compare(model, other),
+        "edit": onnx_lsp.edit(model, opset=22),
         "extract": onnx_lsp.extract(model, outputs=["a"]),
         "find": onnx_lsp.find(PATTERN, model),
         "infer_input_info": onnx_lsp.infer_input_info(lambda: None),
         "infer_shapes": onnx_lsp.infer_shapes(model),
+        "info": onnx_lsp.info(model),
         "run": onnx_lsp.run(model, reference=other),
     }
     for name, result in results.items():
@@ -126,6 +129,7 @@ def json_fields(folder):
     for status, name, *arguments in (
         (1, "check", "faulty.onnxtxt"),
         (0, "shapes", "model.onnxtxt"),
+        (0, "info", "model.onnxtxt"),
         (1, "compare", "model.onnxtxt", "other.onnxtxt"),
         (0, "find", PATTERN, "model.onnxtxt"),
         (1, "run", "model.onnxtxt", "--reference", "other.onnxtxt", "--values"),
@@ -155,8 +159,10 @@ def protocol(folder):
         for method, params in {
             "onnx/alignedReference": {"textDocument": document},
             "onnx/dimensions": {"textDocument": document},
-            "onnx/graph": {"textDocument": document, "position": _at(3, 2)},
             "onnx/modelText": {"uri": binary.as_uri()},
+            "onnx/overview": {"textDocument": document, "position": _at(3, 2)},
+            "onnx/readingText": {"uri": binary.as_uri()},
+            "onnx/searchGraph": {"textDocument": document, "position": _at(3, 2), "query": "Relu"},
         }.items():
             yield from _fields(method, client.request(method, **params))
         for name in ("compare", "run"):
@@ -173,6 +179,7 @@ def editors(_):
     yield from _of("VS Code settings", (name for group in manifest["configuration"] for name in group["properties"]))
     plugin = (ROOT / "nvim-client" / "plugin" / "onnx_lsp.lua").read_text("utf-8")
     yield from _of("Neovim commands", re.findall(r'^command\("(\w+)"', plugin, re.MULTILINE))
+    yield from _of("Neovim commands", ("Onnx" + name.title().replace("-", "") for name in all_steps()))
 
 
 PARTS = {part.__name__: part for part in (python, commands, json_fields, rules, protocol, editors)}

@@ -70,7 +70,8 @@ def test_a_settings_file_with_every_key_applies(release, name):
     (folder / name).write_text("[tool.onnx-lsp]\n" * (name == "pyproject.toml") + text, "utf-8")
 
     assert onnx_lsp.infer_shapes(folder / "model.onnxtxt").shape("y") == (2, 5)
-    found = json.loads(command_line(folder, "check", ".", "--format", "json", status=1))
+    # Its reference lies outside the folder, so it takes the upgrade step.
+    found = json.loads(command_line(folder, "check", ".", "--trust", "--format", "json", status=1))
     assert {(each["path"], each["code"], each["severity"]) for each in found} == {
         ("model.onnxtxt", "unused-value", "error"),
         ("model.onnxtxt", "reference-mismatch", "error"),

@@ -2,14 +2,15 @@
 
 import json
 import re
+import runpy
 
 import pytest
 
 from onnx_lsp import limits
-from onnx_lsp.ide.graph_view.picture import DEFAULT_SIZE
-from onnx_lsp.project.settings import KEYS, Layer, read_layer
+from onnx_lsp.ide.graph_view.levels import DEFAULT_SIZE
+from onnx_lsp.lint.project.settings import KEYS, Layer, read_layer
 from onnx_lsp.server.features.synchronization import PREFERENCES
-from onnx_lsp.syntax.tokens import ELEMENT_TYPES
+from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 from tests.editors import models, tools
 
 MANIFEST = json.loads((tools.EXTENSION / "package.json").read_text("utf-8"))["contributes"]
@@ -39,6 +40,7 @@ def test_a_setting_overrides_no_file_by_default_and_offers_only_valid_values(key
 def test_every_command_is_in_the_manual():
     manual = (tools.ROOT / "docs" / "editors.md").read_text("utf-8")
     hidden = {entry["command"] for entry in MANIFEST["menus"]["commandPalette"] if entry["when"] == "false"}
+    hidden |= {entry["command"] for entry in MANIFEST["commands"] if entry["command"].startswith("onnx.step.")}
     titles = [command["title"].rstrip("…") for command in MANIFEST["commands"] if command["command"] not in hidden]
     assert [title for title in titles if title not in manual] == []
 
@@ -116,3 +118,9 @@ def test_embedded_text_is_highlighted_up_to_its_end(scopes_in, scope, template, 
 def test_other_python_strings_are_left_alone(scopes_in):
     scopes = scopes_in('page = """\n<html>\nCall (x) = 1\n"""', "source.python")
     assert not any(scope.startswith(("entity.name.function", "meta.embedded")) for scope in scopes.values())
+
+
+def test_each_step_has_a_command():
+    """After a step is added, run scripts/list-steps."""
+    text = (tools.EXTENSION / "package.json").read_text("utf-8")
+    assert runpy.run_path(str(tools.ROOT / "scripts" / "list-steps"))["with_steps"](json.loads(text)) == text

@@ -8,9 +8,9 @@ from pathlib import Path
 import onnx
 import pytest
 
-from onnx_lsp.syntax.tokens import TYPE_WORDS
+from onnx_lsp.text.syntax.tokens import TYPE_WORDS
 from tests.editors import models, tools
-from tests.reading.networks import network
+from tests.files.reading.networks import network
 
 PLUGIN = tools.ROOT / "nvim-client"
 
@@ -230,6 +230,44 @@ def test_an_open_binary_model_follows_its_file(nvim, tmp_path):
     """)
 
 
+def test_a_binary_model_outlives_a_slow_copy_and_a_deletion(nvim, tmp_path):
+    models.write_binary(tmp_path / "whole.onnx")
+    (tmp_path / "half").write_bytes((tmp_path / "whole.onnx").read_bytes()[:5000])
+    nvim("""
+        open("binary.onnx")
+        for cause, damage in pairs({
+          truncated = function() vim.uv.fs_copyfile("half", "binary.onnx") end,
+          ["binary.onnx is gone"] = function() os.remove("binary.onnx") end,
+        }) do
+          damage()
+          wait_for_text(cause)
+          wait_for_errors({ "1 unreadable-file" })
+          vim.uv.fs_copyfile("whole.onnx", "binary.onnx")
+          wait_for_text("Relu")
+          wait_for_errors({})
+        end
+    """)
+
+
+def test_the_suspects_and_the_diff_follow_the_files(nvim, tmp_path):
+    models.write_binary(tmp_path / "other.onnx", weight=-models.WEIGHT)
+    models.write_binary(tmp_path / "later.onnx", "Tanh")
+    nvim("""
+        open("binary.onnx")
+        vim.cmd("OnnxCompareNumbers other.onnx")
+        wait(function() return vim.fn.getqflist()[1] end)
+        vim.uv.fs_copyfile("other.onnx", "binary.onnx")
+        wait(function() return #vim.fn.getqflist() == 0 end)
+        wait_for_errors({})
+        vim.cmd("OnnxCompareNumbers other.onnx")
+        wait_for_message("agree")
+        vim.cmd("OnnxCompare other.onnx")
+        local aligned = wait(function() return vim.wo.diff and vim.fn.bufnr("onnx-reference://*") end)
+        vim.uv.fs_copyfile("later.onnx", "other.onnx")
+        wait_for_text("Tanh", aligned)
+    """)
+
+
 def test_an_edit_for_an_earlier_text_is_not_applied(nvim, tmp_path):
     nodes = "".join(f"  v{n + 1} = Unsqueeze <axes = [0]> (v0)\n" for n in range(3000))
     header = '<ir_version: 7, opset_import: ["" : 11]>'
@@ -265,7 +303,7 @@ def test_a_run_shows_values_and_finds_where_numbers_part(nvim, tmp_path):
         vim.cmd("OnnxRun sample.json")
         wait_for_message("Ran ")
         go_to("hidden")
-        assert(hover():find("mean"))
+        assert(hover():find("In the last run: `float[2,3] {", 1, true))
     """)
     assert set(json.loads((tmp_path / "sample.json").read_text())) >= {"x", "w"}
 
@@ -335,3 +373,84 @@ def test_filetype_syntax_indentation_and_health(nvim, tmp_path):
 def test_the_help_file_describes_every_command():
     commands = re.findall(r'^command\("(\w+)"', (PLUGIN / "plugin" / "onnx_lsp.lua").read_text(), re.MULTILINE)
     assert commands == re.findall(r"\*:(\w+)\*", (PLUGIN / "doc" / "onnx_lsp.txt").read_text()) != []
+
+
+def test_a_binary_model_is_simplified_halved_and_made_readable_with_proof(nvim, tmp_path):
+    models.write_layers(tmp_path / "layers.onnx")
+    nvim("""
+        local function wait_for_diff_of(name)
+          wait(function() return vim.fn.expand("%:t") == name and vim.wo.diff end)
+        end
+        function vim.ui.input(options, confirm) confirm(options.default) end
+        open("layers.onnx")
+        vim.cmd("OnnxSimplify")
+        wait_for_message("--simplify gives the same results on")
+        wait_for_diff_of("layers_simplify.onnx")
+        assert(text(vim.fn.bufnr("onnx-before://*")):find("Identity") and not text():find("Identity"))
+        vim.cmd("OnnxFloat16")
+        wait_for_message("--float16 gives close results on")
+        wait_for_diff_of("layers_simplify_float16.onnx")
+        vim.cmd("OnnxReadable -o final.onnxtxt")
+        wait_for_message("--readable gives the same results")
+        wait_for_diff_of("final.onnxtxt")
+        equal(#vim.api.nvim_list_wins(), 2)
+    """)
+    models.assert_is_the_chain_of_steps(tmp_path / "layers.onnx", tmp_path / "final.onnxtxt")
+
+
+def test_steps_complete_the_models_names_and_replace_no_file_unasked(nvim, tmp_path):
+    original = models.write_layers(tmp_path / "layers.onnx", 4).read_bytes()
+    nvim("""
+        open("layers.onnx")
+        equal(vim.fn.getcompletion("OnnxSimplifyNodes layer.1", "cmdline")[1], "layer.1")
+        equal(vim.fn.getcompletion("OnnxFloat16 --keep-float Tan", "cmdline")[1], "Tanh")
+        for count, flag in ipairs({ "-o ", "--output-file ", "--output-file=", "-o=", "-o" }) do
+          vim.cmd("OnnxSimplify " .. flag .. "layers.onnx")
+          assert(wait(function() return messages[count] end):find("add ! to replace it"))
+        end
+        local asked
+        function vim.ui.input(_, confirm) confirm("layers.onnx") end
+        function vim.ui.select(_, options, choose) asked = options.prompt; choose("Cancel") end
+        vim.cmd("OnnxSimplify")
+        assert(wait(function() return asked end):find("exists"))
+        vim.cmd("OnnxTargets openvino")
+        wait(function() return vim.api.nvim_eval_statusline(vim.wo.winbar, {}).str:find("Supported by openvino") end)
+        attached():stop()
+        wait(function() return vim.wo.winbar == "" end)
+    """)
+    assert (tmp_path / "layers.onnx").read_bytes() == original
+
+
+def test_a_steps_target_starts_at_the_current_folder_and_reaches_an_open_buffer(nvim, tmp_path):
+    (tmp_path / "out").mkdir()
+    nvim("""
+        open("model.onnxtxt")
+        wait(function() return vim.fn.exists(":OnnxOpset") == 2 end)
+        vim.cmd("OnnxOpset! 22 -o model.onnxtxt")
+        wait_for_text('"" : 22')
+        wait_for_message("--opset")
+        vim.cmd("cd out | OnnxOpset 22 -o=new.onnxtxt")
+        wait(function() return vim.fn.expand("%:.") == "new.onnxtxt" end)
+        local saved = vim.api.nvim_get_current_buf()
+        open("../model.onnxtxt")
+        vim.cmd("OnnxDim! batch=5 -onew.onnxtxt")
+        wait_for_text("float[5,4] x", saved)
+    """)
+    assert (tmp_path / "model.onnxtxt").read_text() == models.MODEL
+
+
+def test_long_labels_and_results_of_an_editable_copy_are_concealed(nvim, tmp_path):
+    models.write_layers(tmp_path / "layers.onnx", 4)
+    nvim("""
+        open("layers.onnx")
+        go_to("Tanh")
+        vim.cmd("OnnxEdit")
+        wait(function() return vim.fn.expand("%:t") == "layers.onnxtxt" and vim.fn.expand("<cword>") == "Tanh" end)
+        local line, shown, last = vim.fn.getline("."), "", nil
+        for column = 1, vim.fn.col(".") + 3 do
+          local is_concealed, mark, region = unpack(vim.fn.synconcealed(vim.fn.line("."), column))
+          shown = shown .. (is_concealed == 0 and line:sub(column, column) or region ~= last and mark or "")
+          last = region
+        end
+        equal(shown, '  […] "…feed_forward_1…" = Tanh')
+    """)

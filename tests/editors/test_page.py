@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.editors import workbench
-from tests.reading.networks import network
+from tests.files.reading.networks import network
 from tests.support import HEADER, cli
 
 

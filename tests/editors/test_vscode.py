@@ -10,9 +10,11 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
+import onnx_lsp
+from onnx_lsp.files.workspace.ownership import bytes_on_disk
 from tests.editors import models, tools
 from tests.editors.workbench import wait_until, workbench
-from tests.reading.networks import SOURCE_LINE, network
+from tests.files.reading.networks import SOURCE_LINE, network
 
 FOCUS = ".box.focus > .title"
 
@@ -122,10 +124,12 @@ def test_dimensions_are_bound_and_the_model_runs(window):
     window.go_to(4, 5)
     expect(window.hover()).to_contain_text("mean")
     window.keyboard.press("Escape")
-    window.command("ONNX: Write Bound Sizes into the Model")
+    window.command("ONNX: Write sizes in place of dimension names…")
+    window.input_box("Write sizes").press("Enter")
+    window.answer("The size of batch", "7")
     expect(window.text).to_contain_text("float[7,4] x")
-    window.command("ONNX: Change Opset…")
-    window.answer("The opset", "22")
+    window.command("ONNX: Change the opset…")
+    window.pick("22", "22")
     expect(window.text).to_contain_text('"" : 22')
 
 
@@ -177,6 +181,41 @@ def test_a_binary_model_that_cannot_be_read_shows_the_cause(window):
     path.write_bytes(path.read_bytes()[:5000])
     expect(window.text).to_contain_text("truncated")
     expect(window.errors).not_to_have_count(0)
+
+
+def test_a_verdict_on_a_binary_model_goes_when_another_is_copied_over_it(window):
+    path = window.folder / "replaced.onnx"
+    models.write_binary(path)
+    models.write_binary(window.folder / "original.onnx")
+    window.open("replaced.onnx")
+    window.command("ONNX: Compare Numbers with Reference")
+    window.choose_file("Choose the reference", "original.onnx")
+    expect(window.graph.locator(".verdict.agrees")).to_be_visible()
+    models.write_binary(path, weight=-models.WEIGHT)
+    expect(window.graph.locator(".verdict")).to_have_count(0)
+    expect(window.editor.locator(".codelens-decoration")).not_to_contain_text("agree")
+    window.command("ONNX: Compare Numbers with Reference")
+    expect(window.graph.locator(".verdict.differs")).to_be_visible()
+
+
+def test_a_binary_model_outlives_a_slow_copy_and_a_deletion(window):
+    path = window.folder / "fleeting.onnx"
+    models.write_binary(path)
+    whole, run = path.read_bytes(), window.find('.editor-actions [aria-label^="Run Model"]').first
+    window.open("fleeting.onnx")
+    window.command("ONNX: Show Graph")
+    for damage, cause in ((lambda: path.write_bytes(whole[:5000]), "truncated"), (path.unlink, r"is\sgone")):
+        expect(window.graph.locator("#count")).to_have_text("3 nodes")
+        damage()
+        expect(window.text).to_contain_text(re.compile(cause))
+        expect(window.graph.locator("#notice")).to_contain_text(re.compile(cause))
+        expect(window.graph.locator(".box")).to_have_count(0)
+        expect(window.editor.locator(".codelens-decoration", has_text="Run")).to_have_count(0)
+        expect(run).to_be_disabled()
+        path.write_bytes(whole)
+        expect(window.text).to_contain_text("float[batch,48] = Relu")
+        expect(window.errors).to_have_count(0)
+        expect(run).to_be_enabled()
 
 
 def test_save_as_writes_the_format_of_the_name(window):
@@ -322,18 +361,6 @@ def test_an_action_from_the_menu_runs_its_command_after_its_edit(window):
     expect(window.notifications).to_contain_text(["Extracted menu_part.onnxtxt"])
 
 
-def test_a_replacement_is_previewed_before_it_is_made(window):
-    window.open("rule.onnxtxt", f"# y = Relu (x) ==> y = Softplus (x)\n{models.MODEL}")
-    expect(window.text).to_contain_text("float[batch,3] = Relu")
-    window.go_to(1, 5)
-    window.refactor("Replace every occurrence")
-    expect(preview := window.find(".bulk-edit-panel")).to_contain_text("Softplus")
-    expect(window.text).to_contain_text("float[batch,3] = Relu")
-    preview.locator("input[type=checkbox]").first.check()
-    preview.get_by_role("button", name="Apply").click()
-    expect(window.text).to_contain_text("float[batch,3] = Softplus")
-
-
 def test_a_refused_rename_gives_its_reason_as_text(window):
     window.open("taken.onnxtxt", models.MODEL.replace("active", '"[a](command:b)"'))
     expect(window.text).to_contain_text("float[batch,3] = Relu")
@@ -447,3 +474,106 @@ def test_the_source_in_the_package_installs(package, tmp_path):
     source, target = tmp_path / "extension" / "dist" / "server", tmp_path / "site"
     tools.run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", target, source)
     assert (target / "onnx_lsp" / "server" / "main.py").exists()
+
+
+def take_step(window, title, name):
+    """Takes a step on the active binary model, and returns the message about it."""
+    window.command("Notifications: Clear All Notifications")
+    window.command(f"ONNX: {title}")
+    window.choose_file("Save the result as", name)
+    expect(window.find(".tab.active", has_text=f"↔ {name}")).to_be_visible()
+    return window.notifications.filter(has_text=f"saved as {name}")
+
+
+def test_a_binary_model_is_simplified_halved_and_made_readable_with_proof(window):
+    size = models.write_layers(window.folder / "layers.onnx").stat().st_size
+    window.open("layers.onnx")
+    expect(take_step(window, "Simplify the model", "simple.onnx")).to_contain_text("gives the same results on")
+    expect(window.find(".monaco-diff-editor .line-delete").first).to_be_attached()
+    halved = take_step(window, "Compute in float16 where that is safe", "half.onnx")
+    expect(halved).to_contain_text("gives close results on")
+    readable = take_step(window, "Make the model readable, with a function for repeated layers", "final.onnxtxt")
+    expect(readable).to_contain_text("--readable gives the same results")
+    models.assert_is_the_chain_of_steps(window.folder / "layers.onnx", window.folder / "final.onnxtxt")
+    assert (window.folder / "layers.onnx").stat().st_size == size
+
+
+def test_a_step_on_an_editable_copy_is_one_undo_and_leaves_a_whole_model(window):
+    models.write_layers(window.folder / "copied.onnx")
+    window.open("copied.onnx")
+    window.command("ONNX: Make an Editable Copy")
+    expect(window.find(".tab.active", has_text="copied.onnxtxt")).to_be_visible()
+    text = (path := window.folder / "copied.onnxtxt").read_text("utf-8")
+    window.command("ONNX: Compute in float16 where that is safe")
+    expect(window.find(".tab.active", has_text="↔ copied.onnxtxt")).to_be_visible()
+    window.command("File: Save")
+    wait_until(lambda: path.read_text("utf-8") != text)
+    assert bytes_on_disk(path) < 0.52 * (window.folder / "copied.onnx").stat().st_size
+    window.command("Undo")
+    window.command("File: Save")
+    wait_until(lambda: path.read_text("utf-8") == text)
+    assert onnx_lsp.compare(path, window.folder / "copied.onnx").isomorphic
+
+
+def test_a_layer_is_changed_from_the_text_and_from_the_graph(window):
+    models.write_layers(window.folder / "blocks.onnx")
+    window.open("blocks.onnx")
+    window.text.get_by_text("Tanh", exact=True).first.click()
+    window.keyboard.press("Control+.")
+    window.pick("Extract the block", "Extract the block `layer.0` into a new model")
+    expect(window.find(".tab.active", has_text="blocks_part.onnxtxt")).to_be_visible()
+    window.open("blocks.onnx")
+    window.command("ONNX: Show Graph")
+    window.graph.locator(".box.block").first.click(button="right")
+    window.pick("Simplify", "Simplify the block `layer.0-2`")
+    window.choose_file("Save the result as", "blocks_simple.onnx")
+    expect(window.notifications.filter(has_text="18 → 15 nodes")).to_be_visible()
+
+
+def test_the_targets_verdict_is_in_the_status_bar(window):
+    models.write_layers(window.folder / "shipped.onnx", 4)
+    window.open("shipped.onnx")
+    window.command("ONNX: Choose Targets…")
+    window.pick("openvino", "openvino")
+    window.keyboard.press("Enter")
+    expect(window.find(".statusbar-item", has_text="Supported by openvino")).to_be_visible()
+
+
+def test_each_operator_of_an_editable_copy_is_in_view_beside_the_graph(window):
+    models.write_layers(window.folder / "wide.onnx", 4)
+    window.page.set_viewport_size({"width": 1600, "height": 860})
+    window.open("wide.onnx")
+    window.command("ONNX: Make an Editable Copy")
+    expect(window.find(".tab.active", has_text="wide.onnxtxt")).to_be_visible()
+    window.command("ONNX: Show Graph")
+    expect(window.graph.locator(".box.block").first).to_be_visible()
+    expect(window.text).to_contain_text("float[batch,4]")
+    operators, edge = window.text.get_by_text("Tanh", exact=True), window.editor.bounding_box()
+    wait_until(
+        lambda: all(
+            sum(map(each.bounding_box().get, ("x", "width"))) < edge["x"] + edge["width"] for each in operators.all()
+        )
+    )
+    assert operators.count() == 3
+
+
+def test_restarting_the_server_under_load_shows_no_error(window):
+    models.write_layers(window.folder / "restarted.onnx", 4)
+    window.open("restarted.onnx")
+    window.command("ONNX: Show Graph")
+    for _ in range(6):
+        window.command("ONNX: Restart Server")
+        expect(window.status.locator(".codicon-check")).to_be_visible()
+    expect(window.graph.locator(".box.block").first).to_be_visible()
+    expect(window.notifications).to_have_count(0)
+
+
+def test_the_walkthrough_leads_to_a_step(window):
+    models.write_layers(window.folder / "first.onnx", 4)
+    window.open("first.onnx")
+    window.command("Welcome: Open Walkthrough...")
+    window.pick("ONNX", "Get started with ONNX")
+    window.page.get_by_text("Simplify it", exact=True).first.click()
+    window.page.get_by_role("button", name="Simplify the model").click()
+    window.choose_file("Save the result as", "first_simple.onnx")
+    expect(window.notifications.filter(has_text="18 → 15 nodes")).to_be_visible()

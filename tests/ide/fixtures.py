@@ -3,11 +3,11 @@
 from lsprotocol import converters
 from lsprotocol import types as lsp
 
+from onnx_lsp.files.workspace.documents import Document
+from onnx_lsp.files.workspace.host import analyze_document
 from onnx_lsp.ide.client import Client
 from onnx_lsp.ide.view import View
-from onnx_lsp.syntax.text import Edit, Span, apply_edits
-from onnx_lsp.workspace.documents import Document
-from onnx_lsp.workspace.host import analyze_document
+from onnx_lsp.text.syntax.text import Edit, Span, apply_edits
 from tests.support import analysis
 
 MARKDOWN = ["markdown", "plaintext"]

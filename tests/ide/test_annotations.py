@@ -2,6 +2,7 @@ import pytest
 from lsprotocol import types as lsp
 
 from onnx_lsp.ide.code_lens import code_lenses
+from onnx_lsp.ide.hover import hover
 from onnx_lsp.ide.inlay_hints import inlay_hints
 from onnx_lsp.ide.semantic_tokens import legend_for, semantic_tokens
 from tests.ide.fixtures import MODEL, edited, everything, text_in, view_of
@@ -68,7 +69,9 @@ def test_semantic_tokens():
 
 
 def titles(text, **preferences):
-    return [lens.command.title for lens in code_lenses(view_of(text, preferences=preferences))]
+    return [
+        lens.command.title for lens in code_lenses(view_of(text, preferences=preferences)) if not lens.command.command
+    ]
 
 
 @pytest.mark.parametrize(
@@ -115,3 +118,23 @@ def test_the_lens_gives_the_verdict(tmp_path, reference, title):
     text = '# onnx-lsp: reference = "r.onnxtxt"\ng (float x) => (float y) { y = Neg (x) }'
     lenses = code_lenses(view_of(text, path=tmp_path / "m.onnxtxt"))
     assert {lens.command.title: lens.command.command for lens in lenses}[title] == "onnx-lsp.compare"
+
+
+def test_long_size_names_are_short_in_hints_and_real_on_hover():
+    sizes = "past_sequence_length, past_sequence_lengthy, past_seq_len, a_very_long_name_of_an_exporter"
+    view = view_of(f"g (float[{sizes}] x) => (y) {{\n  y = Relu (x)\n}}")
+    (hint,) = inlay_hints(view, lsp.Range(lsp.Position(0, 0), lsp.Position(9, 0)))
+    assert hint.label == ": float[n2,n3,past_seq_len,n1]"
+    assert "`n2` for `past_sequence_length`, " in hover(view, hint.position).contents.value
+
+
+def test_a_short_size_name_is_not_one_that_an_output_has():
+    nodes = "y = my.Op (x)\n  z = Relu (x)"
+    view = view_of(f"g (float[past_sequence_length] x) => (float[past_seq_len] y, z) {{\n  {nodes}\n}}")
+    assert inlay_hints(view, lsp.Range(lsp.Position(0, 0), lsp.Position(9, 0)))[-1].label == ": float[n1]"
+
+
+def test_a_hint_that_would_push_the_operator_out_of_sight_follows_the_node():
+    view = view_of("g (float[batch,heads,length,4] x) => (a) {\n  a, b = Split <axis = 3, num_outputs = 2> (x)\n}")
+    (hint,) = inlay_hints(view, lsp.Range(lsp.Position(0, 0), lsp.Position(9, 0)))
+    assert (hint.position.character, hint.label) == (46, " : float[batch,heads,length,2], float[batch,heads,length,2]")

@@ -5,7 +5,7 @@ import pytest
 
 from onnx_lsp.ide.completion.items import completions, resolved
 from onnx_lsp.ide.signature_help import signature_help
-from onnx_lsp.syntax.parser import parse
+from onnx_lsp.text.syntax.parser import parse
 from tests.ide.fixtures import MODEL, PLAIN, RICH, at, edited, marked
 from tests.support import HEADER
 

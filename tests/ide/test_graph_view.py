@@ -3,8 +3,9 @@ import random
 import pytest
 from lsprotocol import types as lsp
 
-from onnx_lsp import limits
-from onnx_lsp.ide.graph_view.picture import picture
+from onnx_lsp.ide.graph_view.boxes import graph_at
+from onnx_lsp.ide.graph_view.levels import Levels
+from onnx_lsp.ide.graph_view.overview import overview
 from onnx_lsp.ide.view import View
 from tests.support import HEADER, analysis, cursor
 
@@ -18,6 +19,13 @@ g (bool c, float[2] x) => (float[2] z) {
 <domain: "", opset_import: ["" : 21]>
 Twice (v) => (w) { w = Add (v, v) }
 """
+
+
+def picture(view, position, size=60):
+    """Returns the overview at a position, with the boxes and edges of its outermost level."""
+    levels = Levels(view, graph_at(view, offset := view.offset(position)), size, has_short_names=False)
+    result = overview(levels, [], offset)
+    return result | result["levels"]["root"] | {"focus": next(iter(result["focus"]), None)}
 
 
 def drawn(text, size=60):
@@ -39,12 +47,6 @@ def focus(result):
     return next((box["title"] for box in result["boxes"] if box["id"] == result["focus"]), None)
 
 
-def chain(length, at, line="v{next} = Relu (v{index})"):
-    lines = [line.format(index=index, next=index + 1) for index in range(length)]
-    lines[at] = "$0" + lines[at]
-    return f"g (float[N] v0) => (float[N] v{length}) {{\n" + "\n".join(lines) + "\n}"
-
-
 def test_a_small_graph_is_whole_with_types_on_its_edges():
     result = drawn(
         "g (float[N,3] x, bool idle) => (float[3,N] y) {\n t = Relu (x)\n $0y = Transpose <perm = [1, 0]> (t)\n}"
@@ -54,7 +56,7 @@ def test_a_small_graph_is_whole_with_types_on_its_edges():
         ("Relu", "Transpose", "float[N,3]"),
         ("Transpose", "y", "float[3,N]"),
     }
-    assert (focus(result), result["partial"], result["total"]) == ("Transpose", False, 2)
+    assert (focus(result), result["total"]) == ("Transpose", 2)
     assert [row["text"] for row in boxes(result)["y"]["rows"]] == ["perm = [1, 0]"]
     assert boxes(result)["y"]["range"] == lsp.Range(lsp.Position(2, 5), lsp.Position(2, 14))
     assert boxes(result)["idle"]["kind"] == "input"
@@ -118,53 +120,13 @@ def test_rows_lead_into_bodies_and_functions_and_the_path_leads_out():
     assert [step["name"] for step in function["path"]] == ["g", "Twice"]
 
 
-def test_a_large_graph_shows_the_nodes_around_the_cursor():
-    result = drawn(chain(5_000, at=2_500), size=11)
-    assert list(boxes(result)) == [f"v{index}" for index in range(2_496, 2_507)]
-    cut = {name: (box["hiddenBefore"], box["hiddenAfter"]) for name, box in boxes(result).items()}
-    assert {name: ends for name, ends in cut.items() if any(ends)} == {"v2496": (1, 0), "v2506": (0, 1)}
-    assert result["partial"]
-
-
-def test_a_value_that_every_layer_reads_does_not_pull_in_far_layers():
-    text = chain(2_000, at=1_000, line="v{next} = Add (v{index}, mask)").replace("{\n", "{\nmask = Abs (v0)\n")
-    names = set(boxes(drawn(text, size=20))) - {"mask", "v0"}
-    assert all(abs(int(name[1:]) - 1_001) <= 10 for name in names)
-
-
-def test_a_far_operand_is_shown_but_leads_no_further():
-    lines = [f"v{i + 1} = " + (f"Relu (v{i})" if i % 100 else f"Add (v{i}, mask)") for i in range(600)]
-    lines[301] = "$0" + lines[301]
-    text = "g (float[N] v0) => (float[N] v600) {\nmask = Abs (v0)\n" + "\n".join(lines) + "\n}"
-    names = set(boxes(drawn(text, size=30)))
-    assert "mask" in names
-    assert all(abs(int(name[1:]) - 302) <= 15 for name in names - {"mask", "v0"})
-
-
-def test_before_the_first_node_a_large_graph_shows_its_start():
-    assert list(boxes(drawn("$0" + chain(100, at=0).replace("$0", ""), size=3))) == ["v0", "v1", "v2", "v3"]
-
-
-def test_the_picture_is_bounded():
-    names = [f"x{index}" for index in range(2_000)]
-    inputs = ", ".join(f"float[1] {name}" for name in names)
-    result = drawn(f"g ({inputs}) => (float[?] y) {{ $0y = Concat <axis = 0> ({', '.join(names)}) }}", size=10)
-    assert len(result["boxes"]) == 21
-    assert boxes(result)["y"]["hiddenBefore"] == 1_980
-    assert len(drawn(chain(2_000, at=1_000), size=10**9)["boxes"]) == limits.GRAPH_VIEW_NODES
-
-
-def test_text_with_no_graph_has_no_picture():
-    assert drawn("$0# nothing") is None
-
-
 def test_every_place_in_damaged_text_gives_a_consistent_picture():
     choose = random.Random(7)
     whole = BRANCHING.replace("t = Abs (x)", "k = Constant <value_float = 1.0> (k)\n t = Add (x, k)\n t = Neg (z)")
     for _ in range(300):
         start = choose.randrange(len(whole))
         view = View(analysis(whole[:start] + whole[start + choose.randrange(25) :]))
-        result = picture(view, view.position(choose.randrange(len(view.snapshot.text))), choose.choice([1, 2, 60]))
+        result = picture(view, view.position(choose.randrange(len(view.snapshot.text))), 60)
         identities = {box["id"] for box in result["boxes"]}
         assert {end for edge in result["edges"] for end in (edge["source"], edge["target"])} <= identities
         assert result["focus"] in {None, *identities}

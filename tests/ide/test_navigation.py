@@ -6,7 +6,7 @@ import pytest
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.navigation import definition, highlights, references
 from onnx_lsp.ide.rename import prepare_rename, rename
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.text.syntax.text import Span
 from tests.ide.fixtures import MODEL, at, edited, marked, text_in, view_of
 from tests.support import HEADER
 

@@ -7,6 +7,7 @@ import pytest
 from lsprotocol import types as lsp
 from pytest_lsp import ClientServerConfig
 
+from tests.server.users import User
 from tests.server.wire import Wire
 
 LITERALS = lsp.ClientCodeActionLiteralOptions(lsp.ClientCodeActionKindOptions([]))
@@ -120,3 +121,10 @@ def connect():
     for wire in wires:
         wire.process.kill()
         wire.process.wait()
+
+
+@pytest.fixture
+def user(connect, monkeypatch, tmp_path):
+    for variable in ("XDG_CACHE_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path / variable))
+    return lambda *arguments, prelude="", **options: User(connect(prelude), *arguments, **options)

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from tests.editors import models
-from tests.reading.networks import SOURCE_LINE, network
+from tests.files.reading.networks import SOURCE_LINE, network
 from tests.server.wire import PUBLISH, URI, at, within
 
 MODEL = """\
@@ -32,6 +32,7 @@ COMPLETION = f"{EDIT} label kind detail documentation sortText filterText textEd
 # All that LSP 3.17 lets a server send to a client that declares nothing: the fields of each message, at any depth.
 UNCONDITIONAL = {
     PUBLISH: f"uri diagnostics {DIAGNOSTIC}",
+    "window/showMessageRequest": "type message actions title",
     "window/showMessage": "type message",
     "textDocument/diagnostic": f"kind items {DIAGNOSTIC}",
     "textDocument/hover": f"{RANGE} contents kind value",
@@ -134,7 +135,7 @@ def ask_every_request(wire, uri):
         "textDocument/codeAction": {"context": {"diagnostics": []}},
     }
     for method in UNCONDITIONAL:
-        if method not in (PUBLISH, "window/showMessage", "completionItem/resolve"):
+        if method not in (PUBLISH, "window/showMessage", "window/showMessageRequest", "completionItem/resolve"):
             assert wire.result(method, params | special.get(method, {})), method
     for line, character in ((0, 12), (0, 25), (2, 1), (3, 6), (3, 12), (4, 3), (5, 12), (9, 0)):
         actions(wire, within((line, character), (line, character), uri))
@@ -151,11 +152,13 @@ def run_every_command(wire, uri, folder):
     commands = {
         "applyAction": {"range": selection, "version": 0, "kind": "refactor", "title": "None such"},
         "bindDimensions": {"dims": {"batch": 2}},
-        "changeOpset": {"opset": 20},
+        "chooseTargets": {"targets": ["onnxruntime"]},
         "edit": {"step": "simplify"},
         "editAsText": {"uri": (folder / "binary.onnx").as_uri()},
         "findSelection": {"range": selection},
-        "fixDimensions": {"dims": {"batch": 2}},
+        "setThreshold": {"min-snr": 30},
+        "showFinding": {"codes": ["unused-value"]},
+        "showDiff": {},
         "openSource": at(4, 3),
         "saveSample": {"path": "sample.json"},
         "setReference": {"path": "binary.onnx"},

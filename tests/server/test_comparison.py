@@ -1,7 +1,7 @@
 import pytest
 from lsprotocol import types as lsp
 
-from tests.comparison.support import model
+from tests.passes.comparison.support import model
 
 DIRECTIVE = '# onnx-lsp: reference = "reference.onnxtxt"\n'
 TEXT = model("a = Abs (x); b = Neg (a); c = Abs (b); d = Neg (c); y = Tanh (d)  # last") + DIRECTIVE

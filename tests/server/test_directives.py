@@ -1,7 +1,7 @@
 import onnx
 from lsprotocol import types as lsp
 
-from onnx_lsp.workspace.documents import read_document
+from onnx_lsp.files.workspace.documents import read_document
 from tests import edits
 
 MODEL = 'g (float[N,M] x, float["N + 1"] z, float[4,2] w) => (float[N,2] y) { y = MatMul (x, w) }\n'

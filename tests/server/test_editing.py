@@ -50,20 +50,6 @@ async def test_actions_and_commands(editor):
     assert "ignore[unknown-operator]" in after(MODEL, ignore.edit)
     (everything,) = await editor.actions(uri, (0, 0), only=["source.fixAll"])
     assert after(MODEL, everything.edit) == MODEL.replace("  unused = Neg (x)\n", "")
-    (fixing,) = await editor.actions(uri, (1, 9), only=["refactor.rewrite.dimension"])
-    assert after(MODEL, fixing.edit) == MODEL.replace("[N,", "[1,")
-
-    async def command(name, **arguments):
-        params = lsp.ExecuteCommandParams(f"onnx-lsp.{name}", [{"uri": uri, **arguments}])
-        await editor.lsp.workspace_execute_command_async(params)
-
-    await command("fixDimensions", dims={"N": 7})
-    assert after(MODEL, editor.applied[-1]) == MODEL.replace("[N,", "[7,")
-    await command("changeOpset", opset=19)
-    assert "y = ReduceMax (x, y_axes)" in after(MODEL, editor.applied[-1])
-    await command("changeOpset", opset=3)
-    await editor.until(lambda: editor.lsp.messages)
-    assert len(editor.applied) == 2
 
 
 def resolving(*parts):

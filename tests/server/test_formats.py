@@ -1,10 +1,10 @@
 import onnx
 from lsprotocol import types as lsp
 
+from tests.files.workspace.models import weighty_model
+from tests.files.workspace.test_documents import PROTOBUF_TEXT
 from tests.random_protos import canonical
 from tests.support import HEADER
-from tests.workspace.models import weighty_model
-from tests.workspace.test_documents import PROTOBUF_TEXT
 
 
 def execute(editor, command, **argument):

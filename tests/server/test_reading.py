@@ -4,7 +4,7 @@ import onnx
 import pytest
 from lsprotocol import types as lsp
 
-from tests.reading.networks import SOURCE_LINE, breadth_first, network
+from tests.files.reading.networks import SOURCE_LINE, breadth_first, network
 from tests.server.test_running import execute
 
 

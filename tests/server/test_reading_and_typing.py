@@ -46,7 +46,7 @@ async def test_every_feature(start_editor, tmp_path):
     (hint,) = await ask(editor, lsp.TEXT_DOCUMENT_INLAY_HINT, uri, range=WHOLE)
     assert hint.label == ": float[N,2]"
     lenses = await ask(editor, lsp.TEXT_DOCUMENT_CODE_LENS, uri)
-    assert lenses[0].command.title == "1 node · 8 * N multiply-adds"
+    assert lenses[-1].command.title == "1 node · 8 * N multiply-adds"
     full = await ask(editor, lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, uri)
     ranged = await ask(editor, lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE, uri, range=WHOLE)
     assert full.data and full.data == ranged.data

@@ -44,7 +44,7 @@ def test_every_request_gets_an_answer(connect):
 def test_a_rule_that_prints_and_fails_costs_one_finding(connect):
     prelude = """
 import os
-from onnx_lsp.shapes import registry
+from onnx_lsp.graph.shapes import registry
 def broken(node):
     os.write(1, b"noise from native code\\r\\n\\r\\nContent-Length: 9999\\r\\n\\r\\n")
     raise ZeroDivisionError

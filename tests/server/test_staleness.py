@@ -7,10 +7,10 @@ import pytest
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 
+from tests.files.workspace.models import affine_result, hub_cache, save_affine
 from tests.server.test_extraction import created, report
 from tests.server.test_formats import execute
 from tests.support import HEADER, cli
-from tests.workspace.models import affine_result, hub_cache, save_affine
 
 LONG = (
     '<ir_version: 7, opset_import: ["" : 11]>\ng (float[1,4] v0) => (float[] v3000) {\n'
@@ -27,7 +27,7 @@ async def view(editor, path):
 async def test_an_edit_is_not_sent_once_the_text_has_changed(start_editor):
     client = await start_editor()
     await client.diagnostics(uri := client.open("m.onnxtxt", LONG))
-    command = asyncio.ensure_future(execute(client, "onnx-lsp.changeOpset", uri=uri, opset=13))
+    command = asyncio.ensure_future(execute(client, "onnx-lsp.edit", uri=uri, step="opset", value=13, verify=False))
     formatting = client.lsp.text_document_formatting_async(
         lsp.DocumentFormattingParams(lsp.TextDocumentIdentifier(uri), lsp.FormattingOptions(2, True))
     )
@@ -36,7 +36,7 @@ async def test_an_edit_is_not_sent_once_the_text_has_changed(start_editor):
     await client.lsp.protocol.send_request_async("onnx/reference", {"textDocument": {"uri": "untitled:closed"}})
     client.change(uri, (0, 0), (0, 0), "# typed\n")
     await command
-    assert (client.applied, "changed meanwhile" in client.lsp.messages[-1].message) == ([], True)
+    assert client.applied == []
     with pytest.raises(JsonRpcException, match="changed"):
         await formatting
 
@@ -68,7 +68,7 @@ async def test_a_view_that_no_longer_shows_its_file_says_so_and_is_not_used(star
         (lambda: save_affine(path, order="BA"), "has changed"),
         (lambda: os.truncate(path, 100), "truncated"),
         (lambda: path.write_text("version https://git-lfs.github.com/spec/v1\n"), "git lfs pull"),
-        (path.unlink, "No such file"),
+        (path.unlink, "is gone"),
     ]:
         change()
         await client.diagnostics(uri, lambda found, cause=cause: [cause in d.message for d in found] == [True])
@@ -133,6 +133,7 @@ async def test_a_run_can_be_forced(start_editor):
 async def test_a_weight_of_the_aligned_reference_can_be_copied_back(start_editor, tmp_path, folder, result):
     client, own = await start_editor(), tmp_path / "own"
     own.mkdir()
+    (tmp_path / ".git").mkdir()  # or the project is the model's own folder, and a reference above it is not read
     save_affine(own / "a.onnx")
     save_affine(own / folder / "reference.onnx", shift=4)
     cli("convert", own / "a.onnx", copy := own / "a.onnxtxt")

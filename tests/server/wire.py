@@ -37,6 +37,8 @@ class Wire:
             self.received.append(message := self._inbox.get(timeout=120))
             if "method" in message and "id" in message:
                 reply = self.replies.get(message["method"], {"result": None})
+                if isinstance(reply, list):  # one for each request in turn
+                    reply = reply.pop(0) if reply else {"result": None}
                 self.write(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}).encode())
             if accept(message):
                 return message

@@ -62,6 +62,7 @@ const redirection: vscode.CustomReadonlyEditorProvider = {
 export class ModelTexts extends ReadOnlyFiles {
   private readonly reloads = new Map<string, number>();
   private readonly withRealNames = new Set<string>();
+  private readonly unreadable = new Set<string>();
 
   constructor(private readonly server: Server) {
     super();
@@ -90,20 +91,33 @@ export class ModelTexts extends ReadOnlyFiles {
       const client = await this.server.client();
       const method = this.withRealNames.has(uri.toString()) ? "onnx/modelText" : "onnx/readingText";
       const { text } = await client.sendRequest<{ text: string }>(method, { uri: toServer(uri) });
+      this.setReadable(uri, true);
       return Buffer.from(text);
     } catch (error) {
+      this.setReadable(uri, false);
       // VS Code shows a failure here as "unexpected error", or keeps the old text.
       return Buffer.from(`# ${messageOf(error).replace(/\s+/g, " ")}\n`);
     }
   }
 
+  /** The commands that run a model are disabled for the paths in this context key. */
+  private setReadable({ path }: vscode.Uri, isReadable: boolean): void {
+    if (isReadable) this.unreadable.delete(path);
+    else this.unreadable.add(path);
+    void vscode.commands.executeCommand("setContext", "onnx.unreadableModels", [...this.unreadable]);
+  }
+
   async stat(uri: vscode.Uri): Promise<vscode.FileStat> {
+    const stat = await vscode.workspace.fs.stat(fileOf(uri)).then(undefined, (error: unknown) => {
+      // An open view outlives its file, to say that it is gone. Otherwise VS Code would keep the old text.
+      if (!vscode.workspace.textDocuments.some((open) => open.uri.toString() === uri.toString())) throw error;
+      return { type: vscode.FileType.File, ctime: 0, mtime: 0 };
+    });
     // The weights are left out of the text, so their size must not make VS Code refuse to open it.
-    const stat = await vscode.workspace.fs.stat(fileOf(uri));
     return { ...stat, size: 0, mtime: Math.max(stat.mtime, this.reloads.get(uri.toString()) ?? 0) };
   }
 
-  /** For changes that VS Code's watcher misses: behind a link, or by a copy that keeps the old time. */
+  /** VS Code reads a file again only if its time is later, which a copy or a deletion need not make it. */
   reload(uri: vscode.Uri): void {
     this.reloads.set(uri.toString(), Date.now());
     this.changed.fire([{ type: vscode.FileChangeType.Changed, uri }]);
@@ -117,12 +131,12 @@ export class ModelTexts extends ReadOnlyFiles {
   override watch = (uri: vscode.Uri): vscode.Disposable => {
     const folder = vscode.Uri.file(path.dirname(fileOf(uri).fsPath));
     const watcher = vscode.workspace.createFileSystemWatcher(new vscode.RelativePattern(folder, "*"));
-    const report = (type: vscode.FileChangeType) => (file: vscode.Uri) => {
-      if (file.fsPath === fileOf(uri).fsPath) this.changed.fire([{ type, uri }]);
+    const report = (file: vscode.Uri) => {
+      if (file.fsPath === fileOf(uri).fsPath) this.reload(uri);
     };
-    watcher.onDidChange(report(vscode.FileChangeType.Changed));
-    watcher.onDidCreate(report(vscode.FileChangeType.Created));
-    watcher.onDidDelete(report(vscode.FileChangeType.Deleted));
+    watcher.onDidChange(report);
+    watcher.onDidCreate(report);
+    watcher.onDidDelete(report);
     return watcher;
   };
 }

@@ -33,6 +33,7 @@ export class Client extends LanguageClient {
         initializationOptions: () => ({
           trusted: vscode.workspace.isTrusted,
           readingText: true,
+          dialogs: true,
           settings: { [SECTION]: vscode.workspace.getConfiguration().get(SECTION) },
         }),
         uriConverters: { code2Protocol: toServer, protocol2Code: (text) => ruleLink(text) ?? fromServer(text) },
@@ -79,6 +80,7 @@ export class Client extends LanguageClient {
     showNotification = true,
     throwOnCancel = false,
   ): T {
+    if (!this.isRunning()) return defaultValue; // a restart cuts off the requests that were under way
     if (!(error instanceof ResponseError) || error.code !== LSPErrorCodes.RequestFailed) {
       return super.handleFailedRequest(type, token, error, defaultValue, showNotification, throwOnCancel);
     }

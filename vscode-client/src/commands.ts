@@ -1,10 +1,11 @@
 // The commands of the palette. They are `onnx.…`, because the server registers its own as `onnx-lsp.…`.
 
 import * as vscode from "vscode";
+import { chooseAction } from "./actions";
 import type { ModelTexts } from "./binaryModels";
 import type { Comparison } from "./comparison";
 import { askForFile, askWhereToSave } from "./dialogs";
-import { bindDimensions, fixDimensions } from "./dimensions";
+import { bindDimensions } from "./dimensions";
 import { isModel, toServer } from "./documents";
 import { extract } from "./extraction";
 import type { GraphPanel } from "./graphPanel";
@@ -48,17 +49,21 @@ export function registerCommands(
     }),
     clearReference: onModel((model) => server.execute("setReference", model, { path: "" })),
     bindDimensions: onModel((model) => bindDimensions(server, model)),
-    fixDimensions: onModel((model) => fixDimensions(server, model)),
-    changeOpset: onModel(async (model) => {
-      const validateInput = (text: string) => (/^\s*\d+\s*$/.test(text) ? undefined : "An opset is a whole number.");
-      const opset = await vscode.window.showInputBox({ prompt: "The opset to change to", validateInput });
-      if (opset) await server.execute("changeOpset", model, { opset: Number(opset) });
-    }),
+    change: inEditor((editor) => change(server, editor)),
+    ...stepCommands(context, server),
+    showActions: inEditor((editor) => chooseAction(server, editor)),
+    chooseTargets: onModel((model) => server.execute("chooseTargets", model)),
+    async openModel() {
+      const [model] = (await vscode.window.showOpenDialog({ filters: { ONNX: ["onnx", "onnxtxt"] } })) ?? [];
+      if (model) await vscode.commands.executeCommand("vscode.open", model);
+    },
     saveAsBinary: onModel(async (model) => {
       const target = await askWhereToSave(model, ".onnx", { "Binary ONNX": ["onnx"] });
       if (target) await server.execute("saveAs", model, { target: toServer(target) });
     }),
-    makeEditableCopy: onModel((model) => server.execute("editAsText", model)),
+    makeEditableCopy: inEditor(({ document, selection: { active } }) =>
+      server.execute("editAsText", document.uri, { position: { line: active.line, character: active.character } }),
+    ),
     run: onModel((model) => server.execute("run", model)),
     runDespiteErrors: onModel((model) => server.execute("run", model, { force: true })),
     runOnSample: onModel(async (model) => {
@@ -97,14 +102,35 @@ export function registerCommands(
   );
 }
 
+/** The manifest has `onnx.step.NAME` for each step, and `onnx.step.NAME.OPTION` for each of its options. */
+function stepCommands(context: vscode.ExtensionContext, server: Server): Record<string, Command> {
+  const { contributes } = context.extension.packageJSON as { contributes: { commands: { command: string }[] } };
+  const names = contributes.commands.map(({ command }) => command.split(".").slice(1));
+  return Object.fromEntries(
+    names
+      .filter(([group]) => group === "step")
+      .map((words) => [words.join("."), inEditor((editor) => change(server, editor, words[1], words.slice(2)))]),
+  );
+}
+
+/** The server asks for all that this leaves open, the step too. */
+async function change(server: Server, editor: vscode.TextEditor, step?: string, ask: string[] = []): Promise<void> {
+  const range = (await server.client()).code2ProtocolConverter.asRange(editor.selection);
+  await server.untilOpen(editor.document.uri);
+  await server.execute("edit", editor.document.uri, { step, ask, range });
+}
+
 /** A button in a tab's title passes that tab's URI. With the graph view active, the text beside it is meant. */
 function inEditor(command: (editor: vscode.TextEditor) => unknown): Command {
   return (clicked) => {
     const { activeTextEditor, visibleTextEditors } = vscode.window;
     const models = [activeTextEditor ?? [], visibleTextEditors].flat().filter(({ document }) => isModel(document));
     const editor = models.find(({ document }) => document.uri.toString() === String(clicked)) ?? models[0];
-    if (!editor) throw new Error("Open an ONNX model first.");
-    return command(editor);
+    if (editor) return command(editor);
+    // The walkthrough may have taken the model's place on the screen.
+    const hidden = vscode.workspace.textDocuments.findLast(isModel);
+    if (!hidden) throw new Error("Open an ONNX model first.");
+    return vscode.window.showTextDocument(hidden, vscode.ViewColumn.Beside).then(command);
   };
 }
 

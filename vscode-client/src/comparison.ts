@@ -83,6 +83,7 @@ export class Comparison extends ReadOnlyFiles implements vscode.Disposable {
     const title = `${name} (aligned) ↔ ${path.posix.basename(model.path)}`;
     this.update(uri, aligned.text);
     await vscode.commands.executeCommand("vscode.diff", uri, model, title, { viewColumn, preview: false });
+    await this.server.execute("compare", model);
   }
 
   async compareNumbers(model: vscode.Uri): Promise<void> {

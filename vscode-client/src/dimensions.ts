@@ -36,14 +36,6 @@ function describe({ value, origin }: Dimension): string {
   return origin ? `= ${value}, from ${origin}` : `= ${value}`;
 }
 
-export async function fixDimensions(server: Server, model: Uri): Promise<void> {
-  const bound = (await dimensionsOf(server, model)).filter(({ value }) => value !== null);
-  if (!bound.length) throw new Error("No dimension has a size yet. Use Bind Dimensions first.");
-  await server.execute("fixDimensions", model, {
-    dims: Object.fromEntries(bound.map(({ name, value }) => [name, value])),
-  });
-}
-
 async function dimensionsOf(server: Server, model: Uri): Promise<Dimension[]> {
   return (await server.request<Dimension[] | null>("onnx/dimensions", model)) ?? [];
 }

@@ -2,10 +2,13 @@ import type { ExtensionContext } from "vscode";
 import { ModelTexts, registerBinaryModels } from "./binaryModels";
 import { registerCommands } from "./commands";
 import { Comparison } from "./comparison";
+import { registerFoldedNames } from "./foldedNames";
 import { GraphPanel } from "./graphPanel";
 import { registerRules } from "./rules";
 import { registerSaving } from "./saving";
 import { Server } from "./server";
+import { registerStepDiffs } from "./stepDiffs";
+import { Verdicts } from "./verdicts";
 
 let server: Server | undefined;
 
@@ -18,6 +21,9 @@ export function activate(context: ExtensionContext): void {
     graph,
     comparison,
     ...registerBinaryModels(server, texts),
+    new Verdicts(server),
+    ...registerStepDiffs(server),
+    ...registerFoldedNames(),
     ...registerRules(),
     ...registerSaving(server),
     ...registerCommands(context, server, graph, comparison, texts),

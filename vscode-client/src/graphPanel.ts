@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import type { Cause, FromView, Match, Overview, Query, ToView } from "../../onnx_lsp/viewer/types";
+import { chooseAction } from "./actions";
 import { askWhereToSave } from "./dialogs";
 import { fileOf, isModel, SECTION, toServer } from "./documents";
 import { messageOf, showError } from "./messages";
@@ -18,6 +19,7 @@ export class GraphPanel implements vscode.Disposable {
   private revealed: vscode.Position | undefined;
   private pending: Cause | undefined;
   private timer: NodeJS.Timeout | undefined;
+  private moving = Promise.resolve();
   private readonly listeners: vscode.Disposable[];
 
   constructor(
@@ -54,6 +56,9 @@ export class GraphPanel implements vscode.Disposable {
       }),
       vscode.workspace.onDidChangeConfiguration((event) => {
         if (event.affectsConfiguration(SECTION)) this.schedule("content");
+      }),
+      server.onDidOutdateResults(() => {
+        this.schedule("content");
       }),
       server.onDidCompareNumbers(({ model, line }) => {
         this.showNumbers(model, line);
@@ -167,8 +172,15 @@ export class GraphPanel implements vscode.Disposable {
     if (message.kind === "reveal") {
       const position = new vscode.Position(message.position.line, message.position.character);
       this.revealed = message.follow ? undefined : position;
-      await this.moveCursor(editor, position, message.takeFocus);
+      // A double click is two moves, and only the second takes the focus.
+      this.moving = this.moving.then(() => this.moveCursor(editor, position, message.takeFocus)).catch(showError);
+      await this.moving;
       this.schedule(this.causeOfMove());
+    }
+    if (message.kind === "actions") {
+      const { position, block } = message;
+      if (position) await this.moveCursor(editor, new vscode.Position(position.line, position.character), false);
+      await chooseAction(this.server, this.editor ?? editor, block);
     }
     if (message.kind === "svg") {
       const target = await askWhereToSave(editor.document.uri, ".svg", { SVG: ["svg"] });

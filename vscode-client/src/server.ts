@@ -2,19 +2,34 @@
 
 import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
-import { DidChangeConfigurationNotification, ExecuteCommandRequest, State } from "vscode-languageclient/node";
+import {
+  DidChangeConfigurationNotification,
+  ExecuteCommandRequest,
+  type MessageType,
+  State,
+} from "vscode-languageclient/node";
 import { Client, type OnExecuted } from "./client";
 import { findServer } from "./discovery";
 import { fromServer, isModel, mayHoldModels, SECTION, toServer } from "./documents";
 import { offerInstallation, openPathSetting, surroundings } from "./installation";
 import { messageOf, showError } from "./messages";
 import { followSelectedPython } from "./python";
+import { answer } from "./questions";
 
 const OPENING_ATTEMPTS = 30;
 
 interface RunReport {
   first_difference: { line: number | null } | null;
   suspects: { line: number | null }[];
+}
+
+export interface StepDiff {
+  /** The model as it is after the step. */
+  uri: string;
+  name: string;
+  before: string;
+  message: string;
+  type: MessageType;
 }
 
 /** The user has already been told, with the way to put it right. */
@@ -35,6 +50,13 @@ export class Server {
   private readonly compared = new vscode.EventEmitter<{ model: vscode.Uri; line?: number | null }>();
   /** With the line of the chief suspect, or else of the first difference. */
   readonly onDidCompareNumbers = this.compared.event;
+  private readonly resultsOutdated = new vscode.EventEmitter<void>();
+  /** A file that a run rested on has changed, so its verdict is gone. */
+  readonly onDidOutdateResults = this.resultsOutdated.event;
+  private readonly stepped = new vscode.EventEmitter<StepDiff>();
+  readonly onDidStep = this.stepped.event;
+  private readonly verdictsChanged = new vscode.EventEmitter<void>();
+  readonly onDidChangeVerdicts = this.verdictsChanged.event;
   private current: Promise<Client | undefined> | undefined;
   private complain: (() => Promise<void>) | undefined;
   private hasComplained = false;
@@ -50,6 +72,9 @@ export class Server {
       this.started,
       this.modelChanged,
       this.compared,
+      this.resultsOutdated,
+      this.stepped,
+      this.verdictsChanged,
       vscode.workspace.onDidOpenTextDocument(notice),
       vscode.workspace.onDidSaveTextDocument(notice),
       vscode.window.onDidChangeActiveTextEditor(() => {
@@ -154,9 +179,19 @@ export class Server {
         if (newState === State.Stopped) this.fail("The onnx-lsp server has stopped.");
         if (newState === State.Running) this.show("$(check)", `Running ${description}`);
       });
+      client.onNotification("onnx/resultsOutdated", () => {
+        this.resultsOutdated.fire();
+      });
       client.onNotification("onnx/modelChanged", ({ uri }: { uri: string }) => {
         this.modelChanged.fire(fromServer(uri));
       });
+      client.onNotification("onnx/showDiff", (diff: StepDiff) => {
+        this.stepped.fire(diff);
+      });
+      client.onNotification("onnx/verdictsChanged", () => {
+        this.verdictsChanged.fire();
+      });
+      client.onRequest("onnx/ask", answer);
       await client.start();
       this.started.fire();
       return client;

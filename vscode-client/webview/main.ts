@@ -27,6 +27,9 @@ const view = new GraphView(document.body, {
   reveal({ position, follow = false }, takeFocus) {
     if (position) post({ kind: "reveal", position, takeFocus, follow });
   },
+  showActions({ id, kind, range }) {
+    post(kind === "block" ? { kind: "actions", block: id } : { kind: "actions", position: range?.start });
+  },
   save(svg) {
     post({ kind: "svg", svg });
   },

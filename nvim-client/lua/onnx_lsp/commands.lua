@@ -9,6 +9,9 @@ local function path_in(command)
 end
 
 local function apply(buffer, action)
+  if not action.data then
+    return server.client_for(buffer):exec_cmd(action.command, { bufnr = buffer })
+  end
   server.request(buffer, "codeAction/resolve", action, function(resolved, client)
     if server.is_stale(resolved.edit) then
       return server.notify("the text changed meanwhile, so nothing was done; try again")
@@ -28,15 +31,7 @@ local function apply(buffer, action)
 end
 
 local function extract(buffer, command, kind)
-  local encoding = server.client_for(buffer).offset_encoding
-  local range = vim.lsp.util.make_range_params(0, encoding).range
-  if command.range > 0 then
-    local last = vim.fn.getline(command.line2)
-    range = {
-      start = { line = command.line1 - 1, character = 0 },
-      ["end"] = { line = command.line2 - 1, character = vim.str_utfindex(last, encoding) },
-    }
-  end
+  local range = server.range_of(buffer, command)
   local params = { range = range, context = { diagnostics = {}, only = { kind } } }
   server.request(buffer, "textDocument/codeAction", params, function(actions)
     if not actions or #actions == 0 then
@@ -101,11 +96,19 @@ local function sizes_in(command)
 end
 
 function M.fix_dimensions(buffer, command)
-  server.execute(buffer, "fixDimensions", { dims = sizes_in(command) })
+  server.execute(buffer, "edit", { step = "dim", value = sizes_in(command) })
 end
 
-function M.change_opset(buffer, command)
-  server.execute(buffer, "changeOpset", { opset = tonumber(command.args) or command.args })
+function M.change(buffer, command)
+  require("onnx_lsp.steps").run(buffer, command)
+end
+
+function M.choose_targets(buffer, command)
+  server.execute(buffer, "chooseTargets", { targets = (command.bang or command.args ~= "") and command.fargs or nil })
+end
+
+function M.choose_verdict(buffer)
+  require("onnx_lsp.verdicts").choose(buffer)
 end
 
 --- For the code actions that search for the selected nodes.
@@ -165,14 +168,23 @@ function M.save(buffer, command)
 end
 
 function M.edit(buffer, command)
-  server.execute(buffer, "editAsText", { target = target_in(command) })
+  server.execute(buffer, "editAsText", { target = target_in(command), position = server.range_of(buffer, command).start })
 end
 
 function M.run(buffer, command)
   server.execute(buffer, "run", { sample = path_in(command), force = command.bang })
 end
 
+--- Empties the quickfix list of a buffer's last comparison of numbers, wherever it is among the lists.
+function M.clear_suspects(buffer)
+  if vim.api.nvim_buf_is_valid(buffer) and vim.b[buffer].onnx_suspects then
+    vim.fn.setqflist({}, "r", { id = vim.b[buffer].onnx_suspects, items = {} })
+    vim.b[buffer].onnx_suspects = nil
+  end
+end
+
 local function list_suspects(buffer, report)
+  M.clear_suspects(buffer)
   local items = vim.tbl_map(function(suspect)
     local node = suspect.reference_node ~= "" and suspect.reference_node or suspect.reference_value
     local text = ("%3.0f%% of the error: %s %s"):format(100 * suspect.share, suspect.operator, node)
@@ -180,6 +192,7 @@ local function list_suspects(buffer, report)
   end, report and report.suspects or {})
   if #items > 0 then
     vim.fn.setqflist({}, " ", { title = "Suspects", items = items })
+    vim.b[buffer].onnx_suspects = vim.fn.getqflist({ id = 0 }).id
     vim.cmd("botright copen | wincmd p")
   end
 end

@@ -1,4 +1,4 @@
---- The reference beside the model, renamed and reordered to match it.
+--- A diff beside the model: with its reference, renamed and reordered to match, or with what it was before a step.
 local server = require("onnx_lsp.server")
 
 local M = {}
@@ -23,7 +23,8 @@ local function follow(model, reference, client)
     end, model)
   end
   local group = vim.api.nvim_create_augroup("onnx_lsp.diff." .. model, {})
-  vim.api.nvim_create_autocmd({ "TextChanged", "InsertLeave" }, {
+  -- New diagnostics also follow a change of the reference, or of the file behind a view.
+  vim.api.nvim_create_autocmd({ "TextChanged", "InsertLeave", "DiagnosticChanged" }, {
     group = group,
     buffer = model,
     callback = function()
@@ -40,26 +41,53 @@ local function follow(model, reference, client)
   })
 end
 
+local shown -- the buffer on the left of the latest diff
+
+local function show_beside(model, name, text)
+  if shown and vim.api.nvim_buf_is_valid(shown) then
+    vim.api.nvim_buf_delete(shown, { force = true })
+  end
+  local window = vim.fn.win_findbuf(model)[1]
+  if not window then
+    return nil
+  end
+  shown = vim.api.nvim_create_buf(false, true)
+  vim.api.nvim_buf_set_name(shown, name)
+  vim.bo[shown].bufhidden, vim.bo[shown].modeline, vim.bo[shown].filetype = "wipe", false, "onnxtxt"
+  fill(shown, text)
+  for _, each in ipairs({ vim.api.nvim_open_win(shown, false, { split = "left", win = window }), window }) do
+    vim.api.nvim_win_call(each, vim.cmd.diffthis)
+  end
+  return shown
+end
+
+--- The handler of `onnx/showDiff`. Opening a binary model waits for the server, which a handler must not.
+function M.after_step(_, params)
+  vim.schedule(server.guarded(function()
+    local model = vim.uri_to_bufnr(params.uri)
+    vim.cmd("checktime " .. model) -- the step may have replaced the file of an open buffer
+    if vim.fn.bufwinid(model) < 0 then
+      vim.bo[model].buflisted = true
+      vim.cmd("diffoff! | hide buffer " .. model)
+    end
+    show_beside(model, ("onnx-before://%d/%s (before)"):format(model, params.name), params.before)
+  end))
+  vim.schedule(function()
+    server.notify(params.message, params.type == vim.lsp.protocol.MessageType.Info and vim.log.levels.INFO or vim.log.levels.WARN)
+  end)
+end
+
 function M.open(model)
   server.request(model, "onnx/alignedReference", {}, function(aligned, client)
     if not aligned then
       return server.notify("this model has no reference; name one, as in :OnnxCompare other.onnx")
     end
-    local window, earlier = vim.fn.win_findbuf(model)[1], vim.b[model].onnx_aligned_reference
-    if not window then
+    local name = ("onnx-reference://%d/%s (aligned)"):format(model, vim.fs.basename(vim.uri_to_fname(aligned.reference)))
+    local reference = show_beside(model, name, aligned.text)
+    if not reference then
       return
     end
-    if earlier and vim.api.nvim_buf_is_valid(earlier) then
-      vim.api.nvim_buf_delete(earlier, { force = true })
-    end
-    local reference = vim.api.nvim_create_buf(false, true)
-    vim.b[model].onnx_aligned_reference = reference
-    vim.api.nvim_buf_set_name(reference, ("onnx-reference://%d/%s (aligned)"):format(model, vim.fs.basename(vim.uri_to_fname(aligned.reference))))
-    vim.bo[reference].bufhidden, vim.bo[reference].modeline, vim.bo[reference].filetype = "wipe", false, "onnxtxt"
-    fill(reference, aligned.text)
-    for _, each in ipairs({ vim.api.nvim_open_win(reference, false, { split = "left", win = window }), window }) do
-      vim.api.nvim_win_call(each, vim.cmd.diffthis)
-    end
+    server.execute(model, "compare")
     follow(model, reference, client)
   end)
 end

@@ -141,4 +141,25 @@ function M.guarded(action)
   end
 end
 
+--- Defines a command that needs a model. `action` takes the buffer and the command's details.
+function M.define_command(name, description, action, options)
+  local function run(details)
+    if vim.bo.filetype ~= "onnxtxt" or vim.bo.buftype == "nofile" then
+      error("open an ONNX model first", 0)
+    end
+    action(vim.api.nvim_get_current_buf(), details)
+  end
+  vim.api.nvim_create_user_command(name, M.guarded(run), vim.tbl_extend("force", { desc = description }, options or {}))
+end
+
+--- The lines that a command was given, or else the cursor.
+function M.range_of(buffer, command)
+  local encoding = M.client_for(buffer).offset_encoding
+  if command.range == 0 then
+    return vim.lsp.util.make_range_params(0, encoding).range
+  end
+  local width = vim.str_utfindex(vim.fn.getline(command.line2), encoding)
+  return { start = { line = command.line1 - 1, character = 0 }, ["end"] = { line = command.line2 - 1, character = width } }
+end
+
 return M

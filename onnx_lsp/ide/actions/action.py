@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from lsprotocol import types as lsp
 
 from onnx_lsp.ide.view import View
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.text.syntax.text import Span
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.graph.model.selection import selected_nodes
 from onnx_lsp.ide.actions.action import Action
 from onnx_lsp.ide.actions.registry import provides
 from onnx_lsp.ide.view import View
-from onnx_lsp.model.selection import selected_nodes
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.text.syntax.text import Span
 
 COMPARE = "onnx-lsp.compare"
 FIND = "onnx-lsp.findSelection"

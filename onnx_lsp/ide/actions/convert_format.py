@@ -6,11 +6,11 @@ import re
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.files.workspace.formats.kinds import format_of_name
 from onnx_lsp.ide.actions.action import Action
 from onnx_lsp.ide.actions.registry import CONVERT, provides
 from onnx_lsp.ide.view import View, range_in
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.workspace.formats.kinds import format_of_name
+from onnx_lsp.text.syntax.text import Span
 
 EDIT_AS_TEXT = "onnx-lsp.editAsText"
 _LEADING_COMMENTS = re.compile(r"\ufeff?((?:\s*(?:#|//)[^\n]*\n)*)")

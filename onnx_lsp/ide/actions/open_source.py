@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.graph.model.blocks.provenance import Frame, provenance_of
 from onnx_lsp.ide.actions.action import Action
 from onnx_lsp.ide.actions.registry import provides
 from onnx_lsp.ide.markup import one_line
 from onnx_lsp.ide.view import View
-from onnx_lsp.model.blocks.provenance import Frame, provenance_of
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.text.syntax.text import Span
 
 KIND = "source.open"
 OPEN_SOURCE = "onnx-lsp.openSource"

@@ -9,18 +9,18 @@ from itertools import islice
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.analysis.reviewing import edits_of, safe_fixes
-from onnx_lsp.editing import directives
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.findings.finding import Finding, Fix
+from onnx_lsp.graph.text_edits import directives
 from onnx_lsp.ide.actions.action import Action
 from onnx_lsp.ide.actions.registry import provides
-from onnx_lsp.ide.actions.transformations import workspace_edit
+from onnx_lsp.ide.actions.steps import can_be_proved, step_command, workspace_edit
 from onnx_lsp.ide.diagnostics import diagnostic
 from onnx_lsp.ide.view import View
-from onnx_lsp.syntax import lines
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.transforms.registry import transformation_named
+from onnx_lsp.lint.analysis.reviewing import edits_of, safe_fixes
+from onnx_lsp.lint.findings.finding import Finding, Fix, StepChange
+from onnx_lsp.passes.steps.registry import step_named
+from onnx_lsp.text.syntax import lines
+from onnx_lsp.text.syntax.text import Span
 
 _FIX_ALL = "source.fixAll"
 _MOST_FINDINGS = 20
@@ -47,12 +47,26 @@ def quick_fixes(view: View, selection: Span) -> Iterator[Action]:
             titles[fix.title] += 1
             title = fix.title if titles[fix.title] == 1 else f"{fix.title} ({titles[fix.title]})"
             solves = [diagnostic(view, finding)]
-            yield Action(title, "quickfix", partial(_fixed, view, fix), diagnostics=solves, preferred=not position)
+            command = _as_a_step(view, fix)
+            edit = None if command else partial(_fixed, view, fix)
+            if command or view.is_own_text:
+                yield Action(title, "quickfix", edit, command, diagnostics=solves, preferred=not position)
     for finding in findings:
         title = f"Ignore `{finding.code}` on line {view.snapshot.context.line(finding.span.start)}"
-        if _can_ignore(view, finding) and title not in titles:
+        if view.is_own_text and _can_ignore(view, finding) and title not in titles:
             titles[title] = 1
             yield Action(title, "quickfix", partial(_ignored, view, finding), diagnostics=[diagnostic(view, finding)])
+
+
+def step_commands(view: View, finding: Finding) -> list[lsp.Command]:
+    return [command for fix in finding.fixes if (command := _as_a_step(view, fix))]
+
+
+def _as_a_step(view: View, fix: Fix) -> lsp.Command | None:
+    """A fix that is a whole step is proved like one, and so works on a binary model too."""
+    if isinstance(fix.change, StepChange) and can_be_proved(view):
+        return step_command(view, fix.title, fix.change.name, fix.change.argument)
+    return None
 
 
 def _fixed(view: View, fix: Fix) -> lsp.WorkspaceEdit:
@@ -74,6 +88,6 @@ def _ignored(view: View, finding: Finding) -> lsp.WorkspaceEdit:
 
 @provides(_FIX_ALL)
 def all_fixes(view: View, _: Span) -> Iterator[Action]:
-    if safe_fixes(view.snapshot):
-        fix = transformation_named("fix")
+    if view.is_own_text and safe_fixes(view.snapshot):
+        fix = step_named("fix")
         yield Action(fix.title, fix.kind, partial(workspace_edit, view, fix))

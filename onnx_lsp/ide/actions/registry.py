@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
-from onnx_lsp.embedded.snippets import EmbeddedSource
-from onnx_lsp.ide.actions import transformations
+from lsprotocol import types as lsp
+
+from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.embedded.snippets import EmbeddedSource
+from onnx_lsp.ide.actions import steps
 from onnx_lsp.ide.actions.action import Action, Provider
 from onnx_lsp.ide.view import View
 from onnx_lsp.plugins import import_modules_of
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.text.syntax.text import Span
 
+_log = logging.getLogger(__name__)
 CONVERT = "refactor.rewrite.convert"
-_CHANGE_NOTHING = ("refactor.extract.model", "source.compare", "source.find", "source.open")
 _providers: list[tuple[tuple[str, ...], Provider]] = []
 
 
@@ -33,7 +38,7 @@ def _own_providers() -> list[tuple[tuple[str, ...], Provider]]:
 
 def providers() -> list[tuple[tuple[str, ...], Provider]]:
     """Each with the kinds of its actions."""
-    return [*_own_providers(), *transformations.providers()]
+    return [*_own_providers(), *steps.providers()]
 
 
 def is_wanted(kind: str, only: Sequence[str] | None) -> bool:
@@ -41,18 +46,35 @@ def is_wanted(kind: str, only: Sequence[str] | None) -> bool:
 
 
 def actions_at(view: View, selection: Span, only: Sequence[str] | None = None) -> Iterator[Action]:
-    for kinds, provider in providers():
+    for kinds, provider in () if view.snapshot.host.obstacle else providers():
         if view.origin and CONVERT not in kinds:  # the others speak of text that the editor does not have
             continue
         if any(is_wanted(kind, only) and _suits(kind, view) for kind in kinds):
-            yield from (action for action in provider(view, selection) if is_wanted(action.kind, only))
+            yield from (action for action in _provided(provider, view, selection) if is_wanted(action.kind, only))
+
+
+def _provided(provider: Provider, view: View, selection: Span) -> Iterator[Action]:
+    """A provider's exception costs only its own actions, whether it comes while they are offered or made."""
+    try:
+        for action in provider(view, selection):
+            yield replace(action, edit=partial(_made, action.edit)) if action.edit else action
+    except Exception:
+        _log.exception("a provider of code actions failed")
+
+
+def _made(edit: Callable[[], lsp.WorkspaceEdit]) -> lsp.WorkspaceEdit:
+    try:
+        return edit()
+    except OnnxLspError:
+        raise
+    except Exception as error:
+        _log.exception("a code action failed")
+        raise OnnxLspError(f"onnx-lsp failed to make this change ({type(error).__name__}: {error})") from error
 
 
 def _suits(kind: str, view: View) -> bool:
     """In a string, a `source` action would be about the host, and a refactoring needs all of the text."""
     source = view.snapshot.source
-    if view.reading:
-        return kind in _CHANGE_NOTHING
     if not isinstance(source, EmbeddedSource):
         return True
     return kind == "quickfix" or (kind.startswith("refactor") and kind != CONVERT and not source.snippet.holes)

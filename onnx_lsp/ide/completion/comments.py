@@ -8,15 +8,16 @@ from itertools import islice
 from pathlib import Path
 
 from onnx_lsp import limits
-from onnx_lsp.findings.catalog import all_rules
-from onnx_lsp.findings.finding import SEVERITIES
+from onnx_lsp.files.workspace.formats.kinds import SUFFIXES, TEXT_SUFFIXES
 from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, Template
 from onnx_lsp.ide.cursor import Cursor
 from onnx_lsp.ide.dimension_names import toml_key
+from onnx_lsp.ide.dimensions import dimensions
 from onnx_lsp.ide.view import View
-from onnx_lsp.project.settings import KEYS
-from onnx_lsp.syntax.tokens import quote
-from onnx_lsp.workspace.formats.kinds import SUFFIXES, TEXT_SUFFIXES
+from onnx_lsp.lint.findings.catalog import all_rules
+from onnx_lsp.lint.findings.finding import SEVERITIES
+from onnx_lsp.lint.project.settings import KEYS
+from onnx_lsp.text.syntax.tokens import quote
 
 _MARK = "onnx-lsp:"
 _DIRECTIVE = re.compile(rf"(?:#|//)[ \t]*{_MARK}[ \t]*(?P<key>[\w-]*)(?P<rest>.*)")
@@ -79,7 +80,7 @@ def _values(view: View, cursor: Cursor, key: str, rest: str, *, in_string: bool)
     elif key == "severity" and re.search(r'\{.*=\s*"?\w*$', rest):
         yield from strings(SEVERITIES)
     elif key == "dims" and at_table_key:
-        names = sorted(view.snapshot.inference.evaluator.names.on_inputs - {"", "?"})
+        names = [each["name"] for each in dimensions(view)]
         yield from (Offer(name, Kind.Unit, (f"{toml_key(name)} = ",)) for name in names if f"{name} =" not in rest)
     elif key in KEYS and re.fullmatch(r'\s*=\s*(?:\[(?:\s*"[^"]*"\s*,)*\s*)?"?[\w-]*', rest):
         yield from strings(KEYS[key].metadata["options"])

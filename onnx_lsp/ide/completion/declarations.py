@@ -7,17 +7,17 @@ from collections.abc import Iterator
 
 import onnx
 
+from onnx_lsp.graph.shapes.declared import dimension_names
 from onnx_lsp.ide import glossary
 from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, Template
 from onnx_lsp.ide.cursor import Cursor
 from onnx_lsp.ide.occurrences import Search
 from onnx_lsp.ide.view import View
-from onnx_lsp.shapes.declared import dimension_names
-from onnx_lsp.spec import schemas
-from onnx_lsp.syntax import tokens
-from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.syntax.tokens import quote, spell
+from onnx_lsp.text.spec import schemas
+from onnx_lsp.text.syntax import tokens
+from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.text import Span
+from onnx_lsp.text.syntax.tokens import quote, spell
 
 DOCUMENTATION_FORMAT = "text_document.completion.completion_item.documentation_format"
 # What runtimes of the last years all load, which the newest versions are not.

@@ -17,8 +17,8 @@ from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, Template, as_plain
 from onnx_lsp.ide.cursor import Cursor, cursor_at
 from onnx_lsp.ide.markup import Markup, one_line
 from onnx_lsp.ide.view import View
-from onnx_lsp.spec import schemas
-from onnx_lsp.syntax.text import Edit, Span
+from onnx_lsp.text.spec import schemas
+from onnx_lsp.text.syntax.text import Edit, Span
 
 TRIGGERS = (".", '"', "@", "<", "(", "[", "/")
 # Elsewhere a number or a line break often follows the bracket, and Enter would take an item instead.

@@ -13,11 +13,11 @@ from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, Template
 from onnx_lsp.ide.cursor import Cursor
 from onnx_lsp.ide.markup import Markup
 from onnx_lsp.ide.view import View
-from onnx_lsp.spec import schemas
-from onnx_lsp.spec.schemas import AttributeSchema
-from onnx_lsp.syntax import tokens
-from onnx_lsp.syntax.tokens import quote, spell
-from onnx_lsp.syntax.tree import Callee
+from onnx_lsp.text.spec import schemas
+from onnx_lsp.text.spec.schemas import AttributeSchema
+from onnx_lsp.text.syntax import tokens
+from onnx_lsp.text.syntax.tokens import quote, spell
+from onnx_lsp.text.syntax.tree import Callee
 
 _CALL_FOLLOWS = re.compile(r"\w*[ \t]*[(<]")
 _VALUE_FOLLOWS = re.compile(r"\w*[ \t]*[:=]")

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, filterfalse, islice
 from operator import attrgetter
 
+from onnx_lsp.graph.shapes.facts import ANYTHING, Fact, types_conflict
+from onnx_lsp.graph.shapes.signature import allows
 from onnx_lsp.ide.callees import signature_of
 from onnx_lsp.ide.completion.offer import Kind, Offer
 from onnx_lsp.ide.cursor import Cursor
 from onnx_lsp.ide.view import View
-from onnx_lsp.shapes.facts import ANYTHING, Fact, types_conflict
-from onnx_lsp.shapes.signature import allows
-from onnx_lsp.syntax.sites import Site
-from onnx_lsp.syntax.spelling import subsequence_pattern
-from onnx_lsp.syntax.tokens import is_identifier, quote, spell
+from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.spelling import subsequence_pattern
+from onnx_lsp.text.syntax.tokens import is_identifier, quote, spell
 
 _CANDIDATES = 600
 _OFFERS = 100

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from onnx_lsp.findings.finding import Finding
-from onnx_lsp.ide.markup import shortened
+from onnx_lsp.files.reading.attributes import is_default
+from onnx_lsp.graph.shapes import elements
+from onnx_lsp.graph.shapes.facts import ANYTHING
 from onnx_lsp.ide.run_results import suspects_in
 from onnx_lsp.ide.view import View
-from onnx_lsp.reading.attributes import is_default
-from onnx_lsp.shapes import elements
-from onnx_lsp.shapes.facts import ANYTHING
-from onnx_lsp.spec import schemas
-from onnx_lsp.syntax.sites import Definition, Site, site_at, top_level_sites
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.lint.findings.finding import Finding
+from onnx_lsp.text.spec import schemas
+from onnx_lsp.text.syntax.sites import Definition, Site, site_at, top_level_sites
+from onnx_lsp.text.syntax.spelling import shortened
+from onnx_lsp.text.syntax.text import Span
 
 Json = dict[str, Any]
 STATUSES = ("error", "difference", "warning")
@@ -160,7 +160,7 @@ class Boxes:
 
 
 def identity_of(site: Site) -> str:
-    """Of a graph. It outlasts most edits."""
+    """Returns a name for a graph that outlasts most edits."""
     if site.parent is None:
         return f"function:{site.graph.callee}" if site.is_function else "main"
     holder = site.parent.graph.nodes[site.holder[0]]

@@ -7,24 +7,25 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
-from onnx_lsp.analysis.breakdown import Breakdown
-from onnx_lsp.api.example_sizes import usual_sizes
-from onnx_lsp.findings.finding import Finding
+from onnx_lsp.api.example_sizes import example_sizes
+from onnx_lsp.files.reading.constants import short_name
+from onnx_lsp.files.reading.names import ShortNames
+from onnx_lsp.graph import traits
+from onnx_lsp.graph.model.blocks.provenance import provenance_of
+from onnx_lsp.graph.model.blocks.series import series_in
+from onnx_lsp.graph.model.order import in_order
 from onnx_lsp.ide.graph_view.boxes import MESSAGES, STATUSES, Boxes, Json, identity_of, short, status_of
 from onnx_lsp.ide.graph_view.parts import Item, Part, Parts, folded_nodes, id_of, nodes_of
 from onnx_lsp.ide.run_results import verdict_of
 from onnx_lsp.ide.view import View
-from onnx_lsp.model.blocks.provenance import provenance_of
-from onnx_lsp.model.blocks.series import series_in
-from onnx_lsp.model.order import in_order
-from onnx_lsp.project.run_results import percent
-from onnx_lsp.reading.constants import short_name
-from onnx_lsp.reading.names import ShortNames
-from onnx_lsp.spec import traits
-from onnx_lsp.syntax.sites import DeclarationRole, Site
-from onnx_lsp.syntax.spelling import counted, rounded
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.lint.analysis.breakdown import Breakdown
+from onnx_lsp.lint.findings.finding import Finding
+from onnx_lsp.lint.project.run_results import percent
+from onnx_lsp.text.syntax.sites import DeclarationRole, Site
+from onnx_lsp.text.syntax.spelling import counted, rounded
+from onnx_lsp.text.syntax.text import Span
 
+DEFAULT_SIZE = 60  # the most boxes in one level
 _PORTS = 6
 _INTERFACE_BOXES = 12
 _LISTED = 4
@@ -32,14 +33,14 @@ _ROW_LENGTH = 41
 
 
 class Levels:
-    """Of one graph of one snapshot."""
+    """These are the levels of one graph in one snapshot."""
 
     def __init__(
         self, view: View, site: Site, size: int, *, has_short_names: bool, seconds: Mapping[int, float] | None = None
     ) -> None:
         self.view, self.site, self.graph, self._seconds = view, site, site.graph, seconds
         self.hierarchy, scope = view.snapshot.model.hierarchy(site), view.snapshot.inference.scope_of(site)
-        self._breakdown = Breakdown(self.hierarchy, scope, usual_sizes(view.snapshot.inference))
+        self._breakdown = Breakdown(self.hierarchy, scope, example_sizes(view.snapshot.inference, {}))
         constants = {i for i, node in enumerate(self.graph.nodes) if node.operation.callee == traits.CONSTANT}
         self.is_folded = folded_nodes(self.hierarchy, scope, {*self._findings, *self._shares} - constants)
         self._names = ShortNames(self.hierarchy, constants, ()) if has_short_names else None
@@ -93,7 +94,8 @@ class Levels:
         breakdown, (_, parameters, work) = self._breakdown, self._breakdown.totals
         if self._seconds:
             return round(sum(self._seconds.get(index, 0.0) for index in nodes) / self._all_seconds, 5)
-        return round(breakdown.work(nodes) / work if work else breakdown.parameters(nodes) / max(parameters, 1), 5)
+        own = [(self.hierarchy, nodes)]
+        return round(breakdown.work(own) / work if work else breakdown.parameters(own) / max(parameters, 1), 5)
 
     @cached_property
     def _all_seconds(self) -> float:
@@ -118,8 +120,14 @@ class Levels:
             finding for index in sorted(self._findings.keys() & part.nodes) for finding in self._findings[index]
         ]
         findings.sort(key=lambda finding: STATUSES.index(status_of(finding)))
-        parameters, start = self._breakdown.parameters(part.nodes), self.site.operator_span(min(shown))
-        size = [counted(len(part.nodes), "node"), *([f"{rounded(parameters)} parameters"] if parameters > 99 else [])]
+        parameters, start = (
+            self._breakdown.parameters([(self.hierarchy, part.nodes)]),
+            self.site.operator_span(min(shown)),
+        )
+        size = [
+            counted(self.hierarchy.count(part.nodes), "node"),
+            *([f"{rounded(parameters)} parameters"] if parameters > 99 else []),
+        ]
         texts = filter(None, (self._made_of(part), ", ".join(size), self._drift(part)))
         return self.boxes.box(part.id, "block", part.title, [Span(start.start, start.start)]) | {
             "name": short(part.block.kind) if part.block else "",
@@ -137,12 +145,15 @@ class Levels:
         while len(inner) == 1 and inner[0].repeats == 1:
             inner = series_in(self.hierarchy, inner[0].blocks[0])
         if len(inner) > 1:
-            weightiest = sorted(inner, key=lambda each: -self._breakdown.importance(each.nodes))[:_LISTED]
+            weightiest = sorted(inner, key=lambda each: -self._breakdown.importance([(self.hierarchy, each.nodes)]))[
+                :_LISTED
+            ]
             names, count = [each.title for each in inner if each in weightiest], len(inner)
         else:
             weights = Counter[str]()
             for index in (index for index in part.nodes if not self.is_folded[index]):
-                weights[self.graph.nodes[index].operation.callee.name] += 1000 if self._breakdown.work([index]) else 1
+                work = self._breakdown.work([(self.hierarchy, [index])])
+                weights[self.graph.nodes[index].operation.callee.name] += 1000 if work else 1
             names, count = [name for name, _ in weights.most_common(_LISTED)], len(weights)
         while names[1:] and len(", ".join(names)) > _ROW_LENGTH:
             names.pop()
@@ -235,7 +246,7 @@ class _Wires:
         return outside.name if outside else self._maker.name_of(name)
 
     def _connect(self, source: str, target: str, name: str) -> None:
-        """Of several values between two boxes, the edge shows the one with the most axes."""
+        """Adds an edge. If several values run between two boxes, it shows the one with the most axes."""
         if source != target:
             edge = self._maker.edge(source, target, name)
             known = self._edges.get((source, target), edge)

@@ -25,7 +25,7 @@ def overview(
         "version": levels.view.version,
         "graph": levels.identity,
         "path": levels.boxes.path(),
-        "total": len(levels.graph.nodes),
+        "total": levels.graph.node_count,
         "folded": sum(levels.is_folded),
         "cost": levels.cost_in_words,
         "open": opened,

@@ -13,9 +13,8 @@ from typing import Any
 
 from onnx_lsp.api.info_text import facts
 from onnx_lsp.api.informing import Info, Survey
-from onnx_lsp.ide.graph_view.levels import Levels
+from onnx_lsp.ide.graph_view.levels import DEFAULT_SIZE, Levels
 from onnx_lsp.ide.graph_view.overview import overview, parts_in
-from onnx_lsp.ide.graph_view.picture import DEFAULT_SIZE
 from onnx_lsp.ide.view import View
 
 _MODULES = ("elements", "layers", "layout", "drawing", "camera", "numbers", "exporting", "search", "view", "page")
@@ -25,7 +24,7 @@ _MODULE_SYNTAX = re.compile(r"^import [^;]*;\n|^export ", re.MULTILINE)
 def page_of(survey: Survey, info: Info) -> str:
     view, graphs = View(survey.snapshot), {}
     for site in survey.snapshot.model.graphs():
-        seconds = survey.times.by_node if survey.times and site.graph is survey.scope.graph else None
+        seconds = survey.times.by_node.get(site) if survey.times else None
         levels = Levels(view, site, DEFAULT_SIZE, has_short_names=True, seconds=seconds)
         graphs[levels.identity] = overview(levels, None) | {
             "levels": {p.id: levels.level(p) for p in parts_in(levels.root)}

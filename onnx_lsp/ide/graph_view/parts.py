@@ -10,11 +10,11 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import TypeAlias
 
-from onnx_lsp.model.blocks.hierarchy import Block, Hierarchy
-from onnx_lsp.model.blocks.series import Series, series_in
-from onnx_lsp.model.blocks.wiring import SIZES
-from onnx_lsp.shapes.facts import Fact
-from onnx_lsp.shapes.scope import Scope
+from onnx_lsp.graph.model.blocks.hierarchy import Block, Hierarchy
+from onnx_lsp.graph.model.blocks.series import Series, series_in
+from onnx_lsp.graph.model.blocks.wiring import SIZES
+from onnx_lsp.graph.shapes.facts import Fact
+from onnx_lsp.graph.shapes.scope import Scope
 
 _SMALL_TENSOR = 64  # elements
 _LOOSE_NODES = 4  # more of them between blocks are drawn as one

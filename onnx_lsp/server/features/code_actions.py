@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
 from lsprotocol import types as lsp
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.workspace.models import require_no_syntax_errors
 from onnx_lsp.ide.actions.action import Action
 from onnx_lsp.ide.actions.registry import actions_at, providers
+from onnx_lsp.ide.graph_view.box_actions import actions_on_a_box
 from onnx_lsp.ide.view import View
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.documents import content_modified
-from onnx_lsp.syntax.text import Span
+from onnx_lsp.text.syntax.text import Span
 
 _APPLY = "onnx-lsp.applyAction"
 _TICKET_KEYS = {"uri", "version", "range", "kind", "title"}  # what it takes to find an offered action again
@@ -63,6 +66,15 @@ def register(server: Server) -> None:
         view, edit, _ = result
         await server.apply_edit(view, edit, ticket["title"])
 
+    def as_commands(view: View, params: dict[str, Any]) -> list[lsp.Command]:
+        """Answers for a place where an editor has no menu of code actions: a read-only text, or the graph."""
+        range_, view = server.structure(params["range"], lsp.Range), replace(view, client=view.client.for_commands())
+        size = server.structure(params.get("size") or 0, int)
+        if box := params.get("box"):
+            return [each.command for each in actions_on_a_box(view, range_.start, str(box), size) if each.command]
+        asked = lsp.CodeActionParams(lsp.TextDocumentIdentifier(view.uri), range_, lsp.CodeActionContext([]))
+        return [each.command for each in _offer(view, asked) if each.command]
+
     def announce() -> None:
         kinds = sorted({kind for provided, _ in providers() for kind in provided})
         options = lsp.CodeActionOptions(code_action_kinds=kinds, resolve_provider=True)
@@ -70,6 +82,7 @@ def register(server: Server) -> None:
 
     server.on_initialize.append(announce)
     server.request(lsp.CODE_ACTION_RESOLVE, resolve)
+    server.document_feature("onnx/actions", as_commands, complete=True)
     server.commands[_APPLY] = apply
 
 
@@ -85,6 +98,8 @@ def _offer(view: View, params: lsp.CodeActionParams) -> list[lsp.CodeAction]:
                 refusals.append(error)
     if refusals and not offered and params.context.only:
         raise refusals[0]  # the user asked for just this, and should hear why not
+    if not offered and any(kind.startswith("refactor.") for kind in params.context.only or ()):
+        require_no_syntax_errors(view.snapshot.tree, view.path and view.path.name)
     return offered
 
 

@@ -10,15 +10,18 @@ from lsprotocol import types as lsp
 from onnx_lsp.ide.actions.compare import COMPARE, FIND
 from onnx_lsp.ide.comparison import aligned_reference, find_selection, reference_verdict
 from onnx_lsp.ide.view import View
+from onnx_lsp.server.consent import view_with_reference
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.jobs import export_if_needed
 
 
 def register(server: Server) -> None:
     async def compare(argument: dict[str, Any]) -> dict[str, Any] | None:
-        view = await server.view(argument["uri"], complete=True)
+        view = await view_with_reference(server, argument["uri"])
         if not await export_if_needed(server, view.uri, view.snapshot):
             return None
+        if view.snapshot.settings.compare != "structure":  # its differences are wanted now, beside the numbers
+            server.documents[view.uri].compare_structure()
         async with server.working_on("Comparing with the reference"):
             verdict = await asyncio.to_thread(reference_verdict, await server.view(argument["uri"], complete=True))
         kind = lsp.MessageType.Info if verdict.isomorphic else lsp.MessageType.Warning

@@ -3,33 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+from pathlib import Path
 from typing import Any
 
-from onnx_lsp.editing.directives import set_directive
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.workspace.pinned_settings import pin_settings
+from onnx_lsp.graph.text_edits.directives import set_directive
 from onnx_lsp.ide.dimensions import checked, dimensions, reference_text, shared_sizes
+from onnx_lsp.ide.verdicts import CHOOSE_TARGETS, SET_THRESHOLD
 from onnx_lsp.ide.view import View
+from onnx_lsp.lint.targets.catalog import RUNTIMES
+from onnx_lsp.passes.steps.registry import Choice
 from onnx_lsp.server.core import Server
+from onnx_lsp.server.dialogs import Dialogs
 from onnx_lsp.server.uris import path_of
-from onnx_lsp.syntax.text import Edit
-from onnx_lsp.workspace.formats.kinds import format_of_name
-from onnx_lsp.workspace.pinned_settings import pin_settings
-
-
-def _is_own_text(view: View) -> bool:
-    """Not our view of a binary model, nor JSON or protobuf text."""
-    return view.origin is None and format_of_name(view.path) != "binary"
-
-
-async def apply(server: Server, view: View, edits: list[Edit], label: str) -> None:
-    if not _is_own_text(view):
-        raise OnnxLspError("only ONNX text can be edited; convert the model first")
-    await server.apply_edit(view, view.workspace_edit(edits), label)
 
 
 def register(server: Server) -> None:
     async def write(view: View, values: dict[str, Any], label: str) -> None:
-        if not _is_own_text(view):
+        if not view.is_own_text:
             document = server.documents[view.uri]
             document.host.pinned = {k: v for k, v in {**document.host.pinned, **values}.items() if v}
             document.refresh()
@@ -38,7 +30,7 @@ def register(server: Server) -> None:
             return
         source, tree = view.snapshot.source, view.snapshot.tree
         if edits := [edit for key, value in values.items() for edit in set_directive(source, tree, key, value)]:
-            await apply(server, view, edits, label)
+            await server.apply_edit(view, view.workspace_edit(edits), label)
 
     async def bind_dimensions(arguments: dict[str, Any]) -> None:
         dims = given = arguments["dims"] or {}  # Lua sends an empty table as a list
@@ -56,12 +48,33 @@ def register(server: Server) -> None:
                 raise OnnxLspError(f"{path} names no file")
             path = str(local)
         values = {"reference": reference_text(path, view.snapshot.host.folder)}
+        server.documents[view.uri].host.asked = {}
+        if path:  # the user chose it, wherever it lies
+            server.confirmed_paths.add((view.snapshot.host.folder or Path()) / values["reference"])
+            server.documents[view.uri].refresh()
         if mode := arguments.get("compare"):
             values["compare"] = checked("compare", mode)
-        elif not path and not _is_own_text(view):  # nothing else could take it back
-            values["compare"] = ""
+        elif not path:  # these would hold for the next reference too, and a binary model's are not in sight
+            values |= {"compare": "", "min-snr": ""} if not view.is_own_text else {"compare": ""}
         await write(view, values, "Set the reference")
 
+    async def choose_targets(arguments: dict[str, Any]) -> None:
+        view = await server.view(arguments["uri"])
+        if (chosen := arguments.get("targets")) is None:
+            present = view.snapshot.settings.target
+            choices = [Choice(name) for name in dict.fromkeys((*present, *RUNTIMES))]
+            chosen = await Dialogs(server, view).pick_many("The runtimes that the model must run on", choices, present)
+        if chosen is not None:
+            await write(await server.view(view.uri), {"target": checked("target", chosen or [])}, "Choose the targets")
+
+    async def set_threshold(arguments: dict[str, Any]) -> None:
+        view = await server.view(arguments["uri"])
+        decibels = arguments["min-snr"] and checked("min-snr", arguments["min-snr"])
+        await write(view, {"min-snr": decibels}, "Set a threshold")
+        held_to = f"be within {decibels} dB of the reference's (`min-snr`)" if decibels else "meet the usual tolerance"
+        server.show(f"Each output must now {held_to}.")
+
+    server.commands |= {CHOOSE_TARGETS: choose_targets, SET_THRESHOLD: set_threshold}
     server.commands["onnx-lsp.bindDimensions"] = bind_dimensions
     server.commands["onnx-lsp.setReference"] = set_reference
     server.document_feature("onnx/dimensions", lambda view, _: dimensions(view), complete=True)

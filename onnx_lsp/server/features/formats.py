@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from itertools import count
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from lsprotocol import types as lsp
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.workspace.buffers import BinaryFile
+from onnx_lsp.files.workspace.documents import Document, read_document, text_document
+from onnx_lsp.files.workspace.formats.kinds import format_of_name
+from onnx_lsp.files.workspace.host import analyze_document, arguments
+from onnx_lsp.files.workspace.safe_writes import free_name
+from onnx_lsp.files.workspace.saving import Saved, save_document, warnings_of
+from onnx_lsp.files.workspace.stamps import stamp_of
+from onnx_lsp.graph.model.handles import Model
+from onnx_lsp.graph.shapes.inference import Environment
 from onnx_lsp.ide.actions.convert_format import EDIT_AS_TEXT
-from onnx_lsp.ide.view import View
+from onnx_lsp.ide.view import View, range_in
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.uris import model_path_of, path_of
-from onnx_lsp.syntax.text import Span
-from onnx_lsp.workspace.buffers import BinaryFile
-from onnx_lsp.workspace.documents import Document, read_document, text_document
-from onnx_lsp.workspace.formats.kinds import format_of_name
-from onnx_lsp.workspace.host import analyze_document, arguments
-from onnx_lsp.workspace.saving import Saved, save_document, warnings_of
-from onnx_lsp.workspace.stamps import stamp_of
+from onnx_lsp.text.syntax.parser import parse
+from onnx_lsp.text.syntax.text import Source, Span
 
 
 class _StoppedError(Exception):
@@ -96,22 +100,33 @@ def register(server: Server) -> None:
     def announce_change(view: View) -> None:
         """Once for each state of the file that the editor's text does not show, to a client that knows of views."""
         document = server.documents.get(view.uri)
-        knows_views = view.path in asked_for or "readingText" in server.initialization_options
-        if knows_views and document and document.binary and document.host.obstacle:
-            state = document.host.obstacle, stamp_of(document.binary.path)
-            if announced.get(view.uri) != state:
-                announced[view.uri] = state
-                server.protocol.notify("onnx/modelChanged", {"uri": view.uri})
+        if not (document and document.binary and document.host.obstacle):
+            forget(view.uri)
+            return
+        # The text counts too: an answer about an earlier state of the file may have reached the editor late.
+        state = document.host.obstacle, stamp_of(document.binary.path), hash(view.snapshot.text)
+        if announced.get(view.uri) != state and (view.path in asked_for or server.client_knows_views):
+            announced[view.uri] = state
+            server.protocol.notify("onnx/modelChanged", {"uri": view.uri})
 
     async def save_as(argument: dict[str, Any]) -> str | None:
         saved = await save(argument, ".onnx")
         return saved.files[0].as_uri() if saved else None
 
+    async def same_node(argument: dict[str, Any], copy: Path) -> lsp.Range | None:
+        """Returns the place in the copy of the node at the argument's `position`."""
+        if not argument.get("position") or argument["uri"] not in server.documents:
+            return None
+        view = await server.view(argument["uri"])
+        offset = view.offset(server.structure(argument["position"], lsp.Position))
+        found = None if view.origin else view.selected_nodes(Span(offset, offset))
+        return found and await asyncio.to_thread(_place_in, copy, view, found[0].graph.nodes[found[1][0]].outputs)
+
     async def edit_as_text(argument: dict[str, Any]) -> str | None:
         saved = await save(argument, ".onnxtxt")
         if saved is None:
             return None
-        server.show_document(uri := saved.files[0].as_uri())
+        server.show_document(uri := saved.files[0].as_uri(), await same_node(argument, saved.files[0]))
         return uri
 
     def forget(uri: str) -> None:
@@ -124,6 +139,12 @@ def register(server: Server) -> None:
     server.document_feature("onnx/counterpart", counterpart)
     server.commands["onnx-lsp.saveAs"] = save_as
     server.commands[EDIT_AS_TEXT] = edit_as_text
+
+
+def _place_in(copy: Path, view: View, results: Sequence[str]) -> lsp.Range | None:
+    model = Model(source := Source(read_document(copy).text), parse(source.text), Environment())
+    span = model.operator_of(results)
+    return span and range_in(source, Span(span.start, span.start), view.client.encoding)
 
 
 def _reasons_not_to_run(document: Document) -> list[str]:
@@ -151,5 +172,4 @@ def _target(argument: dict[str, Any], suffix: str) -> Path:
         return source.parent / target if source else target
     if source is None:
         raise OnnxLspError("this text has no folder; save it first, or give a target")
-    paths = (source.with_name(f"{source.stem}{f'_{n}' if n > 1 else ''}{suffix}") for n in count(1))
-    return next(p for p in paths if not any(x.exists() or x.is_symlink() for x in (p, p.with_name(f"{p.name}.data"))))
+    return free_name(source, source.stem, suffix)

@@ -1,4 +1,4 @@
-"""`onnx/overview`, `onnx/searchGraph` and `onnx/graph`: what a graph view draws."""
+"""`onnx/overview` and `onnx/searchGraph`: what a graph view draws."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import Any
 from lsprotocol import types as lsp
 
 from onnx_lsp import limits
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.graph_view.boxes import Json, graph_at
-from onnx_lsp.ide.graph_view.levels import Levels
+from onnx_lsp.ide.graph_view.levels import DEFAULT_SIZE, Levels
 from onnx_lsp.ide.graph_view.overview import overview, search
-from onnx_lsp.ide.graph_view.picture import DEFAULT_SIZE, picture
 from onnx_lsp.ide.view import View
 from onnx_lsp.server.core import Server
 
@@ -22,6 +22,8 @@ def register(server: Server) -> None:
         return max(1, min(int(server.structure(params.get("size") or DEFAULT_SIZE, int)), limits.GRAPH_VIEW_NODES))
 
     def levels_at(view: View, params: dict[str, Any]) -> tuple[Levels | None, int]:
+        if obstacle := view.snapshot.host.obstacle:  # in place of a graph, the client shows why there is none
+            raise OnnxLspError(obstacle)
         offset = view.offset(server.structure(params["position"], lsp.Position))
         if (site := graph_at(view, offset)) is None:
             return None, offset
@@ -41,10 +43,6 @@ def register(server: Server) -> None:
         levels, _ = levels_at(view, params)
         return search(levels, server.structure(params["query"], str)) if levels else []
 
-    def answer_graph(view: View, params: dict[str, Any]) -> Json | None:
-        return picture(view, server.structure(params["position"], lsp.Position), size_in(params))
-
     server.document_feature("onnx/overview", answer_overview, complete=True)
     server.document_feature("onnx/searchGraph", answer_search, complete=True)
-    server.document_feature("onnx/graph", answer_graph, complete=True)
     server.on_close.append(lambda _: latest.clear())

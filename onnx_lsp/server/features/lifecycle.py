@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import sys
 import time
 
 import psutil
 from lsprotocol import types as lsp
 
+from onnx_lsp.graph.shapes import registry
 from onnx_lsp.ide.view import View
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.lifetime import leave
-from onnx_lsp.shapes import registry
 
 _POLL_SECONDS = 0.5
 _IDLE_SECONDS = 5
 _ANALYSES_PER_SWEEP = 20
+_MOST_GROWTH = 1.25
 
 
 def register(server: Server) -> None:
@@ -69,16 +71,28 @@ class _Sweeper:
 
     def __init__(self) -> None:
         self._analyses, self._last = 0, 0.0
+        self._blocks = 0  # of memory, in use after the last full collection
 
     def after_analysis(self, view: View) -> None:
         self._analyses, self._last = self._analyses + 1, time.monotonic()
         if view.snapshot.complete:
-            asyncio.get_running_loop().call_later(0.02, gc.collect, 1)  # only what is new since the last time
+            asyncio.get_running_loop().call_later(0.02, self._collect)
+
+    def _collect(self) -> None:
+        """Looks only at what is new, unless garbage has piled up because the user never pauses."""
+        gc.collect(1)
+        if not self._blocks:
+            self._blocks = sys.getallocatedblocks()
+        elif self._analyses >= _ANALYSES_PER_SWEEP and sys.getallocatedblocks() > _MOST_GROWTH * self._blocks:
+            self._collect_all()
+
+    def _collect_all(self) -> None:
+        gc.collect()
+        self._analyses, self._blocks = 0, sys.getallocatedblocks()
 
     async def when_idle(self) -> None:
         gc.freeze()
         while True:
             await asyncio.sleep(_IDLE_SECONDS)
             if self._analyses >= _ANALYSES_PER_SWEEP and time.monotonic() - self._last > _IDLE_SECONDS:
-                self._analyses = 0
-                gc.collect()
+                self._collect_all()

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lsprotocol import types as lsp
 
-from onnx_lsp.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.workspace.host import FileHost
+from onnx_lsp.files.workspace.projects import real_path
 from onnx_lsp.ide.view import View
-from onnx_lsp.project.settings import Layer, read_layer
-from onnx_lsp.rules.reference import NO_REFERENCE
+from onnx_lsp.lint.analysis.snapshot import Snapshot, analyze, configuration_of
+from onnx_lsp.lint.project.settings import Layer, read_layer
+from onnx_lsp.lint.rules.reference import NO_REFERENCE
+from onnx_lsp.server.consent import confirm_paths, view_with_reference
 from onnx_lsp.server.core import Server
-from onnx_lsp.server.jobs import export_if_needed, in_background, job, stop_job
+from onnx_lsp.server.jobs import RUN, export_if_needed, in_background, job, stop_jobs
 from onnx_lsp.server.uris import path_of
-from onnx_lsp.syntax.text import Source
-from onnx_lsp.workspace.host import FileHost
+from onnx_lsp.text.syntax.directives import directives
+from onnx_lsp.text.syntax.text import Source
 
 _IN_THE_VERDICT = ("numeric-difference", "inner-difference")
 _SHOWN_REMARKS = 3
@@ -31,31 +35,37 @@ def register(server: Server) -> None:
         values = {key: _local(arguments.get(key)) for key in ("sample", "dims", "reference") if arguments.get(key)}
         if not compares and view.snapshot.settings.compare != "numbers":
             values["reference"] = ""
-        layer = Layer(values | {"compare": "numbers"}, host.folder, "the command", wins=True)
+        layer = Layer(values | {"compare": "numbers"}, host.folder, "the command", wins=True, by_user=True)
         if complaints := read_layer(layer)[1]:
             raise OnnxLspError(str(complaints[0]))
-        return view, await asyncio.to_thread(_runnable, view, host.with_layer(layer), force)
+        host = host.with_layer(layer)
+        configuration = await asyncio.to_thread(configuration_of, list(directives(view.snapshot.tree)), host)
+        if configuration.refusals:
+            await confirm_paths(server, configuration.refusals)
+            view = await server.view(view.uri, complete=True)
+        return view, await asyncio.to_thread(_runnable, view, host, force)
 
     async def run(arguments: dict[str, Any], *, compares: bool = False) -> dict[str, Any] | None:
-        from onnx_lsp.api import run_preparation, run_reports
+        from onnx_lsp.api import run_reports
+        from onnx_lsp.api.fitting_thresholds import run_as_its_types_suit
 
         with job(server, arguments["uri"]) as stop:
             view, snapshot = await prepared(arguments, compares=compares, force=bool(arguments.get("force")))
             if compares and snapshot.settings.reference is None:
                 raise OnnxLspError(NO_REFERENCE)
-            if not await export_if_needed(server, view.uri, snapshot, stop):
+            if (allowed := await export_if_needed(server, view.uri, snapshot, stop, will_run=True)) is None:
                 return None
-            done = await in_background(
-                server, stop, "Running the model", lambda m: run_preparation.run_snapshot(snapshot, m)
-            )
-        if done is None:
+            result = await in_background(server, stop, "Running the model", lambda m: run_as_its_types_suit(allowed, m))
+        if result is None:
             return None
+        done, fitting_snr = result
+        assert isinstance(snapshot.host, FileHost)
+        if snapshot.host.is_outdated:
+            raise OnnxLspError("the model or a file that it needs changed during the run; run it again")
         if server.is_current(view):
-            document = server.documents[view.uri]
-            document.refresh()
-            last, revision = done.kept_for(snapshot.source), document.revision
-            # Whatever makes the document be analysed again may also have changed what a run would show.
-            document.host.last_run = lambda: last if document.revision is revision else None
+            server.documents[view.uri].show_run(
+                replace(done.kept_for(snapshot.source), fitting_snr=fitting_snr), snapshot.host
+            )
         others = (finding for finding in reversed(done.findings) if finding.code not in _IN_THE_VERDICT)
         worst = done.failure or next(others, None)
         detail = f"Line {snapshot.context.line(worst.span.start)}: {worst.message}" if worst else ""
@@ -63,16 +73,15 @@ def register(server: Server) -> None:
             raise OnnxLspError(detail)
         parts = [run_reports.headline(done), detail and f"{detail}.", run_reports.circumstances(done)]
         parts += (f"Note: {remark}." for remark in run_reports.remarks(done)[:_SHOWN_REMARKS])
-        server.show(
-            " ".join(filter(None, parts)), lsp.MessageType.Warning if worst or done.difference else lsp.MessageType.Info
-        )
+        kind = lsp.MessageType.Warning if worst or done.difference else lsp.MessageType.Info
+        server.show(" ".join(filter(None, parts)), kind)
         return run_reports.report_of(done, snapshot)
 
     async def compare_numbers(arguments: dict[str, Any]) -> dict[str, Any] | None:
         return await run(arguments, compares=True)
 
     async def stop_run(arguments: dict[str, Any]) -> None:
-        stop_job(server, arguments["uri"])
+        stop_jobs(server, arguments["uri"])
         if (document := server.documents.get(arguments["uri"])) and document.host.last_run():
             document.refresh()
 
@@ -81,14 +90,14 @@ def register(server: Server) -> None:
         name, folder = _local(arguments["path"]), snapshot.host.folder
         if not isinstance(name, str) or "\0" in name or not (target := (folder or Path()) / name).is_absolute():
             raise OnnxLspError("`path` must name a file")
-        if view.path and target.resolve() == view.path.resolve():
+        if view.path and real_path(target) == real_path(view.path):
             raise OnnxLspError(f"cannot write {target}: it is the model itself")
         await asyncio.to_thread(_save_seeded, snapshot, target)
         server.show(f"Wrote a sample for {view.path.name if view.path else 'the model'} to {target}.")
         return target.as_uri()
 
     async def export_reference(arguments: dict[str, Any]) -> None:
-        view = await server.view(arguments["uri"], complete=True)
+        view = await view_with_reference(server, arguments["uri"])
         if await export_if_needed(server, view.uri, view.snapshot, afresh=True):
             server.show("Exported the reference.")
 
@@ -99,8 +108,9 @@ def register(server: Server) -> None:
         "onnx-lsp.saveSample": save_sample,
         "onnx-lsp.exportReference": export_reference,
     }
-    server.on_close.append(lambda uri: stop_job(server, uri))
+    server.on_close.append(lambda uri: stop_jobs(server, uri))
     _keep_exports_current(server)
+    _announce_outdated_results(server)
 
 
 def _local(value: Any) -> Any:
@@ -120,12 +130,27 @@ def _runnable(view: View, host: FileHost, force: bool) -> Snapshot:
 
 def _save_seeded(snapshot: Snapshot, target: Path) -> None:
     from onnx_lsp.api.running import save_sample
-    from onnx_lsp.runtime.feeding import inputs_of
-    from onnx_lsp.runtime.seeding import seeded
+    from onnx_lsp.running.samples.plans import SamplePlan
 
-    scope = snapshot.inference.main
-    assert scope
-    save_sample(seeded(inputs_of(scope.graph, snapshot.inference.environment.dims), scope, 0).values, target)
+    save_sample(SamplePlan(snapshot.inference, snapshot.inference.environment.dims, 0).first().values, target)
+
+
+def _announce_outdated_results(server: Server) -> None:
+    """Tells a client when a file under a run has changed, so that it drops what it kept of the run's answer."""
+    run_hosts: dict[str, FileHost] = {}
+
+    def after_analysis(view: View) -> None:
+        document = server.documents.get(view.uri)
+        if document and document.revision.run_host:
+            run_hosts[view.uri] = document.revision.run_host
+        elif (host := run_hosts.pop(view.uri, None)) and host.is_outdated and server.client_knows_views:
+            server.protocol.notify("onnx/resultsOutdated", {"uri": view.uri})
+
+    def forget(uri: str) -> None:
+        run_hosts.pop(uri, None)
+
+    server.on_snapshot.append(after_analysis)
+    server.on_close.append(forget)
 
 
 def _keep_exports_current(server: Server) -> None:
@@ -141,12 +166,12 @@ def _keep_exports_current(server: Server) -> None:
 
     def after_analysis(view: View) -> None:
         snapshot, reference = view.snapshot, view.snapshot.settings.reference
-        if server.initialization_options.get("trusted") is not True or not snapshot.complete or reference is None:
+        if not server.is_trusted or not snapshot.complete or reference is None:
             return
         is_same_text, latest[view.uri] = latest.get(view.uri) is snapshot.source, snapshot.source
         if snapshot.memory.is_reference_exported:
             exported[view.uri] = reference
-        elif is_same_text and exported.get(view.uri) == reference and view.uri not in server.jobs:
+        elif is_same_text and exported.get(view.uri) == reference and (view.uri, RUN) not in server.jobs:
             server.start(renew(view))
 
     def forget(uri: str) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 from lsprotocol import types as lsp
 
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.workspace.python_sources import source_file
 from onnx_lsp.ide.actions.open_source import OPEN_SOURCE, frame_at
 from onnx_lsp.server.core import Server
-from onnx_lsp.workspace.python_sources import source_file
 
 
 def register(server: Server) -> None:

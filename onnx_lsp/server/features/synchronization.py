@@ -10,23 +10,24 @@ from typing import Any
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 
-from onnx_lsp.analysis.snapshot import Snapshot
-from onnx_lsp.embedded.hosts import HOST_LANGUAGES
-from onnx_lsp.project.settings import Layer
+from onnx_lsp.files.embedded.hosts import HOST_LANGUAGES
+from onnx_lsp.files.workspace.buffers import is_plain
+from onnx_lsp.files.workspace.documents import TEXT_SUFFIXES
+from onnx_lsp.files.workspace.formats.kinds import format_of_name
+from onnx_lsp.files.workspace.host import FileHost
+from onnx_lsp.files.workspace.pinned_settings import pinned_settings
+from onnx_lsp.files.workspace.projects import real_path
+from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.lint.project.settings import Layer
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.documents import OpenDocument
 from onnx_lsp.server.host_documents import HostDocument
 from onnx_lsp.server.uris import model_path_of
-from onnx_lsp.syntax.text import Source
-from onnx_lsp.workspace.buffers import is_plain
-from onnx_lsp.workspace.documents import TEXT_SUFFIXES
-from onnx_lsp.workspace.formats.kinds import format_of_name
-from onnx_lsp.workspace.host import FileHost
-from onnx_lsp.workspace.pinned_settings import pinned_settings
+from onnx_lsp.text.syntax.text import Source
 
 _SECTION = "onnx-lsp"
 # Keys in the editor's section that are about the editor, not about the model.
-PREFERENCES = ("inlayHints", "codeLens", "embedded", "graph", "server", "trace")
+PREFERENCES = ("foldNames", "inlayHints", "codeLens", "embedded", "graph", "server", "trace")
 
 
 def register(server: Server) -> None:
@@ -43,9 +44,9 @@ def register(server: Server) -> None:
 
     def refresh_users_of(changed: OpenDocument) -> None:
         if changed.path and len(server.documents) > 1:
-            path = changed.path.resolve()
+            path = real_path(changed.path)
             for document in server.documents.values():
-                if document is not changed and document.host.uses(path):
+                if document is not changed and document.uses(path):
                     document.refresh()
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
@@ -54,6 +55,7 @@ def register(server: Server) -> None:
         if item.uri in server.documents:
             server.documents[item.uri].close()
         host = FileHost(path, settings.layers(item.uri), open_text=open_text)
+        host.opened, host.confirmed = settings.workspace_of(item.uri), server.confirmed_paths
         binary = server.binary_file(path) if path and format_of_name(path) == "binary" else None
         if path and item.language_id not in HOST_LANGUAGES and not is_plain(Source(item.text), path):
             host.pinned = pinned_settings(path)
@@ -102,7 +104,7 @@ def _section_in(settings: Any) -> Mapping[str, Any] | None:
 
 def _is_text_of(document: OpenDocument, path: Path) -> bool:
     """The buffer of a binary model is only a view of it."""
-    return bool(document.path and document.path.suffix in TEXT_SUFFIXES and document.path.resolve() == path)
+    return bool(document.path and document.path.suffix in TEXT_SUFFIXES and real_path(document.path) == path)
 
 
 class _EditorSettings:
@@ -130,7 +132,9 @@ class _EditorSettings:
         given = {
             key: value for key, value in values.items() if key not in PREFERENCES and value not in (None, "", [], {})
         }
-        return (Layer(given, folder, "the editor's settings", shared=True),) if given else ()
+        is_trusted = self._server.is_trusted
+        layer = Layer(given, folder, "the editor's settings", shared=True, by_user=True, trusts_all=is_trusted)
+        return (layer,) if given or is_trusted else ()
 
     def fetch(self, document: OpenDocument) -> bool:
         """Returns whether the client can be asked."""
@@ -150,16 +154,20 @@ class _EditorSettings:
         return can_ask
 
     def _apply(self, document: OpenDocument) -> None:
-        before = document.host.overrides, self._server.preferences.get(document.uri)
-        document.host.overrides = self.layers(document.uri)
-        if before != (document.host.overrides, self._server.preferences[document.uri]):
+        host, preferences = document.host, self._server.preferences
+        before = host.overrides, host.opened, preferences.get(document.uri)
+        host.overrides, host.opened = self.layers(document.uri), self.workspace_of(document.uri)
+        if before != (host.overrides, host.opened, preferences[document.uri]):
             document.refresh()
 
-    def _folder_of(self, uri: str) -> Path | None:
-        """What the editor's relative paths start from: the innermost workspace folder, or else the file's."""
+    def workspace_of(self, uri: str) -> Path | None:
+        """Finds the innermost workspace folder around a document, or the first one if it has no file."""
         roots, path = list(filter(None, (*self._server.folders, self._server.client.root))), model_path_of(uri)
         if path is None:
             return roots[0] if roots else None
-        return max(
-            (root for root in roots if path.is_relative_to(root)), key=lambda r: len(r.parts), default=path.parent
-        )
+        return max((root for root in roots if path.is_relative_to(root)), key=lambda r: len(r.parts), default=None)
+
+    def _folder_of(self, uri: str) -> Path | None:
+        """What the editor's relative paths start from: the innermost workspace folder, or else the file's."""
+        path = model_path_of(uri)
+        return self.workspace_of(uri) or (path.parent if path else None)

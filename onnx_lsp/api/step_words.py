@@ -1,0 +1,48 @@
+"""Steps as they are written on a command line, a shell's or an editor's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from onnx_lsp.api.bindings import sizes_in
+from onnx_lsp.files.workspace.documents import as_document
+from onnx_lsp.passes.steps.registry import all_steps, step_options
+
+StepWords = tuple[str, list[str]]  # a step or one of its options, and the words after it
+
+
+def split_steps(given: Iterable[str]) -> tuple[list[StepWords], list[str]]:
+    """Returns the steps in their order, and all other words."""
+    steps: list[StepWords] = []
+    rest: list[str] = []
+    words = rest
+    for word in given:
+        flag, has_value, value = word.partition("=")
+        if flag.startswith("--") and (step := all_steps().get(flag[2:])):
+            if not (steps and steps[-1][0] == step.name and step.takes == dict[str, int]):
+                steps.append((step.name, []))
+            words = steps[-1][1] if step.takes or has_value else rest
+            words += [value] if has_value else []
+        elif flag.startswith("--") and flag[2:] in step_options():
+            steps.append((flag[2:], words := [value] if has_value else []))
+        else:
+            words = rest if word.startswith("-") or (steps and _is_complete(*steps[-1])) else words
+            words.append(word)
+    return steps, rest
+
+
+def _is_complete(name: str, words: list[str]) -> bool:
+    return name in all_steps() and len(words) == all_steps()[name].argument.word_count
+
+
+def value_of(name: str, words: list[str]) -> Any:
+    """Returns a step's argument. What does not fit is passed on as it is, and refused with what the step takes."""
+    takes = all_steps()[name].takes if name in all_steps() else None
+    if takes == tuple[str, str] and words:
+        return [as_document(word).text for word in words]
+    if takes is str and len(words) == 1:
+        return words[0]
+    if takes is int and len(words) == 1 and words[0].isascii() and words[0].isdigit():
+        return int(words[0][:20])
+    return sizes_in(words) if takes == dict[str, int] and words else words or None

@@ -1,0 +1,1 @@
+"""Models on disk and in other files, and the text for reading."""

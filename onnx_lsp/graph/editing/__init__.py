@@ -1,0 +1,1 @@
+"""The editor, through which every change to a model is made, written and checked."""

@@ -1,0 +1,1 @@
+"""What is found in a model without running it: rules, targets, settings and snapshots."""

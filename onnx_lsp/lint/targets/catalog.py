@@ -1,0 +1,116 @@
+"""The targets, as the files in `data/` describe them."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from onnx_lsp.text.syntax.spelling import Misspelling, listed, nearest
+
+DATA = Path(__file__).with_name("data")
+NO_RUNTIME = "onnx"
+RUNTIMES = ("onnxruntime", "onnxruntime-web", "openvino", "tensorrt")
+NAMES = (NO_RUNTIME, *RUNTIMES)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """One release of one runtime. docs/targets.md explains the fields."""
+
+    name: str
+    release: str
+    title: str
+    source: str
+    is_documented_only: bool
+    has_only_these: bool
+    takes_overrides: bool
+    takes_functions: bool
+    drops_unused: bool
+    ir_version: int | None
+    opsets: Mapping[str, list[int]]
+    refuses_later_opsets: bool
+    interface: Mapping[str, list[str]]
+    restrictions: list[str]
+    operators: Mapping[str, Mapping[str, Any]]
+    webgpu: Mapping[str, Any] | None = None
+    newer: str = ""  # the installed release, if that is later than all in the data
+
+    def __str__(self) -> str:
+        return f"{self.title} {self.release}"
+
+    def nearest_opset(self, domain: str, opset: int) -> int:
+        lowest, highest = self.opsets.get(domain, (opset, opset))
+        return min(max(opset, lowest), highest)
+
+    def release_that_adds(self, operator: str) -> str | None:
+        later = (item for item in releases_of(self.name).items() if number_of(item[0]) > number_of(self.release))
+        return next((release for release, fields in later if is_in_some_opset(fields["operators"], operator)), None)
+
+
+def is_in_some_opset(operators: Mapping[str, Mapping[str, Any]], operator: str) -> bool:
+    return any(table != "absent" for table in operators.get(operator, {}).values())
+
+
+def number_of(release: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in release.split(".")[:2] if part.isdecimal())
+
+
+def _applied(earlier: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    return {**earlier, **changes, "operators": {**earlier.get("operators", {}), **changes.get("operators", {})}}
+
+
+@cache
+def releases_of(name: str) -> dict[str, dict[str, Any]]:
+    """Oldest first. In the file, each holds only what has changed since the one before."""
+    found, fields = {}, dict[str, Any]()
+    for release, changes in json.loads((DATA / f"{name}.json").read_text("utf-8")).items():
+        found[release] = fields = _applied(fields, changes)
+    return found
+
+
+def _installed_release(name: str) -> str:
+    if name != "onnxruntime" or importlib.util.find_spec(name) is None:
+        return ""
+    return ".".join(importlib.import_module(name).__version__.split(".")[:2])
+
+
+def _parts(spelt: str) -> tuple[str, str]:
+    """The name and the release, from `openvino` or `onnxruntime==1.22`."""
+    name, _, release = spelt.partition("==")
+    return name.strip(), ".".join(release.strip().split(".")[:2])
+
+
+def complaint_about(spelt: str) -> Misspelling | None:
+    name, release = _parts(spelt)
+    if name not in (RUNTIMES if release else NAMES) or spelt.rstrip().endswith("=="):
+        names = listed([f'"{each}"' for each in NAMES], "or")
+        return Misspelling(f"takes {names}", name, None if "==" in spelt else nearest(name, NAMES))
+    if release and release not in (known := list(releases_of(name))):
+        span = f"{known[0]} to {known[-1]}" if known[1:] else known[0]
+        return Misspelling(f"names {name} {release}, but there is data only for {span}")
+    return None
+
+
+def target_named(spelt: str) -> Target:
+    """With no release, onnxruntime is the one that is installed, and any other is the latest."""
+    name, release = _parts(spelt)
+    known, installed = list(releases_of(name)), "" if release else _installed_release(name)
+    if installed and number_of(installed) > number_of(known[-1]):
+        return _target(name, known[-1], installed)
+    if installed:
+        release = next(each for each in known if number_of(each) >= number_of(installed))
+    return _target(name, release or known[-1], "")
+
+
+@cache
+def _target(name: str, release: str, newer: str) -> Target:
+    return Target(name, release, **releases_of(name)[release], newer=newer)
+
+
+def runtimes_among(spelt: tuple[str, ...]) -> list[Target]:
+    return list(dict.fromkeys(target_named(each) for each in spelt if _parts(each)[0] != NO_RUNTIME))

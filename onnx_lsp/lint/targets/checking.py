@@ -1,0 +1,121 @@
+"""Holds a model against targets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from onnx_lsp.graph.model.handles import Model, opsets_at
+from onnx_lsp.graph.model.interface import weights_among_inputs
+from onnx_lsp.graph.shapes.facts import Fact
+from onnx_lsp.lint.targets.catalog import Target
+from onnx_lsp.lint.targets.kernels import kernel_objection
+from onnx_lsp.lint.targets.kinds import Kind, Need, Origin
+from onnx_lsp.lint.targets.placed_problems import PlacedProblem
+from onnx_lsp.lint.targets.problems import UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS, Remedy, TargetProblem
+from onnx_lsp.lint.targets.restrictions.registry import breaches
+from onnx_lsp.lint.targets.sorting import Place, Sorted
+from onnx_lsp.lint.targets.versions import opset_step, version_complaints
+from onnx_lsp.text.syntax.sites import DeclarationRole, Site
+from onnx_lsp.text.syntax.spelling import first_few
+
+
+def judge(
+    model: Model, nodes: Sorted, target: Target, checkpoint: Callable[[], None] = lambda: None
+) -> list[PlacedProblem]:
+    placed_problems = [
+        *version_complaints(model, target),
+        *_interface(model, target),
+        *_nodes(model, nodes, target, checkpoint),
+    ]
+    if target.newer:
+        reason = f"there is no data for the installed {target.newer}"
+        return [each._replace(problem=each.problem.as_doubt(reason)) for each in placed_problems]
+    return placed_problems
+
+
+def _interface(model: Model, target: Target) -> Iterator[PlacedProblem]:
+    if (main := model.main) is None or (scope := model.inference.main) is None:
+        return
+    if weights := weights_among_inputs(model):
+        yield _listed_weights(main, weights, target)
+    fed = [
+        (at, scope.fact(each.name))
+        for at, each in enumerate(main.graph.inputs)
+        if not model.value(main, each.name).initializer
+    ]
+    roles: dict[DeclarationRole, list[tuple[int, Fact]]] = {"inputs": fed, "outputs": list(enumerate(scope.results))}
+    for role, values in roles.items():
+        found: dict[TargetProblem, list[int]] = {}
+        for at, fact in values:
+            if problem := _form_objection(fact, role, target):
+                found.setdefault(problem, []).append(at)
+        for problem, indexes in found.items():
+            names = first_few([main.declarations(role)[at].name for at in indexes])
+            named = problem._replace(message=f"{problem.message}: {names}")
+            yield PlacedProblem(named, span=main.declared_name_span(role, indexes[0]), about=f"the {role} {names}")
+
+
+def _form_objection(fact: Fact, role: str, target: Target) -> TargetProblem | None:
+    refused = target.interface[role]
+    if fact.kind == "optional" and fact.inner and _form_objection(fact.inner, role, target):
+        return TargetProblem(UNKNOWN_SUPPORT, f"is not known to have {role} of type {fact}")
+    if (form := fact.element if fact.kind == "tensor" else fact.kind) in refused:
+        return TargetProblem("target-restriction", f"cannot have {role} of type {form}")
+    if fact.kind == "tensor" and fact.shape is None and "unranked" in refused:
+        return TargetProblem("target-restriction", f"cannot have {role} of unknown rank")
+    return None
+
+
+def _listed_weights(main: Site, indexes: list[int], target: Target) -> PlacedProblem:
+    names = first_few([main.graph.inputs[at].name for at in indexes])
+    effect = (
+        "does not fold, fuse or pack a weight that is an input too"
+        if target.takes_overrides
+        else "takes no other value for an input that has an initializer"
+    )
+    problem = TargetProblem(WEIGHTS_AS_INPUTS, f"{effect}: {names}", step=Remedy("freeze-weights"))
+    return PlacedProblem(problem, span=main.declared_name_span("inputs", indexes[0]), about="weights listed as inputs")
+
+
+def _nodes(model: Model, nodes: Sorted, target: Target, checkpoint: Callable[[], None]) -> Iterator[PlacedProblem]:
+    places: dict[TargetProblem, set[Place]] = {}
+    for kind, alike in nodes.kinds.items():
+        checkpoint()
+        for problem in () if kind.need == Need.UNUSED and target.drops_unused else _objections(kind, target):
+            weighed = problem.as_doubt("its branch is never taken") if kind.need == Need.UNTAKEN else problem
+            places.setdefault(weighed, set()).update(alike)
+    for problem, found in places.items():
+        ordered, step = sorted(found, key=lambda place: place.site.node_start(place.at)), problem.step
+        if step and step.name == "opset" and step.argument:  # it must suit the other nodes too
+            step = opset_step(model, opsets_at(ordered[0].site)[""], step.argument)
+        yield PlacedProblem(problem._replace(step=step), ordered)
+
+
+def _objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
+    if kind.is_call:
+        if not target.takes_functions:
+            yield TargetProblem("target-restriction", "runs no local functions", step=Remedy("inline-functions"))
+        return
+    if not kind.opset:
+        yield TargetProblem(UNKNOWN_SUPPORT, "has its operators by opset, and this text imports none")
+        return
+    opset = target.nearest_opset(kind.callee.domain, kind.opset)
+    problem, is_on_gpu = kernel_objection(target, kind, opset), _is_on_webgpu(target, kind, opset)
+    if problem and problem.code != UNKNOWN_SUPPORT:
+        aside = "; that is WebAssembly, and WebGPU lists the operator" if is_on_gpu else ""
+        yield problem._replace(message=problem.message + aside)
+        return
+    if problem:
+        yield problem
+    yield from breaches(target.restrictions, kind)
+    if target.webgpu and is_on_gpu:
+        for violation in breaches(target.webgpu["restrictions"], kind):
+            yield violation._replace(code=WEBGPU_GAP, message=f"on WebGPU {violation.message}")
+    elif target.webgpu and max(kind.origins, default=Origin.COMPUTED) == Origin.COMPUTED:  # else it is cheap or folded
+        yield TargetProblem(WEBGPU_GAP, f"lists no WebGPU kernel for {kind.callee}, so it would run on the CPU")
+
+
+def _is_on_webgpu(target: Target, kind: Kind, opset: int) -> bool:
+    ranges = target.webgpu["operators"].get(kind.key, ()) if target.webgpu else ()
+    since = kind.schema.since if ranges and kind.schema else opset
+    return any(first <= since <= (last or since) for first, last in ranges)

@@ -1,0 +1,96 @@
+"""What a restriction is, and how one is applied to a node."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from onnx_lsp.graph.shapes.facts import Fact
+from onnx_lsp.graph.shapes.problems import Blame, operand_name
+from onnx_lsp.lint.targets.kinds import Kind, Origin, Untold
+from onnx_lsp.lint.targets.problems import UNKNOWN_SUPPORT, Remedy, TargetProblem
+from onnx_lsp.plugins import import_modules_of
+
+
+class Violation(NamedTuple):
+    fact: str  # completes "…, but"
+    blame: Blame | None = None
+    step: Remedy | None = None
+    is_certain: bool = True
+
+
+Test = Callable[[Kind], Violation | None]
+
+
+class Restriction(NamedTuple):
+    operators: frozenset[str]
+    demand: str  # follows the target's name; `{}` is the operator
+    test: Test
+
+
+_restrictions: dict[str, Restriction] = {}
+
+
+def restriction(name: str, operators: str, demand: str) -> Callable[[Test], Test]:
+    def register(test: Test) -> Test:
+        _restrictions[name] = Restriction(frozenset(operators.split()), demand, test)
+        return test
+
+    return register
+
+
+def refused_values(name: str, operators: str, attribute: str, *values: object) -> None:
+    """A restriction against some values of an attribute."""
+
+    @restriction(name, operators, f"runs {{}} with some values of `{attribute}` only")
+    def test(node: Kind) -> Violation | None:
+        value = node.attribute(attribute)
+        shown = f'"{value}"' if isinstance(value, str) else value
+        return Violation(f"not with {shown}", attribute) if value in values else None
+
+
+def fixing_step(fact: Fact) -> Remedy | None:
+    """What gives a value fixed sizes, and folds what is computed from those."""
+    if not fact.symbols or any(symbol.kind != "model" for symbol in fact.symbols):
+        return None
+    return Remedy("simplify", before=" ".join(sorted(f"--dim {shlex.quote(f'{s.name}=SIZE')}" for s in fact.symbols)))
+
+
+def folding_step(node: Kind, operand: int) -> Remedy | None:
+    """What turns an operand into an initializer."""
+    origin = node.origins[operand]
+    if origin == Origin.SIZED:
+        return fixing_step(node.fact(operand))
+    return Remedy("simplify") if origin == Origin.FOLDABLE else None
+
+
+def constant_operands(name: str, operators: str, latest: Origin, *operands: int) -> None:
+    """A restriction to operands that are known when the model is loaded."""
+    form = "an initializer" if latest == Origin.WRITTEN else "a constant"
+
+    @restriction(name, operators, f"needs this operand of {{}} to be {form}")
+    def test(node: Kind) -> Violation | None:
+        late = next((at for at in operands if node.has(at) and node.origins[at] > latest), None)
+        return None if late is None else Violation(f"{operand_name(late)} is not one", late, folding_step(node, late))
+
+
+@cache
+def all_restrictions() -> dict[str, Restriction]:
+    import_modules_of("onnx_lsp.lint.targets.restrictions")
+    return _restrictions
+
+
+def breaches(names: Iterable[str], kind: Kind) -> Iterator[TargetProblem]:
+    key = kind.key
+    for operators, demand, test in map(all_restrictions().__getitem__, names):
+        if key not in operators:
+            continue
+        demand = demand.format(kind.callee)
+        try:
+            if violation := test(kind):
+                code = "target-restriction" if violation.is_certain else UNKNOWN_SUPPORT
+                yield TargetProblem(code, f"{demand}, but {violation.fact}", violation.blame, violation.step)
+        except Untold as untold:
+            yield TargetProblem(UNKNOWN_SUPPORT, f"{demand}, and {untold.what} is not known", untold.blame)

@@ -1,0 +1,1 @@
+"""The jobs that go over a whole model: comparison, extraction, and the steps of `edit`."""

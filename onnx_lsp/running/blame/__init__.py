@@ -1,0 +1,1 @@
+"""Finds the nodes behind a failure, a difference or a NaN."""

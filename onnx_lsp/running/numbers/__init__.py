@@ -1,0 +1,1 @@
+"""How values are summarised, and how far two of them may be apart."""

@@ -1,0 +1,1 @@
+"""Decides whether a model runs, and whether it agrees with its reference."""

@@ -1,0 +1,1 @@
+"""What ONNX defines: operators with their schemas, and tensors with their external data."""
