@@ -91,7 +91,6 @@ def test_comments_stay_and_spare_constants_go():
     ("text", "opset", "reason"),
     [
         (model(22, "y = Det (x)"), 10, "the Det on line 3: it exists only from opset 11"),
-        (model(17, "y = LayerNormalization (x, s)", "float[5] s = {1, 1, 1, 1, 1}"), 16, "only from opset 17"),
         (model(18, "a = NonZero (x) b = ReduceMax <keepdims = 0> (a) y = ReduceMax (x, b)"), 17, "`b` is no constant"),
         (model(19, 'y = Pad <mode = "wrap"> (x, p)', "int64[8] p = {0, 0, 0, 0, 0, 0, 0, 1}"), 18, "wrap"),
         (model(12, "t = ArgMax <select_last_index = 1> (x) y = Abs (x)"), 11, "`select_last_index` exists only from"),

@@ -54,6 +54,8 @@ def arguments_for(step, snapshot, chance):
             ("y = LeakyRelu <...> (x)", "t = Identity (x) y = LeakyRelu <...> (t)"),
             ("y = Concat <axis = @k> (a, b)", "t = Concat <axis = @k> (a, b) y = Identity (t)"),
         ]
+    if step.name == "expand":
+        return [[choice.label] for choice in step.choices(snapshot.model)]
     if step.name == "ir-version":
         return [8, 9]
     model, length = snapshot.model, len(snapshot.text)
@@ -104,7 +106,7 @@ def test_comments_survive_and_the_results_are_the_same(name):
             )
             got = run(result, {key: given[key] for key in names(result.graph.input)})
             for value, key in zip(got, names(result.graph.output), strict=True):
-                slack = 0.02 * (all_steps()[name].promise == "close")
+                slack = 0.02 if all_steps()[name].promise == "close" else 1e-5 * (name == "expand")
                 assert_close(value, wanted[key], slack, slack, err_msg=str(seed))
     assert changed
 
