@@ -17,7 +17,7 @@ from onnx_lsp.graph.shapes.problems import AttributeName
 from onnx_lsp.graph.shapes.signature import kind_problem
 from onnx_lsp.lint.findings.finding import Fix, replacement
 from onnx_lsp.lint.rules.node_problems import NodeProblem, remedy
-from onnx_lsp.passes.steps.opset import operands
+from onnx_lsp.passes.steps.operator_versions import operands
 from onnx_lsp.text.spec import schemas
 from onnx_lsp.text.spec.elements import dtype_of
 from onnx_lsp.text.spec.schemas import Parameter, Schema

@@ -10,7 +10,7 @@ from onnx_lsp.graph.model.handles import schema_at
 from onnx_lsp.lint.findings.catalog import rule
 from onnx_lsp.lint.findings.finding import Fix
 from onnx_lsp.lint.rules.node_problems import NodeProblem, remedy
-from onnx_lsp.passes.steps.opset import operands
+from onnx_lsp.passes.steps.operator_versions import operands
 from onnx_lsp.text.spec.schemas import Schema
 
 _HEADER = '<ir_version: 10, opset_import: ["" : 21]>\n'

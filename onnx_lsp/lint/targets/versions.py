@@ -38,7 +38,7 @@ def version_complaints(model: Model, target: Target) -> Iterator[PlacedProblem]:
 
 def opset_step(model: Model, old: int, new: int) -> Remedy | None:
     """Unless it is plain that the step would be refused."""
-    from onnx_lsp.passes.steps.opset.step import supported_opsets  # slow to import, and seldom needed
+    from onnx_lsp.passes.steps.opset import supported_opsets  # slow to import, and seldom needed
 
     names = {
         callee.name for node in model.nodes() if not (callee := node.callee).domain and callee not in model.functions

@@ -10,7 +10,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import onnx_lsp
-from onnx_lsp.passes.steps.opset import versions
+from onnx_lsp.passes.steps.operator_versions import versions
 from tests.edits import transformed
 
 pytestmark = pytest.mark.skipif(

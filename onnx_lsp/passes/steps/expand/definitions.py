@@ -13,7 +13,7 @@ from onnx_lsp.graph import traits
 from onnx_lsp.graph.live.builder import Builder
 from onnx_lsp.graph.live.graph import OMITTED, Node, Value
 from onnx_lsp.graph.rewriting.rules import Refusal
-from onnx_lsp.passes.steps.opset import versions
+from onnx_lsp.passes.steps.operator_versions import versions
 from onnx_lsp.text.proto.protos import attribute_to_proto
 from onnx_lsp.text.spec import schemas
 from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
@@ -48,8 +48,6 @@ def by_definition(node: Node, graph: Builder) -> list[Value] | Refusal:
     schema = next(_defining_schemas(node.operator, opset), None)
     if schema is None or len({traits.edition_of(node.operator, v, usage) for v in (opset, schema.since_version)}) > 1:
         return Refusal(f"onnx does not define it by other operators at opset {opset}")
-    if any(each.fact.element not in ELEMENT_TYPES for each in node.inputs if each):
-        return Refusal("the type of an operand is not known")
     written_at = min(_function_opsets(schema), key=lambda version: abs(version - opset))
     function = _function_for(node, schema, written_at)
     if not function.node:

@@ -20,6 +20,7 @@ from onnx_lsp.passes.steps.registry import Choice, Offer, step
 from onnx_lsp.passes.steps.requirements import require_sound
 from onnx_lsp.text.syntax.spelling import counted, did_you_mean
 from onnx_lsp.text.syntax.text import Span
+from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 
 
 def _own_spellings() -> dict[str, Rule]:
@@ -77,7 +78,10 @@ def spell_out(edit: Editor, operators: Collection[str]) -> None:
         rule = own.get(node.operator)
         bound = next(rule.pattern.matches(node, {}, lambda _: True), None) if rule and rule.pattern else None
         match.values = bound or {}
-        result = rule.rewrite(match, graph) if rule and bound else by_definition(node, graph)
+        if any(each.fact.element not in ELEMENT_TYPES for each in node.inputs if each):
+            result: Result = Refusal("the type of an operand is not known")
+        else:
+            result = rule.rewrite(match, graph) if rule and bound else by_definition(node, graph)
         if isinstance(result, Refusal):
             reasons[node.operator] = result.reason
         return result

@@ -19,8 +19,8 @@ from onnx_lsp.graph.live.graph import OMITTED, Node
 from onnx_lsp.graph.shapes import dims
 from onnx_lsp.graph.text_edits.numbers import literal_text
 from onnx_lsp.graph.text_edits.pieces import Written
-from onnx_lsp.passes.steps.opset import operands
-from onnx_lsp.passes.steps.opset.operands import constant_for, fact_of
+from onnx_lsp.passes.steps.operator_versions import operands
+from onnx_lsp.passes.steps.operator_versions.operands import constant_for, fact_of
 from onnx_lsp.text.spec import schemas
 from onnx_lsp.text.spec.elements import dtype_of
 from onnx_lsp.text.spec.schemas import Schema

@@ -19,7 +19,7 @@ from onnx_lsp.graph.shapes.facts import ANYTHING, Fact, join, refine, tensor
 from onnx_lsp.graph.shapes.scope import Outcome, Scope
 from onnx_lsp.passes.steps.dimensions import unname_shared_placeholders
 from onnx_lsp.passes.steps.expand.step import can_be_spelt_out, spell_out
-from onnx_lsp.passes.steps.opset import versions
+from onnx_lsp.passes.steps.operator_versions import versions
 from onnx_lsp.passes.steps.registry import Choice, Offer, step
 from onnx_lsp.text.spec import schemas
 from onnx_lsp.text.syntax.sites import Site

@@ -1,0 +1,1 @@
+"""Carries one node from version to version of its operator."""
