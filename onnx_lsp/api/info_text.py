@@ -20,7 +20,7 @@ from onnx_lsp.lint.analysis.breakdown import USUAL_SIZE
 from onnx_lsp.lint.analysis.contents import table_of_contents
 from onnx_lsp.lint.analysis.costs import Cost
 from onnx_lsp.lint.project.run_results import percent
-from onnx_lsp.lint.targets.catalog import target_named
+from onnx_lsp.targets.catalog import target_named
 from onnx_lsp.text.syntax.spelling import counted, listed, printable, rounded, shortened
 
 _ROWS = 40
@@ -99,7 +99,7 @@ def _errors(survey: Survey, info: Info) -> list[str]:
 
 
 def _targets(targets: list[TargetInfo]) -> list[str]:
-    titles = [f"{target.name} {target.release}" for target in targets]
+    titles = [f"{target.name} {target.release}".rstrip() for target in targets]
     width = max(map(len, titles), default=0)
     lines = [f"{title:<{width}}  {_verdict(target)}" for title, target in zip(titles, targets, strict=True)]
     if names := [_as_flag(target) for target in targets if target.refused or target.unknown or target.notes]:
@@ -108,6 +108,8 @@ def _targets(targets: list[TargetInfo]) -> list[str]:
 
 
 def _as_flag(target: TargetInfo) -> str:
+    if not target.release:  # it is a user's own
+        return target.source
     return target.name if target_named(target.name).release == target.release else f"{target.name}=={target.release}"
 
 

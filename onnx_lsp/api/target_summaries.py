@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnx_lsp.lint.analysis.snapshot import Snapshot
-from onnx_lsp.lint.targets.catalog import RUNTIMES, Target, runtimes_among
-from onnx_lsp.lint.targets.checking import judge
-from onnx_lsp.lint.targets.placed_problems import PlacedProblem
-from onnx_lsp.lint.targets.problems import REFUSALS, UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS
-from onnx_lsp.lint.targets.sorting import Sorted
+from onnx_lsp.targets.catalog import RUNTIMES, Target, runtimes_among
+from onnx_lsp.targets.checking import judge
+from onnx_lsp.targets.placed_problems import PlacedProblem
+from onnx_lsp.targets.problems import REFUSALS, UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS
+from onnx_lsp.targets.sorting import Sorted
 from onnx_lsp.text.syntax.spelling import counted
 
 
@@ -29,7 +29,7 @@ class TargetInfo:
 
 
 def target_summaries(snapshot: Snapshot) -> list[TargetInfo]:
-    model, targets = snapshot.model, runtimes_among(snapshot.settings.target or RUNTIMES)
+    model, targets = snapshot.model, runtimes_among(snapshot.settings.target or RUNTIMES, snapshot.host.target_in)
     nodes = Sorted(model)
     has_errors = nodes.has_faulty_nodes or any(finding.severity == "error" for finding in snapshot.findings)
     return [_summary(target, judge(model, nodes, target), has_errors=has_errors) for target in targets]

@@ -146,6 +146,15 @@ CHANGES: Mapping[str, Sequence[Change]] = {
 }
 
 
+# The opsets whose changes this table and `--opset` cover. A later one must be read through before it is added.
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
+
+
+def supported_opsets() -> range:
+    """Returns the opsets between which a model can be moved."""
+    return range(OLDEST_OPSET, min(NEWEST_OPSET, schemas.newest_opset("") or 0) + 1)
+
+
 def edition_of(operator: str, opset: int | None, node: Usage) -> int:
     """Returns a number that is equal for the opsets at which the node means the same."""
     return sum(opset is not None and opset < each.since and each.affects(node) for each in CHANGES.get(operator, ()))

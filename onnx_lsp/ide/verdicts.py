@@ -12,7 +12,7 @@ from onnx_lsp.ide.actions.compare import COMPARE
 from onnx_lsp.ide.comparison import reference_verdict
 from onnx_lsp.ide.view import View
 from onnx_lsp.lint.project.run_results import LastRun, Verdict
-from onnx_lsp.lint.targets.problems import REFUSALS, UNKNOWN_SUPPORT
+from onnx_lsp.targets.problems import REFUSALS, UNKNOWN_SUPPORT
 from onnx_lsp.text.syntax.spelling import counted, first_few
 
 CHOOSE_TARGETS = "onnx-lsp.chooseTargets"
@@ -90,7 +90,7 @@ def _of_targets(view: View) -> Iterator[Line]:
 
     snapshot = view.snapshot
     for target in target_summaries(snapshot) if snapshot.settings.target and snapshot.tree.main else ():
-        name = f"{target.name} {target.release}"
+        name = f"{target.name} {target.release}".rstrip()
         if target.verdict == "supported":
             yield Line(f"Supported by {name}{', by its documents' * target.is_documented_only}", True, CHOOSE_TARGETS)
         elif target.refused:

@@ -1,1 +1,1 @@
-"""Makes the data in `onnx_lsp/lint/targets/data`, and holds it against the real runtimes. See docs/targets.md."""
+"""Makes the data in `onnx_lsp/targets/data`, and holds it against the real runtimes. See docs/targets.md."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from onnx_lsp.lint.targets.catalog import DATA, number_of, releases_of
+from onnx_lsp.targets.catalog import DATA, number_of, releases_of
 from scripts.targets import documents
 from scripts.targets.measuring import measure
 from scripts.targets.runtimes import Runtime

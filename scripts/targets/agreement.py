@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import onnx
 
 import onnx_lsp
-from onnx_lsp.lint.targets.problems import REFUSALS, UNKNOWN_SUPPORT
+from onnx_lsp.targets.problems import REFUSALS, UNKNOWN_SUPPORT
 from scripts.targets.cases import Case
 from scripts.targets.runtimes import Runtime
 

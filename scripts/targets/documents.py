@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from onnx_lsp.lint.targets.restrictions.registry import all_restrictions
+from onnx_lsp.targets.restrictions.registry import all_restrictions
 from onnx_lsp.text.spec import schemas
 from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 from scripts.targets.kernels import versions_of

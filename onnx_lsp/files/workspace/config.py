@@ -1,4 +1,4 @@
-"""Settings files: `onnx-lsp.toml`, and `[tool.onnx-lsp]` in `pyproject.toml`."""
+"""Settings files: `onnx-lsp.toml`, and `[tool.onnx-lsp]` in `pyproject.toml`; and a user's own targets."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ import tomllib
 from functools import lru_cache
 from pathlib import Path
 
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.files.workspace.stamps import Stamp, Stamps
 from onnx_lsp.lint.project.settings import Layer
+from onnx_lsp.targets.catalog import Target
+from onnx_lsp.targets.own_target import target_in
 
 
 def file_layers(folder: Path, stamps: Stamps) -> tuple[Layer, ...]:
@@ -38,3 +41,14 @@ def _read(path: Path, _: Stamp) -> Layer | None:
     if isinstance(values, dict):
         return Layer(values, path.parent, path.name, shared=True)
     return None if values is None else Layer({}, path.parent, path.name, error="`tool.onnx-lsp` must be a table")
+
+
+@lru_cache(maxsize=16)
+def read_target(path: Path, _version: object) -> Target:
+    """Returns the target in a file, which is read again once it has another version."""
+    try:
+        return target_in(path.read_text(encoding="utf-8-sig"), path)
+    except OSError as error:
+        raise OnnxLspError(f"cannot read the target {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise OnnxLspError(f"cannot read the target {path}: it is not UTF-8, as TOML must be") from None

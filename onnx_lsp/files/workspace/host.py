@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.files.workspace.config import file_layers
+from onnx_lsp.files.workspace.config import file_layers, read_target
 from onnx_lsp.files.workspace.documents import Document, read_document, text_document
 from onnx_lsp.files.workspace.models import require_no_syntax_errors
 from onnx_lsp.files.workspace.origins import source_of
@@ -21,6 +21,7 @@ from onnx_lsp.lint.analysis.snapshot import Snapshot, analyze
 from onnx_lsp.lint.project.host import OtherModel
 from onnx_lsp.lint.project.run_results import MODULE_REFERENCE, LastRun, Misfit, NotExportedError, SampleFit, is_module
 from onnx_lsp.lint.project.settings import HOW_TO_TRUST, Layer, read_layer
+from onnx_lsp.targets.catalog import Target
 from onnx_lsp.text.proto.externals import externals_in
 from onnx_lsp.text.spec.weights import Weights, WeightsError, available
 from onnx_lsp.text.syntax.parser import parse
@@ -142,6 +143,9 @@ class FileHost:
             require_no_syntax_errors(tree, path)
             self._libraries[path] = version, tuple(tree.functions)
         return self._libraries[path][1]
+
+    def target_in(self, path: Path) -> Target:
+        return read_target(path, self._version(path)[1])
 
     def sample_fit(self, path: Path, graph: Graph, dims: Mapping[str, int]) -> SampleFit:
         from onnx_lsp.running.samples.feeding import feed, inputs_of

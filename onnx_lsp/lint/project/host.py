@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 from onnx_lsp.graph.shapes.inference import Inference
 from onnx_lsp.lint.project.run_results import LastRun, Misfit, SampleFit
 from onnx_lsp.lint.project.settings import Layer
+from onnx_lsp.targets.catalog import Target
 from onnx_lsp.text.spec.weights import Weights
 from onnx_lsp.text.syntax.text import Source
 from onnx_lsp.text.syntax.tree import Graph
@@ -45,6 +46,8 @@ class Host(Protocol):
         """Says how a path that a file in the folder names leads out of its project. None if it may be read."""
 
     def functions_in(self, path: Path) -> tuple[Graph, ...]: ...
+
+    def target_in(self, path: Path) -> Target: ...
 
     def model(self, path: Path, like: Graph | None = None) -> OtherModel:
         """For a PyTorch module, its cached export: the one that was made for a graph `like` this, if there is one."""

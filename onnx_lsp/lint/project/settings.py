@@ -13,7 +13,7 @@ from onnx_lsp import limits
 from onnx_lsp.lint.findings.catalog import all_rules
 from onnx_lsp.lint.findings.finding import SEVERITIES, Fix, Severity, replacement
 from onnx_lsp.lint.project.run_results import EVERY_OUTPUT
-from onnx_lsp.lint.targets import catalog as targets
+from onnx_lsp.targets import catalog as targets
 from onnx_lsp.text.syntax.spelling import Misspelling, nearest
 from onnx_lsp.text.syntax.text import Span
 
@@ -73,8 +73,10 @@ def _code(value: Any, folder: Path | None) -> str:
     return str(value)
 
 
-def _target(value: Any, folder: Path | None) -> str:
-    if slip := targets.complaint_about(_text(value, folder)):
+def _target(value: Any, folder: Path | None) -> str | Path | None:
+    if isinstance(value, Path) or targets.is_a_file(_text(value, folder)):
+        return _path(str(value), folder)
+    if slip := targets.complaint_about(value):
         raise _BadValueError(*slip)
     return str(value)
 
@@ -160,9 +162,9 @@ class Settings:
         default=limits.RUN_SECONDS,
         metadata=_key(_tolerance, "The seconds that a run or an export may take; 0 for any."),
     )
-    target: tuple[str, ...] = field(
+    target: tuple[str | Path, ...] = field(
         default=(),
-        metadata=_key(_list_of(_target), "Also warn of what a runtime refuses. One or several of:")
+        metadata=_key(_list_of(_target), "Also warn of what a runtime refuses. A .toml file, or any of:")
         | {"options": targets.NAMES},
     )
     schemas: tuple[Path, ...] = field(

@@ -14,7 +14,7 @@ from onnx_lsp.lint.project.host import Host
 from onnx_lsp.lint.project.run_results import is_module
 from onnx_lsp.lint.project.settings import HOW_TO_TRUST, Configuration, Layer, Refusal, read_layer
 
-_PATH_KEYS = ("reference", "sample", "schemas")
+_PATH_KEYS = ("reference", "sample", "schemas", "target")
 
 
 def confined(configuration: Configuration, host: Host) -> Configuration:
@@ -30,7 +30,9 @@ def confined(configuration: Configuration, host: Host) -> Configuration:
             may_run_python |= key == "reference" and not layer.shared
             continue
         paths = [value] if isinstance(value, Path) else value
-        causes = {path: cause for path in paths if (cause := host.way_out(path, layer.folder))}
+        causes = {
+            path: cause for path in paths if isinstance(path, Path) and (cause := host.way_out(path, layer.folder))
+        }
         if causes:
             refusals += (Refusal(key, layer, path, cause) for path, cause in causes.items())
             left: Any = None if isinstance(value, Path) else tuple(path for path in paths if path not in causes)

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.lint.findings.catalog import rule
-from onnx_lsp.lint.findings.finding import Finding, Fix, Related, StepChange
+from onnx_lsp.lint.findings.finding import Finding, Fix, OtherFile, Related, StepChange
 from onnx_lsp.lint.rules.checks import slow_check
 from onnx_lsp.lint.rules.context import Context
 from onnx_lsp.lint.rules.node_problems import span_of
-from onnx_lsp.lint.targets.catalog import NO_RUNTIME, Target, runtimes_among
+from onnx_lsp.targets.catalog import NO_RUNTIME, Target, runtimes_among
+from onnx_lsp.targets.own_target import TargetFileError
 
 if TYPE_CHECKING:  # most checks have no target
-    from onnx_lsp.lint.targets.placed_problems import PlacedProblem
+    from onnx_lsp.targets.placed_problems import PlacedProblem
 
 _SHOWN_OTHERS = 8
 _FIX_TITLES = {
@@ -111,13 +113,24 @@ rule(
 
 @slow_check(lambda context: bool(set(context.settings.target) - {NO_RUNTIME}))
 def refusals(context: Context) -> Iterator[Finding]:
-    from onnx_lsp.lint.targets.checking import judge
-    from onnx_lsp.lint.targets.sorting import Sorted
+    from onnx_lsp.targets.checking import judge
+    from onnx_lsp.targets.sorting import Sorted
 
     nodes = Sorted(context.model, context.checkpoint)
-    for target in runtimes_among(context.settings.target):
-        placed_problems = judge(context.model, nodes, target, context.checkpoint)
-        yield from (_finding(context, target, placed) for placed in placed_problems)
+    for given in dict.fromkeys(context.settings.target):
+        try:
+            for target in runtimes_among([given], context.host.target_in):
+                placed_problems = judge(context.model, nodes, target, context.checkpoint)
+                yield from (_finding(context, target, placed) for placed in placed_problems)
+        except OnnxLspError as error:
+            yield _unreadable(context, error)
+
+
+def _unreadable(context: Context, error: OnnxLspError) -> Finding:
+    related: tuple[Related, ...] = ()
+    if isinstance(error, TargetFileError):
+        related = (Related(error.span, error.cause, OtherFile(error.path, error.source)),)
+    return Finding("bad-setting", context.setting_span("target"), str(error), related, severity="error")
 
 
 def _finding(context: Context, target: Target, placed: PlacedProblem) -> Finding:
@@ -125,7 +138,7 @@ def _finding(context: Context, target: Target, placed: PlacedProblem) -> Finding
     shown = placed.nodes[: _SHOWN_OTHERS + 1]
     first, *others = [placed.span] if placed.span else [span_of(site, at, blame) for site, at in shown]
     fixes = []
-    if remedy and not remedy.before and not context.tree.has_errors:
+    if remedy and not (remedy.before or remedy.words) and not context.tree.has_errors:
         fixes = [Fix(_FIX_TITLES[remedy.name].format(remedy.argument), StepChange(remedy.name, remedy.argument))]
     related = tuple(Related(span, "this one too") for span in others)
     return Finding(code, first, placed.message(target), related, tuple(fixes))

@@ -17,6 +17,7 @@ from onnx_lsp.graph.shapes.dim_text import is_nameable, show
 from onnx_lsp.graph.shapes.expressions import UNKNOWN
 from onnx_lsp.graph.shapes.facts import ANYTHING, Fact, join, refine, tensor
 from onnx_lsp.graph.shapes.scope import Outcome, Scope
+from onnx_lsp.graph.traits import NEWEST_OPSET, supported_opsets
 from onnx_lsp.passes.steps.dimensions import unname_shared_placeholders
 from onnx_lsp.passes.steps.expand.step import can_be_spelt_out, spell_out
 from onnx_lsp.passes.steps.operator_versions import versions
@@ -34,10 +35,6 @@ _MISFITS = ("wrong-arity", "unknown-attribute", "missing-attribute", "attribute-
 def default_imports(site: Site) -> list[Pair]:
     header = site.graph.header
     return [pair for pair in header.pairs("opset_import") if pair.key in ("", "ai.onnx")] if header else []
-
-
-def supported_opsets() -> range:
-    return range(versions.OLDEST, min(versions.NEWEST, schemas.newest_opset("") or 0) + 1)
 
 
 def _offers(model: Model, selection: Span) -> Iterator[Offer]:
@@ -62,7 +59,7 @@ def change_opset(edit: Editor, opset: int) -> None:
     if not tops:
         raise OnnxLspError("there is no import of the default domain to change")
     if any(version not in known for version in (opset, *tops.values())):
-        needs_newer = known[-1] < max(opset, *tops.values()) <= versions.NEWEST
+        needs_newer = known[-1] < max(opset, *tops.values()) <= NEWEST_OPSET
         cause = f", since onnx {onnx.__version__} knows no later one; upgrade it" if needs_newer else ""
         raise OnnxLspError(f"the opset can be changed only from and to opsets {known[0]} to {known[-1]}{cause}")
     if opset < max(tops.values()) and not first.tree.has_errors:

@@ -12,11 +12,15 @@ from onnx_lsp.graph.text_edits.directives import set_directive
 from onnx_lsp.ide.dimensions import checked, dimensions, reference_text, shared_sizes
 from onnx_lsp.ide.verdicts import CHOOSE_TARGETS, SET_THRESHOLD
 from onnx_lsp.ide.view import View
-from onnx_lsp.lint.targets.catalog import RUNTIMES
 from onnx_lsp.passes.steps.registry import Choice
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.dialogs import Dialogs
 from onnx_lsp.server.uris import path_of
+from onnx_lsp.targets.catalog import RUNTIMES
+
+
+def _as_written(target: str | Path, view: View) -> str:
+    return reference_text(str(target), view.snapshot.host.folder) if isinstance(target, Path) else target
 
 
 def register(server: Server) -> None:
@@ -61,7 +65,7 @@ def register(server: Server) -> None:
     async def choose_targets(arguments: dict[str, Any]) -> None:
         view = await server.view(arguments["uri"])
         if (chosen := arguments.get("targets")) is None:
-            present = view.snapshot.settings.target
+            present = [_as_written(each, view) for each in view.snapshot.settings.target]
             choices = [Choice(name) for name in dict.fromkeys((*present, *RUNTIMES))]
             chosen = await Dialogs(server, view).pick_many("The runtimes that the model must run on", choices, present)
         if chosen is not None:

@@ -10,11 +10,12 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import onnx_lsp
+from onnx_lsp.graph import traits
 from onnx_lsp.passes.steps.operator_versions import versions
 from tests.edits import transformed
 
 pytestmark = pytest.mark.skipif(
-    onnx.defs.onnx_opset_version() < versions.NEWEST, reason="an older onnx words its schemas differently"
+    onnx.defs.onnx_opset_version() < traits.NEWEST_OPSET, reason="an older onnx words its schemas differently"
 )
 
 
@@ -60,7 +61,7 @@ def changes_in_onnx():
         (new.name, new.since_version): changes
         for history in histories.values()
         for old, new in pairwise(history)
-        if not new.domain and versions.OLDEST < new.since_version <= versions.NEWEST
+        if not new.domain and traits.OLDEST_OPSET < new.since_version <= traits.NEWEST_OPSET
         if (changes := changes_between(old, new))
     }
 

@@ -26,8 +26,6 @@ from onnx_lsp.text.spec.elements import dtype_of
 from onnx_lsp.text.spec.schemas import Schema
 from onnx_lsp.text.syntax.tree import Callee
 
-# The opsets whose changes this file covers. A later one must be read through before it is added.
-OLDEST, NEWEST = 7, 29
 SUCCESSORS = {"Upsample": "Resize", "Scatter": "ScatterElements"}
 
 Change = Callable[[Node, bool], None]  # the flag says whether it goes up

@@ -11,7 +11,7 @@ from onnx_lsp.graph.shapes.evaluator import with_arguments
 from onnx_lsp.graph.shapes.expressions import UNKNOWN, Expr
 from onnx_lsp.graph.shapes.scope import Outcome, Scope
 from onnx_lsp.graph.shapes.turns import turns_of
-from onnx_lsp.lint.targets.kinds import Kind, Need, Origin
+from onnx_lsp.targets.kinds import Kind, Need, Origin
 from onnx_lsp.text.syntax.chunks import CHUNK_SIZE
 from onnx_lsp.text.syntax.sites import Site
 from onnx_lsp.text.syntax.tree import Callee, Graph, Node

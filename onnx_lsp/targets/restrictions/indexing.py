@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from onnx_lsp.graph.shapes import dims
 from onnx_lsp.graph.shapes.problems import operand_name
-from onnx_lsp.lint.targets.kinds import Kind, Origin
-from onnx_lsp.lint.targets.restrictions.registry import (
+from onnx_lsp.targets.kinds import Kind, Origin
+from onnx_lsp.targets.restrictions.registry import (
     Violation,
     constant_operands,
     fixing_step,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from onnx_lsp.graph.shapes import dims
 from onnx_lsp.graph.shapes.facts import Shape
 from onnx_lsp.graph.shapes.problems import Result, operand_name
-from onnx_lsp.lint.targets.kinds import Kind, Origin
-from onnx_lsp.lint.targets.restrictions.registry import Violation, folding_step, restriction
+from onnx_lsp.targets.kinds import Kind, Origin
+from onnx_lsp.targets.restrictions.registry import Violation, folding_step, restriction
 
 
 @restriction("if-ranks-differ", "If", "needs both branches of {} to give the same rank")

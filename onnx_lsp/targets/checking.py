@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator
 from onnx_lsp.graph.model.handles import Model, opsets_at
 from onnx_lsp.graph.model.interface import weights_among_inputs
 from onnx_lsp.graph.shapes.facts import Fact
-from onnx_lsp.lint.targets.catalog import Target
-from onnx_lsp.lint.targets.kernels import kernel_objection
-from onnx_lsp.lint.targets.kinds import Kind, Need, Origin
-from onnx_lsp.lint.targets.placed_problems import PlacedProblem
-from onnx_lsp.lint.targets.problems import UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS, Remedy, TargetProblem
-from onnx_lsp.lint.targets.restrictions.registry import breaches
-from onnx_lsp.lint.targets.sorting import Place, Sorted
-from onnx_lsp.lint.targets.versions import opset_step, version_complaints
+from onnx_lsp.targets.catalog import Target
+from onnx_lsp.targets.kernels import kernel_objection
+from onnx_lsp.targets.kinds import Kind, Need, Origin
+from onnx_lsp.targets.placed_problems import PlacedProblem
+from onnx_lsp.targets.problems import UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS, Remedy, TargetProblem
+from onnx_lsp.targets.restrictions.registry import breaches
+from onnx_lsp.targets.sorting import Place, Sorted
+from onnx_lsp.targets.value_limits import casts_inside, interface_objections, value_objections
+from onnx_lsp.targets.versions import opset_step, version_complaints
 from onnx_lsp.text.syntax.sites import DeclarationRole, Site
 from onnx_lsp.text.syntax.spelling import first_few
 
@@ -26,6 +27,7 @@ def judge(
         *version_complaints(model, target),
         *_interface(model, target),
         *_nodes(model, nodes, target, checkpoint),
+        *casts_inside(model, nodes, target),
     ]
     if target.newer:
         reason = f"there is no data for the installed {target.newer}"
@@ -36,6 +38,7 @@ def judge(
 def _interface(model: Model, target: Target) -> Iterator[PlacedProblem]:
     if (main := model.main) is None or (scope := model.inference.main) is None:
         return
+    yield from interface_objections(model, target)
     if weights := weights_among_inputs(model):
         yield _listed_weights(main, weights, target)
     fed = [
@@ -81,7 +84,7 @@ def _nodes(model: Model, nodes: Sorted, target: Target, checkpoint: Callable[[],
     places: dict[TargetProblem, set[Place]] = {}
     for kind, alike in nodes.kinds.items():
         checkpoint()
-        for problem in () if kind.need == Need.UNUSED and target.drops_unused else _objections(kind, target):
+        for problem in () if kind.need == Need.UNUSED and target.drops_unused else objections(kind, target):
             weighed = problem.as_doubt("its branch is never taken") if kind.need == Need.UNTAKEN else problem
             places.setdefault(weighed, set()).update(alike)
     for problem, found in places.items():
@@ -91,7 +94,8 @@ def _nodes(model: Model, nodes: Sorted, target: Target, checkpoint: Callable[[],
         yield PlacedProblem(problem._replace(step=step), ordered)
 
 
-def _objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
+def objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
+    """Yields what the target has against such a node."""
     if kind.is_call:
         if not target.takes_functions:
             yield TargetProblem("target-restriction", "runs no local functions", step=Remedy("inline-functions"))
@@ -107,6 +111,7 @@ def _objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
         return
     if problem:
         yield problem
+    yield from value_objections(kind, target)
     yield from breaches(target.restrictions, kind)
     if target.webgpu and is_on_gpu:
         for violation in breaches(target.webgpu["restrictions"], kind):

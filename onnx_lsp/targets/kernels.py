@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.graph.shapes.problems import AttributeName, Blame, Result, operand_name
-from onnx_lsp.lint.targets.catalog import Target, is_in_some_opset
-from onnx_lsp.lint.targets.kinds import Kind
-from onnx_lsp.lint.targets.problems import UNKNOWN_SUPPORT, Remedy, TargetProblem
+from onnx_lsp.targets.catalog import Target, is_in_some_opset
+from onnx_lsp.targets.kinds import Kind
+from onnx_lsp.targets.problems import UNKNOWN_SUPPORT, Remedy, TargetProblem
 from onnx_lsp.text.spec import schemas
 from onnx_lsp.text.syntax.spelling import counted, listed
 
@@ -90,6 +90,8 @@ def _surplus(table: Mapping[str, Any], kind: Kind) -> TargetProblem | None:
 
 def kernel_objection(target: Target, kind: Kind, opset: int) -> TargetProblem | None:
     """`opset` is the nearest to the node's that the target loads."""
+    if target.has_all_operators:
+        return None
     table, callee = table_at(target, kind.key, opset), kind.callee
     if verdict := _verdict(table, kind):
         return _surplus(table, kind)
@@ -97,7 +99,8 @@ def kernel_objection(target: Target, kind: Kind, opset: int) -> TargetProblem | 
         return TargetProblem(UNKNOWN_SUPPORT, f"is not known to have `{callee}`; it may need a plugin")
     if not is_in_some_opset(target.operators, kind.key):
         later = target.release_that_adds(kind.key)
-        advice = f", which came with {later}" if later else "" if kind.schema else ", unless a library of yours adds it"
+        may_be_added = not kind.schema and not target.path
+        advice = f", which came with {later}" if later else ", unless a library of yours adds it" * may_be_added
         return TargetProblem("missing-kernel", f"has no operator `{callee}`{advice}")
     step = _other_opset(target, kind, opset) if verdict is False else None
     if table == "absent":

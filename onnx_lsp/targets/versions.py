@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from onnx_lsp.graph.model.handles import Model, ir_version
 from onnx_lsp.graph.model.ir_versions import least_ir_version
-from onnx_lsp.lint.targets.catalog import Target
-from onnx_lsp.lint.targets.placed_problems import PlacedProblem
-from onnx_lsp.lint.targets.problems import UNKNOWN_SUPPORT, Remedy, TargetProblem
+from onnx_lsp.graph.traits import supported_opsets
+from onnx_lsp.targets.catalog import Target
+from onnx_lsp.targets.placed_problems import PlacedProblem
+from onnx_lsp.targets.problems import UNKNOWN_SUPPORT, Remedy, TargetProblem
 from onnx_lsp.text.spec import schemas
 
 
@@ -38,8 +39,6 @@ def version_complaints(model: Model, target: Target) -> Iterator[PlacedProblem]:
 
 def opset_step(model: Model, old: int, new: int) -> Remedy | None:
     """Unless it is plain that the step would be refused."""
-    from onnx_lsp.passes.steps.opset import supported_opsets  # slow to import, and seldom needed
-
     names = {
         callee.name for node in model.nodes() if not (callee := node.callee).domain and callee not in model.functions
     }

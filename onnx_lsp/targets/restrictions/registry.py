@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.graph.shapes.problems import Blame, operand_name
-from onnx_lsp.lint.targets.kinds import Kind, Origin, Untold
-from onnx_lsp.lint.targets.problems import UNKNOWN_SUPPORT, Remedy, TargetProblem
 from onnx_lsp.plugins import import_modules_of
+from onnx_lsp.targets.kinds import Kind, Origin, Untold
+from onnx_lsp.targets.problems import UNKNOWN_SUPPORT, Remedy, TargetProblem
 
 
 class Violation(NamedTuple):
@@ -78,7 +78,7 @@ def constant_operands(name: str, operators: str, latest: Origin, *operands: int)
 
 @cache
 def all_restrictions() -> dict[str, Restriction]:
-    import_modules_of("onnx_lsp.lint.targets.restrictions")
+    import_modules_of("onnx_lsp.targets.restrictions")
     return _restrictions
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from onnx_lsp.graph.shapes.problems import fill_names
-from onnx_lsp.lint.targets.catalog import Target
-from onnx_lsp.lint.targets.problems import TargetProblem
-from onnx_lsp.lint.targets.sorting import Place
+from onnx_lsp.targets.catalog import Target
+from onnx_lsp.targets.problems import TargetProblem
+from onnx_lsp.targets.sorting import Place
 from onnx_lsp.text.syntax.spelling import counted
 from onnx_lsp.text.syntax.text import Span
 

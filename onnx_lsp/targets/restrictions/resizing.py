@@ -6,8 +6,8 @@ from onnx_lsp.graph.shapes import dims
 from onnx_lsp.graph.shapes.expressions import Dim
 from onnx_lsp.graph.shapes.facts import Shape
 from onnx_lsp.graph.shapes.problems import Blame, operand_name
-from onnx_lsp.lint.targets.kinds import Kind, Origin, Untold
-from onnx_lsp.lint.targets.restrictions.registry import Violation, refused_values, restriction
+from onnx_lsp.targets.kinds import Kind, Origin, Untold
+from onnx_lsp.targets.restrictions.registry import Violation, refused_values, restriction
 from onnx_lsp.text.syntax.spelling import listed
 
 refused_values("resize-crop", "Resize", "coordinate_transformation_mode", "tf_crop_and_resize")

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from onnx_lsp.lint.targets.catalog import RUNTIMES, releases_of, target_named
-from onnx_lsp.lint.targets.restrictions.registry import all_restrictions
+from onnx_lsp.targets.catalog import RUNTIMES, releases_of, target_named
+from onnx_lsp.targets.restrictions.registry import all_restrictions
 from scripts.targets import documents
 from scripts.targets.agreement import compare, our_verdict
 from scripts.targets.cases import conformance_cases

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -39,16 +39,29 @@ class Target:
     operators: Mapping[str, Mapping[str, Any]]
     webgpu: Mapping[str, Any] | None = None
     newer: str = ""  # the installed release, if that is later than all in the data
+    # The rest is for a user's own target.
+    path: Path | None = None
+    has_all_operators: bool = False
+    types: frozenset[str] | None = None
+    max_rank: int | None = None
+    needs_fixed_sizes: bool = False
 
     def __str__(self) -> str:
-        return f"{self.title} {self.release}"
+        return f"{self.title} {self.release}".rstrip()
+
+    @property
+    def spelt(self) -> str:
+        """Returns it as `--target` takes it."""
+        is_the_default = self.path is None and target_named(self.name).release == self.release
+        return str(self.path or (self.name if is_the_default else f"{self.name}=={self.release}"))
 
     def nearest_opset(self, domain: str, opset: int) -> int:
         lowest, highest = self.opsets.get(domain, (opset, opset))
         return min(max(opset, lowest), highest)
 
     def release_that_adds(self, operator: str) -> str | None:
-        later = (item for item in releases_of(self.name).items() if number_of(item[0]) > number_of(self.release))
+        releases = {} if self.path else releases_of(self.name)
+        later = (item for item in releases.items() if number_of(item[0]) > number_of(self.release))
         return next((release for release, fields in later if is_in_some_opset(fields["operators"], operator)), None)
 
 
@@ -88,7 +101,7 @@ def _parts(spelt: str) -> tuple[str, str]:
 def complaint_about(spelt: str) -> Misspelling | None:
     name, release = _parts(spelt)
     if name not in (RUNTIMES if release else NAMES) or spelt.rstrip().endswith("=="):
-        names = listed([f'"{each}"' for each in NAMES], "or")
+        names = listed([*(f'"{each}"' for each in NAMES), "the path of a .toml file"], "or", len(NAMES) + 1)
         return Misspelling(f"takes {names}", name, None if "==" in spelt else nearest(name, NAMES))
     if release and release not in (known := list(releases_of(name))):
         span = f"{known[0]} to {known[-1]}" if known[1:] else known[0]
@@ -112,5 +125,11 @@ def _target(name: str, release: str, newer: str) -> Target:
     return Target(name, release, **releases_of(name)[release], newer=newer)
 
 
-def runtimes_among(spelt: tuple[str, ...]) -> list[Target]:
-    return list(dict.fromkeys(target_named(each) for each in spelt if _parts(each)[0] != NO_RUNTIME))
+def is_a_file(spelt: str) -> bool:
+    return spelt.lower().endswith(".toml")
+
+
+def runtimes_among(given: Iterable[str | Path], read: Callable[[Path], Target]) -> list[Target]:
+    """Returns the targets that a setting names. `read` gives the one in a file."""
+    named = (each for each in given if isinstance(each, Path) or _parts(each)[0] != NO_RUNTIME)
+    return list(dict.fromkeys(read(each) if isinstance(each, Path) else target_named(each) for each in named))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from onnx_lsp.graph.shapes import dims
 from onnx_lsp.graph.shapes.problems import Result, operand_name
-from onnx_lsp.lint.targets.kinds import Kind, Untold
-from onnx_lsp.lint.targets.restrictions.registry import Violation, refused_values, restriction
+from onnx_lsp.targets.kinds import Kind, Untold
+from onnx_lsp.targets.restrictions.registry import Violation, refused_values, restriction
 
 refused_values("recurrent-batch-first", "GRU LSTM RNN", "layout", 1)
 refused_values("lstm-batch-first", "LSTM", "layout", 1)

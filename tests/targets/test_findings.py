@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 import onnx_lsp
-from onnx_lsp.lint.targets.catalog import target_named
+from onnx_lsp.targets.catalog import target_named
 from tests.edits import act, tidy
 from tests.support import HEADER, analysis, check, cli
 

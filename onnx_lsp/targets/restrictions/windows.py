@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from onnx_lsp.graph.shapes import dims
 from onnx_lsp.graph.shapes.problems import Result
-from onnx_lsp.lint.targets.kinds import Kind
-from onnx_lsp.lint.targets.restrictions.registry import Violation, refused_values, restriction
+from onnx_lsp.targets.kinds import Kind
+from onnx_lsp.targets.restrictions.registry import Violation, refused_values, restriction
 
 _POOLS = "AveragePool LpPool MaxPool"
 _NARROW_PADS = "needs the pads of {} to be smaller than its kernel"

@@ -18,9 +18,10 @@ class Remedy(NamedTuple):
     name: str
     argument: int | None = None
     before: str = ""  # flags that must come first, and that only the user can fill in
+    words: str = ""  # in place of an argument that only the user can fill in
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.before, f"--{self.name}", str(self.argument or ""))))
+        return " ".join(filter(None, (self.before, f"--{self.name}", self.words or str(self.argument or ""))))
 
 
 class TargetProblem(NamedTuple):
