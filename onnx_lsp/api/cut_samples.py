@@ -29,7 +29,7 @@ def sample_at(snapshot: Snapshot, part: Standalone, sample: Any, monitor: Monito
     main_graph(snapshot.tree, "the model")
     if any(value.site.parent for value in part.sources):
         raise OnnxLspError("the values inside a body cannot be recorded; cut at its operands, or leave out the sample")
-    model = Runnable(snapshot.source, snapshot.inference, choose_engine(None, snapshot.settings.provider))
+    model = Runnable(snapshot.source, snapshot.inference, choose_engine(None, snapshot.settings))
     names = [_inlined_name(model, value, part.call) for value in part.sources]
     inputs = inputs_of(main_graph(parse(part.text), "the part"), {})
     with WorkerClient(monitor) as worker:

@@ -31,6 +31,7 @@ from onnx_lsp.lint.project.settings import Configuration, Layer
 from onnx_lsp.passes.steps.registry import step_named, step_options
 from onnx_lsp.processes import Monitor, StoppedError
 from onnx_lsp.running.runtimes.worker_client import WorkerClient
+from onnx_lsp.targets.catalog import NO_RUNTIME, Target, complaint_about, is_a_file, target_named
 from onnx_lsp.text.proto.externals import externals_in
 from onnx_lsp.text.syntax.text import Source
 
@@ -145,6 +146,7 @@ def edit_document(
     # A threshold lets any change through, unless it is for a step that rounds by its nature.
     is_loosened = any(each not in (None, {}) for each in given.values())
     keeps_results = not is_loosened or any(step_named(name).promise == "close" for name, _ in steps)
+    edit.may_approximate = is_loosened
     if worker:
         from onnx_lsp.api.proving import Prover
 
@@ -156,11 +158,12 @@ def edit_document(
             if is_on_selection and not (value := selection_in(before, first, selection, scope)):
                 notes.append(f"--{name} changed nothing, since none of the selected nodes is left")
                 continue
-            step.run_as_asked(edit, value, options, scope)
+            edit.has_narrowed = False
+            step.run_as_asked(edit, _target_in(value, own) if step.takes is Target else value, options, scope)
             edit.finish()
             if prover and force and _has_errors(edit.model) and not _has_errors(before):
                 notes.append(f"--{name} is unverified, since the result has errors")
-            elif prover and edit.model is not before and (shown := prover.prove(step.promise, before, edit.model)):
+            elif prover and edit.model is not before and (shown := prover.prove(step.promise, before, edit)):
                 notes.append(f"--{name} {shown}")
                 proofs.append(notes[-1])
         except StoppedError:
@@ -181,6 +184,17 @@ def edit_document(
     edited = replace(document, text=edit.model.source.text, parsed=edit.model.tree)
     said = tuple(notes), tuple(proofs)
     return Edited(edited, snapshot.model, edit.model, has_data_file, layers, is_sound, *said, keeps_results)
+
+
+def _target_in(given: object, host: FileHost) -> object:
+    """Returns the target that a name or a path stands for. Anything else is refused by the step."""
+    if not isinstance(given, str | os.PathLike):
+        return given
+    if is_a_file(spelt := os.fspath(given)):
+        return host.target_in(Path(spelt).absolute())
+    if (slip := complaint_about(spelt)) or spelt == NO_RUNTIME:
+        raise OnnxLspError(f"it {slip}" if slip else f"`{NO_RUNTIME}` is no runtime, and refuses nothing")
+    return target_named(spelt)
 
 
 def _with_tolerances_of(asked: tuple[Layer, ...], snapshot: Snapshot) -> Snapshot:

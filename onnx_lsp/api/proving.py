@@ -9,11 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from onnx_lsp.api.real_runtimes import answer_of
 from onnx_lsp.api.run_preparation import samples_of
 from onnx_lsp.errors import DisprovedError, OnnxLspError, UnprovedError
 from onnx_lsp.files.workspace.origins import node_note
 from onnx_lsp.graph import traits
-from onnx_lsp.graph.editing.editor import Magnitudes
+from onnx_lsp.graph.editing.editor import Editor, Magnitudes, RuntimeAnswer
 from onnx_lsp.graph.model.handles import Model
 from onnx_lsp.graph.model.selection import selected_nodes
 from onnx_lsp.lint.analysis.snapshot import Snapshot
@@ -24,6 +25,7 @@ from onnx_lsp.passes.steps.registry import Promise
 from onnx_lsp.processes import CrashError, OutOfTimeError, StoppedError
 from onnx_lsp.running.blame.findings import plain_cause
 from onnx_lsp.running.numbers.criteria import ThresholdError, criteria_of
+from onnx_lsp.running.numbers.deviations import rtol_of
 from onnx_lsp.running.runtimes.backends import choose_engine, version_limit
 from onnx_lsp.running.runtimes.runnable import Runnable
 from onnx_lsp.running.runtimes.whole_runs import Load, WholeRun
@@ -62,11 +64,15 @@ class Prover:
     def _samples(self) -> list[Sample]:
         return samples_of(self._given)
 
-    def prove(self, promise: Promise, before: Model, after: Model) -> str:
-        """Says in words what was shown. Raises DisprovedError or UnprovedError."""
-        if after.tree.kind != "model":
+    def prove(self, promise: Promise, before: Model, edit: Editor) -> str:
+        """Says in words what was shown of the editor's model. Raises DisprovedError or UnprovedError."""
+        if (after := edit.model).tree.kind != "model":
             raise UnprovedError("only a graph runs")
-        samples, changed = self._samples, self._snapshot_of(after)
+        is_as_floats = edit.has_narrowed and not edit.may_approximate
+        samples, changed = (
+            self._samples,
+            self._snapshot_of(after, **({"rtol": rtol_of(["float"])} if is_as_floats else {})),
+        )
         try:
             if promise is None:
                 _require_loading(changed, before, self._worker)
@@ -77,6 +83,9 @@ class Prover:
         except OnnxLspError as error:
             self._raise_unless_unrunnable(error)
             raise UnprovedError(str(error)) from None
+
+    def answer_of(self, target: str, model: Model, *, finds_nodes: bool) -> RuntimeAnswer | None:
+        return answer_of(target, self._snapshot_of(model), self._worker, self._samples, finds_nodes=finds_nodes)
 
     def magnitudes(self, model: Model) -> Magnitudes | None:
         samples = self._samples
@@ -204,7 +213,7 @@ def _require_evidence(changed: Model, runner: Runner, run: Run) -> Evidence:
 
 
 def _load_failure(snapshot: Snapshot, model: Model, worker: WorkerClient) -> str | None:
-    whole = Runnable(model.source, model.inference, choose_engine(None, snapshot.settings.provider)).whole
+    whole = Runnable(model.source, model.inference, choose_engine(None, snapshot.settings)).whole
     try:
         return worker.do(Load(whole))
     except (CrashError, OutOfTimeError) as error:
@@ -263,7 +272,8 @@ def _same_rows(changed: Snapshot, before: Model, samples: Sequence[Sample], work
                 axes[new.name], bound[str(now)] = axis, ROWS
     trials = Trials(changed.inference, settings.dims).of(samples, 0) if samples else []
     _same_results(changed, before, [Sample(t.words, row_of(t.feeds.values, axes, 0)) for t in trials], worker)
-    model, reference = (Runnable(each.source, each.inference, choose_engine(None)) for each in (changed, before))
+    engine = choose_engine(None, settings).for_a_reference
+    model, reference = (Runnable(each.source, each.inference, engine) for each in (changed, before))
     trials = trials or Trials(changed.inference, bound, changed.inference).of([], 0)
     task = by_rows(
         model, reference, axes, trials, criteria_of(settings, list(scope.graph.outputs.by_name), interface=False)

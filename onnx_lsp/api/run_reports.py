@@ -11,8 +11,8 @@ from typing import Any
 from onnx_lsp.lint.analysis.error_growth import BlockError, error_growth
 from onnx_lsp.lint.analysis.snapshot import Snapshot
 from onnx_lsp.lint.project.run_results import OutputError, Summary, Suspect
-from onnx_lsp.running.blame.findings import runtime_in_words
 from onnx_lsp.running.blame.profiling import placement_in_words
+from onnx_lsp.running.runtimes.backends import runtime_in_words
 from onnx_lsp.running.verdicts.evidence import regions_in_words
 from onnx_lsp.running.verdicts.outcomes import Run, sizes_in_words
 from onnx_lsp.text.syntax.spelling import counted

@@ -97,6 +97,9 @@ def run(
     seed: int = 0,
     runtime: str | None = None,
     provider: str | None = None,
+    provider_options: Mapping[str, str | float] | None = None,
+    provider_library: str | os.PathLike[str] | None = None,
+    operator_libraries: Sequence[str | os.PathLike[str]] = (),
     timeout: float | None = None,
     force: bool = False,
     trust: bool = False,
@@ -110,6 +113,11 @@ def run(
     settings: dict[str, Any] = {"dims": dims, "reference": reference and os.fspath(reference)}
     settings |= {"rtol": rtol, "atol": atol, "max-error": max_error, "min-cosine": min_cosine, "min-snr": min_snr}
     settings |= {"provider": provider, "timeout": timeout, "trust": trust}
+    settings |= {
+        "provider-options": provider_options,
+        "provider-library": provider_library and os.fspath(provider_library),
+    }
+    settings["operator-libraries"] = [os.fspath(each) for each in operator_libraries] or None
     if isinstance(samples, str | os.PathLike | Mapping):
         raise TypeError("`samples` takes a list of samples")
     given = [*([] if sample is None else [sample]), *samples]

@@ -8,6 +8,7 @@ from typing import Any
 from onnx_lsp.api.bindings import sizes_in
 from onnx_lsp.files.workspace.documents import as_document
 from onnx_lsp.passes.steps.registry import all_steps, step_options
+from onnx_lsp.targets.catalog import Target
 
 StepWords = tuple[str, list[str]]  # a step or one of its options, and the words after it
 
@@ -41,7 +42,7 @@ def value_of(name: str, words: list[str]) -> Any:
     takes = all_steps()[name].takes if name in all_steps() else None
     if takes == tuple[str, str] and words:
         return [as_document(word).text for word in words]
-    if takes is str and len(words) == 1:
+    if takes in (str, Target) and len(words) == 1:
         return words[0]
     if takes is int and len(words) == 1 and words[0].isascii() and words[0].isdigit():
         return int(words[0][:20])

@@ -14,6 +14,12 @@ def _thresholds(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -
     return thresholds_in(given)
 
 
+def pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if lacking := next((word for word in given if "=" not in word), None):
+        raise click.BadParameter(f"`{lacking}` is not KEY=VALUE")
+    return dict(word.split("=", 1) for word in given)
+
+
 def threshold_options(command: Callable[..., None]) -> Callable[..., None]:
     for flag, text in (
         ("--min-snr", "Accept outputs whose signal-to-noise ratio is at least this many decibels."),
@@ -39,6 +45,14 @@ runtimes_option = click.option(
     metavar="RUNTIME",
     callback=lambda _, __, given: [name.strip() for word in given for name in word.split(",")] or None,
     help="onnxruntime, onnxruntime-web, openvino or tensorrt; onnxruntime==1.22 names a release. Repeatable.",
+)
+operator_library_option = click.option(
+    "--operator-library",
+    "operator_libraries",
+    multiple=True,
+    metavar="FILE",
+    callback=lambda _, __, given: list(given) or None,
+    help="A library of custom operators for onnxruntime. Repeatable.",
 )
 force_option = click.option(
     "--force", is_flag=True, help="Go on although the model has errors, or its data file does not match its SHA-1."

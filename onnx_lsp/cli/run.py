@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnx_lsp.cli.options import dim_option, force_option, threshold_options, trust_option
+from onnx_lsp.cli.options import (
+    dim_option,
+    force_option,
+    operator_library_option,
+    pairs,
+    threshold_options,
+    trust_option,
+)
 from onnx_lsp.errors import OnnxLspError
 
 if TYPE_CHECKING:
@@ -35,9 +42,21 @@ _FILE = click.Path(path_type=Path)
 @click.option("--ignore-interface", is_flag=True, help="Accept inputs and outputs that are missing or of another type.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of made-up samples.")
 @click.option(
-    "--runtime", type=click.Choice(["onnxruntime", "reference"]), help="By default onnxruntime, if installed."
+    "--runtime",
+    type=click.Choice(["onnxruntime", "reference", "openvino", "opencv", "tract"]),
+    help="By default onnxruntime, if installed. The last three are held against onnxruntime.",
 )
 @click.option("--provider", metavar="NAME", help="onnxruntime's provider for the model, such as cuda.  [default: cpu]")
+@click.option(
+    "--provider-option",
+    "provider_options",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=pairs,
+    help="An option of that provider. Repeatable.",
+)
+@click.option("--provider-library", type=_FILE, help="The library of that provider, if it is a plugin.")
+@operator_library_option
 @click.option("--timeout", type=float, metavar="SECONDS", help="The time limit; 0 for none.  [default: 300]")
 @click.option("--values", "all_values", is_flag=True, help="List every value, not only the outputs.")
 @click.option("--save-sample", type=_FILE, help="Write the sample that is reported on, as .json or .npz.")

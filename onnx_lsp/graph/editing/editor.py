@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.editing.carried_guard import require_carried_uses
@@ -43,6 +43,15 @@ class Reviewer(Protocol):
 Magnitudes = Mapping[tuple[int, str], float]  # by where a value's graph starts in the text, and by its name
 
 
+class RuntimeAnswer(NamedTuple):
+    """What a real runtime has made of a model."""
+
+    runtime: str  # with its release
+    fault: str = ""  # it follows the runtime's name, and is empty if all is well
+    results: Sequence[str] = ()  # one for each of the few nodes that show the fault
+    agreement: str = ""  # in words
+
+
 class Runner(Protocol):
     """What runs say of a model. `api/` implements it."""
 
@@ -52,6 +61,9 @@ class Runner(Protocol):
     def suspects(self, before: Model, after: Model) -> Mapping[str, float] | None:
         """The values whose nodes most keep the outputs from being close, with their shares. None if they are close."""
 
+    def answer_of(self, target: str, model: Model, *, finds_nodes: bool) -> RuntimeAnswer | None:
+        """Runs the model on a target. Returns None if that is not installed, or no run gives evidence."""
+
 
 class Editor:
     """Nodes and values change through `graph`. `model` shows the text as it was at the last `commit`."""
@@ -60,6 +72,8 @@ class Editor:
         """`keep` stores large new weights. Without it, they are written out in the text."""
         self.reviewer, self.keep, self._verified = reviewer, keep, model
         self.runner: Runner | None = None
+        self.may_approximate = False  # the user has set a threshold
+        self.has_narrowed = False  # the last step has put floats in the place of doubles, and is proved as for those
         self._first = model.source
         self.notes: list[str] = []  # choices that were made for the user
         self._begin(model)
@@ -182,7 +196,9 @@ class Editor:
 
     def trial(self, model: Model | None = None) -> Editor:
         """An editor of the present text or a later one, whose changes count only once it is adopted."""
-        return Editor(model or self.model, self.reviewer, self.keep)
+        trial = Editor(model or self.model, self.reviewer, self.keep)
+        trial.may_approximate = self.may_approximate
+        return trial
 
     def adopt(self, finished: Editor) -> None:
         self._begin(finished.model)

@@ -63,7 +63,8 @@ class Rule(NamedTuple):
     example: str
 
 
-_groups: dict[str, list[Rule]] = {name: [] for name in ("folding", "exact", "rounding", "last", "spelling", "older")}
+_GROUPS = ("folding", "exact", "rounding", "last", "spelling", "approximation")
+_groups: dict[str, list[Rule]] = {name: [] for name in _GROUPS}
 
 
 def rewrite(*patterns: str, example: str, group: str = "exact") -> Callable[[Rewrite], Rewrite]:
@@ -72,7 +73,7 @@ def rewrite(*patterns: str, example: str, group: str = "exact") -> Callable[[Rew
     The `example` declares the pattern's free names, as in `float[2] x, int64[1] shape = {2}`. Where the pattern has
     `...` or is ANY_NODE, `->` and nodes that give `y` follow. `--simplify` tries the groups "folding",
     "exact", "rounding" and "last", in this order. `--readable` leaves out the third, which may round in another way.
-    `--expand` uses "spelling", and `--opset` also "older".
+    `--expand`, `--opset` and `--target` choose among the "spelling"s, and the last may take an "approximation".
     """
 
     def register(function: Rewrite) -> Rewrite:

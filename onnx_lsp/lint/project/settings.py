@@ -67,6 +67,12 @@ def _text(value: Any, _: Path | None) -> str:
     return value
 
 
+def _option(value: Any, _: Path | None) -> str:
+    if not isinstance(value, str | int | float):
+        raise _BadValueError("takes a string or a number for each option")
+    return str(int(value) if isinstance(value, bool) else value)
+
+
 def _code(value: Any, folder: Path | None) -> str:
     if _text(value, folder) not in all_rules():
         raise _BadValueError(f"names `{value}`, which is no rule", value, nearest(value, all_rules()))
@@ -158,6 +164,13 @@ class Settings:
         default=(), metadata=_key(_list_of(_path), "The inputs to run the model on: one file, or several.")
     )
     provider: str = field(default="", metadata=_key(_text, "The execution provider that runs the model."))
+    provider_options: Mapping[str, str] = field(
+        default_factory=dict, metadata=_key(_table_of(_text, _option), "Options for the `provider`, by name.")
+    )
+    provider_library: Path | None = field(default=None, metadata=_key(_path, "The library of a plugin `provider`."))
+    operator_libraries: tuple[Path, ...] = field(
+        default=(), metadata=_key(_list_of(_path), "Libraries of custom operators for onnxruntime.")
+    )
     timeout: float = field(
         default=limits.RUN_SECONDS,
         metadata=_key(_tolerance, "The seconds that a run or an export may take; 0 for any."),
@@ -185,6 +198,8 @@ class Settings:
 
 
 KEYS = {entry.name.replace("_", "-"): entry for entry in fields(Settings)}
+# These load native code, as a provider's options can too. So no file may set them, not even a trusted one.
+FROM_THE_USER_ONLY = ("provider-options", "provider-library", "operator-libraries")
 
 
 class Layer(NamedTuple):
@@ -207,6 +222,10 @@ def read_layer(layer: Layer) -> tuple[dict[str, Any], list[Misspelling]]:
     for key, value in layer.values.items():
         if key not in KEYS:
             complaints.append(Misspelling.of(f"`{key}` is not a setting", key, KEYS))
+            continue
+        if key in FROM_THE_USER_ONLY and not layer.by_user:
+            advice = "give it on the command line, or in your editor's own settings"
+            complaints.append(Misspelling(f"`{key}` can load code, so no file may set it; {advice}"))
             continue
         try:
             values[KEYS[key].name] = KEYS[key].metadata["read"](value, layer.folder)

@@ -9,9 +9,8 @@ import onnx
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.editing.editor import Editor
+from onnx_lsp.graph.live.graph import Node
 from onnx_lsp.graph.model.handles import Model, default_bodies, ir_version
-from onnx_lsp.graph.rewriting.driver import Driver
-from onnx_lsp.graph.rewriting.rules import rules_of
 from onnx_lsp.graph.shapes.declared import contradicts
 from onnx_lsp.graph.shapes.dim_text import is_nameable, show
 from onnx_lsp.graph.shapes.expressions import UNKNOWN
@@ -19,8 +18,10 @@ from onnx_lsp.graph.shapes.facts import ANYTHING, Fact, join, refine, tensor
 from onnx_lsp.graph.shapes.scope import Outcome, Scope
 from onnx_lsp.graph.traits import NEWEST_OPSET, supported_opsets
 from onnx_lsp.passes.steps.dimensions import unname_shared_placeholders
-from onnx_lsp.passes.steps.expand.step import can_be_spelt_out, spell_out
+from onnx_lsp.passes.steps.expand.search import Speller, can_be_spelt_out
+from onnx_lsp.passes.steps.expand.step import refusal_of, spell_out
 from onnx_lsp.passes.steps.operator_versions import versions
+from onnx_lsp.passes.steps.operator_versions.fitting import misfit_at
 from onnx_lsp.passes.steps.registry import Choice, Offer, step
 from onnx_lsp.text.spec import schemas
 from onnx_lsp.text.syntax.sites import Site
@@ -28,7 +29,6 @@ from onnx_lsp.text.syntax.text import Span
 from onnx_lsp.text.syntax.tree import Callee, Graph, Pair
 
 _COMMON_OPSETS = (13, 17, 18, 21, 23)
-_ALLOWZERO = 14  # the opset that it came with
 _MISFITS = ("wrong-arity", "unknown-attribute", "missing-attribute", "attribute-type")
 
 
@@ -83,25 +83,25 @@ def _opsets_of(model: Model) -> dict[Site, int]:
 
 
 def _without_later_operators(edit: Editor, opset: int) -> None:
-    """Spells out the operators that the opset lacks, and the Reshapes that need `allowzero`."""
-    old, callees = max(_opsets_of(edit.model).values()), {c for top in edit.model.top_level for c in top.graph.mentions}
-    later = {name for name in schemas.operator_names("") if _comes_later(name, opset) and can_be_spelt_out(name, old)}
-    if present := sorted(each.name for each in callees if isinstance(each, Callee) and str(each) in later):
-        try:
-            spell_out(edit, later)
-        except OnnxLspError as error:
-            raise OnnxLspError(f"cannot change to opset {opset}: {error}").at(error.results) from None
-        edit.notes.append(f"spelt out, since opset {opset} lacks them: {', '.join(present)}")
-    if opset < _ALLOWZERO <= old and "allowzero" in edit.model.source.text:
-        for root in map(edit.graph, edit.model.top_level):
-            Driver(rules_of("older")).run(root)
-        edit.commit()
+    """Spells out the nodes that cannot be carried down to the opset, as far as that can be done."""
+    old = max(_opsets_of(edit.model).values())
+    has_changed = cache(lambda name: schemas.find("", name, old) is not schemas.find("", name, opset))
+    speller = Speller(lambda node: misfit_at(node, opset))
+    changed = (edit.node(each) for each in edit.model.nodes() if not each.callee.domain and has_changed(each.operator))
+    if not (nodes := [node for node in changed if speller.objection_to(node)]):
+        return
+    left = spell_out(edit, speller, nodes)
+    if stuck := next((node for node in left if can_be_spelt_out(node.operator, old) and _is_absent(node, opset)), None):
+        raise OnnxLspError(f"cannot change to opset {opset}: {refusal_of(stuck, speller)}").at(
+            stuck.origin.syntax.outputs
+        )
+    if spelt := sorted({node.operator for node in nodes if node.is_removed}):
+        edit.notes.append(f"spelt out, since opset {opset} lacks them in this form: {', '.join(spelt)}")
+    edit.commit()
 
 
-def _comes_later(operator: str, opset: int) -> bool:
-    schema = schemas.find("", operator, opset)
-    # Before opset 21, a GroupNormalization means something else.
-    return schema is None or schema.runtime_only or (operator == "GroupNormalization" and schema.deprecated)
+def _is_absent(node: Node, opset: int) -> bool:
+    return (schema := schemas.find("", node.operator, opset)) is None or schema.runtime_only
 
 
 def _calls(model: Model) -> dict[Graph, list[Scope]]:

@@ -13,6 +13,7 @@ from onnx_lsp.graph.editing.editor import Editor
 from onnx_lsp.graph.model.handles import Model, NodeHandle
 from onnx_lsp.graph.model.selection import chosen_nodes
 from onnx_lsp.plugins import import_modules_of
+from onnx_lsp.targets.catalog import Target
 from onnx_lsp.text.syntax.spelling import did_you_mean
 from onnx_lsp.text.syntax.text import Span
 
@@ -60,6 +61,9 @@ _ARGUMENTS = {
     None: Argument("", "no value", lambda value: value in (None, True)),
     int: Argument("N", "a whole number", lambda value: type(value) is int, 1),
     str: Argument("TEXT", "one text", lambda value: isinstance(value, str), 1),
+    Target: Argument(
+        "TARGET", "the name of a target, or the path of its file", lambda value: isinstance(value, Target), 1
+    ),
     dict[str, int]: Argument("NAME=SIZE...", "sizes by name, each a whole number, 0 or more", _are_sizes),
     list[str]: Argument("NAME...", "a list of names", _are_names),
     tuple[str, str]: Argument(
@@ -108,7 +112,7 @@ class Step:
         names = {flag.replace("-", "_"): [given] if isinstance(given, str) else given for flag, given in own.items()}
         if not all(given in ([], ()) or _are_names(given) for given in names.values()):
             raise OnnxLspError(f"`{next(iter(own))}` takes a list of names")
-        value = [value] if isinstance(value, str) and self.takes is not str else value
+        value = [value] if isinstance(value, str) and self.argument.word_count != 1 else value
         if not self.argument.fits(value):
             raise OnnxLspError(f"`{self.name}` takes {self.argument.wanted}")
         self.run(

@@ -11,11 +11,10 @@ from onnx_lsp.passes.comparison.options import Options, Side
 from onnx_lsp.running.blame.added_errors import Anchor
 from onnx_lsp.running.blame.codings import codings_of, float_name
 from onnx_lsp.running.blame.observing import Measured
-from onnx_lsp.running.numbers.deviations import Deviation
+from onnx_lsp.running.numbers.deviations import INNER_ROUNDING, Deviation
 from onnx_lsp.text.syntax.tree import Graph, Node, Tree
 
 _ALIKE = 0.5  # values with a smaller relative error are not so by chance
-INNER_ROUNDING = 1e-5  # what is left where inner values cancel is not measured, so an error up to this is let pass
 
 
 class Parting(NamedTuple):

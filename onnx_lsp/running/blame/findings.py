@@ -11,14 +11,17 @@ from onnx_lsp.lint.project.run_results import Accused, Summary, number
 from onnx_lsp.running.blame.divergence import Parting
 from onnx_lsp.running.numbers.deviations import Deviation
 from onnx_lsp.running.regions.sweep import Doubt
-from onnx_lsp.running.runtimes.backends import version_limit
+from onnx_lsp.running.runtimes.backends import runtime_in_words, version_limit
 from onnx_lsp.running.runtimes.inlined import Inlined, Origin
+from onnx_lsp.running.runtimes.other_runtimes import OTHER_RUNTIMES
 from onnx_lsp.running.runtimes.tasks import Failure, node_named_in
 from onnx_lsp.text.syntax.text import Span
 
 # What onnxruntime puts around a cause: status codes, our names for nodes, and places in its C++.
 _NOISE = re.compile(
     r"^.*(?:Status Message:|was false\.(?= \S))|\[ONNXRuntimeError\] : \d+ : \w+ :|\[\w+Error\]"
+    r"|Stack backtrace:.*|Exception from \S+:\d+:|Check '.*?' failed at \S+:\d+:"  # of the others
+    r"|OpenCV\(\S+\) \S+:\d+: error:"
     r"|Node \([^)]*\) Op \(\w+\)|(?: node)? with name '[^']*'|\S*@\d+@\S*"
     r"|\S+\.(?:cc|h|cpp):\d+ (?:[^()]*::[^()]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with[^]]*\])?|\w+)",
     re.DOTALL,
@@ -65,16 +68,19 @@ def failure_finding(model: Inlined, failure: Failure, runtime: str, values: Mapp
     return Finding("run-failure", _operator(origin), message, related)
 
 
-def runtime_in_words(runtime: str) -> str:
-    return "onnx's reference evaluator" if runtime == "reference" else runtime
-
-
 def session_failure(model: Inlined, nodes: Sequence[int], runtime: str, message: str) -> Finding:
     session = "a default session of onnxruntime" if runtime == "onnxruntime" else runtime_in_words(runtime)
     where = f" on {_these(nodes)}" if nodes else ""
-    return _on_nodes(
-        model, nodes, "run-failure", f"each node runs by itself, but {session} fails{where}: {plain_cause(message)}"
-    )
+    elsewhere = "onnxruntime runs the model" if runtime in OTHER_RUNTIMES else "each node runs by itself"
+    return _on_nodes(model, nodes, "run-failure", f"{elsewhere}, but {session} fails{where}: {plain_cause(message)}")
+
+
+def runtime_difference(
+    model: Inlined, nodes: Sequence[int], runtime: str, output: str, deviation: Deviation
+) -> Finding:
+    where = f"; they part at {_these(nodes)}" if nodes else ""
+    message = f"on {runtime_in_words(runtime)}, {describe(output, 'what onnxruntime gives', deviation)}{where}"
+    return _on_nodes(model, nodes, "numeric-difference", message)
 
 
 def session_difference(model: Inlined, nodes: Sequence[int], output: str, deviation: Deviation) -> Finding:

@@ -16,8 +16,7 @@ from onnx_lsp.passes.extraction.cuts import Cut
 from onnx_lsp.passes.extraction.standalone import write_model
 from onnx_lsp.processes import CrashError, OutOfTimeError
 from onnx_lsp.running.blame.codings import is_quantised
-from onnx_lsp.running.blame.divergence import INNER_ROUNDING
-from onnx_lsp.running.numbers.deviations import Deviation, Tolerance, deviation_of
+from onnx_lsp.running.numbers.deviations import Tolerance, deviation_of, is_beyond
 from onnx_lsp.running.runtimes.partial_runs import NodeError, PartialRun
 from onnx_lsp.running.runtimes.runnable import Runnable
 from onnx_lsp.running.runtimes.sessions import session_of
@@ -37,14 +36,6 @@ def rounding_of(model: Runnable) -> float:
     if is_quantised(model.graph):
         return 0.3
     return 0.1 if not {"float16", "bfloat16"}.isdisjoint(model.elements.values()) else 1e-3
-
-
-def is_beyond(deviation: Deviation, rounding: float) -> bool:
-    return (
-        deviation.differs
-        and deviation.relative > rounding
-        and (deviation.max_error is None or deviation.max_error > INNER_ROUNDING)
-    )
 
 
 @dataclass

@@ -19,9 +19,10 @@ from onnx_lsp.graph.model.handles import NodeHandle
 from onnx_lsp.lint.analysis.snapshot import Snapshot
 from onnx_lsp.processes import CrashError, OutOfTimeError
 from onnx_lsp.running.blame.findings import plain_cause
-from onnx_lsp.running.runtimes.backends import Loaded, OnnxRuntime, cause_of, choose_engine, short_name_of
+from onnx_lsp.running.runtimes.backends import OnnxRuntime, cause_of, choose_engine
+from onnx_lsp.running.runtimes.providers import short_name_of
 from onnx_lsp.running.runtimes.runnable import Runnable
-from onnx_lsp.running.runtimes.tasks import Note, Progress, Whole, node_named_in
+from onnx_lsp.running.runtimes.tasks import Loaded, Note, Progress, Whole, node_named_in
 from onnx_lsp.running.runtimes.worker_client import WorkerClient
 from onnx_lsp.running.samples.feeding import Feeds
 from onnx_lsp.text.syntax.sites import Site
@@ -106,13 +107,13 @@ def placement_in_words(counts: Mapping[str, int]) -> str:
 
 
 def _loaded(whole: Whole, profile_in: str = "", *, optimised: bool) -> Loaded:
-    runtime = OnnxRuntime(whole.engine.provider, is_timed=True, profile_in=profile_in)
+    runtime = OnnxRuntime(whole.engine, is_timed=True, profile_in=profile_in)
     return runtime.load(onnx.ModelProto.FromString(whole.model), whole.weights, optimised=optimised)
 
 
 def profile(snapshot: Snapshot, feeds: Feeds, worker: WorkerClient) -> Times:
     """By the nodes of the main graph and of its bodies: a call or a Loop has the time of all that is in it."""
-    model = Runnable(snapshot.source, snapshot.inference, choose_engine("onnxruntime", snapshot.settings.provider))
+    model = Runnable(snapshot.source, snapshot.inference, choose_engine("onnxruntime", snapshot.settings))
     worker.seconds = snapshot.settings.timeout
     try:
         times = worker.do(Timing(model.whole, model.program(feeds), feeds.values))

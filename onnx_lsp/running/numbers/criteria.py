@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.lint.project.run_results import EVERY_OUTPUT, number
 from onnx_lsp.lint.project.settings import Settings
-from onnx_lsp.running.numbers.deviations import Deviation, Tolerance, rtol_of
+from onnx_lsp.running.numbers.deviations import Deviation, Tolerance, is_beyond, rtol_of
 from onnx_lsp.text.syntax.spelling import did_you_mean
 
 
@@ -26,6 +26,7 @@ class Criteria:
     min_snr: Mapping[str, float] = field(default_factory=dict)
     interface: bool = True  # whether a change that breaks callers counts
     rtols: Mapping[str, float | None] = field(default_factory=dict)  # what the types behind each output allow
+    rounding: float = 0.0  # the relative error by which two runtimes may part, where nothing else is asked for
 
     def tolerance_of(self, output: str) -> Tolerance:
         return (
@@ -42,6 +43,8 @@ class Criteria:
         return self.tolerance != Tolerance() or all(each is None for each in self._thresholds(output, deviation))
 
     def accepts(self, output: str, deviation: Deviation) -> bool:
+        if self.rounding:
+            return not is_beyond(deviation, self.rounding)
         is_outside = deviation.differs and (deviation.max_error is None or self.goes_by_elements(output, deviation))
         return not is_outside and not self.missed(output, deviation)
 

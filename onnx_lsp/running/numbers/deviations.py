@@ -24,6 +24,7 @@ _TOLERANCES = {
     "bfloat16": (5e-2, 1.2e-38),
 }
 _SMALL_FLOATS = (0.25, 2e-3)
+INNER_ROUNDING = 1e-5  # what is left where inner values cancel is not measured, so an error up to this is let pass
 GROSS_ERROR = 0.1  # on operands far from real ones, only a larger relative error is surely no approximation
 _SAMPLED = 4096
 _LEAST_MASK, _LEAST_POSITIVE_MASK = 1e3, 1e8
@@ -267,3 +268,12 @@ def relative_error(value: Any, wanted: Any) -> float:
             return math.sqrt(noise / signal)
     deviation = deviation_of(value, wanted, Tolerance())
     return 1.0 if deviation.max_error and not deviation.energy.signal else deviation.relative
+
+
+def is_beyond(deviation: Deviation, rounding: float) -> bool:
+    """Says whether it is more than a relative error of `rounding`, and more than noise around 0."""
+    return (
+        deviation.differs
+        and deviation.relative > rounding
+        and (deviation.max_error is None or deviation.max_error > INNER_ROUNDING)
+    )

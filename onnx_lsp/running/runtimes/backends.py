@@ -1,4 +1,4 @@
-"""The two things that can run a model, behind one interface. Only the worker process uses them."""
+"""What can run a model, behind one interface. Only the worker process uses them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import os
 import re
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -20,7 +20,10 @@ import onnx
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.shapes.facts import Fact, from_schema_type
-from onnx_lsp.running.runtimes.tasks import Engine
+from onnx_lsp.lint.project.settings import Settings
+from onnx_lsp.running.runtimes.other_runtimes import OTHER_RUNTIMES, other_session
+from onnx_lsp.running.runtimes.providers import new_session
+from onnx_lsp.running.runtimes.tasks import Engine, Loaded
 from onnx_lsp.text.proto.protos import type_to_proto
 from onnx_lsp.text.spec import tensor_data
 from onnx_lsp.text.spec.elements import array_of_raw, dtype_of, element_of
@@ -40,11 +43,9 @@ _NEWEST_IR_VERSION = re.compile(r"max supported IR version: (\d+)")
 _LACKING = re.compile("NOT_IMPLEMENTED|is not a registered")
 _KEPT_SESSIONS = 256
 _KEPT_MODEL_BYTES = 1 << 16
-RUNTIMES = ("onnxruntime", "reference")
-_CPU = "CPUExecutionProvider"
+RUNTIMES = ("onnxruntime", "reference", *OTHER_RUNTIMES)
 MAPPED_BYTES = 1 << 16  # a larger weight is not copied into the model that a session is given
 _COPIED_BYTES = 256 << 20
-Loaded = Callable[[Mapping[str, Any]], list[Any]]
 
 
 Types = dict[str, onnx.TypeProto]
@@ -58,41 +59,67 @@ class Runtime(Protocol):
         """A session of a whole model. `optimised` is the runtime's default."""
 
 
-def choose_engine(runtime: str | None, provider: str = "") -> Engine:
-    is_installed = importlib.util.find_spec("onnxruntime") is not None
+def is_installed(runtime: str) -> bool:
+    return (
+        importlib.util.find_spec(OTHER_RUNTIMES[runtime].module if runtime in OTHER_RUNTIMES else runtime) is not None
+    )
+
+
+def choose_engine(runtime: str | None, settings: Settings | None = None) -> Engine:
+    settings = settings or Settings()
+    provider, libraries = settings.provider, tuple(map(str, settings.operator_libraries))
     if runtime not in (None, *RUNTIMES):
-        raise OnnxLspError(f"there is no runtime `{runtime}`; choose `onnxruntime` or `reference`")
-    if runtime == "reference" and provider:
-        raise OnnxLspError("onnx's reference evaluator has no providers")
-    if (runtime == "onnxruntime" or provider) and not is_installed:
+        raise OnnxLspError(
+            f"there is no runtime `{runtime}`; choose {listed([f'`{each}`' for each in RUNTIMES], 'or')}"
+        )
+    if runtime not in (None, "onnxruntime") and provider:
+        raise OnnxLspError(f"{runtime_in_words(str(runtime))} has no providers")
+    if (settings.provider_options or settings.provider_library) and not provider:
+        raise OnnxLspError("a provider's options and its library need the `provider` that they are for")
+    if runtime in OTHER_RUNTIMES and not is_installed(runtime):
+        title, _, package, _ = OTHER_RUNTIMES[runtime]
+        raise OnnxLspError(f"{title} is not installed; `pip install {package}` adds it")
+    if (runtime not in (None, "reference") or provider or libraries) and not is_installed("onnxruntime"):
         raise OnnxLspError(
             "onnxruntime is not installed; `pip install onnxruntime` adds it, or `onnxruntime-gpu` for CUDA"
         )
-    return Engine(runtime or ("onnxruntime" if is_installed else "reference"), provider or None)
+    for library in (each for each in (*settings.operator_libraries, settings.provider_library) if each):
+        if not library.is_file():
+            raise OnnxLspError(f"there is no library {library}")
+    runtime = runtime or ("onnxruntime" if is_installed("onnxruntime") else "reference")
+    options = tuple(settings.provider_options.items())
+    return Engine(runtime, provider or None, options, str(settings.provider_library or ""), libraries)
+
+
+def runtime_in_words(runtime: str) -> str:
+    if runtime in OTHER_RUNTIMES:
+        return OTHER_RUNTIMES[runtime].title
+    return "onnx's reference evaluator" if runtime == "reference" else runtime
 
 
 def runtime_of(engine: Engine, *, keeps_sessions: bool = False) -> Runtime:
     """With `keeps_sessions`, a small model that is run again is not loaded again."""
-    if engine.runtime != "onnxruntime":
+    if engine.runtime == "reference":
         return ReferenceRuntime()
-    return _keeping_runtime(engine.provider) if keeps_sessions else OnnxRuntime(engine.provider)
+    return _keeping_runtime(engine) if keeps_sessions else OnnxRuntime(engine)
 
 
 @cache
-def _keeping_runtime(provider: str | None) -> Runtime:
-    return OnnxRuntime(provider, keeps_sessions=True)
+def _keeping_runtime(engine: Engine) -> Runtime:
+    return OnnxRuntime(engine, keeps_sessions=True)
 
 
 class OnnxRuntime:
+    """For the engine of another runtime, it hands the default sessions to that one."""
+
     def __init__(
-        self, provider: str | None, *, is_timed: bool = False, profile_in: str = "", keeps_sessions: bool = False
+        self, engine: Engine, *, is_timed: bool = False, profile_in: str = "", keeps_sessions: bool = False
     ) -> None:
         import onnxruntime
 
         self._library, self._is_timed, self._profile_in = onnxruntime, is_timed, profile_in
         onnxruntime.set_default_logger_severity(4)
-        self._provider = _provider_named(provider, onnxruntime.get_available_providers()) if provider else _CPU
-        self._keeps_sessions = keeps_sessions
+        self._engine, self._keeps_sessions = engine, keeps_sessions
         self._kept_stage = lru_cache(_KEPT_SESSIONS)(self._stage)
 
     def _options(self, *, optimised: bool) -> Any:
@@ -106,13 +133,11 @@ class OnnxRuntime:
     def _session(self, model: bytes, options: Any, folder: str | None) -> Any:
         if folder:
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
-        providers = list(dict.fromkeys((self._provider, _CPU)))
-        session = self._library.InferenceSession(model, options, providers=providers, enable_fallback=False)
-        if self._provider not in session.get_providers():
-            raise OnnxLspError(f"onnxruntime cannot start `{self._provider}`; are its libraries installed?")
-        return session
+        return new_session(model, options, self._engine)
 
     def load(self, model: onnx.ModelProto, weights: Weights | None, *, optimised: bool) -> Loaded:
+        if optimised and self._engine.is_another:
+            return other_session(self._engine.runtime, model, weights)
         options = self._options(optimised=optimised)
         if self._profile_in:
             options.enable_profiling, options.profile_file_prefix = True, str(Path(self._profile_in, "profile"))
@@ -185,17 +210,6 @@ class OnnxRuntime:
         }
         results = session.run_with_ort_values(None, wrapped)
         return [_unwrapped(value, fact.element) for value, fact in zip(results, facts.values(), strict=True)]
-
-
-def short_name_of(provider: str) -> str:
-    return provider.lower().removesuffix("executionprovider")
-
-
-def _provider_named(name: str, available: list[str]) -> str:
-    known = {short_name_of(each): each for each in available}
-    if found := known.get(short_name_of(name)):
-        return found
-    raise OnnxLspError(f"the installed onnxruntime has no provider `{name}`; it has {listed(sorted(known))}")
 
 
 def _holds_tensors(model: onnx.ModelProto) -> bool:

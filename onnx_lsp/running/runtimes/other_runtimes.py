@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 
-Loaded = Callable[[Mapping[str, Any]], list[Any]]
+from onnx_lsp.running.runtimes.tasks import Loaded
+from onnx_lsp.text.spec import tensor_data
+from onnx_lsp.text.spec.weights import Weights
+
+_ONE_FILE_BYTES = 1 << 30
 
 
 def _openvino(path: Path, inputs: Sequence[str], outputs: Sequence[str]) -> Loaded:
@@ -42,13 +48,20 @@ class OtherRuntime(NamedTuple):
     package: str  # on PyPI
     load: Callable[[Path, Sequence[str], Sequence[str]], Loaded]  # a file, and the names of its inputs and outputs
 
-    @property
-    def is_installed(self) -> bool:
-        return importlib.util.find_spec(self.module) is not None
-
 
 OTHER_RUNTIMES = {
     "openvino": OtherRuntime("OpenVINO", "openvino", "openvino", _openvino),
     "opencv": OtherRuntime("OpenCV", "cv2", "opencv-python-headless", _opencv),
     "tract": OtherRuntime("tract", "tract", "tract", _tract),
 }
+
+
+def other_session(runtime: str, model: onnx.ModelProto, weights: Weights | None) -> Loaded:
+    """These runtimes read a file, and take no other value for an input that has a default."""
+    tensors = list(tensor_data.tensors_in(model))
+    size = sum(len(tensor_data.load(tensor, weights).raw_data) for tensor in tensors)
+    defaults = {tensor.name for tensor in model.graph.initializer}
+    inputs = [each.name for each in model.graph.input if each.name not in defaults]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        onnx.save(model, path := Path(scratch, "model.onnx"), save_as_external_data=size > _ONE_FILE_BYTES)
+        return OTHER_RUNTIMES[runtime].load(path, inputs, [each.name for each in model.graph.output])

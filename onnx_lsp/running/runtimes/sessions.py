@@ -7,8 +7,8 @@ from typing import Any
 
 import onnx
 
-from onnx_lsp.running.runtimes.backends import Loaded, runtime_of
-from onnx_lsp.running.runtimes.tasks import Program, Whole
+from onnx_lsp.running.runtimes.backends import runtime_of
+from onnx_lsp.running.runtimes.tasks import Loaded, Program, Whole
 
 # Given a value's name, and the one that its node now writes to: the nodes that make the former from the latter.
 Detour = Callable[[str, str], Iterable[onnx.NodeProto]]

@@ -12,12 +12,25 @@ if TYPE_CHECKING:
 
 STAGE_BYTES = 8 << 20  # of results and weights, for the nodes that run together
 _MARK = re.compile(r"@([0-9]+)@")
+Loaded = Callable[[Mapping[str, Any]], list[Any]]  # a session, which gives the outputs in order
 R_co = TypeVar("R_co", covariant=True)
 
 
 class Engine(NamedTuple):
     runtime: str
     provider: str | None = None  # None for the CPU
+    provider_options: tuple[tuple[str, str], ...] = ()
+    provider_library: str = ""  # of a plugin provider
+    operator_libraries: tuple[str, ...] = ()
+
+    @property
+    def is_another(self) -> bool:
+        """Says whether only default sessions are the runtime's own. onnxruntime then runs the nodes one by one."""
+        return self.runtime not in ("onnxruntime", "reference")
+
+    @property
+    def for_a_reference(self) -> Engine:
+        return Engine("onnxruntime" if self.is_another else self.runtime, operator_libraries=self.operator_libraries)
 
 
 @dataclass

@@ -14,10 +14,10 @@ from onnx_lsp.lint.project.run_results import Summary
 from onnx_lsp.running.numbers.criteria import Criteria
 from onnx_lsp.running.numbers.deviations import GROSS_ERROR, Deviation, deviation_of
 from onnx_lsp.running.numbers.summaries import summary_of
-from onnx_lsp.running.runtimes.backends import Loaded, cause_of, is_about_loading, runtime_of
+from onnx_lsp.running.runtimes.backends import cause_of, is_about_loading, runtime_of
 from onnx_lsp.running.runtimes.rounding import Jittered, is_rounding, may_be_rounding
 from onnx_lsp.running.runtimes.sessions import session_of
-from onnx_lsp.running.runtimes.tasks import Note, Progress, Session, Whole
+from onnx_lsp.running.runtimes.tasks import Loaded, Note, Progress, Session, Whole
 from onnx_lsp.running.runtimes.value_store import ValueStore
 
 

@@ -61,7 +61,7 @@ class Judge:
         self._snapshot, self.model, self._path, self._export = snapshot, model, other.path, export
         self._worker = worker
         theirs = main_graph(other.inference.tree, "the reference")
-        self.reference = Runnable(other.source, other.inference, model.engine._replace(provider=None))
+        self.reference = Runnable(other.source, other.inference, model.engine.for_a_reference)
         self._names, self._their_names = names_of(model.graph, "output"), names_of(theirs, "output")
         if export:  # a module's results have no names, and its inputs a rule of their own
             self._outputs = {index: index for index in range(min(len(self._names), len(export.signature.outputs)))}

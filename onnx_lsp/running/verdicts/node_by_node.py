@@ -96,7 +96,7 @@ def _judge(snapshot: Snapshot, model: Runnable, reference: OtherModel, worker: W
 
 def _runnable(snapshot: Snapshot, worker: WorkerClient) -> Runnable:
     worker.seconds = snapshot.settings.timeout
-    return Runnable(snapshot.source, snapshot.inference, choose_engine(None, snapshot.settings.provider))
+    return Runnable(snapshot.source, snapshot.inference, choose_engine(None, snapshot.settings))
 
 
 def _trials(snapshot: Snapshot, samples: Sequence[Sample]) -> list[Trial]:

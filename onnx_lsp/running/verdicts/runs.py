@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from onnx_lsp.errors import OnnxLspError
@@ -16,25 +17,31 @@ from onnx_lsp.graph.shapes.places import unknown_dimension
 from onnx_lsp.lint.analysis.snapshot import Snapshot
 from onnx_lsp.lint.findings.finding import Finding
 from onnx_lsp.lint.project.host import OtherModel
-from onnx_lsp.lint.project.run_results import is_module
+from onnx_lsp.lint.project.run_results import Verdict, is_module
 from onnx_lsp.lint.rules.run_findings import placed
 from onnx_lsp.running.blame import findings
-from onnx_lsp.running.blame.narrowing import FEW_NODES, is_beyond, narrowed, rounding_of
+from onnx_lsp.running.blame.narrowing import FEW_NODES, narrowed, rounding_of
 from onnx_lsp.running.blame.non_finite import non_finite_findings
 from onnx_lsp.running.blame.observing import Capture, Measured, Observe, measure
 from onnx_lsp.running.blame.profiling import placement
 from onnx_lsp.running.numbers.criteria import Criteria, criteria_of
+from onnx_lsp.running.numbers.deviations import Tolerance, is_beyond
 from onnx_lsp.running.pytorch import exports
-from onnx_lsp.running.runtimes.backends import choose_engine, is_about_loading, needs_a_custom_operator
+from onnx_lsp.running.runtimes.backends import (
+    choose_engine,
+    is_about_loading,
+    needs_a_custom_operator,
+    runtime_in_words,
+)
 from onnx_lsp.running.runtimes.runnable import Runnable, main_graph
 from onnx_lsp.running.runtimes.tasks import Failure
 from onnx_lsp.running.runtimes.whole_runs import Case, RunWhole, WholeRun
 from onnx_lsp.running.runtimes.worker_client import WorkerClient
 from onnx_lsp.running.samples.arrays import bytes_of
 from onnx_lsp.running.samples.feeding import inputs_of
-from onnx_lsp.running.verdicts.evidence import Evidence
+from onnx_lsp.running.verdicts.evidence import Evidence, dead_outputs
 from onnx_lsp.running.verdicts.judge import Judge, errors_of
-from onnx_lsp.running.verdicts.outcomes import Run, TrialResult, sizes_in_words
+from onnx_lsp.running.verdicts.outcomes import FirstDifference, Run, TrialResult, sizes_in_words
 from onnx_lsp.running.verdicts.taken_branches import as_taken
 from onnx_lsp.running.verdicts.trials import Sample, Trial, Trials
 
@@ -83,7 +90,7 @@ class Runner:
         self._snapshot, self._worker = snapshot, worker
         settings, graph = snapshot.settings, main_graph(snapshot.tree, "the model")
         worker.seconds = settings.timeout
-        self._engine, self._outputs = choose_engine(runtime, settings.provider), [each.name for each in graph.outputs]
+        self._engine, self._outputs = choose_engine(runtime, settings), [each.name for each in graph.outputs]
         self._model = Runnable(snapshot.source, snapshot.inference, self._engine)
         self._export = exports.cached(settings.reference, graph) if is_module(settings.reference) else None
         self._judge = None
@@ -91,16 +98,25 @@ class Runner:
             is_missing = self._export and self._export.failure  # then there is no other graph to look into
             itself = OtherModel(settings.reference, snapshot.source, snapshot.inference)
             reference = itself if is_missing else snapshot.host.model(settings.reference, graph)
+        self._is_against_itself = reference is None and self._engine.is_another
+        if self._is_against_itself:
+            reference = OtherModel(Path("onnxruntime"), snapshot.source, snapshot.inference)
         if reference:
             criteria = criteria_of(
                 settings, self._outputs, interface=settings.reports("interface-mismatch") and not ignore_interface
             )
+            if self._is_against_itself and not criteria.allows_approximation and criteria.tolerance == Tolerance():
+                criteria = replace(criteria, rounding=rounding_of(self._model))
             self._judge = Judge(snapshot, self._model, reference, self._export, criteria, worker)
 
     def run(self, samples: Sequence[Sample], seed: int) -> Run:
         """Runs the whole models, weighs the evidence if they agree, and then looks at every value."""
         run, judge = self.run_whole(samples, seed), self._judge
         shown, theirs = self.whole_run.shown, self.whole_run.reference_failure
+        if self._is_against_itself and not theirs and shown.failure is None:
+            self._look_inside(run, self._trials, self.whole_run, None)
+            self._hold_against_onnxruntime(run)
+            return run
         if judge and theirs and all(needs_a_custom_operator(each.failure or "") for each in (shown, theirs)):
             run.evidence = self.evidence()
             judge.judge_by_regions(run)
@@ -145,7 +161,8 @@ class Runner:
         inference, settings = self._snapshot.inference, self._snapshot.settings
         if self._export is None or settings.reference is None:
             theirs = self._judge.reference.original.inference if self._judge else None
-            return Trials(inference, settings.dims, theirs).of(samples, seed, breaks_names=breaks_names)
+            trials = Trials(inference, settings.dims, theirs).of(samples, seed, breaks_names=breaks_names)
+            return _one_for_each_size(trials) if self._is_against_itself else trials
         trials = Trials(inference, settings.dims).for_a_module(samples, seed, self._export)
         asked, inputs = [trial for trial in trials if trial.expected is None], inputs_of(self._model.graph, {})
         calls = [self._export.arguments_for(trial.feeds.values, inputs) for trial in asked]
@@ -177,14 +194,44 @@ class Runner:
             failure = self._failure(run, trial, shown.failure)
             run.findings.append(failure)
             run.is_unsupported = is_about_loading(shown.failure)
-            if judge and trial.kind == "extra" and len(whole_run.tried) > 1:
+            if judge and not self._is_against_itself and trial.kind == "extra" and len(whole_run.tried) > 1:
                 judge.hold_against(run, failure)
             else:
                 run.failure = failure
         elif judge and whole_run.reference_failure:
             raise judge.failure(trials[whole_run.reference_failure.trial], whole_run.reference_failure.failure or "")
         else:
-            self._look_inside(run, trials, whole_run)
+            self._look_inside(run, trials, whole_run, judge)
+
+    def _parting_nodes(self, run: Run) -> list[int]:
+        """Returns the few nodes on which a default session fails or differs. It follows `run_whole`."""
+        shown = self.whole_run.shown
+        errors = [shown.deviations[index].relative for index in shown.rejected]
+        rounding = None if shown.failure else min(rounding_of(self._model), min(errors) / 2)
+        return narrowed(self._worker, self._model, run.feeds, rounding)
+
+    def blamed_results(self, run: Run) -> list[str]:
+        """Returns a result of each of those nodes, if they are few."""
+        nodes = self._parting_nodes(run)[-FEW_NODES:]
+        return [self._model.place(next(filter(None, self._model.graph.nodes[at].outputs))).name for at in nodes]
+
+    def _hold_against_onnxruntime(self, run: Run) -> None:
+        """Gives the verdict on a model that another runtime has run."""
+        shown, runtime = self.whole_run.shown, self._engine.runtime
+        errors, title = errors_of(self._outputs, shown.deviations), runtime_in_words(runtime)
+        if shown.rejected:
+            name, deviation = self._outputs[shown.rejected[0]], shown.deviations[shown.rejected[0]]
+            finding = findings.runtime_difference(self._model, self._parting_nodes(run), runtime, name, deviation)
+            run.findings.append(finding)
+            run.difference = FirstDifference(name, finding.span, name, deviation.max_error)
+            summary = f"The numbers of {title} differ from onnxruntime's: `{name}` is {errors[name]}."
+            run.verdict = Verdict(False, summary, errors, tuple(self._outputs[at] for at in shown.rejected))
+            return
+        dead = dead_outputs(self._model.graph, range(len(self._outputs)), [t.summaries for t in self.whole_run.tried])
+        if len(dead) == len(self._outputs):
+            run.evidence = Evidence(lack=Evidence(dead=dead).dead_in_words)
+        run.verdict = Verdict(True, f"The numbers of {title} agree with onnxruntime's.", errors)
+        run.notes.append("the inner values are those of onnxruntime")
 
     def region_difference(self, run: Run) -> Finding | None:
         """Returns the finding for a region that the run's evidence has shown to differ."""
@@ -196,11 +243,12 @@ class Runner:
 
     def _failure(self, run: Run, trial: Trial, message: str) -> Finding:
         model, runtime = as_taken(self._model, trial.feeds, self._worker), self._engine.runtime
+        of_the_nodes = self._engine.for_a_reference.runtime
         measured = measure(self._worker, Observe(model.program(trial.feeds)))
         _keep(run, model, measured)
         run.findings += non_finite_findings(model, measured.values, {}, trial.words)
         if measured.failure:
-            finding = findings.failure_finding(model, measured.failure, runtime, measured.values)
+            finding = findings.failure_finding(model, measured.failure, of_the_nodes, measured.values)
         else:
             finding = findings.session_failure(
                 self._model, narrowed(self._worker, self._model, trial.feeds, None), runtime, message
@@ -214,8 +262,8 @@ class Runner:
             note = f"that was on {trial.words}" if len(run.trials) > 1 else ""
         return replace(finding, cause=f"{finding.message}; {note}") if note else finding
 
-    def _look_inside(self, run: Run, trials: Sequence[Trial], whole_run: WholeRun) -> None:
-        judge, trial = self._judge, trials[whole_run.shown.trial]
+    def _look_inside(self, run: Run, trials: Sequence[Trial], whole_run: WholeRun, judge: Judge | None) -> None:
+        trial = trials[whole_run.shown.trial]
         if judge and judge.can_look_for(trial, whole_run.shown):
             judge = judge.as_taken(trial)
             model, task = judge.model, judge.step(trial)
@@ -269,6 +317,12 @@ class Runner:
                 )
             else:
                 run.notes.append(findings.magnified_rounding(*found))
+
+
+def _one_for_each_size(trials: Sequence[Trial]) -> list[Trial]:
+    """Leaves out the samples that only probe for a difference between two models, such as negative indices."""
+    sizes = [trial.feeds.sizes for trial in trials]
+    return [each for at, each in enumerate(trials) if each.kind != "extra" or each.feeds.sizes not in sizes[:at]]
 
 
 def _keep(run: Run, model: Runnable, measured: Measured) -> None:

@@ -24,13 +24,14 @@ AN_OPERAND = r"(?=(?:, [\w.]+)*\))"
 
 
 def model_of(example):
-    declarations, nodes = example.split("->")
+    declarations, nodes = example.split("->", 1)
     for at, number in enumerate(dict.fromkeys(re.findall(rf"(?<=, )[\d.]+{AN_OPERAND}", nodes))):
         declarations += f", float k{at} = {{{number}}}"
         nodes = re.sub(rf"(?<=, ){re.escape(number)}{AN_OPERAND}", f"k{at}", nodes)
     listed = re.findall(r"\w+(?:\[[^]]*\])? \w+(?: = \{[^}]*\})?", declarations)
     inputs, weights = (", ".join(each for each in listed if ("=" in each) == is_weight) for is_weight in (False, True))
-    return f"{HEADER}g ({inputs}) => (y) {weights and f'<{weights}>'} {{ {nodes} }}"
+    header = HEADER.replace("]>", ', "com.microsoft" : 1]>') if "com.microsoft" in nodes else HEADER
+    return f"{header}g ({inputs}) => (y) {weights and f'<{weights}>'} {{ {nodes} }}"
 
 
 def rewritten(text, chosen):
@@ -39,10 +40,22 @@ def rewritten(text, chosen):
     return edit.commit().source.text, driver
 
 
+def spelt_out(text, chosen):
+    """Once for each node, since a spelling may bring its own operator."""
+    edit, driver = Editor(snapshot_of(text).model, None), Driver()
+    for node in edit.main:
+        for pattern, rewrite, _ in chosen:
+            if bound := next(pattern.matches(node, {}, lambda _: True), None):
+                driver.apply_at(rewrite, node.outputs, bound)
+    return edit.commit().source.text, driver
+
+
 @pytest.mark.parametrize(("rewrite", "example"), EXAMPLES, ids=lambda each: getattr(each, "__name__", ""))
 def test_the_example(rewrite, example):
     text = model_of(example)
-    after, driver = rewritten(text, [rule for rule in rules_of() if rule.rewrite is rewrite])
+    chosen = [rule for rule in rules_of() if rule.rewrite is rewrite]
+    is_spelling = chosen[0] in rules_of("spelling", "approximation")
+    after, driver = spelt_out(text, chosen) if is_spelling else rewritten(text, chosen)
     assert driver.rewrites
     old, new = map(onnx.parser.parse_model, (text, after))
     numbers, feeds = np.random.default_rng(0), {}
@@ -50,7 +63,8 @@ def test_the_example(rewrite, example):
         type_ = given.type.tensor_type
         shape = [size.dim_value or 5 for size in type_.shape.dim]
         feeds[given.name] = numbers.normal(0, 3, shape).astype(onnx.helper.tensor_dtype_to_np_dtype(type_.elem_type))
-    assert_close(run(new, feeds)[0], run(old, feeds)[0], rtol=1e-5, atol=1e-5)
+    slack = 4e-4 if chosen[0] in rules_of("approximation") else 1e-5
+    assert_close(run(new, feeds)[0], run(old, feeds)[0], rtol=1e-5, atol=slack)
 
 
 def rule(pattern, rewrite):

@@ -1,1 +1,1 @@
-"""Spells operators out in simpler ones, for `--expand` and for an older opset."""
+"""Spells operators out in simpler ones, for `--expand`, for an older opset and for a target."""

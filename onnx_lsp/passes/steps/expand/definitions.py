@@ -12,8 +12,8 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph import traits
 from onnx_lsp.graph.live.builder import Builder
 from onnx_lsp.graph.live.graph import OMITTED, Node, Value
-from onnx_lsp.graph.rewriting.rules import Refusal
-from onnx_lsp.passes.steps.operator_versions import versions
+from onnx_lsp.graph.rewriting.rules import Match, Refusal
+from onnx_lsp.passes.steps.expand.spelling import AnyOpsetBuilder
 from onnx_lsp.text.proto.protos import attribute_to_proto
 from onnx_lsp.text.spec import schemas
 from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
@@ -41,9 +41,9 @@ def has_a_definition(operator: str, opset: int) -> bool:
     return any(True for _ in _defining_schemas(operator, opset))
 
 
-def by_definition(node: Node, graph: Builder) -> list[Value] | Refusal:
+def by_definition(match: Match, graph: Builder) -> list[Value] | Refusal:
     """Returns the results of new nodes that do what the node does."""
-    opset = graph.graph.opset
+    node, opset = match.node, graph.graph.opset
     usage = traits.Usage(node.attributes, node.outputs, [each.fact if each else None for each in node.inputs])
     schema = next(_defining_schemas(node.operator, opset), None)
     if schema is None or len({traits.edition_of(node.operator, v, usage) for v in (opset, schema.since_version)}) > 1:
@@ -57,13 +57,12 @@ def by_definition(node: Node, graph: Builder) -> list[Value] | Refusal:
     values = {"": OMITTED} | {name: node.operand(at) for at, name in enumerate(function.input)}
     if "axes" in node.attributes and "axes" in values:
         values["axes"] = graph.integers(node.attribute("axes"))
+    writer = AnyOpsetBuilder(graph, written_at)
     try:
         for inner in function.node:
             operands, attributes = [values[name] for name in inner.input], _attributes_of(inner, given)
             names = [name and f"{node.results[0]}_{name}" for name in inner.output]
-            values |= zip(
-                inner.output, _added(graph, inner.op_type, operands, attributes, names, written_at), strict=True
-            )
+            values |= zip(inner.output, _added(writer, inner.op_type, operands, attributes, names), strict=True)
     except OnnxLspError as error:
         return Refusal(f"in its definition, {error}")
     return [values.get(name, OMITTED) for name in function.output]
@@ -98,19 +97,14 @@ def _attributes_of(inner: onnx.NodeProto, given: dict[str, onnx.AttributeProto])
 
 
 def _added(
-    graph: Builder, operator: str, operands: list[Value], attributes: dict[str, Any], names: list[str], written_at: int
+    graph: Builder, operator: str, operands: list[Value], attributes: dict[str, Any], names: list[str]
 ) -> list[Value]:
-    """Adds a node that was written for another opset, and returns its results."""
+    """Adds a node of a definition, and returns its results."""
     if operator == "Constant":
         ((name, numbers),) = attributes.items()
         return [graph.constant(np.asarray(numbers, _ARRAY_TYPES.get(name)), names[0])]
     if operator == "CastLike" and (to := ELEMENT_TYPES.get(operands[1].fact.element)):
         return [graph.Cast(operands[0], to=to, name=names[0])]
     results = [graph.graph.new_value(name) if name else OMITTED for name in names]
-    node = graph.node(Callee("", operator), operands, results, attributes)
-    try:
-        for source, target in versions.way_of(operator, written_at, graph.graph.opset):
-            versions.step(node, source, target)
-    except OnnxLspError as error:
-        raise OnnxLspError(f"there is a {operator}, and {error}") from None
+    graph.node(Callee("", operator), operands, results, attributes)
     return results

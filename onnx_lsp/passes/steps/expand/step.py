@@ -3,50 +3,40 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph import traits
 from onnx_lsp.graph.editing.editor import Editor
-from onnx_lsp.graph.live.builder import Builder
+from onnx_lsp.graph.live.graph import Node
 from onnx_lsp.graph.model.handles import Model, NodeHandle, opsets_at
 from onnx_lsp.graph.model.selection import selected_nodes
-from onnx_lsp.graph.rewriting.driver import Driver
-from onnx_lsp.graph.rewriting.rules import Match, Refusal, Result, Room, Rule, rules_of
+from onnx_lsp.graph.rewriting.rules import Room
 from onnx_lsp.passes.steps.dimensions import unname_shared_placeholders
-from onnx_lsp.passes.steps.expand.definitions import by_definition, has_a_definition
+from onnx_lsp.passes.steps.expand.search import Speller, can_be_spelt_out, tidy
+from onnx_lsp.passes.steps.operator_versions.fitting import misfit_at
 from onnx_lsp.passes.steps.registry import Choice, Offer, step
 from onnx_lsp.passes.steps.requirements import require_sound
 from onnx_lsp.text.syntax.spelling import counted, did_you_mean
 from onnx_lsp.text.syntax.text import Span
-from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
-
-
-def _own_spellings() -> dict[str, Rule]:
-    return {rule.pattern.operator: rule for rule in rules_of("spelling") if rule.pattern}
-
-
-def can_be_spelt_out(operator: str, opset: int) -> bool:
-    return operator in _own_spellings() or has_a_definition(operator, opset)
 
 
 def _is_offered(node: NodeHandle) -> bool:
-    is_plain = not node.callee.domain and traits.is_standard(node.callee) and not node.syntax.operation.bodies
-    return is_plain and can_be_spelt_out(node.operator, opsets_at(node.site).get("", 0))
+    is_plain = node.callee not in node.model.functions and not node.syntax.operation.bodies
+    return is_plain and can_be_spelt_out(str(node.callee), opsets_at(node.site).get("", 0))
 
 
 def _offers(model: Model, selection: Span) -> Iterator[Offer]:
     if (found := selected_nodes(model.tree, selection)) and len(found[1]) == 1:
         (node,) = model.nodes_of(*found)
         if node.site.operator_span(node.at).touches(selection.start) and _is_offered(node):
-            yield Offer(f"Spell out every {node.operator} in simpler operators", [node.operator], is_incidental=True)
+            yield Offer(f"Spell out every {node.callee} in other operators", [str(node.callee)], is_incidental=True)
 
 
 def _operators(model: Model) -> Iterator[Choice]:
     nodes = list(model.nodes())
-    examples = {node.operator: node for node in nodes}
-    counts = Counter(node.operator for node in nodes)
+    examples = {str(node.callee): node for node in nodes}
+    counts = Counter(str(node.callee) for node in nodes)
     return (Choice(name, counted(counts[name], "node")) for name in sorted(counts) if _is_offered(examples[name]))
 
 
@@ -60,42 +50,35 @@ def _operators(model: Model) -> Iterator[Choice]:
 )
 def expand(edit: Editor, operators: list[str]) -> None:
     require_sound(before := edit.model)
-    present = {node.operator for node in before.nodes()}
+    present = {str(node.callee) for node in before.nodes()}
     if absent := next((name for name in operators if name not in present), None):
         raise OnnxLspError(f"the model has no `{absent}`{did_you_mean(absent, present)}")
-    spell_out(edit, operators)
+
+    def objection(node: Node) -> str | None:
+        return "that is to be spelt out too" if node.operator in operators else misfit_at(node, node.graph.opset)
+
+    speller = Speller(objection)
+    if left := spell_out(edit, speller, [edit.node(each) for each in before.nodes() if str(each.callee) in operators]):
+        raise OnnxLspError(refusal_of(left[0], speller)).at(left[0].origin.syntax.outputs)
+    edit.commit()
     unname_shared_placeholders(edit, before)
 
 
-def spell_out(edit: Editor, operators: Collection[str]) -> None:
-    """Replaces every node of these operators, also those that a spelling brings, and commits. Refuses if one stays."""
-    reasons, own = dict[str, str](), _own_spellings()
+def room_of(edit: Editor, growth: float = 0) -> Room:
+    return Room(limits.FOLDED_BYTES, growth, has_a_store=edit.keep is not None)
 
-    def spelt_out(match: Match, graph: Builder) -> Result:
-        node = match.node
-        if node.operator not in operators:
-            return None
-        rule = own.get(node.operator)
-        bound = next(rule.pattern.matches(node, {}, lambda _: True), None) if rule and rule.pattern else None
-        match.values = bound or {}
-        if any(each.fact.element not in ELEMENT_TYPES for each in node.inputs if each):
-            result: Result = Refusal("the type of an operand is not known")
-        else:
-            result = rule.rewrite(match, graph) if rule and bound else by_definition(node, graph)
-        if isinstance(result, Refusal):
-            reasons[node.operator] = result.reason
-        return result
 
-    # Definitions compute sizes and cast constants at run time. Only the new nodes are tidied.
-    room = Room(limits.FOLDED_BYTES, has_a_store=edit.keep is not None)
-    speller, tidier = Driver([Rule(None, spelt_out, "")]), Driver(rules_of("folding", "exact", "last"), (), room)
-    for root in map(edit.graph, edit.model.top_level):
-        for driver in (speller, tidier, speller):
-            driver.run(root)
-        if left := next(root.nodes(*operators), None):
-            usual = "it has a body, draws random numbers, or takes an attribute from its function's caller"
-            cause = reasons.get(left.operator, usual if traits.is_standard(left.callee) else "onnx does not define it")
-            line = edit.model.source.line_number(left.origin.span.start) if left.at >= 0 else None
-            which = f"the {left.operator} on line {line}" if line else f"a new {left.operator}"
-            raise OnnxLspError(f"{which} cannot be spelt out, since {cause}").at([each.name for each in left.results])
-    edit.commit()
+def spell_out(edit: Editor, speller: Speller, nodes: list[Node]) -> list[Node]:
+    """Replaces the nodes by others that the speller allows, and returns those that had to stay."""
+    left = [node for node in nodes if not node.is_removed and not speller.rewrite(node)]
+    for root in dict.fromkeys(node.graph.root for node in nodes) if len(left) < len(nodes) else ():
+        tidy(root, room_of(edit))
+        for node in root.nodes():  # tidying may bring back what was not allowed
+            if node.at < 0 and not node.is_removed and node.operator != "Constant" and speller.objection_to(node):
+                speller.rewrite(node)
+    return [node for node in left if not node.is_removed]
+
+
+def refusal_of(node: Node, speller: Speller) -> str:
+    line = node.graph.model.source.line_number(node.origin.span.start)
+    return f"the {node.operator} on line {line} cannot be spelt out, since {speller.reasons[node]}"

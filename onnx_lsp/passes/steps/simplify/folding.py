@@ -54,13 +54,13 @@ def of_constants(match: Match, graph: Builder) -> Result:
     if node.operator == "Identity" or graph.graph.opset < 7:
         return None
     size, freed = _bytes_from(node), sum(_bytes_of(each) for each in operands if _goes_once_folded(each))
-    # A weight behind a Cast is stored in the smaller type on purpose.
-    spare = match.room.growth if node.operator not in traits.CASTS else 0
+    # A weight behind a Cast is stored in the smaller type on purpose, so it is folded only where that must be.
+    spare = match.room.growth if node.operator not in traits.CASTS or match.room.growth == np.inf else 0
     if size > max(min(freed + spare, match.room.bytes), _FREE_BYTES):
         return None
     if node.operator not in _QUICK and max(map(count_of, (*operands, *node.results))) > _SLOW_ELEMENTS:
         return None
-    if (arrays := weights_of(match.room, operands)) is None or (results := _evaluated(node, operands, arrays)) is None:
+    if (arrays := weights_of(match.room, operands)) is None or (results := evaluated(node, operands, arrays)) is None:
         return None
     match.room.growth -= size - freed if size > max(freed, _FREE_BYTES) else 0
     return [new_weight(match, graph, array, value.name) for value, array in zip(node.results, results, strict=True)]
@@ -127,7 +127,7 @@ def new_weight(match: Match, graph: Builder, array: Array, name: str) -> Value:
     return graph.constant(array, name)
 
 
-def _evaluated(node: Node, operands: Sequence[Value], arrays: Sequence[Array]) -> list[Array] | None:
+def evaluated(node: Node, operands: Sequence[Value], arrays: Sequence[Array]) -> list[Array] | None:
     """Returns the node's results by onnx's evaluator, or None if that fails or disagrees with our inference."""
     from onnx.reference import ReferenceEvaluator
 

@@ -1,0 +1,1 @@
+"""Rewrites what a target refuses, until it takes the model."""
