@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from onnx_lsp.graph.live.attributes import new_operation
 from onnx_lsp.graph.live.graph import SMALL, Graph, Node, Value
+from onnx_lsp.graph.model.names import Names
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.graph.text_edits.numbers import literal_text
 from onnx_lsp.graph.text_edits.pieces import Written
@@ -44,6 +46,18 @@ class Builder:
     @classmethod
     def after(cls, node: Node) -> Builder:
         return cls(node.graph, node.next, node)
+
+    @classmethod
+    @contextmanager
+    def on_trial(cls, node: Node) -> Iterator[Builder]:
+        """Gives a builder before the node. What it adds is taken away again, and uses up no names."""
+        root, before, names = node.graph.root, node.previous, node.graph.root.names
+        root.names = Names(())
+        try:
+            yield cls.before(node)
+        finally:
+            root.names = names
+            node.graph.prune(value for each in nodes_between(before, node) for value in each.results)
 
     def __getattr__(self, operator: str) -> Callable[..., Value]:
         if not operator[0].isupper():
@@ -105,3 +119,11 @@ class Builder:
     def literal(self, element: str, numbers: Any, name: str) -> Value:
         """Adds a Constant node of one number or, for a tuple, of a vector."""
         return self.value("Constant", name=name, value=Written(literal_text(element, numbers)))
+
+
+def nodes_between(before: Node, after: Node) -> list[Node]:
+    nodes, node = [], before.next
+    while node is not after:
+        nodes.append(node)
+        node = node.next
+    return nodes

@@ -13,6 +13,7 @@ from onnx_lsp.running.samples import arrays
 # Noise does not bring out the extremes of these, so a difference behind one could stay hidden.
 _HIDING = ("Conv", "MatMul", "Gemm", "Einsum", "Gather", "Attention", "LSTM", "GRU", "RNN")
 _COMPARING = (*traits.COMPARISONS, "IsNaN", "IsInf")
+_MOST_REPEATED = 200  # nodes
 
 
 class Region(NamedTuple):
@@ -22,6 +23,7 @@ class Region(NamedTuple):
     nodes: list[Node]
     reference_value: Term
     reference_nodes: list[Node]
+    ties: list[Node]  # nodes of the reference that compute some of the operands from others, which must stay so
 
     @classmethod
     def of(cls, value: Term, reference_value: Term) -> Region:
@@ -30,7 +32,9 @@ class Region(NamedTuple):
         with_several = {node for node in theirs if ours and len(node.results) > 1}
         given = (term.node for term in _operands(ours, value) if term.node in with_several) if with_several else ()
         earlier = {each for node in given if node for each in _cone_of(node.reads, {node})}
-        return cls(value, [*in_sequence(earlier), *ours], reference_value, theirs)
+        if any(node.bodies for node in theirs):
+            earlier |= _repeated_in_a_body(_operands(ours, value) | _operands(theirs, reference_value))
+        return cls(value, ours, reference_value, theirs, in_sequence(earlier))
 
     @property
     def operands(self) -> set[Term]:
@@ -39,6 +43,26 @@ class Region(NamedTuple):
     @property
     def reference_operands(self) -> set[Term]:
         return _operands(self.reference_nodes, self.reference_value)
+
+
+def _repeated_in_a_body(operands: set[Term]) -> set[Node]:
+    """Returns the reference's nodes that give some of the operands from the others.
+
+    An unrolled loop may share a value with nodes beside the loop, which the loop itself computes once more.
+    """
+    found = set[Node]()
+    for term in operands:
+        nodes, pending, others = set[Node](), [term], operands - {term}
+        while pending and len(nodes) < _MOST_REPEATED:
+            if (each := pending.pop()) in others or each.kind is not Kind.DATA or each.node in nodes:
+                continue
+            if not each.node or not each.node.side.is_reference or each.node.bodies or draws(each.node.proto):
+                break
+            nodes.add(each.node)
+            pending += each.node.reads
+        else:
+            found |= set() if pending else nodes
+    return found
 
 
 def _cone(result: Term) -> list[Node]:

@@ -86,7 +86,8 @@ class _Sweeper:
         self._ours = Side(task.model, runtime, web, is_reference=False)
         is_loose = task.criteria.allows_approximation
         self._values = Values(rounds=is_loose, forgives_failures=task.forgives_failures)
-        self._tester = Tester(self._values, task.passed, self._is_within_a_threshold if is_loose else None)
+        excuses, rtol = self._is_within_a_threshold if is_loose else None, task.criteria.tolerance.rtol
+        self._tester = Tester(self._values, task.passed, excuses, 0.0 if is_loose else rtol or 0.0)
         self._by_key: dict[Hashable, Node] = {}
         self._readers: dict[tuple[Hashable, Term], list[Node]] = defaultdict(list)
         self._occurrences = Counter[Hashable]()

@@ -54,9 +54,10 @@ class Tester:
     values: Values
     passed: set[bytes]  # the regions that agreed on every draw; repeated layers are tried in full only once
     excuses: Callable[[Any, Any], bool] | None  # whether a value is within a threshold of another, if one is set
+    least_rtol: float = 0.0  # for floats, where that is more than their own types allow
 
     def on_real_operands(self, region: Region) -> Result:
-        first = self._first(_Trial(region, rounds=self.excuses is not None), is_reached=True)
+        first = self._first(_Trial(region, self.least_rtol, rounds=self.excuses is not None), is_reached=True)
         return first if isinstance(first, Result) else first[0]
 
     def _first(self, trial: _Trial, *, is_reached: bool) -> Result | tuple[Result, Operands, Any]:
@@ -71,7 +72,7 @@ class Tester:
 
     def test(self, region: Region, *, is_reached: bool) -> Result:
         """Where a run has reached the region, the outputs of that run decide what a threshold accepts."""
-        trial = _Trial(region, rounds=self.excuses is not None)
+        trial = _Trial(region, self.least_rtol, rounds=self.excuses is not None)
         if _is_only_another_opset(region) and (known := self._real(trial.operands)) and trial.key(known) in self.passed:
             return Result("same")
         if isinstance(tried := self._first(trial, is_reached=is_reached), Result):
@@ -108,11 +109,11 @@ class Tester:
         """Returns None if the reference ran on no made-up operands."""
         key, maker = trial.key(real), OperandMaker(trial.nodes, real)
         result, is_live = None, varies(usual)
-        for draw, operands in maker.draws():
+        for draw, drawn in maker.draws():
             if is_live and key in self.passed:
                 return result or Result("same")
             try:
-                wanted = trial.reference_result(operands)
+                wanted = trial.reference_result(operands := trial.tied(drawn))
             except PieceError:
                 continue
             is_live = is_live or varies(wanted) or _are_apart(wanted, usual)
@@ -130,7 +131,7 @@ class Tester:
         """Finds other arithmetic behind float16's error. Nothing is rounded, and an overflow does not count."""
         if any(term.kind is Kind.DATA for term in region.operands ^ region.reference_operands):
             return None  # one side has read further back, so the two would get unrelated operands
-        trial = _Trial(region, rounds=False)
+        trial = _Trial(region, self.least_rtol, rounds=False)
         for draw, operands in OperandMaker(trial.nodes, real).draws(LOUD):
             with suppress(PieceError):
                 wanted, value = trial.reference_result(operands), trial.result(operands)
@@ -161,7 +162,7 @@ class Tester:
         is_live, differs = {True: False, False: False}, False
         for draw, drawn in OperandMaker([*lead.nodes, *trial.nodes], start).draws():
             try:
-                operands = {**drawn, **dict(zip(given, lead.run(drawn), strict=True))}
+                operands = trial.tied({**drawn, **dict(zip(given, lead.run(drawn), strict=True))})
                 wanted = trial.reference_result(operands)
             except PieceError:
                 continue
@@ -213,20 +214,30 @@ class Tester:
 class _Trial:
     """The two sides of a region, ready to run."""
 
-    def __init__(self, region: Region, *, rounds: bool) -> None:
+    def __init__(self, region: Region, least_rtol: float, *, rounds: bool) -> None:
         self._region = region
         self._ours = Piece(region.nodes, [region.value], rounds=rounds)
         self._theirs = Piece(region.reference_nodes, [region.reference_value], rounds=rounds)
         self.nodes = [*region.reference_nodes, *region.nodes]
         self.operands = list(dict.fromkeys((*self._theirs.operands, *self._ours.operands)))
+        self._tied = [term for term in _results(region.ties) if term in self.operands]
+        self._ties = Piece(region.ties, self._tied) if self._tied else None
+        self.operands += [term for term in (self._ties.operands if self._ties else ()) if term not in self.operands]
         self._evaluator: Runtime | None = None
         self._usual_size: float | None = None
         computed = (region.reference_value, *_results(region.reference_nodes))
-        self._tolerance = Tolerance(rtol_of(term.form.element for term in computed))
+        rtol = rtol_of(term.form.element for term in computed)
+        self._tolerance = Tolerance(rtol and max(rtol, least_rtol))
         elements = {term.form.element for term in (*self.operands, *_results(self.nodes))}
         words = {*elements, *(node.proto.op_type for node in self.nodes)}
         self.is_quantised = any(part in word for word in words for part in _QUANTISED)
         self.is_narrowed = self.is_quantised or any("float16" in element for element in elements)
+
+    def tied(self, operands: Operands) -> Operands:
+        """Returns made-up operands in which those that come from others do so again."""
+        if self._ties is None:
+            return operands
+        return {**operands, **dict(zip(self._tied, self._ties.run_anywhere(operands)[0], strict=True))}
 
     def reference_result(self, operands: Operands) -> Any:
         if self._evaluator:

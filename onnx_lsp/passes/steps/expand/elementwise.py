@@ -35,6 +35,11 @@ def difference(match: Match, graph: Builder) -> Result:
     return None if match["b"].fact.element.startswith("u") else graph.Add(match["a"], graph.Neg(match["b"]))
 
 
+@spelling("y = Add (a, b)", example=_PAIR)
+def sum_of_two(match: Match, graph: Builder) -> Result:
+    return None if match["b"].fact.element.startswith("u") else graph.Sub(match["a"], graph.Neg(match["b"]))
+
+
 @spelling("y = Div (a, b)", example=_PAIR)
 def quotient(match: Match, graph: Builder) -> Result:
     return graph.Mul(match["a"], graph.Reciprocal(floats(match["b"])))

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
 from onnx_lsp import limits
 from onnx_lsp.graph import traits
-from onnx_lsp.graph.live.builder import Builder
+from onnx_lsp.graph.live.builder import Builder, nodes_between
 from onnx_lsp.graph.live.graph import Graph, Node, Value
 from onnx_lsp.graph.rewriting.driver import Driver
 from onnx_lsp.graph.rewriting.patterns import Bound
@@ -97,7 +96,7 @@ class Speller:
         def noted(match: Match, graph: Builder) -> Result:
             before = node.previous
             result = way.rewrite(match, graph)
-            made.extend(_between(before, node))
+            made.extend(nodes_between(before, node))
             return result
 
         results = node.outputs[: node.outputs.index(node.results[-1]) + 1]
@@ -111,37 +110,19 @@ class Speller:
         return self._costs[key]
 
     def _cost(self, way: Way, node: Node, depth: int) -> Cost:
-        with tried_before(node) as builder:
+        with Builder.on_trial(node) as builder:
             before = node.previous
             result = way.rewrite(Match(node, way.bound, lambda _: True, {}, Room()), builder)
             if result is None or isinstance(result, Refusal):
                 return Cost(math.inf, result.reason if isinstance(result, Refusal) else "")
             total = 0.0 if way.is_exact else _APPROXIMATION
-            for each in _computed(_between(before, node)):
+            for each in _computed(nodes_between(before, node)):
                 cause = self.objection_to(each)
                 inner = self._costs_of(each, depth - 1) if cause and depth > 1 and not _hindrance(each) else ()
                 total += min((cost.nodes for cost in inner), default=math.inf) if cause else 1
                 if total == math.inf:
                     return Cost(total, f"it would need {each.operator}, and {cause}")
             return Cost(total)
-
-
-@contextmanager
-def tried_before(node: Node) -> Iterator[Builder]:
-    """Gives a builder whose nodes are taken away again."""
-    before = node.previous
-    try:
-        yield Builder.before(node)
-    finally:
-        node.graph.prune(value for each in _between(before, node) for value in each.results)
-
-
-def _between(before: Node, after: Node) -> list[Node]:
-    nodes, node = [], before.next
-    while node is not after:
-        nodes.append(node)
-        node = node.next
-    return nodes
 
 
 def _computed(nodes: Sequence[Node]) -> list[Node]:

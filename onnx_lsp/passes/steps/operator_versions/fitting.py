@@ -14,23 +14,21 @@ def misfit_at(node: Node, opset: int) -> str | None:
     if node.callee.domain or node.schema is None or node.bodies:
         return None
     graph, own = node.graph, node.graph.opset
-    results = [graph.new_value("trial") if each else OMITTED for each in node.outputs]
-    copy = Builder.before(node).node(node.callee, node.inputs, results)
-    copy.operation = node.operation
-    for result, original in zip(results, node.outputs, strict=True):
-        result.is_pinned |= original.is_used and bool(result)
-    try:
-        graph.root.opsets[""] = opset
-        for source, target in versions.way_of(node.operator, own, opset):
-            versions.step(copy, source, target)
-        return _misfit_of_types(copy, opset)
-    except OnnxLspError as error:
-        return str(error)
-    finally:
-        graph.root.opsets[""] = own
-        for result in results:
-            result.is_pinned = False
-        graph.prune([*results, *copy.results])
+    with Builder.on_trial(node) as builder:
+        results = [graph.new_value("trial") if each else OMITTED for each in node.outputs]
+        copy = builder.node(node.callee, node.inputs, results)
+        copy.operation = node.operation
+        for result in (each for each, original in zip(results, node.outputs, strict=True) if each and original.is_used):
+            builder.Identity(result)  # a change may hang on which results are used
+        try:
+            graph.root.opsets[""] = opset
+            for source, target in versions.way_of(node.operator, own, opset):
+                versions.step(copy, source, target)
+            return _misfit_of_types(copy, opset)
+        except OnnxLspError as error:
+            return str(error)
+        finally:
+            graph.root.opsets[""] = own
 
 
 def _misfit_of_types(node: Node, opset: int) -> str | None:
