@@ -14,7 +14,7 @@ from onnx_lsp.text.syntax.spelling import Misspelling, listed, nearest
 
 DATA = Path(__file__).with_name("data")
 NO_RUNTIME = "onnx"
-RUNTIMES = ("onnxruntime", "onnxruntime-web", "openvino", "tensorrt")
+RUNTIMES = ("onnxruntime", "onnxruntime-web", "openvino", "opencv", "tract", "tensorrt")
 NAMES = (NO_RUNTIME, *RUNTIMES)
 
 
@@ -37,6 +37,7 @@ class Target:
     interface: Mapping[str, list[str]]
     restrictions: list[str]
     operators: Mapping[str, Mapping[str, Any]]
+    takes_stale_sizes: bool = True
     webgpu: Mapping[str, Any] | None = None
     newer: str = ""  # the installed release, if that is later than all in the data
     # The rest is for a user's own target.

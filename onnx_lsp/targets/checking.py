@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from onnx_lsp.graph.model.handles import Model, opsets_at
 from onnx_lsp.graph.model.interface import weights_among_inputs
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.targets.catalog import Target
-from onnx_lsp.targets.kernels import kernel_objection
+from onnx_lsp.targets.declared_sizes import stale_sizes
+from onnx_lsp.targets.kernels import kernel_objection, table_at
 from onnx_lsp.targets.kinds import Kind, Need, Origin
 from onnx_lsp.targets.placed_problems import PlacedProblem
 from onnx_lsp.targets.problems import UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS, Remedy, TargetProblem
-from onnx_lsp.targets.restrictions.registry import breaches
+from onnx_lsp.targets.restrictions.registry import breaches, late_operands
 from onnx_lsp.targets.sorting import Place, Sorted
 from onnx_lsp.targets.value_limits import casts_inside, interface_objections, value_objections
 from onnx_lsp.targets.versions import opset_step, version_complaints
@@ -26,6 +27,7 @@ def judge(
     placed_problems = [
         *version_complaints(model, target),
         *_interface(model, target),
+        *stale_sizes(model, target),
         *_nodes(model, nodes, target, checkpoint),
         *casts_inside(model, nodes, target),
     ]
@@ -113,6 +115,8 @@ def objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
         yield problem
     yield from value_objections(kind, target)
     yield from breaches(target.restrictions, kind)
+    if isinstance(table := table_at(target, kind.key, opset), Mapping):
+        yield from late_operands(kind, table.get("constants", {}))
     if target.webgpu and is_on_gpu:
         for violation in breaches(target.webgpu["restrictions"], kind):
             yield violation._replace(code=WEBGPU_GAP, message=f"on WebGPU {violation.message}")

@@ -47,6 +47,7 @@ class Kind(NamedTuple):
     bodies: tuple[Scope, ...]  # in the order of the attributes, and then a Loop's first turn if that differs
     need: Need
     is_call: bool  # of a local function
+    gives_an_output: bool = False  # of its graph
 
     @property
     def callee(self) -> Callee:

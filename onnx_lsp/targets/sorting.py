@@ -65,6 +65,7 @@ class Sorted:
                     _bodies_of(node, outcome),
                     own_need,
                     callee in self._local,
+                    any(name in site.graph.outputs.by_name for name in node.outputs),
                 )
                 self.kinds.setdefault(kind, []).append(Place(site, index))
 

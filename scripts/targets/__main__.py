@@ -10,10 +10,12 @@ import click
 
 from onnx_lsp.targets.catalog import DATA, number_of, releases_of
 from scripts.targets import documents
+from scripts.targets.agreement import compare
+from scripts.targets.cases import case_in, conformance_cases
 from scripts.targets.measuring import measure
 from scripts.targets.runtimes import Runtime
 
-_RUNNABLE = click.Choice(["onnxruntime", "onnxruntime-web", "openvino"])
+_RUNNABLE = click.Choice(["onnxruntime", "onnxruntime-web", "openvino", "opencv", "tract"])
 
 
 @click.group()
@@ -51,12 +53,19 @@ def tensorrt(table: Path) -> None:
 @click.argument("release")
 def agreement(name: str, release: str) -> None:
     """List the conformance cases on which the data and the runtime part."""
-    from scripts.targets.agreement import compare
-    from scripts.targets.cases import conformance_cases
-
     with Runtime(name, release) as runtime:
         result = compare(runtime, conformance_cases())
     click.echo(str(result))
+
+
+@main.command()
+@click.argument("name", type=_RUNNABLE)
+@click.argument("release")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def models(name: str, release: str, paths: tuple[Path, ...]) -> None:
+    """List the whole models on which the data and the runtime part. Each is fed the .npz file of its name."""
+    with Runtime(name, release) as runtime:
+        click.echo(str(compare(runtime, map(case_in, paths))))
 
 
 def _store(name: str, release: str, fields: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ class Agreement:
     """Each list has a line for each case."""
 
     agreed: int = 0
+    agreed_refusals: int = 0
     false_refusals: list[str] = field(default_factory=list)
     missed_refusals: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
@@ -35,7 +36,12 @@ class Agreement:
         }
         lines = [f"{title}: {line}" for title, lines in lists.items() for line in lines]
         counts = ", ".join(f"{len(lines)} {title}" for title, lines in lists.items())
-        return "\n".join([*lines, f"{self.share:.1%} agree: {self.agreed:,} cases; {counts}"])
+        return "\n".join(
+            [
+                *lines,
+                f"{self.share:.1%} agree: {self.agreed:,} cases, {self.agreed_refusals:,} of them refused; {counts}",
+            ]
+        )
 
 
 def our_verdict(model: onnx.ModelProto, target: str) -> tuple[bool | None, str]:
@@ -54,10 +60,11 @@ def compare(runtime: Runtime, cases: Iterable[Case]) -> Agreement:
         theirs = runtime.answer(case.model, case.feeds)
         if ours == theirs.runs:
             result.agreed += 1
+            result.agreed_refusals += not ours
         elif ours is None:
             result.unknown.append(f"{case.name} ({'runs' if theirs.runs else 'fails'}): {reason}")
         elif ours:
-            result.missed_refusals.append(f"{case.name}: {' '.join(theirs.message.split())[-200:]}")
+            result.missed_refusals.append(f"{case.name}: {' '.join(theirs.message.split())[-300:]}")
         else:
             result.false_refusals.append(f"{case.name}: {reason}")
     return result

@@ -1,9 +1,10 @@
-"""onnx's conformance cases."""
+"""Models with their inputs: onnx's conformance cases, and files."""
 
 from __future__ import annotations
 
 import warnings
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,12 @@ class Case(NamedTuple):
     name: str
     model: onnx.ModelProto
     feeds: list[onnx.TensorProto] | None  # None if an input is no tensor
+
+
+def case_in(path: Path) -> Case:
+    """Reads a model, and its inputs from the .npz file beside it."""
+    with np.load(path.with_suffix(".npz")) as arrays:
+        return Case(path.stem, onnx.load(path), [numpy_helper.from_array(arrays[name], name) for name in arrays])
 
 
 @cache

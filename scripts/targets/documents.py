@@ -22,8 +22,10 @@ _TENSORRT_RESTRICTIONS = """
     pool-dilated pool-rank recurrent-two-activations reduce-computed-axes resize-antialias resize-aspect-ratio
     resize-computed-partial-scales resize-crop resize-cubic-undocumented resize-symmetric scatter-nd-reduction
     squeeze-computed-axes stft-complex stft-computed-window tensor-scatter-layout top-k-computed top-k-large
-    top-k-unsorted unsqueeze-computed-axes zero-point-not-zero
+    top-k-unsorted uint8-inside unsqueeze-computed-axes zero-point-not-zero
 """
+# The table lacks these. They are from the source of its parser at 10.1, and from its users' reports.
+_TENSORRT_RESTRICTIONS += "dequantize-int32 squeeze-open-rank"
 _TENSORRT_TYPES = {
     **{name: name.lower() for name in ("DOUBLE", "BOOL", "INT4", "INT8", "INT32", "INT64", "UINT8")},
     "FP32": "float",
@@ -119,7 +121,7 @@ def tensorrt(document: str) -> tuple[str, dict[str, Any]]:
         "opsets": {"": [lowest, highest]},
         "refuses_later_opsets": True,
         "interface": {"inputs": foreign, "outputs": foreign},
-        "restrictions": _TENSORRT_RESTRICTIONS.split(),
+        "restrictions": sorted(_TENSORRT_RESTRICTIONS.split()),
         "operators": operators,
     }
 

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import itertools
-import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import onnx
 
 from onnx_lsp.text.spec import schemas
 from onnx_lsp.text.spec.schemas import Schema
+from scripts.targets.rows import Row, rows_of, types_table
 from scripts.targets.runtimes import Answer, Runtime
-from scripts.targets.seeds import Seed, Variable, bare, seeds_of
+from scripts.targets.seeds import Seed, bare, seeds_of
+from scripts.targets.strict_survey import StrictSurvey
 
-Row = tuple[str, ...]
-_MOST_ROWS = 800
 _SEEDS = 3
 _SAMPLE = 16
 _FIRST_SUPPORTED = 7  # below this opset, onnxruntime lacks the casts that it puts around float16 nodes
@@ -28,27 +26,6 @@ _WRONG_TYPE = re.compile(
     r"|type.{0,60}not (supported|implemented)|not support (double|float|int)"
 )
 _ONLY_THE_BINDING = re.compile("^unsupported data type|^Unsupported tensor type|Reading data from non-tensor")
-
-
-def written_rows(rows: Iterable[Row]) -> list[str]:
-    """Joined where they differ in one place only: "float double | int64" stands for two rows."""
-    blocks = {tuple(frozenset([re.sub(r"^tensor\((.*)\)$", r"\1", type_)]) for type_ in row) for row in rows}
-    for place in reversed(range(max(map(len, blocks), default=0))):
-        joined = defaultdict[tuple[frozenset[str], ...], set[str]](set)
-        for block in blocks:
-            joined[(*block[:place], *block[place + 1 :])].update(block[place])
-        blocks = {(*rest[:place], frozenset(types), *rest[place:]) for rest, types in joined.items()}
-    return sorted(" | ".join(" ".join(sorted(types)) for types in block) for block in blocks)
-
-
-def _rows(variables: list[Variable], usual: Row) -> Iterable[Row]:
-    """All of them, or else those that differ from the usual one in two places at most."""
-    if math.prod(len(variable.types) for variable in variables) <= _MOST_ROWS:
-        return itertools.product(*(variable.types for variable in variables))
-    usual = tuple(own or variable.types[0] for own, variable in zip(usual, variables, strict=True))
-    pairs = itertools.combinations(range(len(variables)), 2)
-    choices = ([v.types if at in pair else [usual[at]] for at, v in enumerate(variables)] for pair in pairs)
-    return dict.fromkeys(row for choice in choices for row in itertools.product(*choice))
 
 
 def _keeps_to(node: onnx.NodeProto, signature: Mapping[str, Any]) -> bool:
@@ -115,10 +92,7 @@ class _Survey:
         return False if _NO_KERNEL.search(answer.message) else is_found or None
 
     def _usual_answer(self, seed: Seed) -> Answer:
-        """At its own types, and else at float."""
-        own, variables = seed.own_types(self._schema), seed.variables(self._schema)
-        row = (t or min(v.types, key=lambda t: "(float)" not in t) for t, v in zip(own, variables, strict=True))
-        return self._answer(seed, tuple(row))
+        return self._answer(seed, seed.usual_types(self._schema))
 
     def _shorter_signature(self) -> dict[str, Any]:
         """Of a schema older than ours: the attributes that it lacks, and the most operands and results."""
@@ -156,14 +130,10 @@ class _Survey:
             seeds = candidates[:1]  # it fails for its own types, but may run for others
         lead = next(iter(seeds), plain or first)
         variables = lead.variables(self._schema)
-        verdicts = {row: self._verdict(seeds, plain, row) for row in _rows(variables, lead.own_types(self._schema))}
+        verdicts = {row: self._verdict(seeds, plain, row) for row in rows_of(variables, lead.own_types(self._schema))}
         if not any(verdicts.values()) and (None in verdicts.values() or self._is_openvino):
             return "absent" if False in verdicts.values() and not self._is_openvino else "unknown"
-        table = {
-            "on": [" ".join(variable.places) for variable in variables],
-            "runs": written_rows(row for row, verdict in verdicts.items() if verdict),
-            "refused": written_rows(row for row, verdict in verdicts.items() if verdict is False),
-        }
+        table = types_table(variables, verdicts)
         return table | signature if table["runs"] else "absent"
 
 
@@ -190,19 +160,22 @@ def _has_body(schema: Schema) -> bool:
     return bool(native and (native.has_function or native.has_context_dependent_function))
 
 
-def operators(runtime: Runtime, opsets: Mapping[str, int], only: list[str]) -> dict[str, dict[str, Any]]:
-    """For each operator its tables, by the opset that each holds from."""
+def operators(
+    runtime: Runtime, opsets: Mapping[str, int], only: list[str], unfed: Collection[str] = ()
+) -> dict[str, dict[str, Any]]:
+    """For each operator its tables, by the opset that each holds from. No input can have a type in `unfed`."""
     found: dict[str, dict[str, Any]] = {}
     for domain, name in every_operator():
         key, last, survey = f"{domain}.{name}".lstrip("."), None, None
         if only and not re.fullmatch("|".join(only), key):
             continue
-        for opset, schema in versions_of(
-            domain, name, range(1, opsets[domain] + 1), closely=runtime.name != "openvino"
-        ):
-            if survey and survey.holds_at(schema, opset):
+        for opset, schema in versions_of(domain, name, range(1, opsets[domain] + 1), closely=runtime.is_onnxruntime):
+            if runtime.is_strict:
+                table = StrictSurvey(runtime, schema, opset, unfed).table()
+            elif survey and survey.holds_at(schema, opset):
                 continue
-            survey = _Survey(runtime, schema, opset)
-            if (table := survey.table()) != last:
+            else:
+                table = (survey := _Survey(runtime, schema, opset)).table()
+            if table != last:
                 found.setdefault(key, {})[str(opset)] = last = table
     return found

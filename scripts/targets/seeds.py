@@ -64,6 +64,11 @@ class Seed(NamedTuple):
         names = (next(filter(None, map(self._operand, each.places)), "") for each in self.variables(schema))
         return tuple(_type_of(self.values[name]) if name and self.values else "" for name in names)
 
+    def usual_types(self, schema: Schema) -> tuple[str, ...]:
+        """Returns its own types, and float where it has none."""
+        pairs = zip(self.own_types(schema), self.variables(schema), strict=True)
+        return tuple(own or min(variable.types, key=lambda t: "(float)" not in t) for own, variable in pairs)
+
     def case(self, schema: Schema, opset: int, row: tuple[str, ...], *, as_defaults: bool) -> Case:
         """`as_defaults` puts the inputs' values into the model, which gets past a binding with fewer types."""
         graph = onnx.GraphProto(name="g", node=[self.node])

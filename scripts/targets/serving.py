@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import base64
+import importlib
 import json
+import multiprocessing
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +20,7 @@ import onnx
 from onnx import numpy_helper
 
 from onnx_lsp import processes
+from onnx_lsp.running.runtimes.other_runtimes import OTHER_RUNTIMES
 
 Feeds = list[onnx.TensorProto] | None
 
@@ -82,29 +87,77 @@ def openvino_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
     return "", ""
 
 
+def loader_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
+    """Asks OpenCV or tract in the way that `onnx-lsp run` does."""
+    values = {feed.name: numpy_helper.to_array(feed) for feed in feeds or ()}
+    inputs = [given.name for given in model.graph.input if given.name in values]
+    stage = "load"
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(model, path := Path(folder) / "model.onnx")
+        try:
+            run = OTHER_RUNTIMES[sys.argv[1]].load(path, inputs, [output.name for output in model.graph.output])
+            if feeds is not None:
+                stage = "run"
+                run(values)
+        except Exception as error:
+            return stage, str(error)
+    return "", ""
+
+
+@cache
+def _fork() -> ProcessPoolExecutor:
+    importlib.import_module(OTHER_RUNTIMES[sys.argv[1]].module)
+    return ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+
+
+def forked_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
+    """These runtimes crash often, and a fork is replaced much sooner than a whole process."""
+    if "fork" not in multiprocessing.get_all_start_methods():
+        return loader_answer(model, feeds)
+    try:
+        return _fork().submit(loader_answer, model, feeds).result()
+    except BrokenProcessPool:
+        _fork.cache_clear()
+        return "crash", "its process died"
+
+
 @cache
 def _node() -> subprocess.Popen[str]:
     command = ["node", str(Path(__file__).with_name("serving.cjs")), sys.argv[2]]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8")
 
 
-def web_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
+@cache
+def _page() -> Any:
+    from scripts.targets.browser import Page
+
+    return Page(sys.argv[1], Path(sys.argv[2]) / "node_modules" / "onnxruntime-web")
+
+
+def _node_answer(request: dict[str, Any]) -> tuple[str, str]:
+    node = _node()
+    assert node.stdin and node.stdout
+    print(json.dumps(request), file=node.stdin, flush=True)
+    stage, message = json.loads(node.stdout.readline())
+    if stage == "crash":
+        sys.exit(message)
+    return stage, message
+
+
+def web_answer(model: onnx.ModelProto, feeds: Feeds, device: str) -> tuple[str, str]:
     def described(feed: onnx.TensorProto) -> dict[str, Any]:
         type_ = onnx.TensorProto.DataType.Name(feed.data_type).lower()
         strings = [text.decode() for text in feed.string_data]
         data = strings if type_ == "string" else base64.b64encode(_raw(feed)).decode()
         return {"name": feed.name, "type": type_, "dims": list(feed.dims), "data": data}
 
-    node = _node()
-    assert node.stdin and node.stdout
+    is_in_node = sys.argv[1] == "onnxruntime-web-wasm"
     request = {
         "model": base64.b64encode(model.SerializeToString()).decode(),
         "feeds": feeds and [*map(described, feeds)],
+        "device": "cpu" if is_in_node else device,
     }
-    print(json.dumps(request), file=node.stdin, flush=True)
-    stage, message = json.loads(node.stdout.readline())
-    if stage == "crash":
-        sys.exit(message)
+    stage, message = _node_answer(request) if is_in_node else _page().answer(request)
     types = (
         given.type.optional_type.elem_type if given.type.HasField("optional_type") else given.type
         for given in model.graph.input
@@ -114,12 +167,14 @@ def web_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
     return stage, message
 
 
-def answer(request: tuple[onnx.ModelProto, Feeds], note: Callable[[None], None]) -> tuple[str, str]:
+def answer(request: tuple[onnx.ModelProto, Feeds, str], note: Callable[[None], None]) -> tuple[str, str]:
     note(None)
-    ask = {"onnxruntime": onnxruntime_answer, "openvino": openvino_answer, "onnxruntime-web": web_answer}[sys.argv[1]]
-    return ask(*request)
+    if sys.argv[1].startswith("onnxruntime-web"):
+        return web_answer(*request)
+    ask = {"onnxruntime": onnxruntime_answer, "openvino": openvino_answer}
+    return ask.get(sys.argv[1], forked_answer)(*request[:2])
 
 
 if __name__ == "__main__":
-    sys.path.insert(0, sys.argv[2])
+    sys.path[:0] = [sys.argv[2], str(Path(__file__).parents[2])]
     processes.serve(answer)

@@ -24,6 +24,7 @@ _FIX_TITLES = {
     "simplify": "Simplify the model, which folds this into a constant",
     "inline-functions": "Inline the functions, which the target does not run",
     "freeze-weights": "Take the weights out of the inputs",
+    "strip-types": "Strip the declared types of inner values",
 }
 
 

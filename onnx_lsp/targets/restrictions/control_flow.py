@@ -48,6 +48,13 @@ def open_scan(node: Kind) -> Violation | None:
     return None if is_fixed else Violation("the count is known only in a run", Result(at), is_certain=False)
 
 
+@restriction("loop-input-as-output", "Loop", "needs a node between each input and output of the body of a {}")
+def input_as_output(node: Kind) -> Violation | None:
+    body = node.bodies[0].graph
+    name = next((each.name for each in body.outputs if each.name in body.inputs.by_name), None)
+    return None if name is None else Violation(f"`{name}` is both; an Identity will do", "body")
+
+
 @restriction("scan-captures", "Scan", "lets the body of a {} read only its own inputs and constants")
 def captures(node: Kind) -> Violation | None:
     latest = max(node.origins[len(node.operands) :], default=Origin.WRITTEN)

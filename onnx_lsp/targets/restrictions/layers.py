@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from onnx_lsp.graph.shapes import dims
 from onnx_lsp.graph.shapes.problems import Result, operand_name
-from onnx_lsp.targets.kinds import Kind, Untold
-from onnx_lsp.targets.restrictions.registry import Violation, refused_values, restriction
+from onnx_lsp.targets.kinds import Kind, Origin, Untold
+from onnx_lsp.targets.restrictions.registry import ANY_OPERATOR, Violation, refused_values, restriction
 
 refused_values("recurrent-batch-first", "GRU LSTM RNN", "layout", 1)
 refused_values("lstm-batch-first", "LSTM", "layout", 1)
@@ -92,6 +92,20 @@ def symmetric_only(node: Kind) -> Violation | None:
         raise Untold(2, f"what {operand_name(2)} holds")
     other = next((value for value in node.values(2) if value), 0)
     return Violation(f"{operand_name(2)} holds {other}", 2) if other else None
+
+
+@restriction("dequantize-int32", "DequantizeLinear", "runs {} on no int32, so a bias must stay in floats")
+def quantised_bias(node: Kind) -> Violation | None:
+    return Violation(node.describe(0), 0) if node.fact(0).element == "int32" else None
+
+
+@restriction("uint8-inside", ANY_OPERATOR, "has uint8 only for the inputs and outputs of a model")
+def uint8_inside(node: Kind) -> Violation | None:
+    """Weights in uint8 are widened when they are read, and so is what a node makes of them alone."""
+    if node.gives_an_output or not (node.gives(0) and node.results[0] and node.results[0].element == "uint8"):
+        return None
+    is_from_weights = node.fact(0).element == "uint8" and node.origins[0] < Origin.COMPUTED
+    return None if is_from_weights else Violation(f"this {node.callee} gives it to another node", Result(0))
 
 
 def _single(name: str, operator: str, *operands: int) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -12,6 +12,9 @@ from onnx_lsp.graph.shapes.problems import Blame, operand_name
 from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.targets.kinds import Kind, Origin, Untold
 from onnx_lsp.targets.problems import UNKNOWN_SUPPORT, Remedy, TargetProblem
+
+ANY_OPERATOR = "*"
+_FORMS = {Origin.WRITTEN: "an initializer", Origin.FOLDABLE: "a constant", Origin.SIZED: "computed from sizes at most"}
 
 
 class Violation(NamedTuple):
@@ -66,11 +69,22 @@ def folding_step(node: Kind, operand: int) -> Remedy | None:
     return Remedy("simplify") if origin == Origin.FOLDABLE else None
 
 
+def late_operands(kind: Kind, latest_origins: Mapping[str, str]) -> Iterator[TargetProblem]:
+    """Yields a problem for each operand that is known later than the `constants` of its operator's table allow."""
+    for place, word in latest_origins.items():
+        at, latest = int(place), Origin[word.upper()]
+        if kind.has(at) and (origin := kind.origins[at]) > latest:
+            # The runtime may follow sizes where the survey could not make it, or where our inference does not.
+            may_be_sizes = origin == Origin.SIZED or (origin == Origin.COMPUTED and kind.fact(at).contents is not None)
+            code = UNKNOWN_SUPPORT if may_be_sizes and latest > Origin.WRITTEN else "target-restriction"
+            message = f"needs this operand of {kind.callee} to be {_FORMS[latest]}, but {operand_name(at)} is not"
+            yield TargetProblem(code, message, at, folding_step(kind, at))
+
+
 def constant_operands(name: str, operators: str, latest: Origin, *operands: int) -> None:
     """A restriction to operands that are known when the model is loaded."""
-    form = "an initializer" if latest == Origin.WRITTEN else "a constant"
 
-    @restriction(name, operators, f"needs this operand of {{}} to be {form}")
+    @restriction(name, operators, f"needs this operand of {{}} to be {_FORMS[latest]}")
     def test(node: Kind) -> Violation | None:
         late = next((at for at in operands if node.has(at) and node.origins[at] > latest), None)
         return None if late is None else Violation(f"{operand_name(late)} is not one", late, folding_step(node, late))
@@ -85,7 +99,7 @@ def all_restrictions() -> dict[str, Restriction]:
 def breaches(names: Iterable[str], kind: Kind) -> Iterator[TargetProblem]:
     key = kind.key
     for operators, demand, test in map(all_restrictions().__getitem__, names):
-        if key not in operators:
+        if key not in operators and ANY_OPERATOR not in operators:
             continue
         demand = demand.format(kind.callee)
         try:

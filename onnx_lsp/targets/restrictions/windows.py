@@ -5,7 +5,7 @@ from __future__ import annotations
 from onnx_lsp.graph.shapes import dims
 from onnx_lsp.graph.shapes.problems import Result
 from onnx_lsp.targets.kinds import Kind
-from onnx_lsp.targets.restrictions.registry import Violation, refused_values, restriction
+from onnx_lsp.targets.restrictions.registry import Violation, fixing_step, refused_values, restriction
 
 _POOLS = "AveragePool LpPool MaxPool"
 _NARROW_PADS = "needs the pads of {} to be smaller than its kernel"
@@ -33,6 +33,19 @@ def _is_dilated(node: Kind) -> bool:
 def same_padding_dilated(node: Kind) -> Violation | None:
     is_same = node.attribute("auto_pad", "").startswith("SAME")
     return Violation("written `pads` work", "auto_pad") if is_same and _is_dilated(node) else None
+
+
+def _fixed(name: str, operators: str, demand: str, operand: int, axes: slice) -> None:
+    @restriction(name, operators, demand)
+    def test(node: Kind) -> Violation | None:
+        if all(isinstance(size, int) for size in node.shape(operand)[axes]):
+            return None
+        step = fixing_step(node.fact(operand))  # with none, the runtime may know a size that we do not
+        return Violation(node.describe(operand), operand, step, is_certain=step is not None)
+
+
+_fixed("conv-dynamic-weights", "Conv ConvTranspose", "needs fixed sizes for the weights of {}", 1, slice(None))
+_fixed("global-lp-pool-dynamic", "GlobalLpPool", "needs a fixed batch and fixed channels for {}", 0, slice(2))
 
 
 @restriction("pool-dilated", _POOLS, "runs {} only with `dilations` of 1")
