@@ -21,13 +21,13 @@ _MARGIN_DECIBELS = 3  # other samples give other figures
 _LEAST_DECIBELS = 10  # no threshold below this is worth offering
 
 
-def run_as_its_types_suit(snapshot: Snapshot, monitor: Monitor) -> tuple[Run, int | None]:
+def run_as_its_types_suit(snapshot: Snapshot, monitor: Monitor, runtime: str | None = None) -> tuple[Run, int | None]:
     """Holds the outputs that float16 reaches to what `--float16` promises. Also returns a `min-snr` that all meet."""
     settings = snapshot.settings
     with WorkerClient(monitor) as worker:
-        run = run_on(worker, snapshot)
+        run = run_on(worker, snapshot, runtime=runtime)
         is_set = settings.min_snr or settings.min_cosine or settings.max_error or settings.rtol or settings.atol
-        if is_set or not (run.verdict and run.verdict.rejected):
+        if is_set or runtime or not (run.verdict and run.verdict.rejected):
             return run, None
         floats = _float_outputs(snapshot) if _worst_snr(run) >= CLOSE_DECIBELS else []
         halves = [output.name for output in floats if _is_reached_by_float16(output)]

@@ -20,7 +20,6 @@ from onnx_lsp.lint.analysis.breakdown import USUAL_SIZE
 from onnx_lsp.lint.analysis.contents import table_of_contents
 from onnx_lsp.lint.analysis.costs import Cost
 from onnx_lsp.lint.project.run_results import percent
-from onnx_lsp.targets.catalog import target_named
 from onnx_lsp.text.syntax.spelling import counted, listed, printable, rounded, shortened
 
 _ROWS = 40
@@ -102,21 +101,19 @@ def _targets(targets: list[TargetInfo]) -> list[str]:
     titles = [f"{target.name} {target.release}".rstrip() for target in targets]
     width = max(map(len, titles), default=0)
     lines = [f"{title:<{width}}  {_verdict(target)}" for title, target in zip(titles, targets, strict=True)]
-    if names := [_as_flag(target) for target in targets if target.refused or target.unknown or target.notes]:
+    if names := [target.spelt for target in targets if target.refused or target.unknown or target.notes]:
         lines.append(f"`onnx-lsp check --target {','.join(names)}` gives the places and the reasons")
+    if refusing := next((target for target in targets if target.verdict == "refused"), None):
+        lines.append(f"`onnx-lsp edit --target {refusing.spelt}` rewrites what is refused")
     return lines
-
-
-def _as_flag(target: TargetInfo) -> str:
-    if not target.release:  # it is a user's own
-        return target.source
-    return target.name if target_named(target.name).release == target.release else f"{target.name}=={target.release}"
 
 
 def _verdict(target: TargetInfo) -> str:
     lists = {"refuses": target.refused, "cannot tell for": target.unknown}
     parts = [f"{words} {listed(subjects)}" for words, subjects in lists.items() if subjects]
     plain = "supported" if target.verdict == "supported" else "cannot tell, since some nodes are faulty or unchecked"
+    if target.real_run:
+        return "; ".join([*(parts or [target.verdict]), target.real_run, *target.notes])
     source = ["by its documentation"] if target.is_documented_only else []
     return "; ".join([*(parts or [plain]), *target.notes, *source])
 

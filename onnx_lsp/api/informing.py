@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from onnx_lsp.api.example_sizes import example_sizes
 from onnx_lsp.api.inferring import ValueType, value_type
 from onnx_lsp.api.size_conditions import SizeCondition, size_conditions
-from onnx_lsp.api.target_summaries import TargetInfo, target_summaries
+from onnx_lsp.api.target_summaries import TargetInfo, target_summaries, with_real_runs
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.files.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.files.workspace.host import analyze_document, overrides, require_readable
@@ -90,7 +90,7 @@ class Survey:
         *,
         trust: bool = False,
     ) -> None:
-        self.document = document
+        self.document, self._asks_the_runtimes = document, bool(target)
         given = {"dims": dict(sizes), "reference": "", "target": target, "trust": trust}
         snapshot = analyze_document(document, overrides(given, origin))
         require_readable(snapshot, document.path)
@@ -157,12 +157,16 @@ class Survey:
             self._blocks(Section.whole(self.hierarchy), depth),
             sum(finding.severity == "error" for finding in self.snapshot.findings),
             self.times.whole if self.times else None,
-            target_summaries(self.snapshot),
+            self._targets(),
             ir_version(self.hierarchy.site),
             {pair.key: str(pair.value) for pair in header.pairs("metadata_props")} if header else {},
             self._data_files(),
             max(_ranks_in(self.scope, set()), default=None),
         )
+
+    def _targets(self) -> list[TargetInfo]:
+        summaries = target_summaries(self.snapshot)
+        return with_real_runs(summaries, self.snapshot, Monitor()) if self._asks_the_runtimes else summaries
 
     def _data_files(self) -> dict[str, int]:
         sizes = Counter[str]()
@@ -213,7 +217,8 @@ def info(
     """What a model is made of, and what it costs. It reads no weights unless it is to `profile` the model.
 
     `dims` binds dimension names to sizes, and `depth` limits the levels of `blocks`. `sample` and `force` are for the
-    profile, as in `run`. `target` picks the runtimes to sum up. `trust` is as for `check`.
+    profile, as in `run`. `target` picks the runtimes to sum up; OpenVINO, OpenCV and tract then run the model, if they
+    are installed. `trust` is as for `check`.
     """
     survey = Survey(as_document(model), dims or {}, "the call", target, trust=trust)
     if profile:

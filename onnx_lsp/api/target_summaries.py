@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.processes import Monitor
 from onnx_lsp.targets.catalog import RUNTIMES, Target, runtimes_among
 from onnx_lsp.targets.checking import judge
 from onnx_lsp.targets.placed_problems import PlacedProblem
@@ -26,6 +27,8 @@ class TargetInfo:
     refused: list[str]
     unknown: list[str]
     notes: list[str]  # on what runs, but more slowly than it could
+    spelt: str = ""  # as `--target` takes it
+    real_run: str = ""  # what the installed runtime made of the model, if it was asked; that then decides the verdict
 
 
 def target_summaries(snapshot: Snapshot) -> list[TargetInfo]:
@@ -52,4 +55,26 @@ def _summary(target: Target, placed_problems: list[PlacedProblem], *, has_errors
         refused,
         unknown,
         notes,
+        target.spelt,
     )
+
+
+def with_real_runs(summaries: list[TargetInfo], snapshot: Snapshot, monitor: Monitor) -> list[TargetInfo]:
+    """Runs the model on each of OpenVINO, OpenCV and tract that is among the targets and is installed."""
+    from onnx_lsp.api.real_runtimes import answer_of, can_be_asked
+    from onnx_lsp.api.run_preparation import first_error, samples_of
+    from onnx_lsp.running.runtimes.worker_client import WorkerClient
+
+    def decided(summary: TargetInfo) -> TargetInfo:
+        if summary.spelt == "onnxruntime" or not can_be_asked(summary.spelt) or first_error(snapshot, for_a_run=True):
+            return summary
+        with WorkerClient(monitor) as worker:
+            answer = answer_of(summary.spelt, snapshot, worker, samples_of(snapshot.settings.sample), finds_nodes=False)
+        if answer is None:
+            return summary
+        if answer.fault:
+            return replace(summary, verdict="refused", real_run=f"{answer.runtime} {answer.fault}")
+        real_run = f"{answer.runtime} runs it here, {answer.agreement}"
+        return replace(summary, verdict="supported", refused=[], unknown=[], real_run=real_run)
+
+    return list(map(decided, summaries))

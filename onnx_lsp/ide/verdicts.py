@@ -9,6 +9,7 @@ from lsprotocol import types as lsp
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.ide.actions.compare import COMPARE
+from onnx_lsp.ide.actions.steps import EDIT
 from onnx_lsp.ide.comparison import reference_verdict
 from onnx_lsp.ide.view import View
 from onnx_lsp.lint.project.run_results import LastRun, Verdict
@@ -87,13 +88,23 @@ def _of_structure(view: View) -> Iterator[Line]:
 
 def _of_targets(view: View) -> Iterator[Line]:
     from onnx_lsp.api.target_summaries import target_summaries
+    from onnx_lsp.running.runtimes.backends import is_installed
+    from onnx_lsp.running.runtimes.other_runtimes import OTHER_RUNTIMES
 
     snapshot = view.snapshot
-    for target in target_summaries(snapshot) if snapshot.settings.target and snapshot.tree.main else ():
+    try:
+        summaries = target_summaries(snapshot) if snapshot.settings.target and snapshot.tree.main else []
+    except OnnxLspError:
+        yield _finding("A target's file cannot be read", ["bad-setting"])
+        return
+    for target in summaries:
         name = f"{target.name} {target.release}".rstrip()
         if target.verdict == "supported":
             yield Line(f"Supported by {name}{', by its documents' * target.is_documented_only}", True, CHOOSE_TARGETS)
         elif target.refused:
             yield _finding(f"{name} refuses {first_few(target.refused).replace('`', '')}", REFUSALS)
+            yield Line(f"Rewrite it for {target.name}", None, EDIT, {"step": "target", "value": target.spelt})
         else:
             yield _finding(f"Cannot tell for {name}", [UNKNOWN_SUPPORT] if target.unknown else [], is_good=None)
+        if target.spelt in OTHER_RUNTIMES and is_installed(target.spelt):
+            yield Line(f"Run it on {target.name}", None, "onnx-lsp.run", {"runtime": target.spelt})

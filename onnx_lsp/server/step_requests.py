@@ -21,11 +21,13 @@ from onnx_lsp.files.workspace.stamps import stamp_of
 from onnx_lsp.graph.model.handles import Model, NodeHandle
 from onnx_lsp.graph.model.selection import scope_of
 from onnx_lsp.ide.actions.steps import names_of
+from onnx_lsp.ide.target_choices import target_choices
 from onnx_lsp.ide.view import View
 from onnx_lsp.passes.steps.registry import Choice, Step, all_steps, step_named, step_options
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.dialogs import Dialogs, are_texts
 from onnx_lsp.server.uris import path_of
+from onnx_lsp.targets.catalog import Target, is_a_file
 from onnx_lsp.text.syntax.spelling import counted
 from onnx_lsp.text.syntax.text import Span
 
@@ -100,8 +102,15 @@ async def request_of(server: Server, view: View, given: dict[str, Any]) -> StepR
             continue
         if (value := await _argument(dialogs, view, name)) is None:
             return None
-        request.steps[position] = name, value
+        request.steps[position] = name, _with_its_path(view, name, value, {})
+    request.steps = [(name, _with_its_path(view, name, value, given)) for name, value in request.steps]
     return await _with_its_files(dialogs, view, request, given)
+
+
+def _with_its_path(view: View, name: str, value: Any, given: dict[str, Any]) -> Any:
+    """A target's file does not lie where the server was started."""
+    is_a_target = name in all_steps() and step_named(name).takes is Target and isinstance(value, str)
+    return str(_file(view, value, given)) if is_a_target and is_a_file(value) else value
 
 
 def _require_kinds(given: dict[str, Any]) -> None:
@@ -153,6 +162,8 @@ async def _argument(dialogs: Dialogs, view: View, name: str) -> Any:
     choices = choices_for(name, model)
     if step.takes == dict[str, int]:
         return await _sizes(dialogs, step, choices, dict(model.bound_sizes))
+    if step.takes is Target:
+        return await dialogs.pick(step.title, target_choices(view))
     if step.takes in (int, str):
         word = await (dialogs.pick(step.title, choices) if step.choices else dialogs.text(step.argument.words))
         return None if word is None else value_of(name, [word])

@@ -66,6 +66,7 @@ export function registerCommands(
     ),
     run: onModel((model) => server.execute("run", model)),
     runDespiteErrors: onModel((model) => server.execute("run", model, { force: true })),
+    runOnRuntime: onModel((model) => server.execute("run", model, { runtime: true })),
     runOnSample: onModel(async (model) => {
       const sample = await askForFile(model, "Choose the sample", { Samples: [...SAMPLES.Samples, "npy"] });
       if (sample) await server.execute("run", model, { sample: sample.fsPath });

@@ -175,6 +175,10 @@ function M.run(buffer, command)
   server.execute(buffer, "run", { sample = path_in(command), force = command.bang })
 end
 
+function M.run_on(buffer, command)
+  server.execute(buffer, "run", { runtime = command.fargs[1] or true })
+end
+
 --- Empties the quickfix list of a buffer's last comparison of numbers, wherever it is among the lists.
 function M.clear_suspects(buffer)
   if vim.api.nvim_buf_is_valid(buffer) and vim.b[buffer].onnx_suspects then

@@ -65,7 +65,7 @@ def step_commands(view: View, finding: Finding) -> list[lsp.Command]:
 def _as_a_step(view: View, fix: Fix) -> lsp.Command | None:
     """A fix that is a whole step is proved like one, and so works on a binary model too."""
     if isinstance(fix.change, StepChange) and can_be_proved(view):
-        return step_command(view, fix.title, fix.change.name, fix.change.argument)
+        return step_command(view, fix.title, fix.change.name, fix.change.argument, None, **dict(fix.change.options))
     return None
 
 

@@ -19,6 +19,7 @@ from onnx_lsp.ide.reference_keeping import settings_to_keep_the_reference, with_
 from onnx_lsp.ide.view import View
 from onnx_lsp.lint.analysis.reviewing import editor_of
 from onnx_lsp.passes.steps.registry import Step, all_steps
+from onnx_lsp.targets.catalog import Target
 from onnx_lsp.text.syntax.text import Span
 
 EDIT = "onnx-lsp.edit"
@@ -39,8 +40,11 @@ def can_be_proved(view: View) -> bool:
     return view.snapshot.tree.kind == "model" and not isinstance(view.snapshot.source, EmbeddedSource)
 
 
-def step_command(view: View, title: str, name: str, value: Any = None, scope: str | None = None) -> lsp.Command:
-    argument = {"uri": view.uri, "step": name, "value": value, "scope": scope}
+def step_command(
+    view: View, title: str, name: str, value: Any = None, scope: str | None = None, **options: Any
+) -> lsp.Command:
+    value = value.spelt if isinstance(value, Target) else value
+    argument = {"uri": view.uri, "step": name, "value": value, "scope": scope, **options}
     return lsp.Command(title, EDIT, arguments=[{key: each for key, each in argument.items() if each is not None}])
 
 

@@ -64,8 +64,9 @@ class StepChange:
 
     name: str
     argument: object
+    options: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each flag with its names
 
     def __call__(self, edit: Editor) -> None:
         from onnx_lsp.passes.steps.registry import step_named
 
-        step_named(self.name).run(edit, self.argument)
+        step_named(self.name).run(edit, self.argument, **dict(self.options))

@@ -13,11 +13,13 @@ from onnx_lsp.lint.rules.context import Context
 from onnx_lsp.lint.rules.node_problems import span_of
 from onnx_lsp.targets.catalog import NO_RUNTIME, Target, runtimes_among
 from onnx_lsp.targets.own_target import TargetFileError
+from onnx_lsp.targets.problems import REFUSALS
 
 if TYPE_CHECKING:  # most checks have no target
     from onnx_lsp.targets.placed_problems import PlacedProblem
 
 _SHOWN_OTHERS = 8
+_NAMED_NODES = 64  # in the argument of a fix
 _FIX_TITLES = {
     "opset": "Change the opset to {}",
     "ir-version": "Change the IR version to {}",
@@ -141,5 +143,23 @@ def _finding(context: Context, target: Target, placed: PlacedProblem) -> Finding
     fixes = []
     if remedy and not (remedy.before or remedy.words) and not context.tree.has_errors:
         fixes = [Fix(_FIX_TITLES[remedy.name].format(remedy.argument), StepChange(remedy.name, remedy.argument))]
+    if code in REFUSALS and not (remedy and (remedy.before or remedy.words)) and not context.tree.has_errors:
+        fixes += _rewrites(target, placed)
     related = tuple(Related(span, "this one too") for span in others)
     return Finding(code, first, placed.message(target), related, tuple(fixes))
+
+
+def _rewrites(target: Target, placed: PlacedProblem) -> Iterator[Fix]:
+    if placed.nodes:
+        results = tuple(name for site, at in placed.nodes for name in filter(None, site.graph.nodes[at].outputs[:1]))
+        is_in_the_main_graph = all(site.parent is None and not site.is_function for site, _ in placed.nodes)
+        only = results if is_in_the_main_graph and 0 < len(results) <= _NAMED_NODES else (placed.subject,)
+        which = (
+            f"every refused {placed.subject}"
+            if only != results
+            else f"{'these' if only[1:] else 'this'} {placed.subject}"
+        )
+        yield Fix(
+            f"Rewrite {which}{' nodes' * bool(only[1:])} for {target}", StepChange("target", target, (("only", only),))
+        )
+    yield Fix(f"Rewrite all that {target} refuses", StepChange("target", target))

@@ -10,17 +10,12 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.files.workspace.pinned_settings import pin_settings
 from onnx_lsp.graph.text_edits.directives import set_directive
 from onnx_lsp.ide.dimensions import checked, dimensions, reference_text, shared_sizes
+from onnx_lsp.ide.target_choices import chosen_targets, target_choices
 from onnx_lsp.ide.verdicts import CHOOSE_TARGETS, SET_THRESHOLD
 from onnx_lsp.ide.view import View
-from onnx_lsp.passes.steps.registry import Choice
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.dialogs import Dialogs
 from onnx_lsp.server.uris import path_of
-from onnx_lsp.targets.catalog import RUNTIMES
-
-
-def _as_written(target: str | Path, view: View) -> str:
-    return reference_text(str(target), view.snapshot.host.folder) if isinstance(target, Path) else target
 
 
 def register(server: Server) -> None:
@@ -65,8 +60,7 @@ def register(server: Server) -> None:
     async def choose_targets(arguments: dict[str, Any]) -> None:
         view = await server.view(arguments["uri"])
         if (chosen := arguments.get("targets")) is None:
-            present = [_as_written(each, view) for each in view.snapshot.settings.target]
-            choices = [Choice(name) for name in dict.fromkeys((*present, *RUNTIMES))]
+            choices, present = target_choices(view), chosen_targets(view)
             chosen = await Dialogs(server, view).pick_many("The runtimes that the model must run on", choices, present)
         if chosen is not None:
             await write(await server.view(view.uri), {"target": checked("target", chosen or [])}, "Choose the targets")

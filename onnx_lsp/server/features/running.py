@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,10 @@ from onnx_lsp.ide.view import View
 from onnx_lsp.lint.analysis.snapshot import Snapshot, analyze, configuration_of
 from onnx_lsp.lint.project.settings import Layer, read_layer
 from onnx_lsp.lint.rules.reference import NO_REFERENCE
+from onnx_lsp.passes.steps.registry import Choice
 from onnx_lsp.server.consent import confirm_paths, view_with_reference
 from onnx_lsp.server.core import Server
+from onnx_lsp.server.dialogs import Dialogs
 from onnx_lsp.server.jobs import RUN, export_if_needed, in_background, job, stop_jobs
 from onnx_lsp.server.uris import path_of
 from onnx_lsp.text.syntax.directives import directives
@@ -33,7 +36,7 @@ def register(server: Server) -> None:
         view = await server.view(arguments["uri"], complete=True)
         host = server.documents[view.uri].host
         values = {key: _local(arguments.get(key)) for key in ("sample", "dims", "reference") if arguments.get(key)}
-        if not compares and view.snapshot.settings.compare != "numbers":
+        if not compares and (view.snapshot.settings.compare != "numbers" or arguments.get("runtime")):
             values["reference"] = ""
         layer = Layer(values | {"compare": "numbers"}, host.folder, "the command", wins=True, by_user=True)
         if complaints := read_layer(layer)[1]:
@@ -45,17 +48,32 @@ def register(server: Server) -> None:
             view = await server.view(view.uri, complete=True)
         return view, await asyncio.to_thread(_runnable, view, host, force)
 
+    async def picked_runtime(uri: str) -> str | None:
+        from onnx_lsp.running.runtimes.backends import RUNTIMES, is_installed
+
+        choices = [
+            Choice(name, "" if name == "reference" or is_installed(name) else "not installed") for name in RUNTIMES
+        ]
+        return await Dialogs(server, await server.view(uri)).pick("The runtime to run the model on", choices)
+
     async def run(arguments: dict[str, Any], *, compares: bool = False) -> dict[str, Any] | None:
         from onnx_lsp.api import run_reports
         from onnx_lsp.api.fitting_thresholds import run_as_its_types_suit
 
+        if (runtime := arguments.get("runtime")) is True and not (runtime := await picked_runtime(arguments["uri"])):
+            return None
         with job(server, arguments["uri"]) as stop:
             view, snapshot = await prepared(arguments, compares=compares, force=bool(arguments.get("force")))
             if compares and snapshot.settings.reference is None:
                 raise OnnxLspError(NO_REFERENCE)
             if (allowed := await export_if_needed(server, view.uri, snapshot, stop, will_run=True)) is None:
                 return None
-            result = await in_background(server, stop, "Running the model", lambda m: run_as_its_types_suit(allowed, m))
+            result = await in_background(
+                server,
+                stop,
+                "Running the model",
+                partial(run_as_its_types_suit, allowed, runtime=runtime and str(runtime)),
+            )
         if result is None:
             return None
         done, fitting_snr = result
