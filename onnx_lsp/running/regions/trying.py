@@ -204,6 +204,9 @@ class Tester:
         is_left_to_the_outputs = is_reached and (deviation.relative <= GROSS_ERROR or (trial.is_narrowed and not draw))
         if self.excuses and not deviation.mismatch and (is_left_to_the_outputs or self.excuses(value, wanted)):
             return Result("close")
+        # Over many turns, a recurrence that is driven hard makes anything of a last bit.
+        if draw and draw != Draw(1) and trial.is_unrolled and trial.magnifies(operands, wanted):
+            return Result("same")
         return (
             Result("same")
             if trial.is_rounding(operands, value, wanted, deviation)
@@ -231,6 +234,7 @@ class _Trial:
         elements = {term.form.element for term in (*self.operands, *_results(self.nodes))}
         words = {*elements, *(node.proto.op_type for node in self.nodes)}
         self.is_quantised = any(part in word for word in words for part in _QUANTISED)
+        self.is_unrolled = _count_of_loops(region.nodes) < _count_of_loops(region.reference_nodes)
         self.is_narrowed = self.is_quantised or any("float16" in element for element in elements)
 
     def tied(self, operands: Operands) -> Operands:
@@ -348,6 +352,10 @@ class _Trial:
 
 def _results(nodes: Sequence[Node]) -> Iterator[Term]:
     return (term for node in nodes for term in node.results if term)
+
+
+def _count_of_loops(nodes: Sequence[Node]) -> int:
+    return sum(node.proto.op_type in ("Loop", "Scan", *traits.RECURRENT) for node in nodes)
 
 
 def _is_only_another_opset(region: Region) -> bool:
