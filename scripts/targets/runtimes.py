@@ -30,7 +30,7 @@ class Answer(NamedTuple):
         return not self.stage
 
 
-def _installed(name: str, release: str) -> Path:
+def installed(name: str, release: str) -> Path:
     folder = CACHE / f"{name}-{release}"
     if not (folder / "installed").exists():
         shutil.rmtree(folder, ignore_errors=True)
@@ -56,7 +56,7 @@ def _installed(name: str, release: str) -> Path:
 class Runtime:
     def __init__(self, name: str, release: str) -> None:
         package = "onnxruntime-web" if name.startswith("onnxruntime-web") else name
-        self.name, self.release, self.folder = name, release, _installed(package, release)
+        self.name, self.release, self.folder = name, release, installed(package, release)
         self._worker = Worker(str(Path(__file__).with_name("serving.py")), name, str(self.folder), **_QUIET)
 
     @property

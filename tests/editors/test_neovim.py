@@ -8,6 +8,7 @@ from pathlib import Path
 import onnx
 import pytest
 
+from onnx_lsp.passes.steps.registry import all_steps
 from onnx_lsp.text.syntax.tokens import TYPE_WORDS
 from tests.editors import models, tools
 from tests.files.reading.networks import network
@@ -351,7 +352,7 @@ def test_filetype_syntax_indentation_and_health(nvim, tmp_path):
         end
         vim.cmd("new | setfiletype onnxtxt")
         vim.fn.setline(1, [[ ["a # b"] y = Abs ("c\"d") # Neg (x)]])
-        for part, expected in pairs({ b = "Label", Abs = "Operator", d = "String", Neg = "Comment" }) do
+        for part, expected in pairs({ b = "HeadLabel", Abs = "Operator", d = "String", Neg = "Comment" }) do
           go_to(part)
           equal(group(), "onnxtxt" .. expected)
         end
@@ -372,7 +373,9 @@ def test_filetype_syntax_indentation_and_health(nvim, tmp_path):
 
 def test_the_help_file_describes_every_command():
     commands = re.findall(r'^command\("(\w+)"', (PLUGIN / "plugin" / "onnx_lsp.lua").read_text(), re.MULTILINE)
-    assert commands == re.findall(r"\*:(\w+)\*", (PLUGIN / "doc" / "onnx_lsp.txt").read_text()) != []
+    of_steps = {f"Onnx{name.title().replace('-', '')}" for name in all_steps()}  # the server names those
+    described = re.findall(r"\*:(\w+)\*", (PLUGIN / "doc" / "onnx_lsp.txt").read_text())
+    assert sorted(commands) == sorted(set(described) - of_steps) != []
 
 
 def test_a_binary_model_is_simplified_halved_and_made_readable_with_proof(nvim, tmp_path):

@@ -33,6 +33,7 @@ _LEAD_UP_LEVELS = (1, 3, 10)
 _JITTERED_RUNS = 16
 _JITTER_MARGIN = 4
 _OTHER_ARITHMETIC = 0.3  # a relative error that float16 does not reach, even on loud operands
+_DRIVEN_ROUNDING = 1e-2  # a relative error that sums in another order reach, where huge operands cancel
 _SMALL_BYTES = 256
 _QUANTISED = ("float8", "float4", "uantiz", "Integer", "NBits", "QAttention", "QGemm", "QLinear")  # types and operators
 _SUMMING = ("ReduceSum", "ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "AveragePool", "GlobalAveragePool")
@@ -205,7 +206,8 @@ class Tester:
         if self.excuses and not deviation.mismatch and (is_left_to_the_outputs or self.excuses(value, wanted)):
             return Result("close")
         # Over many turns, a recurrence that is driven hard makes anything of a last bit.
-        if draw and draw != Draw(1) and trial.is_unrolled and trial.magnifies(operands, wanted):
+        is_driven = trial.is_unrolled and draw not in (None, Draw(1)) and not deviation.mismatch
+        if is_driven and (deviation.relative < _DRIVEN_ROUNDING or trial.magnifies(operands, wanted)):
             return Result("same")
         return (
             Result("same")

@@ -26,7 +26,7 @@ def _provider_named(name: str, available: list[str], whose: str) -> str:
 
 @cache
 def _devices_of(library: str, provider: str) -> list[Any]:
-    """Registers a plugin provider, which a process can do only once. Some plugins take the name that they are given."""
+    """Registers a plugin provider, which a process can do only once, and returns the devices that it brings."""
     import onnxruntime
 
     if not hasattr(onnxruntime, "register_execution_provider_library"):
@@ -36,9 +36,7 @@ def _devices_of(library: str, provider: str) -> list[Any]:
         onnxruntime.register_execution_provider_library(provider, library)
     except Exception as error:
         raise OnnxLspError(f"onnxruntime cannot load the provider in {library}: {error}") from None
-    devices = [each for each in onnxruntime.get_ep_devices() if each.ep_name not in built_in]
-    name = _provider_named(provider, [each.ep_name for each in devices], Path(library).name)
-    return [each for each in devices if each.ep_name == name][:1]
+    return [each for each in onnxruntime.get_ep_devices() if each.ep_name not in built_in]
 
 
 def new_session(model: bytes, options: Any, engine: Engine) -> Any:
@@ -51,8 +49,9 @@ def new_session(model: bytes, options: Any, engine: Engine) -> Any:
             raise OnnxLspError(f"onnxruntime cannot load the operators in {library}: {error}") from None
     asked, given = engine.provider or _CPU, dict(engine.provider_options)
     if engine.provider_library:
-        options.add_provider_for_devices(devices := _devices_of(engine.provider_library, asked), given)
-        provider, providers = devices[0].ep_name, None
+        devices = {each.ep_name: each for each in reversed(_devices_of(engine.provider_library, asked))}
+        provider, providers = _provider_named(asked, list(devices), Path(engine.provider_library).name), None
+        options.add_provider_for_devices([devices[provider]], given)
     else:
         provider = _provider_named(asked, onnxruntime.get_available_providers(), "the installed onnxruntime")
         providers = list(({provider: given} | {_CPU: given if provider == _CPU else {}}).items())

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.live.builder import Builder
 from onnx_lsp.graph.live.graph import Value
 from onnx_lsp.graph.rewriting.rules import Match, Result
@@ -15,11 +17,13 @@ from onnx_lsp.graph.shapes import dims
 from onnx_lsp.graph.shapes.expressions import Expr
 from onnx_lsp.passes.steps.expand.spelling import fixed, numbers, rank_of, reshaped, size_of, spelling
 from onnx_lsp.passes.steps.simplify.chains import reshaped_by_a_constant
-from onnx_lsp.passes.steps.simplify.knowledge import array_of, filling_of, have_one_shape, sizes_in
+from onnx_lsp.passes.steps.simplify.folding import by_the_evaluator
+from onnx_lsp.passes.steps.simplify.knowledge import array_of, count_of, filling_of, have_one_shape, sizes_in
 from onnx_lsp.text.spec.elements import dtype_of
 
 _TO_THE_FRONT = np.iinfo(np.int64).min
 _MOST_COPIES = 64
+_LARGEST_TABLE = 1 << 20  # elements
 _NUMPY_PADDINGS = ("edge", "reflect", "wrap")
 
 
@@ -106,6 +110,32 @@ def gathered_slice(match: Match, graph: Builder) -> Result:
         # Python leaves nothing of a backward slice that starts before the front, and ONNX the first element.
         result = graph.Gather(result, list(range(length)[max(start, -length) : end : step]), axis=axis)
     return result
+
+
+@spelling(
+    "y = GatherElements|GatherND|ReverseSequence|ScatterElements|ScatterND <...> (x, places, ...)",
+    example="float[3,2] x, float[2,2] u, int64[2,1] places = {2, -3} -> y = ScatterND (x, places, u)",
+)
+def gathered_by_a_table(match: Match, graph: Builder) -> Result:
+    """With constant places, each element of the result comes from one element that is known now."""
+    node, sources = match.node, [each for each in (match["x"], match.node.operand(2)) if each]
+    if (
+        node.attribute("reduction", "none") != "none"
+        or count_of(match["y"]) > _LARGEST_TABLE
+        or len({*sources}) < len(sources)
+    ):
+        return None
+    shapes = [fixed(each.fact.shape) for each in sources]
+    if (places := array_of(match["places"], _LARGEST_TABLE)) is None:
+        raise OnnxLspError(f"`{match['places']}` is no constant")
+    ends = pairwise(accumulate(map(math.prod, shapes), initial=0))
+    numbered = {
+        v.name: np.arange(*span, dtype=np.int64).reshape(s) for v, s, span in zip(sources, shapes, ends, strict=True)
+    }
+    if match["places"] in sources or not (tables := by_the_evaluator(node, numbered | {match["places"].name: places})):
+        return None
+    rows = [graph.Reshape(each, [-1]) for each in sources]
+    return graph.Gather(graph.Concat(*rows, axis=0) if rows[1:] else rows[0], np.asarray(tables[0], np.int64))
 
 
 @spelling("y = Tile (x, repeats)", example="float[n,2] x, int64[2] repeats = {2, 3}")

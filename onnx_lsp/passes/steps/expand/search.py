@@ -46,6 +46,10 @@ def can_be_spelt_out(operator: str, opset: int) -> bool:
     return bool(_rules("spelling", operator)) or has_a_definition(operator, opset)
 
 
+def can_be_approximated(operator: str) -> bool:
+    return bool(_rules("approximation", operator))
+
+
 def spellings_for(node: Node, *, approximates: bool = False) -> Iterator[Way]:
     for group in ("spelling", "approximation")[: 1 + approximates]:
         for pattern, rewrite, _ in _rules(group, node.operator):
@@ -86,7 +90,8 @@ class Speller:
                         self.rewrite(each, depth - 1)
                 return True
         usual = "another of its results is used" if ranked else "onnx does not define it by other operators"
-        self.reasons[node] = next((cost.reason for cost in costs if cost.reason), usual)
+        reasons = sorted((cost.reason for cost in costs if cost.reason), key=lambda each: "--" not in each)
+        self.reasons[node] = next(iter(reasons), usual)  # one that names a flag helps the most
         return False
 
     def _apply(self, way: Way, node: Node) -> list[Node] | None:

@@ -30,6 +30,8 @@ class AnyOpsetBuilder(Builder):
         self._written_at = written_at
 
     def node(self, callee: Callee, operands: Any, results: Any, attributes: Any = None) -> Node:
+        if any(isinstance(each, Value) and each and not each.fact.element for each in operands):
+            raise OnnxLspError(f"the type of an operand of a new {callee} is not known")
         node = super().node(callee, operands, results, attributes)
         for value in node.inputs:  # a number may have to become an attribute
             if value.array is not None and value.array.ndim == 0 and value.array.dtype.kind == "f":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -127,20 +127,26 @@ def new_weight(match: Match, graph: Builder, array: Array, name: str) -> Value:
     return graph.constant(array, name)
 
 
-def evaluated(node: Node, operands: Sequence[Value], arrays: Sequence[Array]) -> list[Array] | None:
-    """Returns the node's results by onnx's evaluator, or None if that fails or disagrees with our inference."""
+def by_the_evaluator(node: Node, feeds: Mapping[str, Array]) -> list[Any] | None:
+    """Returns what onnx's evaluator gives for the node on operands of any type, or None if it fails."""
     from onnx.reference import ReferenceEvaluator
 
     proto = onnx.helper.make_node(node.operator, [v.name for v in node.inputs], [v.name for v in node.outputs])
     proto.attribute.extend(map(attribute_to_proto, node.operation.attributes))
-    feeds = {value.name: array for value, array in zip(operands, arrays, strict=True)}
     try:
         with warnings.catch_warnings(action="ignore"):
-            graph = onnx.helper.make_graph([proto], "folded", [], [])
-            results = ReferenceEvaluator(graph, opsets={"": node.graph.opset}).run(
-                [v.name for v in node.results], feeds
+            evaluator = ReferenceEvaluator(
+                onnx.helper.make_graph([proto], "folded", [], []), opsets={"": node.graph.opset}
             )
+            return list(evaluator.run([each.name for each in node.results], dict(feeds)))
     except Exception:  # such a node may fail when it runs, too
+        return None
+
+
+def evaluated(node: Node, operands: Sequence[Value], arrays: Sequence[Array]) -> list[Array] | None:
+    """Returns the node's results by onnx's evaluator, or None if that fails or disagrees with our inference."""
+    feeds = {value.name: array for value, array in zip(operands, arrays, strict=True)}
+    if (results := by_the_evaluator(node, feeds)) is None:
         return None
     found = [
         np.asarray(each).astype(dtype_of(v.fact.element), copy=False)

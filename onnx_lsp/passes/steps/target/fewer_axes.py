@@ -75,7 +75,7 @@ def _elementwise(match: Match, graph: Builder) -> Result:
     shapes = dict(zip(tensors, _aligned([fixed(each.fact.shape) for each in tensors], whole), strict=True))
     operands = [_shaped(graph, each, shapes[each]) if each in shapes else each for each in node.inputs]
     result = graph.graph.new_value(f"{node.output}_flat")
-    Builder.node(graph, node.callee, operands, [result]).operation = node.operation  # as the graph's own opset has it
+    Builder.node(graph, node.callee, operands, [result], dict(node.attributes))  # as the graph's own opset has it
     return _restored(graph, result, node.output)
 
 

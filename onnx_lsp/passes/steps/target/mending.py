@@ -16,7 +16,7 @@ from onnx_lsp.graph.live.graph import Node
 from onnx_lsp.graph.model.dependencies import domains_of
 from onnx_lsp.graph.model.handles import Model, opsets_at
 from onnx_lsp.graph.shapes.problems import fill_names
-from onnx_lsp.passes.steps.expand.search import Speller, Way, spellings_for, tidy
+from onnx_lsp.passes.steps.expand.search import Speller, Way, can_be_approximated, spellings_for, tidy
 from onnx_lsp.passes.steps.expand.step import room_of, spell_out
 from onnx_lsp.passes.steps.operator_versions.fitting import misfit_at
 from onnx_lsp.passes.steps.registry import step_named
@@ -163,7 +163,9 @@ class Mender:
     def _spell_out(self) -> None:
         speller = self.speller()
         for node in spell_out(self._edit, speller, [each for each in self._refused() if not each.bodies]):
-            self.reasons[node.operator] = speller.reasons[node]
+            is_optional = can_be_approximated(node.operator) and not self._edit.may_approximate
+            hint = "; a threshold such as --min-snr 60 allows an approximation" * is_optional
+            self.reasons[node.operator] = speller.reasons[node] + hint
         self.approximated |= speller.approximated
 
     def _change_versions(self) -> None:

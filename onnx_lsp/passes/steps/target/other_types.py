@@ -79,7 +79,7 @@ class Retyper:
             return Refusal(f"{cause} may not fit int32; a threshold such as --min-snr accepts that")
         operands = [self._as(graph, each, new) if at in places else each for at, each in enumerate(node.inputs)]
         results = [graph.graph.new_value(f"{each}_{new}") if each else OMITTED for each in node.outputs]
-        graph.node(node.callee, operands, results).operation = node.operation
+        graph.node(node.callee, operands, results, dict(node.attributes))
         restored = []
         for original, result in zip(node.outputs, results, strict=True):
             if original and result.fact.element != original.fact.element:
