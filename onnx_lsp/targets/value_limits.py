@@ -57,8 +57,14 @@ def value_objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
         else:
             continue
         break
-    if target.needs_fixed_sizes and all(map(_is_fixed, kind.operands)) and not all(map(_is_fixed, kind.results)):
+    is_open = any(fact and not _is_fixed(fact) and not hangs_on_free_sizes(fact) for fact in kind.results)
+    if target.needs_fixed_sizes and is_open and all(map(_is_fixed, kind.operands)):
         yield TargetProblem(_RESTRICTION, f"needs fixed sizes, but only a run tells those that {kind.callee} gives")
+
+
+def hangs_on_free_sizes(fact: Fact) -> bool:
+    """Says whether sizes of the model's inputs, and no others, are open in it."""
+    return bool(fact.symbols) and all(symbol.kind == "model" for symbol in fact.symbols)
 
 
 def _is_fixed(fact: Fact | None) -> bool:

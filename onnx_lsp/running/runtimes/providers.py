@@ -21,7 +21,9 @@ def _provider_named(name: str, available: list[str], whose: str) -> str:
     known = {short_name_of(each): each for each in available}
     if found := known.get(short_name_of(name)):
         return found
-    raise OnnxLspError(f"{whose} has no provider `{name}`; it has {listed(sorted(known)) or 'none for this machine'}")
+    raise OnnxLspError(
+        f"{whose} has no provider `{name}`; it has {listed(sorted(known)) if known else 'none for this machine'}"
+    )
 
 
 @cache

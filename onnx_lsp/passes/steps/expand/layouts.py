@@ -119,13 +119,13 @@ def gathered_slice(match: Match, graph: Builder) -> Result:
 def gathered_by_a_table(match: Match, graph: Builder) -> Result:
     """With constant places, each element of the result comes from one element that is known now."""
     node, sources = match.node, [each for each in (match["x"], match.node.operand(2)) if each]
+    shapes = [fixed(each.fact.shape) for each in sources]
     if (
         node.attribute("reduction", "none") != "none"
         or count_of(match["y"]) > _LARGEST_TABLE
         or len({*sources}) < len(sources)
     ):
         return None
-    shapes = [fixed(each.fact.shape) for each in sources]
     if (places := array_of(match["places"], _LARGEST_TABLE)) is None:
         raise OnnxLspError(f"`{match['places']}` is no constant")
     ends = pairwise(accumulate(map(math.prod, shapes), initial=0))

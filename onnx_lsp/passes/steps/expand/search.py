@@ -126,7 +126,10 @@ class Speller:
                 inner = self._costs_of(each, depth - 1) if cause and depth > 1 and not _hindrance(each) else ()
                 total += min((cost.nodes for cost in inner), default=math.inf) if cause else 1
                 if total == math.inf:
-                    return Cost(total, f"it would need {each.operator}, and {cause}")
+                    hint = "; with sizes that `--dim` has fixed, it would not" * (
+                        each.operator in traits.READ_ONLY_SIZES
+                    )
+                    return Cost(total, f"it would need {each.operator}, and {cause}{hint}")
             return Cost(total)
 
 

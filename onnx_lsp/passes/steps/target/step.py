@@ -18,12 +18,12 @@ from onnx_lsp.passes.steps.expand.step import room_of
 from onnx_lsp.passes.steps.registry import Choice, step, step_named
 from onnx_lsp.passes.steps.requirements import require_sound
 from onnx_lsp.passes.steps.target.mending import Mender, kind_of
+from onnx_lsp.passes.steps.target.refusals import place_of, refusal_of
 from onnx_lsp.targets.catalog import RUNTIMES, Target
 from onnx_lsp.targets.checking import judge
-from onnx_lsp.targets.placed_problems import PlacedProblem
 from onnx_lsp.targets.problems import UNKNOWN_SUPPORT
 from onnx_lsp.targets.sorting import Sorted
-from onnx_lsp.text.syntax.spelling import counted, listed
+from onnx_lsp.text.syntax.spelling import listed
 
 _WAYS_PER_NODE = 3
 
@@ -36,10 +36,10 @@ def fit_to_target(edit: Editor, target: Target, *, only: Sequence[str] = ()) -> 
     mender.run(_results_named(before, only) if only else None)
     answer = None if only else _last_word(edit, target, has_obstacles=bool(mender.obstacles))
     if mender.obstacles and (answer is None or answer.fault):
-        raise _refusal(before, edit.model, target, mender)
+        raise refusal_of(before, edit.model, target, mender)
     if answer and answer.fault:
         fault = f"{answer.runtime} {answer.fault}, and no rewrite that is known here helps"
-        raise OnnxLspError(fault + _place_of(before, answer.results[-1:])).at(answer.results[-1:])
+        raise OnnxLspError(fault + place_of(before, answer.results[-1:])).at(answer.results[-1:])
     unname_shared_placeholders(edit, before)
     edit.has_narrowed = _count_of_doubles(edit.model) < _count_of_doubles(before)
     edit.notes += _notes(edit.model, target, mender, answer, is_whole=not only)
@@ -117,36 +117,6 @@ def _count_of_doubles(model: Model) -> int:
         (places, any(f and f.element == "double" for f in k.results)) for k, places in kinds if k.key != "Cast"
     )
     return sum(len(places) for places, holds in is_double if holds)
-
-
-def _place_of(model: Model, results: Sequence[str]) -> str:
-    """Returns the line in the user's own model, if that has such a value."""
-    span = model.operator_of(results)
-    return f", at `{results[0]}` on line {model.source.line_number(span.start)}" if span else ""
-
-
-def _results_of(obstacle: PlacedProblem) -> list[str]:
-    return [name for site, at in obstacle.nodes[:1] for name in site.graph.nodes[at].outputs if name]
-
-
-def _refusal(before: Model, after: Model, target: Target, mender: Mender) -> OnnxLspError:
-    has_nodes, lines = any(each.nodes for each in mender.obstacles), []
-    for each in mender.obstacles:
-        step_, reason = each.problem.step, mender.reasons.get(each.subject)
-        is_the_users = step_ is not None and bool(step_.before or step_.words)
-        if step_ and step_.name == "opset" and not each.nodes and has_nodes and not reason:
-            continue  # the nodes that keep the model from that opset are listed
-        line = each._replace(problem=each.problem._replace(step=None)).message(target).removeprefix(f"{target} ")
-        line += _place_of(before, _results_of(each))
-        if step_ and is_the_users:
-            line += f"; put `{step_.before or step_}` first"
-        elif reason:
-            line += f"; it cannot be rewritten, since {reason}"
-        if each.nodes and not is_the_users and "--" not in (reason or ""):
-            line += "; `--replace` takes nodes of your own for it, and `--outputs` ends the model before it"
-        lines.append(f"\n  it {line}")
-    message = f"{target} still refuses the model, for {counted(len(lines), 'reason')}:{''.join(lines)}"
-    return OnnxLspError(message).at(next(filter(None, map(_results_of, mender.obstacles)), ()))
 
 
 def _notes(
