@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 
-from onnx_lsp.graph.model.handles import Model, opsets_at
+from onnx_lsp.graph.model.handles import Model, NodeHandle, opsets_at
 from onnx_lsp.graph.model.interface import weights_among_inputs
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.targets.catalog import Target
@@ -13,7 +13,7 @@ from onnx_lsp.targets.kernels import kernel_objection, table_at
 from onnx_lsp.targets.kinds import Kind, Need, Origin
 from onnx_lsp.targets.placed_problems import PlacedProblem
 from onnx_lsp.targets.problems import UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS, Remedy, TargetProblem
-from onnx_lsp.targets.restrictions.registry import breaches, late_operands
+from onnx_lsp.targets.restrictions.registry import breaches, breaches_in_place, late_operands
 from onnx_lsp.targets.sorting import Place, Sorted
 from onnx_lsp.targets.value_limits import casts_inside, interface_objections, value_objections
 from onnx_lsp.targets.versions import opset_step, version_complaints
@@ -86,9 +86,16 @@ def _nodes(model: Model, nodes: Sorted, target: Target, checkpoint: Callable[[],
     places: dict[TargetProblem, set[Place]] = {}
     for kind, alike in nodes.kinds.items():
         checkpoint()
-        for problem in () if kind.need == Need.UNUSED and target.drops_unused else objections(kind, target):
+        if kind.need == Need.UNUSED and target.drops_unused:
+            continue
+        handles = [NodeHandle(model, *place) for place in alike]
+        in_place = breaches_in_place(target.restrictions, kind, handles)
+        for problem, where in (
+            *((problem, alike) for problem in objections(kind, target)),
+            *((problem, [Place(node.site, node.at)]) for problem, node in in_place),
+        ):
             weighed = problem.as_doubt("its branch is never taken") if kind.need == Need.UNTAKEN else problem
-            places.setdefault(weighed, set()).update(alike)
+            places.setdefault(weighed, set()).update(where)
     for problem, found in places.items():
         ordered, step = sorted(found, key=lambda place: place.site.node_start(place.at)), problem.step
         if step and step.name == "opset" and step.argument:  # it must suit the other nodes too

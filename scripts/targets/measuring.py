@@ -62,8 +62,12 @@ def _newest(runtime: Runtime, domain: str, known: int) -> int:
 
 
 def _interface(runtime: Runtime) -> dict[str, list[str]]:
+    def has(code: int, *, gives: bool) -> bool:
+        cast = case_of(f"float[2] x | y = Cast <to = {code}> (x)")  # it may give what it cannot take
+        return _takes(runtime, code, gives=gives) or (gives and runtime.is_strict and runtime.answer(*cast[1:]).runs)
+
     def elements(*, gives: bool) -> list[str]:
-        return [name for name, code in ELEMENT_TYPES.items() if code and not _takes(runtime, code, gives=gives)]
+        return [name for name, code in ELEMENT_TYPES.items() if code and not has(code, gives=gives)]
 
     forms = [form for form, line in _OTHER_FORMS.items() if not runtime.answer(*case_of(line)[1:]).runs]
     unranked = [] if _takes(runtime, rank=False, gives=True) else ["unranked"]

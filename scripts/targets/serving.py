@@ -89,6 +89,8 @@ def openvino_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
 
 def loader_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
     """Asks OpenCV or tract in the way that `onnx-lsp run` does."""
+    if not all(given.type.HasField("tensor_type") for given in model.graph.input):
+        return "run", "its API has no values but tensors"
     values = {feed.name: numpy_helper.to_array(feed) for feed in feeds or ()}
     inputs = [given.name for given in model.graph.input if given.name in values]
     stage = "load"

@@ -31,7 +31,9 @@ class StrictSurvey:
 
     def table(self) -> Any:
         """Returns it as the data has it: see docs/targets.md."""
-        candidates = [form for seed in seeds_of(self._schema)[:_CANDIDATES] for form in _forms(seed)]
+        every = seeds_of(self._schema)
+        plainest = sorted(every, key=lambda seed: len(seed.node.attribute))[:_CANDIDATES] if every[_CANDIDATES:] else []
+        candidates = [form for seed in (*every[:_CANDIDATES], *plainest) for form in _forms(seed)]
         probe = next(iter(candidates), None) or _with_ones(bare(self._schema))
         if probe is None:
             return "unknown"
@@ -87,7 +89,7 @@ class StrictSurvey:
         fixed = [seed for seed in candidates if seed.constants >= _later_operands(seed)]
         found = {}
         for position in range(len(self._schema.inputs)):
-            having = (seed for seed in fixed if "".join(seed.node.input[position : position + 1]) in seed.constants)
+            having = (seed for seed in fixed if _has_constant(seed, position))
             sound = list(itertools.islice(filter(self._runs, having), _SEEDS))
             freed = (seed._replace(constants=seed.constants - {seed.node.input[position]}) for seed in sound)
             if sound and not any(map(self._runs, freed)):
@@ -104,6 +106,12 @@ class StrictSurvey:
 
 def _later_operands(seed: Seed) -> frozenset[str]:
     return frozenset(seed.node.input[1:]) - {"", *seed.node.input[:1]}
+
+
+def _has_constant(seed: Seed, position: int) -> bool:
+    """An empty one stands for an operand that is left out."""
+    name = "".join(seed.node.input[position : position + 1])
+    return name in seed.constants and bool(seed.values and seed.values[name].size)
 
 
 def _forms(seed: Seed) -> list[Seed]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from onnx_lsp.graph.model.handles import NodeHandle
 from onnx_lsp.graph.shapes import dims
 from onnx_lsp.graph.shapes.facts import Shape
 from onnx_lsp.graph.shapes.problems import Result, operand_name
 from onnx_lsp.targets.kinds import Kind, Origin
-from onnx_lsp.targets.restrictions.registry import Violation, folding_step, restriction
+from onnx_lsp.targets.problems import Remedy
+from onnx_lsp.targets.restrictions.registry import Violation, folding_step, restriction, restriction_in_place
 
 
 @restriction("if-ranks-differ", "If", "needs both branches of {} to give the same rank")
@@ -19,6 +21,14 @@ def ranks_differ(node: Kind) -> Violation | None:
             is_certain = node.origins[0] > Origin.FOLDABLE
             return Violation(f"they give {one} and {other}", Result(at), folding_step(node, 0), is_certain)
     return None
+
+
+@restriction("if-constant-ranks-differ", "If", "builds both branches of {} even if it has a constant condition")
+def constant_ranks_differ(node: Kind) -> Violation | None:
+    if node.origins[0] != Origin.WRITTEN:
+        return None
+    violation = ranks_differ(node._replace(origins=(Origin.COMPUTED, *node.origins[1:])))
+    return violation and violation._replace(step=Remedy("simplify"))
 
 
 @restriction("loop-state-changes-shape", "Loop", "needs the state of a {} to keep its shape")
@@ -53,6 +63,13 @@ def input_as_output(node: Kind) -> Violation | None:
     body = node.bodies[0].graph
     name = next((each.name for each in body.outputs if each.name in body.inputs.by_name), None)
     return None if name is None else Violation(f"`{name}` is both; an Identity will do", "body")
+
+
+@restriction_in_place("loop-state-as-output", "Loop", "needs a node between a {} and the model's outputs")
+def state_as_output(node: NodeHandle) -> Violation | None:
+    has_only_state = len(node.syntax.outputs) == len(node.syntax.inputs) - 2
+    is_output = has_only_state and node.site.parent is None and node.outputs[0].is_graph_output
+    return Violation("its first result is an output", Result(0)) if is_output else None
 
 
 @restriction("scan-captures", "Scan", "lets the body of a {} read only its own inputs and constants")

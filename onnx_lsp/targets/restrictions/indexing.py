@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from onnx_lsp.graph.model.handles import NodeHandle
 from onnx_lsp.graph.shapes import dims
-from onnx_lsp.graph.shapes.problems import operand_name
+from onnx_lsp.graph.shapes.problems import Result, operand_name
 from onnx_lsp.targets.kinds import Kind, Origin
 from onnx_lsp.targets.restrictions.registry import (
     Violation,
@@ -12,6 +13,7 @@ from onnx_lsp.targets.restrictions.registry import (
     folding_step,
     refused_values,
     restriction,
+    restriction_in_place,
 )
 
 _REDUCTIONS = """
@@ -106,3 +108,19 @@ def complex_signal(node: Kind) -> Violation | None:
 def dynamic_eye(node: Kind) -> Violation | None:
     is_fixed = all(isinstance(size, int) for size in node.shape(0))
     return None if is_fixed else Violation(node.describe(0), 0, fixing_step(node.fact(0)))
+
+
+@restriction("squeeze-no-axes-attribute", "Squeeze", "needs the `axes` of {} below opset 13")
+def no_axes(node: Kind) -> Violation | None:
+    return Violation("they are left out") if node.opset < 13 and not node.attribute("axes") else None
+
+
+@restriction("einsum-implicit", "Einsum", "needs the `equation` of {} to name the axes of the result")
+def implicit_einsum(node: Kind) -> Violation | None:
+    return None if "->" in node.attribute("equation", "") else Violation("it has no `->`", "equation", is_certain=False)
+
+
+@restriction_in_place("sizes-as-output", "Cast Shape Size", "computes sizes in a type that its API cannot hand out")
+def sizes_as_output(node: NodeHandle) -> Violation | None:
+    is_output = node.site.parent is None and node.output.is_graph_output and node.output.type.element == "int64"
+    return Violation(f"the int64 of this {node.operator} is an output", Result(0)) if is_output else None

@@ -77,6 +77,33 @@ def plain_attention(node: Kind) -> Violation | None:
     return breaches[0] if breaches else next(other_ranks, None)
 
 
+@restriction("attention-unpadded-lengths", "Attention", "takes no `nonpad_kv_seqlen` for {}")
+def unpadded_lengths(node: Kind) -> Violation | None:
+    return Violation(f"it has {operand_name(6)}", 6) if node.has(6) else None
+
+
+@restriction("attention-scores", "Attention", "has no `softcap` for {}, and does not give its scores")
+def scores(node: Kind) -> Violation | None:
+    if node.gives(3):
+        return Violation("this asks for them", Result(3))
+    return Violation("this has one", "softcap") if node.attribute("softcap") else None
+
+
+@restriction("gemm-matrices-only", "Gemm", "runs {} only on matrices")
+def matrices_only(node: Kind) -> Violation | None:
+    return None if node.fact(0).rank in (None, 2) else Violation(node.describe(0), 0)
+
+
+@restriction("matmul-two-vectors", "MatMul", "cannot multiply two vectors")
+def two_vectors(node: Kind) -> Violation | None:
+    return Violation(node.describe(0), 0) if node.fact(0).rank == node.fact(1).rank == 1 else None
+
+
+@restriction("random-like", "RandomNormalLike RandomUniformLike", "takes the sizes of {} from an attribute `shape`")
+def random_like(node: Kind) -> Violation | None:
+    return Violation("ONNX has no such attribute")
+
+
 @restriction("tensor-scatter-layout", "TensorScatter", "runs {} only at rank 4, along axis -2")
 def tensor_scatter_layout(node: Kind) -> Violation | None:
     if len(node.shape(0)) != 4:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from onnx_lsp.graph.model.handles import NodeHandle
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.graph.shapes.problems import Blame, operand_name
 from onnx_lsp.plugins import import_modules_of
@@ -25,12 +26,14 @@ class Violation(NamedTuple):
 
 
 Test = Callable[[Kind], Violation | None]
+TestInPlace = Callable[[NodeHandle], Violation | None]
 
 
 class Restriction(NamedTuple):
     operators: frozenset[str]
     demand: str  # follows the target's name; `{}` is the operator
     test: Test
+    test_in_place: TestInPlace | None = None
 
 
 _restrictions: dict[str, Restriction] = {}
@@ -39,6 +42,16 @@ _restrictions: dict[str, Restriction] = {}
 def restriction(name: str, operators: str, demand: str) -> Callable[[Test], Test]:
     def register(test: Test) -> Test:
         _restrictions[name] = Restriction(frozenset(operators.split()), demand, test)
+        return test
+
+    return register
+
+
+def restriction_in_place(name: str, operators: str, demand: str) -> Callable[[TestInPlace], TestInPlace]:
+    """Registers one that hangs on the nodes around, so that it cannot be told from a node's kind."""
+
+    def register(test: TestInPlace) -> TestInPlace:
+        _restrictions[name] = Restriction(frozenset(operators.split()), demand, lambda _: None, test)
         return test
 
     return register
@@ -73,7 +86,7 @@ def late_operands(kind: Kind, latest_origins: Mapping[str, str]) -> Iterator[Tar
     """Yields a problem for each operand that is known later than the `constants` of its operator's table allow."""
     for place, word in latest_origins.items():
         at, latest = int(place), Origin[word.upper()]
-        if kind.has(at) and (origin := kind.origins[at]) > latest:
+        if kind.has(at) and kind.fact(at).shape != (0,) and (origin := kind.origins[at]) > latest:
             # The runtime may follow sizes where the survey could not make it, or where our inference does not.
             may_be_sizes = origin == Origin.SIZED or (origin == Origin.COMPUTED and kind.fact(at).contents is not None)
             code = UNKNOWN_SUPPORT if may_be_sizes and latest > Origin.WRITTEN else "target-restriction"
@@ -96,15 +109,29 @@ def all_restrictions() -> dict[str, Restriction]:
     return _restrictions
 
 
+def _problem(demand: str, violation: Violation) -> TargetProblem:
+    code = "target-restriction" if violation.is_certain else UNKNOWN_SUPPORT
+    return TargetProblem(code, f"{demand}, but {violation.fact}", violation.blame, violation.step)
+
+
+def breaches_in_place(
+    names: Iterable[str], kind: Kind, nodes: Sequence[NodeHandle]
+) -> Iterator[tuple[TargetProblem, NodeHandle]]:
+    """The `nodes` are all of that kind."""
+    for operators, demand, _, test in map(all_restrictions().__getitem__, names):
+        for node in nodes if test and kind.key in operators else ():
+            if test and (violation := test(node)):
+                yield _problem(demand.format(kind.callee), violation), node
+
+
 def breaches(names: Iterable[str], kind: Kind) -> Iterator[TargetProblem]:
     key = kind.key
-    for operators, demand, test in map(all_restrictions().__getitem__, names):
+    for operators, demand, test, _ in map(all_restrictions().__getitem__, names):
         if key not in operators and ANY_OPERATOR not in operators:
             continue
         demand = demand.format(kind.callee)
         try:
             if violation := test(kind):
-                code = "target-restriction" if violation.is_certain else UNKNOWN_SUPPORT
-                yield TargetProblem(code, f"{demand}, but {violation.fact}", violation.blame, violation.step)
+                yield _problem(demand, violation)
         except Untold as untold:
             yield TargetProblem(UNKNOWN_SUPPORT, f"{demand}, and {untold.what} is not known", untold.blame)

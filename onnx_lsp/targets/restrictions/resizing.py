@@ -150,3 +150,14 @@ def grid_sample_cubic_volume(node: Kind) -> Violation | None:
     return (
         Violation(node.describe(0), "mode") if node.attribute("mode") == "cubic" and len(node.shape(0)) == 5 else None
     )
+
+
+@restriction("resize-no-mode", "Resize Upsample", "needs the `mode` of {} to be written")
+def no_mode(node: Kind) -> Violation | None:
+    return None if node.attribute("mode") else Violation('it is left out; its default is "nearest"')
+
+
+@restriction("resize-images-only", "Resize", "runs {} at rank 4, and at rank 3 only with sizes")
+def images_only(node: Kind) -> Violation | None:
+    rank = len(node.shape(0))
+    return None if rank == 4 or (rank, _source(node)) == (3, 3) else Violation(node.describe(0), 0)

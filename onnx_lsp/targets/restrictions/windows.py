@@ -85,6 +85,23 @@ def wide_reflection(node: Kind) -> Violation | None:
     return None
 
 
+@restriction("pad-negative", "Pad", "cannot crop with {}")
+def negative_pads(node: Kind) -> Violation | None:
+    pads = node.fact(1).contents if node.has(1) else node.attribute("pads")
+    crop = next((pad for pad in pads or () if isinstance(pad, int) and pad < 0), None)
+    return None if crop is None else Violation(f"a pad is {crop}", 1 if node.has(1) else "pads")
+
+
+@restriction("pad-value-vector", "Pad", "needs the value of {} to be a scalar")
+def value_vector(node: Kind) -> Violation | None:
+    return Violation(node.describe(2), 2) if node.has(2) and node.fact(2).shape == (1,) else None
+
+
+@restriction("batch-norm-training", "BatchNormalization", "runs {} only outside training")
+def training_statistics(node: Kind) -> Violation | None:
+    return Violation("this asks for the statistics", Result(1)) if node.gives(1) else None
+
+
 @restriction("max-unpool-rank", "MaxUnpool", "runs {} along three axes at most")
 def max_unpool_rank(node: Kind) -> Violation | None:
     return Violation(node.describe(0), 0) if len(node.attribute("kernel_shape", ())) > 3 else None
