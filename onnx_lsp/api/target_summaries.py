@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from onnx_lsp.files.workspace.weights import INLINE_LOCATION
+from onnx_lsp.graph.model.handles import Model
 from onnx_lsp.lint.analysis.snapshot import Snapshot
-from onnx_lsp.targets.catalog import RUNTIMES, Target, runtimes_among
+from onnx_lsp.targets.catalog import USUAL_RUNTIMES, Target, runtimes_among
 from onnx_lsp.targets.checking import judge
 from onnx_lsp.targets.placed_problems import PlacedProblem
-from onnx_lsp.targets.problems import REFUSALS, UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS
+from onnx_lsp.targets.problems import GPU_GAPS, REFUSALS, UNKNOWN_SUPPORT, WEIGHTS_AS_INPUTS
 from onnx_lsp.targets.sorting import Sorted
-from onnx_lsp.text.syntax.spelling import counted
+from onnx_lsp.targets.web_builds import builds_of
+from onnx_lsp.text.proto.externals import externals_in
+from onnx_lsp.text.syntax.spelling import counted, first_few
 
 
 @dataclass(frozen=True)
@@ -25,24 +30,45 @@ class TargetInfo:
     verdict: Literal["supported", "refused", "unknown"]
     refused: list[str]
     unknown: list[str]
-    notes: list[str]  # on what runs, but more slowly than it could
+    notes: list[str]  # on what runs, but slowly or only with care
 
 
 def target_summaries(snapshot: Snapshot) -> list[TargetInfo]:
-    model, targets = snapshot.model, runtimes_among(snapshot.settings.target or RUNTIMES, snapshot.host.target_in)
+    model, targets = snapshot.model, runtimes_among(snapshot.settings.target or USUAL_RUNTIMES, snapshot.host.target_in)
     nodes = Sorted(model)
     has_errors = nodes.has_faulty_nodes or any(finding.severity == "error" for finding in snapshot.findings)
-    return [_summary(target, judge(model, nodes, target), has_errors=has_errors) for target in targets]
+    return [_summary(model, nodes, target, has_errors=has_errors) for target in targets]
 
 
-def _summary(target: Target, placed_problems: list[PlacedProblem], *, has_errors: bool) -> TargetInfo:
+def _gpu_notes(model: Model, nodes: Sorted, target: Target, placed_problems: list[PlacedProblem]) -> Iterator[str]:
+    builds = builds_of(target)
+    counts = [
+        len({node for each in found if each.problem.code in GPU_GAPS.values() for node in each.nodes})
+        for found in [judge(model, nodes, build) for build in builds] or [placed_problems]
+    ]
+    if len(set(counts)) > 1:
+        by_build = (f"{counted(n, 'node')} in `{build.module}`" for n, build in zip(counts, builds, strict=True) if n)
+        yield f"{builds[0].gpu} lacks {' and '.join(by_build)}"
+    elif counts[0]:
+        yield f"{(builds or [target])[0].gpu} lacks {counted(counts[0], 'node')}"
+
+
+def _data_file_notes(model: Model, target: Target) -> Iterator[str]:
+    """A browser has no folder in which to look for them."""
+    locations = {external.location for external, _ in externals_in(model.tree)} if target.module else set()
+    if files := sorted(locations - {INLINE_LOCATION}):
+        yield f"the page must pass {first_few(files)} as `externalData`"
+
+
+def _summary(model: Model, nodes: Sorted, target: Target, *, has_errors: bool) -> TargetInfo:
+    placed_problems = judge(model, nodes, target)
+
     def subjects(*codes: str) -> list[str]:
         return list(dict.fromkeys(each.subject for each in placed_problems if each.problem.code in codes))
 
     refused, notes = subjects(*REFUSALS), subjects(WEIGHTS_AS_INPUTS)
     unknown = [subject for subject in subjects(UNKNOWN_SUPPORT) if subject not in refused]
-    if off_gpu := {node for each in placed_problems if each.problem.code == WEBGPU_GAP for node in each.nodes}:
-        notes.append(f"WebGPU lacks {counted(len(off_gpu), 'node')}")
+    notes += [*_gpu_notes(model, nodes, target, placed_problems), *_data_file_notes(model, target)]
     return TargetInfo(
         target.name,
         target.release,

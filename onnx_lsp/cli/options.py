@@ -38,7 +38,8 @@ runtimes_option = click.option(
     multiple=True,
     metavar="RUNTIME",
     callback=lambda _, __, given: [name.strip() for word in given for name in word.split(",")] or None,
-    help="onnxruntime, onnxruntime-web, openvino or tensorrt; onnxruntime==1.22 names a release. Repeatable.",
+    help="onnxruntime, onnxruntime-cuda, onnxruntime-web (or one build: -wasm, -jsep, -webgpu), openvino, opencv, "
+    "tract or tensorrt; onnxruntime==1.22 names a release. Repeatable.",
 )
 force_option = click.option(
     "--force", is_flag=True, help="Go on although the model has errors, or its data file does not match its SHA-1."

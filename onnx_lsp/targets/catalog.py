@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import importlib.util
 import json
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,11 @@ from onnx_lsp.text.syntax.spelling import Misspelling, listed, nearest
 
 DATA = Path(__file__).with_name("data")
 NO_RUNTIME = "onnx"
-RUNTIMES = ("onnxruntime", "onnxruntime-web", "openvino", "opencv", "tract", "tensorrt")
+USUAL_RUNTIMES = ("onnxruntime", "onnxruntime-web", "openvino", "opencv", "tract", "tensorrt")
+RUNTIMES = (
+    *USUAL_RUNTIMES,
+    *("onnxruntime-cuda", "onnxruntime-web-wasm", "onnxruntime-web-jsep", "onnxruntime-web-webgpu"),
+)
 NAMES = (NO_RUNTIME, *RUNTIMES)
 
 
@@ -38,7 +42,12 @@ class Target:
     restrictions: list[str]
     operators: Mapping[str, Mapping[str, Any]]
     takes_stale_sizes: bool = True
-    webgpu: Mapping[str, Any] | None = None
+    base: str = ""  # the target whose data this one's is written as a change of
+    gpu: str = ""  # the provider that takes the nodes in `gpu_operators`, and leaves the others to the CPU
+    gpu_operators: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    gpu_restrictions: list[str] | None = None  # None if the provider was not asked
+    builds: Sequence[str] = ()  # other targets that a user of this name may turn out to ship
+    module: str = ""  # what a page imports to get this build
     newer: str = ""  # the installed release, if that is later than all in the data
     # The rest is for a user's own target.
     path: Path | None = None
@@ -80,10 +89,12 @@ def _applied(earlier: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str
 
 @cache
 def releases_of(name: str) -> dict[str, dict[str, Any]]:
-    """Oldest first. In the file, each holds only what has changed since the one before."""
+    """Oldest first. In the file, each holds only what has changed since the one before, or from its `base`."""
     found, fields = {}, dict[str, Any]()
     for release, changes in json.loads((DATA / f"{name}.json").read_text("utf-8")).items():
-        found[release] = fields = _applied(fields, changes)
+        found[release] = fields = _applied(
+            releases_of(changes["base"])[release] if "base" in changes else fields, changes
+        )
     return found
 
 

@@ -8,15 +8,18 @@ from onnx_lsp.graph.model.handles import Model, NodeHandle, opsets_at
 from onnx_lsp.graph.model.interface import weights_among_inputs
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.targets.catalog import Target
-from onnx_lsp.targets.declared_sizes import stale_sizes
+from onnx_lsp.targets.declared_sizes import stale_sizes, unnamed_sizes
+from onnx_lsp.targets.gpus import gap, gpu_objections, is_on_gpu
 from onnx_lsp.targets.kernels import kernel_objection, table_at
-from onnx_lsp.targets.kinds import Kind, Need, Origin
+from onnx_lsp.targets.kinds import Kind, Need
 from onnx_lsp.targets.placed_problems import PlacedProblem
-from onnx_lsp.targets.problems import UNKNOWN_SUPPORT, WEBGPU_GAP, WEIGHTS_AS_INPUTS, Remedy, TargetProblem
+from onnx_lsp.targets.problems import REFUSALS, UNKNOWN_SUPPORT, WEIGHTS_AS_INPUTS, Remedy, TargetProblem
 from onnx_lsp.targets.restrictions.registry import breaches, breaches_in_place, late_operands
 from onnx_lsp.targets.sorting import Place, Sorted
 from onnx_lsp.targets.value_limits import casts_inside, interface_objections, value_objections
 from onnx_lsp.targets.versions import opset_step, version_complaints
+from onnx_lsp.targets.web_builds import across_builds
+from onnx_lsp.targets.web_memory import oversized_results, oversized_weights
 from onnx_lsp.text.syntax.sites import DeclarationRole, Site
 from onnx_lsp.text.syntax.spelling import first_few
 
@@ -27,7 +30,9 @@ def judge(
     placed_problems = [
         *version_complaints(model, target),
         *_interface(model, target),
+        *unnamed_sizes(model, target),
         *stale_sizes(model, target),
+        *oversized_weights(model, target),
         *_nodes(model, nodes, target, checkpoint),
         *casts_inside(model, nodes, target),
     ]
@@ -105,6 +110,10 @@ def _nodes(model: Model, nodes: Sorted, target: Target, checkpoint: Callable[[],
 
 def objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
     """Yields what the target has against such a node."""
+    return across_builds(target, lambda build: list(_objections(kind, build)))
+
+
+def _objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
     if kind.is_call:
         if not target.takes_functions:
             yield TargetProblem("target-restriction", "runs no local functions", step=Remedy("inline-functions"))
@@ -113,25 +122,27 @@ def objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
         yield TargetProblem(UNKNOWN_SUPPORT, "has its operators by opset, and this text imports none")
         return
     opset = target.nearest_opset(kind.callee.domain, kind.opset)
-    problem, is_on_gpu = kernel_objection(target, kind, opset), _is_on_webgpu(target, kind, opset)
-    if problem and problem.code != UNKNOWN_SUPPORT:
-        aside = "; that is WebAssembly, and WebGPU lists the operator" if is_on_gpu else ""
-        yield problem._replace(message=problem.message + aside)
+    yield from oversized_results(kind, target)
+    if on_gpu := is_on_gpu(target, kind, opset):
+        yield from gpu_objections(target, kind)
         return
-    if problem:
+    problems = list(_cpu_objections(kind, target, opset))
+    if on_gpu is None:
+        yield from (problem.as_doubt(f"that is on the CPU, and {target.gpu} may take it") for problem in problems)
+        return
+    yield from problems
+    if not any(problem.code in REFUSALS for problem in problems):
+        yield from gap(target, kind, opset)
+
+
+def _cpu_objections(kind: Kind, target: Target, opset: int) -> Iterator[TargetProblem]:
+    problem = kernel_objection(target, kind, opset)
+    if problem and problem.code != UNKNOWN_SUPPORT:
         yield problem
-    yield from value_objections(kind, target)
-    yield from breaches(target.restrictions, kind)
-    if isinstance(table := table_at(target, kind.key, opset), Mapping):
-        yield from late_operands(kind, table.get("constants", {}))
-    if target.webgpu and is_on_gpu:
-        for violation in breaches(target.webgpu["restrictions"], kind):
-            yield violation._replace(code=WEBGPU_GAP, message=f"on WebGPU {violation.message}")
-    elif target.webgpu and max(kind.origins, default=Origin.COMPUTED) == Origin.COMPUTED:  # else it is cheap or folded
-        yield TargetProblem(WEBGPU_GAP, f"lists no WebGPU kernel for {kind.callee}, so it would run on the CPU")
-
-
-def _is_on_webgpu(target: Target, kind: Kind, opset: int) -> bool:
-    ranges = target.webgpu["operators"].get(kind.key, ()) if target.webgpu else ()
-    since = kind.schema.since if ranges and kind.schema else opset
-    return any(first <= since <= (last or since) for first, last in ranges)
+        return
+    others = [*value_objections(kind, target), *breaches(target.restrictions, kind)]
+    if isinstance(table := table_at(target.operators, kind.key, opset), Mapping):
+        others += late_operands(kind, table.get("constants", {}))
+    if problem and not any(other.code in REFUSALS for other in others):
+        yield problem
+    yield from others

@@ -1,16 +1,36 @@
-"""Whether the sizes that inner values are declared with suit a runtime that holds a model to them."""
+"""Whether the sizes that inputs and inner values are declared with suit a runtime that holds a model to them."""
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 
 from onnx_lsp.graph.model.handles import Model
+from onnx_lsp.graph.shapes.declared import place_name
 from onnx_lsp.targets.catalog import Target
 from onnx_lsp.targets.placed_problems import PlacedProblem
 from onnx_lsp.targets.problems import Remedy, TargetProblem
-from onnx_lsp.text.syntax.spelling import counted
+from onnx_lsp.text.syntax.spelling import counted, first_few
 
 _UNNAMED = "unk__"  # onnx's inference makes such names up, so they are read as free sizes
+
+
+def unnamed_sizes(model: Model, target: Target) -> Iterator[PlacedProblem]:
+    """Yields one problem for all sizes of the inputs that have neither a number nor a name."""
+    if "unnamed" not in target.interface["inputs"] or (main := model.main) is None:
+        return
+    unnamed = {
+        place_name(given.name, axis): at
+        for at, given in enumerate(main.graph.inputs)
+        for axis, size in enumerate(given.type.dims or () if given.type else ())
+        if (size in (None, "?") or (isinstance(size, int) and size < 0))
+        and not model.value(main, given.name).initializer
+    }
+    if unnamed:
+        message = f"needs a number or a name for each size of an input, but has none for {first_few(list(unnamed))}"
+        step = Remedy("dim", words=" ".join(shlex.quote(f"{name}=SIZE") for name in unnamed))
+        span = main.declared_name_span("inputs", min(unnamed.values()))
+        yield PlacedProblem(TargetProblem("target-restriction", message, step=step), span=span, about="unnamed sizes")
 
 
 def stale_sizes(model: Model, target: Target) -> Iterator[PlacedProblem]:

@@ -51,18 +51,23 @@ def _misfits(block: _Block, row: Sequence[_Given | None]) -> list[int]:
     return [at for at, (types, given) in enumerate(zip(block, row, strict=True)) if given and given.type not in types]
 
 
-def table_at(target: Target, key: str, opset: int) -> Any:
-    versions = target.operators.get(key, {})
+def types_of(table: Mapping[str, Any], kind: Kind) -> list[str]:
+    """Returns the node's type for each variable of the table that it uses. One that is not known is empty."""
+    return [given.type for places in table["on"] if (given := _given(kind, places))]
+
+
+def table_at(operators: Mapping[str, Mapping[str, Any]], key: str, opset: int) -> Any:
+    versions = operators.get(key, {})
     return next((table for since, table in reversed(list(versions.items())) if int(since) <= opset), None)
 
 
-def _verdict(table: Any, kind: Kind) -> bool | None:
+def verdict_on(table: Any, kind: Kind) -> bool | None:
     if not isinstance(table, Mapping):
         return False if table == "absent" else None
     row = [_given(kind, places) for places in table["on"]]
     if any(not _misfits(_block(written), row) for written in table["runs"]):
         return True
-    return False if any(not _misfits(_block(written), row) for written in table["refused"]) else None
+    return False if any(not _misfits(_block(written), row) for written in table.get("refused", ())) else None
 
 
 def _other_opset(target: Target, kind: Kind, opset: int) -> Remedy | None:
@@ -71,7 +76,7 @@ def _other_opset(target: Target, kind: Kind, opset: int) -> Remedy | None:
         return None
     lowest, highest = target.opsets[""]
     for other in sorted(range(max(lowest, _OLDEST_OPSET), min(highest, newest) + 1), key=lambda v: abs(v - opset)):
-        if _verdict(table_at(target, kind.key, other), kind) and schemas.find("", kind.callee.name, other):
+        if verdict_on(table_at(target.operators, kind.key, other), kind) and schemas.find("", kind.callee.name, other):
             return Remedy("opset", other)
     return None
 
@@ -92,8 +97,8 @@ def kernel_objection(target: Target, kind: Kind, opset: int) -> TargetProblem | 
     """`opset` is the nearest to the node's that the target loads."""
     if target.has_all_operators:
         return None
-    table, callee = table_at(target, kind.key, opset), kind.callee
-    if verdict := _verdict(table, kind):
+    table, callee = table_at(target.operators, kind.key, opset), kind.callee
+    if verdict := verdict_on(table, kind):
         return _surplus(table, kind)
     if kind.key not in target.operators and not target.has_only_these:
         return TargetProblem(UNKNOWN_SUPPORT, f"is not known to have `{callee}`; it may need a plugin")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from onnx_lsp.graph.shapes.problems import Blame
 
 UNKNOWN_SUPPORT = "unknown-support"
-WEBGPU_GAP = "webgpu-gap"
+GPU_GAPS = {"WebGPU": "webgpu-gap", "CUDA": "cuda-gap"}
 WEIGHTS_AS_INPUTS = "weights-as-inputs"
 REFUSALS = frozenset(("unsupported-version", "missing-kernel", "target-restriction"))
 

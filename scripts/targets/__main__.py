@@ -9,13 +9,14 @@ from typing import Any
 import click
 
 from onnx_lsp.targets.catalog import DATA, number_of, releases_of
-from scripts.targets import documents
+from scripts.targets import cuda, tensorrt, web_builds
 from scripts.targets.agreement import compare
 from scripts.targets.cases import case_in, conformance_cases
 from scripts.targets.measuring import measure
 from scripts.targets.runtimes import Runtime
 
-_RUNNABLE = click.Choice(["onnxruntime", "onnxruntime-web", "openvino", "opencv", "tract"])
+_RUNNABLE = click.Choice(["onnxruntime", web_builds.PLAIN, *web_builds.MODULES, "openvino", "opencv", "tract"])
+_TABLES = ("operators", "gpu_operators")
 
 
 @click.group()
@@ -31,21 +32,28 @@ def make(name: str, releases: tuple[str, ...], only: tuple[str, ...]) -> None:
     """Install each release, such as 1.32, and ask it about every operator."""
     for release in releases:
         with Runtime(name, release) as runtime:
-            fields = measure(runtime, list(only))
-        if only:
-            fields["operators"] = releases_of(name)[release]["operators"] | fields["operators"]
-        if name == "onnxruntime-web":
-            table = runtime.folder / "node_modules" / name / "docs" / "webgpu-operators.md"
-            fields["webgpu"] = documents.webgpu(table.read_text("utf-8"))
-            fields["source"] += "; for WebGPU, its docs/webgpu-operators.md"
+            fields = (web_builds.measure_build if name in web_builds.MODULES else measure)(runtime, list(only))
+        for key in _TABLES if only else ():
+            if key in fields:
+                fields[key] = releases_of(name)[release][key] | fields[key]
         _store(name, release, fields)
+        if name == web_builds.PLAIN:
+            _store("onnxruntime-web", release, web_builds.any_build())
 
 
-@main.command()
+@main.command("cuda")
+@click.argument("release")
 @click.argument("table", type=click.Path(exists=True, path_type=Path))
-def tensorrt(table: Path) -> None:
+def read_cuda(release: str, table: Path) -> None:
+    """Read TABLE, which is docs/OperatorKernels.md of that release of onnxruntime."""
+    _store("onnxruntime-cuda", release, cuda.cuda(table.read_text("utf-8"), release))
+
+
+@main.command("tensorrt")
+@click.argument("table", type=click.Path(exists=True, path_type=Path))
+def read_tensorrt(table: Path) -> None:
     """Read TABLE, which is docs/operators.md of the repository onnx/onnx-tensorrt."""
-    _store("tensorrt", *documents.tensorrt(table.read_text("utf-8")))
+    _store("tensorrt", *tensorrt.tensorrt(table.read_text("utf-8")))
 
 
 @main.command()
@@ -74,12 +82,16 @@ def _store(name: str, release: str, fields: dict[str, Any]) -> None:
     releases = (releases_of(name) if path.exists() else {}) | {release: fields}
     blocks, earlier = [], dict[str, Any]()
     for each in sorted(releases, key=number_of):
+        if base := releases[each].get("base"):
+            earlier = releases_of(base)[each]
         changes = {key: value for key, value in releases[each].items() if key not in earlier or earlier[key] != value}
         known = earlier.get("operators", {})
-        operators = {
-            key: value for key, value in sorted(changes.pop("operators", {}).items()) if known.get(key) != value
+        changes["operators"] = {
+            key: value for key, value in changes.get("operators", {}).items() if known.get(key) != value
         }
-        lines = [*_lines(changes, "  "), '  "operators": {\n' + ",\n".join(_lines(operators, "   ")) + "\n  }"]
+        tables = {key: dict(sorted(changes.pop(key).items())) for key in _TABLES if key in changes}
+        lines = _lines(changes, "  ")
+        lines += [f'  "{key}": {{\n' + ",\n".join(_lines(table, "   ")) + "\n  }" for key, table in tables.items()]
         blocks.append(f' "{each}": {{\n' + ",\n".join(lines) + "\n }")
         earlier = releases[each]
     path.write_text("{\n" + ",\n".join(blocks) + "\n}\n", "utf-8")

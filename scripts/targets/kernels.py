@@ -18,14 +18,14 @@ from scripts.targets.strict_survey import StrictSurvey
 
 _SEEDS = 3
 _SAMPLE = 16
-_FIRST_SUPPORTED = 7  # below this opset, onnxruntime lacks the casts that it puts around float16 nodes
-_NO_OPERATOR = re.compile("is not a registered function/op|No Op registered|is deprecated in domain_version")
-_NO_KERNEL = re.compile("Could not find an implementation|Failed to find kernel|Kernel not found")
-_WRONG_TYPE = re.compile(
+FIRST_SUPPORTED = 7  # below this opset, onnxruntime lacks the casts that it puts around float16 nodes
+NO_OPERATOR = re.compile("is not a registered function/op|No Op registered|is deprecated in domain_version")
+NO_KERNEL = re.compile("Could not find an implementation|Failed to find kernel|Kernel not found")
+WRONG_TYPE = re.compile(
     r"(?i)(unsupported|not supported|not implemented|invalid|unexpected|unknown).{0,40}type"
     r"|type.{0,60}not (supported|implemented)|not support (double|float|int)"
 )
-_ONLY_THE_BINDING = re.compile("^unsupported data type|^Unsupported tensor type|Reading data from non-tensor")
+ONLY_THE_BINDING = re.compile("^unsupported data type|^Unsupported tensor type|Reading data from non-tensor")
 
 
 def _keeps_to(node: onnx.NodeProto, signature: Mapping[str, Any]) -> bool:
@@ -54,13 +54,13 @@ class _Survey:
     def _answer(self, seed: Seed, row: Row) -> Answer:
         case = seed.case(self._schema, self._opset, row, as_defaults=not self._is_openvino)
         answer = self._runtime.answer(case.model, case.feeds)
-        answer = Answer() if _ONLY_THE_BINDING.search(answer.message) else answer
+        answer = Answer() if ONLY_THE_BINDING.search(answer.message) else answer
         self._asked.append((seed, row, answer.runs))
         return answer
 
     def _lacks_operator(self, answer: Answer) -> bool:
         without_rule = rf"No conversion rule found for operations: (\S+\.)?{self._schema.name}\b"
-        return bool(_NO_OPERATOR.search(answer.message) or re.search(without_rule, answer.message))
+        return bool(NO_OPERATOR.search(answer.message) or re.search(without_rule, answer.message))
 
     def _sound_seeds(self, seeds: list[Seed]) -> Iterator[Seed]:
         """Those that run as they are, and differ in their attributes or types."""
@@ -78,10 +78,10 @@ class _Survey:
         answers = []
         for seed in seeds if all(type_.startswith("tensor(") for type_ in row) else ():
             answers.append(self._answer(seed, row))
-            if answers[-1].runs or _NO_KERNEL.search(answers[-1].message):
+            if answers[-1].runs or NO_KERNEL.search(answers[-1].message):
                 return answers[-1].runs
         if answers:
-            by_type = (_WRONG_TYPE.search(a.message) or (self._is_openvino and a.stage == "load") for a in answers)
+            by_type = (WRONG_TYPE.search(a.message) or (self._is_openvino and a.stage == "load") for a in answers)
             has_kernel = not self._is_openvino and all(answer.stage == "run" for answer in answers)
             return False if all(by_type) else has_kernel or None
         if plain is None or plain.variables(self._schema) != (seeds or [plain])[0].variables(self._schema):
@@ -89,7 +89,7 @@ class _Survey:
         answer = self._answer(plain, row)
         # A kernel that objects to made-up attributes is there all the same.
         is_found = answer.runs or "Exception during initialization" in answer.message
-        return False if _NO_KERNEL.search(answer.message) else is_found or None
+        return False if NO_KERNEL.search(answer.message) else is_found or None
 
     def _usual_answer(self, seed: Seed) -> Answer:
         return self._answer(seed, seed.usual_types(self._schema))
@@ -150,12 +150,12 @@ def versions_of(domain: str, name: str, opsets: range, *, closely: bool = False)
     last = None
     for opset in opsets:
         if schema := schemas.find(domain, name, opset):
-            if schema is not last or (closely and (opset == _FIRST_SUPPORTED or _has_body(schema))):
+            if schema is not last or (closely and (opset == FIRST_SUPPORTED or has_body(schema))):
                 yield opset, schema
             last = schema
 
 
-def _has_body(schema: Schema) -> bool:
+def has_body(schema: Schema) -> bool:
     native = None if schema.runtime_only else onnx.defs.get_schema(schema.name, schema.since, schema.domain)
     return bool(native and (native.has_function or native.has_context_dependent_function))
 

@@ -21,7 +21,7 @@ from scripts.targets.seeds import model_of, ones_for
 _FLOAT = onnx.TensorProto.FLOAT
 _PARTS = {
     "onnxruntime": "CPU provider",
-    "onnxruntime-web": "WebAssembly build in Node.js",
+    "onnxruntime-web-wasm": "WebAssembly build in Node.js",
     "openvino": "CPU plugin",
     "opencv": "dnn module on the CPU",
     "tract": "Python package",
@@ -36,6 +36,7 @@ _STALE = """
     <ir_version: 10, opset_import: ["" : 21]>
     g (float[2] x) => (float[2] y) <float[n] a> { a = Relu (x) y = Neg (a) }
 """
+_UNNAMED = "float[?] x | y = Relu (x)"
 _UNUSED = "float[2] x | unused = own.Missing (x) y = Relu (x)"
 _OTHER_FORMS = {
     "seq": "float[2] x | y = SequenceConstruct (x)",
@@ -71,7 +72,8 @@ def _interface(runtime: Runtime) -> dict[str, list[str]]:
 
     forms = [form for form, line in _OTHER_FORMS.items() if not runtime.answer(*case_of(line)[1:]).runs]
     unranked = [] if _takes(runtime, rank=False, gives=True) else ["unranked"]
-    return {"inputs": [*elements(gives=False), *forms, *unranked], "outputs": [*elements(gives=True), *forms]}
+    unnamed = [] if runtime.answer(*case_of(_UNNAMED)[1:]).runs else ["unnamed"]
+    return {"inputs": [*elements(gives=False), *forms, *unranked, *unnamed], "outputs": [*elements(gives=True), *forms]}
 
 
 def _runs_somehow(runtime: Runtime, case: Case) -> bool:
@@ -126,4 +128,4 @@ def measure(runtime: Runtime, only: list[str]) -> dict[str, Any]:
         "interface": interface,
         "restrictions": _restrictions(runtime, newest[""]),
         "operators": operators(runtime, others, only, interface["inputs"]),
-    }
+    } | ({"module": "onnxruntime-web/wasm"} if runtime.name == "onnxruntime-web-wasm" else {})

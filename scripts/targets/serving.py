@@ -116,11 +116,12 @@ def forked_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
     """These runtimes crash often, and a fork is replaced much sooner than a whole process."""
     if "fork" not in multiprocessing.get_all_start_methods():
         return loader_answer(model, feeds)
-    try:
-        return _fork().submit(loader_answer, model, feeds).result()
-    except BrokenProcessPool:
-        _fork.cache_clear()
-        return "crash", "its process died"
+    for _ in range(2):  # the first crash may come of what an earlier model did to the memory
+        try:
+            return _fork().submit(loader_answer, model, feeds).result()
+        except BrokenProcessPool:
+            _fork.cache_clear()
+    return "crash", "its process died"
 
 
 @cache

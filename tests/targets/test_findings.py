@@ -202,7 +202,7 @@ def test_an_option_with_a_default_is_no_weight():
 
 def test_what_a_browser_cannot_take_or_leaves_to_the_cpu():
     text = HEADER + "g (bfloat16[2] x) => (float[2] y) { a = Cast <to = 1> (x) y = Softsign (a) }"
-    assert codes(text, "onnxruntime-web") == ["target-restriction", "webgpu-gap"]
+    assert codes(text, "onnxruntime-web-jsep") == ["target-restriction", "webgpu-gap", "webgpu-gap"]
     on_sizes = HEADER + "g (float[N] x) => (int64[1] y) { n = Shape (x) y = Max (n, n) }"
     assert codes(on_sizes, "onnxruntime-web") == []
 
@@ -261,6 +261,8 @@ def test_info_sums_up_each_target():
         "onnxruntime": ("refused", ["Conv"]),
         "onnxruntime-web": ("refused", ["Conv"]),
         "openvino": ("supported", []),
+        "opencv": ("refused", ["Conv"]),
+        "tract": ("supported", []),
         "tensorrt": ("supported", []),
     }
     lines = cli("info", "-", "--target", "tensorrt", input=CONV).stdout.splitlines()

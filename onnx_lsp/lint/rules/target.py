@@ -24,7 +24,7 @@ _FIX_TITLES = {
     "simplify": "Simplify the model, which folds this into a constant",
     "inline-functions": "Inline the functions, which the target does not run",
     "freeze-weights": "Take the weights out of the inputs",
-    "strip-types": "Strip the declared types of inner values",
+    "strip-types": "Strip the declared types, to which the target holds the values",
 }
 
 
@@ -89,13 +89,25 @@ rule(
     "webgpu-gap",
     "info",
     """
-    The documentation of onnxruntime-web lists no WebGPU kernel for this node, or one that lacks this case.
+    The WebGPU provider of onnxruntime-web has no kernel for this node, or none for its types.
 
-    A node with no kernel runs in WebAssembly, and its values are copied from the GPU and back. Arithmetic on sizes and
-    constants is not reported.
+    Such a node runs in WebAssembly, and its values are copied from the GPU and back. The package has two builds with
+    WebGPU, and the message says which of them lack it. Arithmetic on sizes and constants is not reported.
     """,
     bad=_example("onnxruntime-web", _RELU.replace("Relu", "Softsign")),
     good=_example("onnxruntime-web", _RELU),
+)
+rule(
+    "cuda-gap",
+    "info",
+    """
+    The documentation of onnxruntime lists no CUDA kernel for this node, or none for its types.
+
+    Such a node runs on the CPU, and its values are copied from the GPU and back. Arithmetic on sizes and constants is
+    not reported.
+    """,
+    bad=_example("onnxruntime-cuda", _RELU.replace("Relu", "Acosh")),
+    good=_example("onnxruntime-cuda", _RELU),
 )
 rule(
     "weights-as-inputs",

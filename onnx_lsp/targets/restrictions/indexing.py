@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from onnx_lsp.graph.model.handles import NodeHandle
 from onnx_lsp.graph.shapes import dims
-from onnx_lsp.graph.shapes.problems import Result, operand_name
+from onnx_lsp.graph.shapes.problems import operand_name
 from onnx_lsp.targets.kinds import Kind, Origin
 from onnx_lsp.targets.restrictions.registry import (
     Violation,
@@ -13,7 +12,6 @@ from onnx_lsp.targets.restrictions.registry import (
     folding_step,
     refused_values,
     restriction,
-    restriction_in_place,
 )
 
 _REDUCTIONS = """
@@ -120,7 +118,13 @@ def implicit_einsum(node: Kind) -> Violation | None:
     return None if "->" in node.attribute("equation", "") else Violation("it has no `->`", "equation", is_certain=False)
 
 
-@restriction_in_place("sizes-as-output", "Cast Shape Size", "computes sizes in a type that its API cannot hand out")
-def sizes_as_output(node: NodeHandle) -> Violation | None:
-    is_output = node.site.parent is None and node.output.is_graph_output and node.output.type.element == "int64"
-    return Violation(f"the int64 of this {node.operator} is an output", Result(0)) if is_output else None
+# A shader has a buffer for the operand, and one for each result. Any device offers 8, and some offer up to 16.
+@restriction("split-default-buffers", "Split", "gives 7 results of {} at most")
+def default_buffers(node: Kind) -> Violation | None:
+    return Violation(f"this has {len(node.results)}") if 8 <= len(node.results) < 16 else None
+
+
+@restriction("split-device-buffers", "Split", "gives 7 to 15 results of {}, by the device")
+def device_buffers(node: Kind) -> Violation | None:
+    count = len(node.results)
+    return Violation(f"this has {count}", is_certain=count >= 16) if count >= 8 else None

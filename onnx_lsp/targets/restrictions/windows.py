@@ -10,6 +10,7 @@ from onnx_lsp.targets.restrictions.registry import Violation, fixing_step, refus
 _POOLS = "AveragePool LpPool MaxPool"
 _NARROW_PADS = "needs the pads of {} to be smaller than its kernel"
 
+refused_values("pool-ceil-mode", "AveragePool MaxPool", "ceil_mode", 1)
 refused_values("pad-wrap", "Pad", "mode", "wrap")
 
 

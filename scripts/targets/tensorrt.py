@@ -1,4 +1,4 @@
-"""The data of what needs a GPU, read from its makers' tables of operators."""
+"""The data of TensorRT, read from its makers' table of operators."""
 
 from __future__ import annotations
 
@@ -13,8 +13,7 @@ from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 from scripts.targets.kernels import versions_of
 from scripts.targets.seeds import bare
 
-# The tables give restrictions in prose. These are ours for them; `_report_uncovered` tells when a table has gained one.
-_WEBGPU_RESTRICTIONS = "conv-volume resize-shrinking-corners"
+# The table gives restrictions in prose. These are ours for them; `_report_uncovered` tells when it has gained one.
 _TENSORRT_RESTRICTIONS = """
     attention-plain cumsum-computed-axis deform-conv-uneven-pads deform-conv-volume dropout-computed-mode
     dropout-training eye-like-dynamic first-result-only grid-sample-rank grid-sample-volume hardmax-dynamic-axis
@@ -25,7 +24,8 @@ _TENSORRT_RESTRICTIONS = """
     top-k-unsorted uint8-inside unsqueeze-computed-axes zero-point-not-zero
 """
 # The table lacks these. They are from the source of its parser at 10.1, and from its users' reports.
-_TENSORRT_RESTRICTIONS += "dequantize-int32 squeeze-open-rank"
+_UNLISTED = "dequantize-int32 squeeze-open-rank"
+RESTRICTIONS = sorted([*_TENSORRT_RESTRICTIONS.split(), *_UNLISTED.split()])
 _TENSORRT_TYPES = {
     **{name: name.lower() for name in ("DOUBLE", "BOOL", "INT4", "INT8", "INT32", "INT64", "UINT8")},
     "FP32": "float",
@@ -48,17 +48,6 @@ def _rows(document: str) -> Iterator[list[str]]:
         cells = [cell.strip() for cell in line.strip().strip("|").split("|")]
         if line.startswith("|") and re.fullmatch(r"\w+", cells[0]) and cells[0] != "Operator":
             yield [*cells, "", "", ""]
-
-
-def webgpu(document: str) -> dict[str, Any]:
-    """From docs/webgpu-operators.md of the package onnxruntime-web. A range that ends in 0 is open."""
-    found = {}
-    for name, opsets, *_ in _rows(document):
-        for domain, ranges in re.findall(r"([\w.]+)\(([^)]*)\)", opsets):
-            ends = re.findall(r"(\d+)(?:-(\d+)|(\+))?", ranges)
-            key = name if domain == "ai.onnx" else f"{domain}.{name}"
-            found[key] = [[int(first), 0 if is_open else int(last or first)] for first, last, is_open in ends]
-    return {"restrictions": _WEBGPU_RESTRICTIONS.split(), "operators": found}
 
 
 def _types_in(cell: str) -> set[str]:
@@ -121,7 +110,7 @@ def tensorrt(document: str) -> tuple[str, dict[str, Any]]:
         "opsets": {"": [lowest, highest]},
         "refuses_later_opsets": True,
         "interface": {"inputs": foreign, "outputs": foreign},
-        "restrictions": sorted(_TENSORRT_RESTRICTIONS.split()),
+        "restrictions": RESTRICTIONS,
         "operators": operators,
     }
 
