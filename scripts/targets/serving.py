@@ -89,6 +89,8 @@ def openvino_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
 
 def loader_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
     """Asks OpenCV or tract in the way that `onnx-lsp run` does."""
+    if not all(given.type.HasField("tensor_type") for given in model.graph.input):
+        return "run", "its API has no values but tensors"
     values = {feed.name: numpy_helper.to_array(feed) for feed in feeds or ()}
     inputs = [given.name for given in model.graph.input if given.name in values]
     stage = "load"
@@ -114,11 +116,12 @@ def forked_answer(model: onnx.ModelProto, feeds: Feeds) -> tuple[str, str]:
     """These runtimes crash often, and a fork is replaced much sooner than a whole process."""
     if "fork" not in multiprocessing.get_all_start_methods():
         return loader_answer(model, feeds)
-    try:
-        return _fork().submit(loader_answer, model, feeds).result()
-    except BrokenProcessPool:
-        _fork.cache_clear()
-        return "crash", "its process died"
+    for _ in range(2):  # the first crash may come of what an earlier model did to the memory
+        try:
+            return _fork().submit(loader_answer, model, feeds).result()
+        except BrokenProcessPool:
+            _fork.cache_clear()
+    return "crash", "its process died"
 
 
 @cache

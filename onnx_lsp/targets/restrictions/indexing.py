@@ -106,3 +106,25 @@ def complex_signal(node: Kind) -> Violation | None:
 def dynamic_eye(node: Kind) -> Violation | None:
     is_fixed = all(isinstance(size, int) for size in node.shape(0))
     return None if is_fixed else Violation(node.describe(0), 0, fixing_step(node.fact(0)))
+
+
+@restriction("squeeze-no-axes-attribute", "Squeeze", "needs the `axes` of {} below opset 13")
+def no_axes(node: Kind) -> Violation | None:
+    return Violation("they are left out") if node.opset < 13 and not node.attribute("axes") else None
+
+
+@restriction("einsum-implicit", "Einsum", "needs the `equation` of {} to name the axes of the result")
+def implicit_einsum(node: Kind) -> Violation | None:
+    return None if "->" in node.attribute("equation", "") else Violation("it has no `->`", "equation", is_certain=False)
+
+
+# A shader has a buffer for the operand, and one for each result. Any device offers 8, and some offer up to 16.
+@restriction("split-default-buffers", "Split", "gives 7 results of {} at most")
+def default_buffers(node: Kind) -> Violation | None:
+    return Violation(f"this has {len(node.results)}") if 8 <= len(node.results) < 16 else None
+
+
+@restriction("split-device-buffers", "Split", "gives 7 to 15 results of {}, by the device")
+def device_buffers(node: Kind) -> Violation | None:
+    count = len(node.results)
+    return Violation(f"this has {count}", is_certain=count >= 16) if count >= 8 else None
