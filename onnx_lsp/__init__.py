@@ -1,7 +1,7 @@
 """A language server and linter for ONNX models.
 
-The names here and in `onnx_lsp.testing` are the public API; every other module is private. They load on first use, so
-that the command line starts quickly.
+The names here, in `onnx_lsp.plugin` and in `onnx_lsp.testing` are the public API; every other module is private. They
+load on first use, so that the command line starts quickly.
 """
 
 import importlib

@@ -7,21 +7,31 @@ from __future__ import annotations
 
 import importlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import onnx
 from google.protobuf.message import Message
 
+from onnx_lsp.api.checking import check
 from onnx_lsp.api.comparing import compare_given
+from onnx_lsp.api.editing import edit
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.files.workspace.documents import as_document
 from onnx_lsp.files.workspace.models import require_no_syntax_errors
+from onnx_lsp.lint.rules.plugins.lints import PLUGIN_FAILURE, code_of
 from onnx_lsp.text.proto.restoring import restored
 from onnx_lsp.text.spec import wire
 from onnx_lsp.text.syntax.parser import parse
 
-__all__ = ["assert_isomorphic", "assert_isomorphic_function", "assert_isomorphic_graph", "assert_onnx_proto_equal"]
+__all__ = [
+    "assert_isomorphic",
+    "assert_isomorphic_function",
+    "assert_isomorphic_graph",
+    "assert_lint",
+    "assert_onnx_proto_equal",
+    "assert_rewrite",
+]
 
 _LISTED = 20
 _LONGEST_VALUE = 80
@@ -79,6 +89,29 @@ def assert_onnx_proto_equal(actual: Any, expected: Any, ignore_initializer_value
         raise AssertionError(f"This is a {type(actual).__name__}, but a {type(expected).__name__} is expected")
     if found := list(_field_differences(actual, expected, "", ignore_initializer_value_proto)):
         raise AssertionError(_listing(f"The two {type(actual).__name__}s differ", found))
+
+
+def assert_lint(rule: Callable[..., Any], *, bad: Any, good: Any) -> None:
+    """Assert that a plugin's rule reports the first model and not the second, and that neither has an error."""
+    __tracebackhide__ = True
+    for model, is_wanted in ((bad, True), (good, False)):
+        findings = check(model)
+        own = [each for each in findings if each.code == code_of(rule)]
+        if faults := [f for f in findings if f not in own and (f.severity == "error" or f.code == PLUGIN_FAILURE)]:
+            raise AssertionError(_listing("The model could not be judged", list(map(str, faults))))
+        if bool(own) != is_wanted:
+            title = f"`{code_of(rule)}` {'misses the bad' if is_wanted else 'reports the good'} model"
+            raise AssertionError(_listing(title, list(map(str, own))))
+
+
+def assert_rewrite(rule: Callable[..., Any], before: Any, after: Any) -> None:
+    """Assert that a plugin's rewrite is proved on the first model, and gives the second up to names."""
+    __tracebackhide__ = True
+    try:
+        edited = edit(before, **{code_of(rule): True})  # type: ignore[arg-type]
+    except OnnxLspError as error:
+        raise AssertionError(str(error)) from None
+    assert_isomorphic(edited.to_proto(), after)
 
 
 def _listing(title: str, lines: list[str]) -> str:

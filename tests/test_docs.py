@@ -24,8 +24,8 @@ from tests.support import HEADER, cli
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
-# These never end, or need a GPU or a library.
-CANNOT_RUN = {"server", "--watch", "--provider", "--runtime", "--operator-library"}
+# These never end, or need a GPU or a library, or would leave a plugin loaded.
+CANNOT_RUN = {"server", "--watch", "--provider", "--runtime", "--operator-library", "--plugin"}
 
 BLOCK = re.compile(r"(?ms)^ *```[^\n]*\n(.*?)^ *```$|(?<=\n\n)((?: {4}[^\n]*\n|\n(?= {4}))+)")
 COMMAND = re.compile(r"\s*(?:\$ |- run: )?onnx-lsp (.*)")

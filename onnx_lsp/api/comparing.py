@@ -16,10 +16,12 @@ from onnx_lsp.files.workspace.models import require_no_syntax_errors
 from onnx_lsp.files.workspace.origins import Origin
 from onnx_lsp.graph.model.handles import Model
 from onnx_lsp.graph.model.interface import InterfaceChange
+from onnx_lsp.graph.model.selection import selected_nodes
 from onnx_lsp.graph.shapes.inference import Environment
 from onnx_lsp.lint.analysis.snapshot import configuration_of
 from onnx_lsp.lint.project.run_results import is_module
 from onnx_lsp.lint.project.settings import Configuration
+from onnx_lsp.lint.rules.plugins.handles import Node
 from onnx_lsp.lint.rules.reference import options_of
 from onnx_lsp.passes.comparison.differences import DifferenceKind
 from onnx_lsp.passes.comparison.options import Options, Side
@@ -86,11 +88,12 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Match:
-    """One occurrence of a pattern. `lines` and `locations` follow the order of the pattern's nodes."""
+    """One occurrence of a pattern. `lines`, `locations` and `nodes` follow the order of the pattern's nodes."""
 
     lines: tuple[int | None, ...]  # None in a model that has no text
     values: Mapping[str, str]  # the model's name for each name of the pattern
     locations: tuple[Location, ...] = field(repr=False)
+    nodes: tuple[Node, ...] = field(default=(), repr=False, compare=False)  # with attributes, types and constants
 
 
 def compare(
@@ -168,7 +171,9 @@ def find_in_document(pattern: Document, model: Document, options: Options) -> li
     matches = []
     for occurrence in find_pattern(wanted.side, text.side, options):
         lines, locations = zip(*map(text.place, occurrence.nodes), strict=True)
-        matches.append(Match(lines, occurrence.values, locations))
+        places = filter(None, (selected_nodes(text.model.tree, Span(s.start, s.start)) for s in occurrence.nodes))
+        nodes = tuple(Node(text.model.nodes_of(*place)[0]) for place in places)
+        matches.append(Match(lines, occurrence.values, locations, nodes))
     return matches
 
 

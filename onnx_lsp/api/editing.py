@@ -14,6 +14,7 @@ import onnx
 
 from onnx_lsp.api.checking import Diagnostic, check_document
 from onnx_lsp.api.followed_selection import selection_in
+from onnx_lsp.api.step_arguments import argument_for
 from onnx_lsp.errors import DisprovedError, OnnxLspError, UnprovedError
 from onnx_lsp.files.workspace.copying import Progress
 from onnx_lsp.files.workspace.detaching import detached
@@ -31,7 +32,6 @@ from onnx_lsp.lint.project.settings import Configuration, Layer
 from onnx_lsp.passes.steps.registry import step_named, step_options
 from onnx_lsp.processes import Monitor, StoppedError
 from onnx_lsp.running.runtimes.worker_client import WorkerClient
-from onnx_lsp.targets.catalog import NO_RUNTIME, Target, complaint_about, is_a_file, target_named
 from onnx_lsp.text.proto.externals import externals_in
 from onnx_lsp.text.syntax.text import Source
 
@@ -158,8 +158,8 @@ def edit_document(
             if is_on_selection and not (value := selection_in(before, first, selection, scope)):
                 notes.append(f"--{name} changed nothing, since none of the selected nodes is left")
                 continue
-            edit.has_narrowed = False
-            step.run_as_asked(edit, _target_in(value, own) if step.takes is Target else value, options, scope)
+            edit.begin_step()
+            step.run_as_asked(edit, argument_for(step, value, own, weights), options, scope)
             edit.finish()
             if prover and force and _has_errors(edit.model) and not _has_errors(before):
                 notes.append(f"--{name} is unverified, since the result has errors")
@@ -171,7 +171,7 @@ def edit_document(
         except OnnxLspError as error:
             raise StepError(name, error) from None
         notes += [f"--{name} changed nothing"] if edit.model is before else []
-        keeps_results &= bool(shown) or edit.model is before
+        keeps_results &= (bool(shown) and not edit.recipe) or edit.model is before
     # Only now, since a step may be the cure. In a bare list of nodes, free names are the inputs.
     if not force and snapshot.tree.kind != "nodes" and (undefined := edit.model.undefined_names):
         raise OnnxLspError(f"`{undefined[0]}` is not defined; put that right first, or use --force")
@@ -184,17 +184,6 @@ def edit_document(
     edited = replace(document, text=edit.model.source.text, parsed=edit.model.tree)
     said = tuple(notes), tuple(proofs)
     return Edited(edited, snapshot.model, edit.model, has_data_file, layers, is_sound, *said, keeps_results)
-
-
-def _target_in(given: object, host: FileHost) -> object:
-    """Returns the target that a name or a path stands for. Anything else is refused by the step."""
-    if not isinstance(given, str | os.PathLike):
-        return given
-    if is_a_file(spelt := os.fspath(given)):
-        return host.target_in(Path(spelt).absolute())
-    if (slip := complaint_about(spelt)) or spelt == NO_RUNTIME:
-        raise OnnxLspError(f"it {slip}" if slip else f"`{NO_RUNTIME}` is no runtime, and refuses nothing")
-    return target_named(spelt)
 
 
 def _with_tolerances_of(asked: tuple[Layer, ...], snapshot: Snapshot) -> Snapshot:
@@ -211,8 +200,8 @@ def _has_errors(model: Model) -> bool:
 def _without_options(steps: list[tuple[str, Any]]) -> tuple[list[tuple[str, Any]], dict[str, Any]]:
     owners, options = step_options(), dict[str, Any]()
     for flag, names in steps:
-        if flag in owners and all(name != owners[flag] for name, _ in steps):
-            raise OnnxLspError(f"--{flag} goes with --{owners[flag]}")
+        if flag in owners and all(name not in owners[flag] for name, _ in steps):
+            raise OnnxLspError(f"--{flag} goes with {' or '.join(f'--{name}' for name in owners[flag])}")
         if flag in owners and options.get(flag) and names:
             if not all(isinstance(each, list | tuple) for each in (options[flag], names)):
                 raise OnnxLspError(f"`{flag}` takes a list of names")

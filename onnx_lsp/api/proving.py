@@ -34,6 +34,7 @@ from onnx_lsp.running.verdicts import node_by_node
 from onnx_lsp.running.verdicts.batch_rows import ROWS, by_rows, row_of
 from onnx_lsp.running.verdicts.evidence import Evidence, dead_outputs, regions_in_words
 from onnx_lsp.running.verdicts.outcomes import Run
+from onnx_lsp.running.verdicts.recipes import prove_by_recipe
 from onnx_lsp.running.verdicts.runs import Runner
 from onnx_lsp.running.verdicts.trials import MisfitError, Sample, Trials
 from onnx_lsp.text.syntax.spelling import counted
@@ -74,6 +75,10 @@ class Prover:
             self._snapshot_of(after, **({"rtol": rtol_of(["float"])} if is_as_floats else {})),
         )
         try:
+            for old, new in edit.side_changes:
+                _same_results(self._snapshot_of(new, dims={}), old, (), self._worker)
+            if edit.recipe:
+                return prove_by_recipe(changed, edit.recipe, samples, self._worker)
             if promise is None:
                 _require_loading(changed, before, self._worker)
                 return ""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from onnx_lsp.discovery import load_plugin_files, plugin_files
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.files.workspace.documents import Document, decode_document, read_document
 from onnx_lsp.files.workspace.models import without_file_checksums
@@ -76,6 +77,11 @@ def for_each(files: Sequence[Path], work: Callable[[Path], R], description: str)
     return iter(track(results, description, total=len(files), console=Console(stderr=True), transient=True))
 
 
+def _begin(parent: int, plugins: Sequence[Path]) -> None:
+    leave_with(parent)
+    load_plugin_files(plugins)
+
+
 def _results(files: Sequence[Path], work: Callable[[Path], R]) -> Iterator[R]:
     size = sum(_BYTES_PER_FILE + stamp[1] for stamp in map(stamp_of, files) if stamp)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -86,7 +92,7 @@ def _results(files: Sequence[Path], work: Callable[[Path], R]) -> Iterator[R]:
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), leave_with, (os.getpid(),))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _begin, (os.getpid(), plugin_files))
     try:
         yield from pool.map(work, files, chunksize=max(1, min(32, len(files) // (8 * workers))))
     except BrokenProcessPool:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import argparse
 import atexit
 import gc
 import importlib
 import io
 import signal
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
 from onnx_lsp.cli.wildcards import with_expanded_paths
+from onnx_lsp.discovery import load_plugin_files
 from onnx_lsp.errors import OnnxLspError
 
 # Each is a module of this package with a `command`.
@@ -31,6 +34,8 @@ _COMMANDS = (
     "rule",
     "server",
 )
+_PLUGINS = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+_PLUGINS.add_argument("--plugin", action="append", default=[])
 
 
 class _Failure(click.ClickException):
@@ -46,8 +51,18 @@ class _Commands(click.Group):
             return None
         return with_expanded_paths(importlib.import_module(f"onnx_lsp.cli.{cmd_name}").command)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A plugin brings steps and rules, so it is loaded before a command reads its own words."""
+        try:
+            given, rest = _PLUGINS.parse_known_args(args)
+        except argparse.ArgumentError:
+            raise click.UsageError("--plugin takes a Python file.") from None
+        ctx.obj = given.plugin
+        return super().parse_args(ctx, rest if given.plugin else args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
+            load_plugin_files(map(Path, ctx.obj))
             return super().invoke(ctx)
         except OnnxLspError as error:
             raise _Failure(str(error)) from None
@@ -62,7 +77,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, name="onnx-lsp", context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="onnx-lsp", message="onnx-lsp %(version)s")
 def commands() -> None:
-    """A language server and linter for ONNX models."""
+    """A language server and linter for ONNX models.
+
+    With any command, `--plugin FILE.py` loads rules and rewrites of your own.
+    """
 
 
 def main() -> None:

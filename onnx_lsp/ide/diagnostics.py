@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import platformdirs
 from lsprotocol import types as lsp
 
 from onnx_lsp.graph.model.blocks.provenance import source_note
 from onnx_lsp.ide.view import View
 from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.lint.findings.catalog import all_rules
 from onnx_lsp.lint.findings.finding import SEVERITIES, Finding, Related
+from onnx_lsp.lint.rules.manual import explanation
 
 _FADED = ("unused-value", "unused-ignore")
 
@@ -21,6 +25,18 @@ def _rules_page() -> Path:
     """The reference of the rules: in the package once installed, and in `docs/` in a checkout."""
     package = Path(__file__).resolve().parent.parent
     return package / "rules.md" if (package / "rules.md").exists() else package.parent / "docs" / "rules.md"
+
+
+@cache
+def _page_about(code: str) -> Path:
+    """A plugin's rule is not on our page, so it gets one of its own."""
+    if (rule := all_rules().get(code)) is None or rule.is_ours:
+        return _rules_page()
+    page = platformdirs.user_cache_path("onnx-lsp", appauthor=False) / "rules" / f"{code}.md"
+    with suppress(OSError):
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text(explanation(rule), "utf-8")
+    return page
 
 
 def diagnostics(view: View) -> list[lsp.Diagnostic]:
@@ -49,7 +65,7 @@ def diagnostic(view: View, finding: Finding) -> lsp.Diagnostic:
         source="onnx-lsp",
     )
     if declares("code_description_support"):
-        result.code_description = lsp.CodeDescription(f"{_rules_page().as_uri()}#{finding.code}")
+        result.code_description = lsp.CodeDescription(f"{_page_about(finding.code).as_uri()}#{finding.code}")
     if finding.code in _FADED and lsp.DiagnosticTag.Unnecessary in (declares("tag_support.value_set") or ()):
         result.tags = [lsp.DiagnosticTag.Unnecessary]
     if declares("related_information"):

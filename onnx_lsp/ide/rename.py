@@ -9,7 +9,7 @@ from operator import attrgetter
 from lsprotocol import types as lsp
 
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.ide.dimension_names import is_expression, meanings_in, written
+from onnx_lsp.graph.model.dimension_mentions import is_expression, meanings_in, written
 from onnx_lsp.ide.occurrences import Search, function_of, is_definition, occurrences
 from onnx_lsp.ide.targets import VALUE_KINDS, Target, target_at
 from onnx_lsp.ide.view import View
@@ -95,7 +95,9 @@ def _spelling(target: Target, name: str) -> str:
 def _refuse_misreading(snapshot: Snapshot, target: Target, name: str) -> None:
     if target.kind == "graph" and target.site.parent and is_misread_as_body_name(tokens.spell(name)):
         raise OnnxLspError("onnx.parser misreads a body with this name; use a plain word that is no type or number")
-    if target.kind == "dimension" and (name == "?" or is_expression(name, meanings_in(snapshot, target.site))):
+    if target.kind == "dimension" and (
+        name == "?" or is_expression(name, meanings_in(snapshot.inference, target.site))
+    ):
         raise OnnxLspError(f"`{name}` would be read as a size, not as a name")
     function = function_of(snapshot, target) if target.kind in ("callee", "graph") else None
     if function and function.callee in snapshot.model.carried_uses.training_callees:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from onnx_lsp.graph.model.dimension_mentions import Notation, meanings_in, names_in_dimension, names_in_directive
 from onnx_lsp.graph.shapes.declared import DimNames
 from onnx_lsp.graph.text_edits.directives import IGNORE
-from onnx_lsp.ide.dimension_names import Notation, meanings_in, names_in_dimension, names_in_directive
 from onnx_lsp.ide.slots import Slot, SlotReader
 from onnx_lsp.lint.analysis.snapshot import Snapshot
 from onnx_lsp.text.syntax.directives import Directive, directives
@@ -91,7 +91,7 @@ def directive_targets(snapshot: Snapshot, directive: Directive) -> Iterator[Targ
             yield Target("rule", Span(*code.span()).shifted(start), code[0], site)
     elif key := _SETTING.match(directive.text):
         yield Target("setting", Span(*key.span()).shifted(start), key[0], site)
-        for name, span, notation in names_in_directive(directive, meanings_in(snapshot, site)):
+        for name, span, notation in names_in_directive(directive, meanings_in(snapshot.inference, site)):
             yield Target("dimension", span, name, site, notation=notation)
 
 
@@ -192,7 +192,7 @@ class Targets:
             start, type_ = start + type_.inner_start, type_.inner
 
     def _in_dimension(self, span: Span) -> Iterator[Target]:
-        self._meanings = self._meanings or meanings_in(self._snapshot, self._site)
+        self._meanings = self._meanings or meanings_in(self._snapshot.inference, self._site)
         for name, part, notation in names_in_dimension(span.of(self._snapshot.text), self._meanings):
             yield Target("dimension", part.shifted(span.start), name, self._site, notation=notation)
 

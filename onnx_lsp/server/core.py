@@ -17,13 +17,13 @@ from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
+from onnx_lsp.discovery import import_modules_of
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.files.workspace.buffers import BinaryFile
 from onnx_lsp.ide.client import Client
 from onnx_lsp.ide.embedded import answer_in_host
 from onnx_lsp.ide.view import View
 from onnx_lsp.lint.analysis.snapshot import Snapshot
-from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.server.documents import OpenDocument, content_modified
 from onnx_lsp.server.progress import Progress, progress
 from onnx_lsp.server.transport import Protocol, tolerant_converter
@@ -145,7 +145,7 @@ class Server(LanguageServer):
         """Answer a request about one document with a plain function, in a thread. Null unless it is ONNX text.
 
         A request that `can_wait` is about the whole text. In a long one it waits for a pause in the typing. An answer
-        with `edits` is dropped if the text has changed meanwhile.
+        with `edits` is dropped if the text has changed meanwhile; a command in its place is started.
         """
 
         async def handle(params: Any) -> Any:
@@ -161,6 +161,9 @@ class Server(LanguageServer):
                 result = None if view.origin else await asyncio.to_thread(answer, view, params)
             if edits:
                 self.require_current(view)
+            if edits and isinstance(result, lsp.Command):
+                self.start(self.execute(lsp.ExecuteCommandParams(result.command, result.arguments)))
+                return lsp.WorkspaceEdit(changes={})
             return result
 
         self.request(method, handle, options)

@@ -12,8 +12,11 @@ from typing import Any, NoReturn
 from lsprotocol import types as lsp
 
 from onnx_lsp.api.bindings import sizes_in, thresholds_in
+from onnx_lsp.api.step_arguments import is_an_array_file
 from onnx_lsp.api.step_words import split_steps, value_of
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.workspace.documents import is_text
+from onnx_lsp.files.workspace.formats.kinds import format_of_name
 from onnx_lsp.files.workspace.projects import real_path
 from onnx_lsp.files.workspace.safe_writes import free_name
 from onnx_lsp.files.workspace.saving import format_of_target
@@ -23,7 +26,7 @@ from onnx_lsp.graph.model.selection import scope_of
 from onnx_lsp.ide.actions.steps import names_of
 from onnx_lsp.ide.target_choices import target_choices
 from onnx_lsp.ide.view import View
-from onnx_lsp.passes.steps.registry import Choice, Step, all_steps, step_named, step_options
+from onnx_lsp.passes.steps.registry import Choice, Part, Step, all_steps, step_named, step_options
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.dialogs import Dialogs, are_texts
 from onnx_lsp.server.uris import path_of
@@ -96,6 +99,13 @@ async def request_of(server: Server, view: View, given: dict[str, Any]) -> StepR
     _take_named_target(view, request, given)
     selection = view.span(server.structure(given["range"], lsp.Range)) if given.get("range") else Span(0, 0)
     for position, (name, value) in enumerate(request.steps):
+        if value is None and given.get("here"):
+            offers = step_named(name).offers(view.snapshot.model, selection)
+            value = next((each.argument for each in offers), None)
+        if isinstance(value, dict) and None in value.values():
+            if (value := await _pairs(dialogs, step_named(name), list(value))) is None:
+                return None
+            request.steps[position] = name, _with_its_path(view, name, value, {})
         if value is not None or not (name in step_options() or step_named(name).takes):
             continue
         if name in all_steps() and step_named(name).takes == list[NodeHandle] and _selects(view, selection, request):
@@ -108,9 +118,17 @@ async def request_of(server: Server, view: View, given: dict[str, Any]) -> StepR
 
 
 def _with_its_path(view: View, name: str, value: Any, given: dict[str, Any]) -> Any:
-    """A target's file does not lie where the server was started."""
-    is_a_target = name in all_steps() and step_named(name).takes is Target and isinstance(value, str)
-    return str(_file(view, value, given)) if is_a_target and is_a_file(value) else value
+    """The files that an argument names do not lie where the server was started."""
+    step = all_steps().get(name)
+    if step and step.reads_arrays and isinstance(value, dict):
+        return {key: str(_file(view, each, given)) if is_an_array_file(each) else each for key, each in value.items()}
+    if (
+        step
+        and isinstance(value, str)
+        and (is_a_file(value) if step.takes is Target else step.takes is Part and not is_text(value))
+    ):
+        return str(_file(view, value, given))
+    return value
 
 
 def _require_kinds(given: dict[str, Any]) -> None:
@@ -162,12 +180,40 @@ async def _argument(dialogs: Dialogs, view: View, name: str) -> Any:
     choices = choices_for(name, model)
     if step.takes == dict[str, int]:
         return await _sizes(dialogs, step, choices, dict(model.bound_sizes))
+    if step.takes == dict[str, object]:
+        names = await dialogs.pick_many(step.title, choices) if step.choices else [await dialogs.text("The key")]
+        return await _pairs(dialogs, step, list(filter(None, names or ()))) or None
+    if step.takes is Part:
+        return await _part(dialogs, view, step)
     if step.takes is Target:
         return await dialogs.pick(step.title, target_choices(view))
     if step.takes in (int, str):
         word = await (dialogs.pick(step.title, choices) if step.choices else dialogs.text(step.argument.words))
         return None if word is None else value_of(name, [word])
     return await dialogs.pick_many(step.title, choices) or None
+
+
+async def _pairs(dialogs: Dialogs, step: Step, names: list[str]) -> dict[str, str] | None:
+    pairs = {}
+    for name in names:
+        question, suggested = step.question.format(name), name if step.name == "rename" else ""
+        if (value := await dialogs.text(question, suggested)) is None:
+            return None
+        pairs[name] = value
+    return pairs
+
+
+async def _part(dialogs: Dialogs, view: View, step: Step) -> str | None:
+    folder, typed, other = view.snapshot.host.folder, "Type some nodes…", "Choose another file…"
+    beside = (
+        [path for path in sorted(folder.glob("*.onnx*")) if format_of_name(path) and path != view.path]
+        if folder
+        else []
+    )
+    chosen = await dialogs.pick(step.title, [Choice(typed), *(Choice(path.name) for path in beside), Choice(other)])
+    if chosen == other:
+        return str(path) if (path := await dialogs.file_to_read("Choose the model to join", beside)) else None
+    return await dialogs.text("The nodes, such as: label = ArgMax <axis = 1> (y)") if chosen == typed else chosen
 
 
 async def _sizes(dialogs: Dialogs, step: Step, choices: list[Choice], bound: dict[str, int]) -> dict[str, int] | None:

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import re
 import tomllib
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.targets.catalog import Target
 from onnx_lsp.text.spec import schemas
-from onnx_lsp.text.syntax.spelling import did_you_mean
+from onnx_lsp.text.syntax.spelling import did_you_mean, unknown_element
 from onnx_lsp.text.syntax.text import Source, Span
 from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 
 _KEYS = ("operators", "opset", "ir-version", "types", "max-rank", "fixed-sizes")
 _ON_ANY_TYPES = {"1": {"on": [], "runs": [""], "refused": []}}
-_OTHER_TYPE_NAMES = {"float32": "float", "float64": "double", "half": "float16"}
 
 
 class TargetFileError(OnnxLspError):
@@ -96,20 +94,16 @@ class _File:
             raise self._mistake(key, f"`{key}` must be a list of names in quotes")
         return names
 
-    def _require_known(self, key: str, name: str, known: Collection[str], what: str) -> None:
-        if name not in known:
-            hint = did_you_mean(_OTHER_TYPE_NAMES.get(name, name), known)
-            hint = f"; ONNX calls it `{_OTHER_TYPE_NAMES[name]}`" if name in _OTHER_TYPE_NAMES else hint
-            raise self._mistake(key, f"`{name}` is no {what}{hint}", name)
-
     def operators(self) -> list[str] | None:
         """An operator of another domain is written with that, as in `com.example.Fused`."""
         names = self._names("operators")
         for name in (each for each in names or () if "." not in each):
-            self._require_known("operators", name, schemas.operator_names(""), "operator of ONNX")
+            if name not in (known := schemas.operator_names("")):
+                raise self._mistake("operators", f"`{name}` is no operator of ONNX{did_you_mean(name, known)}", name)
         return names and [re.sub(r"^ai\.onnx\.(?=\w+$)", "", name) for name in names]
 
     def types(self) -> frozenset[str] | None:
         for name in (names := self._names("types")) or ():
-            self._require_known("types", name, ELEMENT_TYPES, "element type")
+            if name not in ELEMENT_TYPES:
+                raise self._mistake("types", unknown_element(name), name)
         return None if names is None else frozenset(names)

@@ -9,7 +9,10 @@ from tests.support import HEADER
 CAPABILITIES = {
     "workspace": {"applyEdit": True},
     "window": {"showDocument": {"support": True}, "workDoneProgress": True},
-    "textDocument": {"codeAction": {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": []}}}},
+    "textDocument": {
+        "codeAction": {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": []}}},
+        "publishDiagnostics": {"codeDescriptionSupport": True},
+    },
 }
 ASK, BUTTONS, MESSAGE = "onnx/ask", "window/showMessageRequest", "window/showMessage"
 RELU = HEADER + "g (float[N,2] x) => (float[N,2] y) {\n  t = Identity (x)\n  y = Relu (t)\n}\n"

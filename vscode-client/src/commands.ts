@@ -51,6 +51,7 @@ export function registerCommands(
     bindDimensions: onModel((model) => bindDimensions(server, model)),
     change: inEditor((editor) => change(server, editor)),
     ...stepCommands(context, server),
+    renameHere: inEditor((editor) => change(server, editor, "rename", [], true)),
     showActions: inEditor((editor) => chooseAction(server, editor)),
     chooseTargets: onModel((model) => server.execute("chooseTargets", model)),
     async openModel() {
@@ -114,11 +115,17 @@ function stepCommands(context: vscode.ExtensionContext, server: Server): Record<
   );
 }
 
-/** The server asks for all that this leaves open, the step too. */
-async function change(server: Server, editor: vscode.TextEditor, step?: string, ask: string[] = []): Promise<void> {
+/** The server asks for all that this leaves open, the step too. With `here`, the step is about the name at the cursor. */
+async function change(
+  server: Server,
+  editor: vscode.TextEditor,
+  step?: string,
+  ask: string[] = [],
+  here = false,
+): Promise<void> {
   const range = (await server.client()).code2ProtocolConverter.asRange(editor.selection);
   await server.untilOpen(editor.document.uri);
-  await server.execute("edit", editor.document.uri, { step, ask, range });
+  await server.execute("edit", editor.document.uri, { step, ask, range, here });
 }
 
 /** A button in a tab's title passes that tab's URI. With the graph view active, the text beside it is meant. */

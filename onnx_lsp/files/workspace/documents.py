@@ -115,12 +115,15 @@ def text_document(text: str, path: Path | None = None) -> Document:
     return replace(document, text=document.text + "".join(f"# onnx-lsp: {setting}\n" for setting in settings))
 
 
+def is_text(given: str) -> bool:
+    """A str is a path if it is one line with no `=` or `{` in it, or names a file."""
+    return (not given.strip() or any(mark in given for mark in "\n={")) and not os.path.isfile(given)  # noqa: PTH113
+
+
 def as_document(model: ModelLike) -> Document:
-    """What the Python API takes. A str is a path if it is one line with no `=` or `{` in it, or names a file."""
-    if isinstance(model, str):
-        is_text = not model.strip() or any(mark in model for mark in "\n={")
-        if is_text and not os.path.isfile(model):  # noqa: PTH113
-            return text_document(model)
+    """Reads what the Python API takes."""
+    if isinstance(model, str) and is_text(model):
+        return text_document(model)
     if isinstance(model, str | os.PathLike):
         return read_document(Path(model))
     if isinstance(model, Printable):

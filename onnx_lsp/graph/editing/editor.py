@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.editing.carried_guard import require_carried_uses
@@ -52,6 +52,15 @@ class RuntimeAnswer(NamedTuple):
     agreement: str = ""  # in words
 
 
+class Stage(NamedTuple):
+    """One model in a recipe. Its inputs and outputs come with the names that their values have in the recipe."""
+
+    model: Model
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, str]
+    values: Mapping[str, Any] = {}  # for some of its weights and inputs
+
+
 class Runner(Protocol):
     """What runs say of a model. `api/` implements it."""
 
@@ -73,10 +82,16 @@ class Editor:
         self.reviewer, self.keep, self._verified = reviewer, keep, model
         self.runner: Runner | None = None
         self.may_approximate = False  # the user has set a threshold
-        self.has_narrowed = False  # the last step has put floats in the place of doubles, and is proved as for those
+        self.begin_step()
         self._first = model.source
         self.notes: list[str] = []  # choices that were made for the user
         self._begin(model)
+
+    def begin_step(self) -> None:
+        """Forgets what the last step has told of how it is to be proved."""
+        self.has_narrowed = False  # it has put floats in the place of doubles
+        self.recipe: Sequence[Stage] = ()  # the result must give what these give in turn, and not what the model gave
+        self.side_changes: list[tuple[Model, Model]] = []  # that it needed first; each pair must compute the same
 
     def _begin(self, model: Model) -> None:
         self.model, source = model, model.source

@@ -64,10 +64,11 @@ class Builder:
             raise AttributeError(operator)
         return partial(self.value, operator)
 
-    def value(self, operator: str, /, *operands: Any, name: str = "", **attributes: Any) -> Value:
+    def value(self, operator: str | Callee, /, *operands: Any, name: str = "", **attributes: Any) -> Value:
         """Adds a node with one result, which gets the `name` or a like one."""
-        result = self.graph.new_value(name or f"{self._stem}_{operator.lower()}")
-        self.node(Callee("", operator), operands, [result], attributes)
+        callee = Callee("", operator) if isinstance(operator, str) else operator
+        result = self.graph.new_value(name or f"{self._stem}_{callee.name.lower()}")
+        self.node(callee, operands, [result], attributes)
         return result
 
     def node(self, callee: Callee, operands: Any, results: Any, attributes: Any = None) -> Node:

@@ -154,3 +154,21 @@ def _named_nodes(model: Model, sites: list[Site], names: Sequence[str]) -> list[
         raise OnnxLspError(f"the nodes are not in one graph: {apart}")
     site = _only(source, list(homes), f"`{names[0]}`")
     return model.nodes_of(site, homes[site])
+
+
+def results_named(model: Model, names: Sequence[str]) -> set[str]:
+    """Returns the results of the nodes that the names stand for, as for `chosen_nodes` but in any graph.
+
+    A name may also be an operator, or a weight that the nodes read.
+    """
+    weights = {each.name for site in model.graphs() for each in site.graph.values if each.tensor}.intersection(names)
+    operators = {str(callee) for graph in model.tree.graphs for callee in graph.callees}.intersection(names)
+    nodes = (
+        [n for n in model.nodes() if n.operator in operators or not weights.isdisjoint(n.syntax.inputs)]
+        if weights | operators
+        else []
+    )
+    others = [name for name in names if name not in weights | operators]
+    produced = {name for name in others if any(name in site.graph.producers for site in model.graphs())}
+    nodes += chosen_nodes(model, rest) if (rest := [name for name in others if name not in produced]) else []
+    return produced | {name for node in nodes for name in node.syntax.outputs if name}

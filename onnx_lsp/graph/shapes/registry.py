@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeAlias, TypeVar
 
+from onnx_lsp.discovery import modules_of
 from onnx_lsp.graph.shapes.call import Call
 from onnx_lsp.graph.shapes.facts import Fact, Shape
-from onnx_lsp.plugins import modules_of
 
 # A shape stands for a tensor of the schema's element type, and None for a result of unknown rank.
 Inferred: TypeAlias = Fact | Shape | None

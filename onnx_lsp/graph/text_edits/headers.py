@@ -8,6 +8,7 @@ from onnx_lsp.graph.text_edits.listings import header_entries_of, imports_of
 from onnx_lsp.graph.text_edits.pieces import Piece, imports_text
 from onnx_lsp.graph.text_edits.text_editor import TextEditor
 from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.tokens import quote
 
 
 def set_entry(text: TextEditor, site: Site, key: str, value: str) -> None:
@@ -32,3 +33,18 @@ def set_imports(text: TextEditor, site: Site, versions: Mapping[str, int | None]
         text.append(listing, (Piece(imports_text({domain: version})[1:-1]) for domain, version in added.items()))
     elif added:
         set_entry(text, site, "opset_import", imports_text(added))
+
+
+def set_metadata(text: TextEditor, site: Site, changes: Mapping[str, str]) -> None:
+    """An empty value removes its entry. The others keep their order."""
+    header = site.graph.header
+    assert header
+    entries = {pair.key: str(pair.value) for pair in header.pairs("metadata_props")} | dict(changes)
+    kept = (f"{quote(key)} : {quote(value)}" for key, value in entries.items() if value or key not in changes)
+    listed = f"[{', '.join(kept)}]"
+    if (entry := header.get("metadata_props")) is None:
+        set_entry(text, site, "metadata_props", listed)
+    elif listed == "[]":
+        text.remove(header_entries_of(text.source, site), list(header.entries).index(entry))
+    else:
+        text.replace_tokens(entry.value_span.shifted(site.origin), listed)

@@ -9,12 +9,12 @@ from functools import cache, partial
 
 from lsprotocol import types as lsp
 
+from onnx_lsp.discovery import import_modules_of
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.files.embedded.snippets import EmbeddedSource
 from onnx_lsp.ide.actions import steps
 from onnx_lsp.ide.actions.action import Action, Provider
 from onnx_lsp.ide.view import View
-from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.text.syntax.text import Span
 
 _log = logging.getLogger(__name__)

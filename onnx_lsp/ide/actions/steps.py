@@ -60,6 +60,8 @@ def _actions(step: Step, view: View, selection: Span) -> Iterator[Action]:
     if not view.snapshot.tree.graphs or view.snapshot.tree.has_errors:
         return
     for title, argument, is_incidental in step.offers(view.snapshot.model, selection):
+        if title.endswith("…") and not can_be_proved(view):  # only the command can ask for the rest
+            continue
         if view.is_own_text and (step.moves_text or not can_be_proved(view)):
             yield Action(title, step.kind, partial(workspace_edit, view, step, argument), is_incidental=is_incidental)
         elif step.takes == list[NodeHandle]:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from onnx_lsp import limits
 from onnx_lsp.files.workspace.formats.kinds import SUFFIXES, TEXT_SUFFIXES
+from onnx_lsp.graph.model.dimension_mentions import toml_key
 from onnx_lsp.ide.completion.offer import Blank, Kind, Offer, Template
 from onnx_lsp.ide.cursor import Cursor
-from onnx_lsp.ide.dimension_names import toml_key
 from onnx_lsp.ide.dimensions import dimensions
 from onnx_lsp.ide.view import View
 from onnx_lsp.lint.findings.catalog import all_rules

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import NamedTuple
 
+from onnx_lsp.discovery import import_modules_of, load_installed_plugins
 from onnx_lsp.lint.findings.finding import Finding
 from onnx_lsp.lint.rules.context import Context
-from onnx_lsp.plugins import import_modules_of
 
 Check = Callable[[Context], Iterable[Finding]]
 
@@ -39,4 +39,5 @@ def slow_check(applies: Callable[[Context], bool]) -> Callable[[Check], Check]:
 @cache
 def all_checks() -> Checks:
     import_modules_of("onnx_lsp.lint.rules")
+    load_installed_plugins()
     return _checks

@@ -26,8 +26,8 @@ def explanation(rule: Rule) -> str:
         f"## {rule.code}",
         f"**{rule.severity.capitalize()}.** {rule.summary}",
         rule.explanation,
-        f"Reported:\n\n{_example(rule.bad)}",
-        f"Not reported:\n\n{_example(rule.good)}",
+        rule.bad and f"Reported:\n\n{_example(rule.bad)}",
+        rule.good and f"Not reported:\n\n{_example(rule.good)}",
     )
     return "\n\n".join(filter(None, parts)) + "\n"
 

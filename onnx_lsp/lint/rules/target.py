@@ -164,8 +164,7 @@ def _finding(context: Context, target: Target, placed: PlacedProblem) -> Finding
 def _rewrites(target: Target, placed: PlacedProblem) -> Iterator[Fix]:
     if placed.nodes:
         results = tuple(name for site, at in placed.nodes for name in filter(None, site.graph.nodes[at].outputs[:1]))
-        is_in_the_main_graph = all(site.parent is None and not site.is_function for site, _ in placed.nodes)
-        only = results if is_in_the_main_graph and 0 < len(results) <= _NAMED_NODES else (placed.subject,)
+        only = results if 0 < len(results) <= _NAMED_NODES else (placed.subject,)
         which = (
             f"every refused {placed.subject}"
             if only != results

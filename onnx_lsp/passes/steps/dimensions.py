@@ -70,7 +70,7 @@ def fix_dimensions(edit: Editor, sizes: dict[str, int]) -> None:
                 placed = bound.bound.get(place_name(site.graph.inputs[item].name, axis)) if is_given else None
                 if (new := names.dim(size) if placed is None else placed) != free.dim(size):
                     edit.replace_token(span, types.size_text(new))
-    _unbind(edit, {*sizes, *bound.bound})
+    unbind(edit, {*sizes, *bound.bound})
     _follow(edit, before)
     edit.verify(f"the model cannot run with {', '.join(f'`{name}` = {size}' for name, size in sizes.items())}")
 
@@ -128,7 +128,7 @@ def unname_shared_placeholders(edit: Editor, before: Model) -> None:
         for site, role in product(main.walk(), DECLARATION_ROLES):
             for span in (span for _, _, size, span in site.written_sizes(role) if size in shared):
                 edit.replace_token(span, "?")
-        _unbind(edit, shared)
+        unbind(edit, shared)
         edit.commit()
         edit.notes.append(f"sizes named {first_few(sorted(shared))} now have no name, so no runtime takes them for one")
 
@@ -140,7 +140,7 @@ def new_dimension_name(main: Site, given: str, axis: int) -> str:
     )
 
 
-def _unbind(edit: Editor, names: Set[str]) -> None:
+def unbind(edit: Editor, names: Set[str]) -> None:
     """A directive must not go on binding a name that is gone."""
     tables = (settings_in(directive).get("dims") for directive in directives(edit.model.tree))
     bound = {name: size for table in tables if isinstance(table, dict) for name, size in table.items()}

@@ -10,9 +10,10 @@ from onnx_lsp.graph.editing.editor import Editor
 from onnx_lsp.graph.live.builder import Builder
 from onnx_lsp.graph.live.graph import Graph, Node, Value
 from onnx_lsp.graph.model.dependencies import domains_of
-from onnx_lsp.graph.model.handles import ir_version, opsets_at
+from onnx_lsp.graph.model.handles import opsets_at
 from onnx_lsp.graph.model.names import Names
 from onnx_lsp.graph.text_edits.pieces import Piece, imports_text, new_declaration
+from onnx_lsp.passes.steps.weight_inputs import raise_ir_version
 from onnx_lsp.text.syntax.sites import Site
 from onnx_lsp.text.syntax.tokens import TYPE_WORDS, quote, spell
 from onnx_lsp.text.syntax.tree import Callee
@@ -48,11 +49,7 @@ class LocalFunctions:
         for caller in filter(None, (site, main)):
             if _DOMAIN not in opsets_at(caller):
                 edit.set_import(caller, _DOMAIN, self._version)
-        if main and (version := ir_version(main)) and version < _FIRST_IR_WITH_FUNCTIONS:
-            edit.set_header(main, "ir_version", _FIRST_IR_WITH_FUNCTIONS)
-            for index, given in enumerate(main.graph.inputs if version < 4 else ()):
-                if not given.tensor and edit.model.value(main, given.name).initializer:
-                    edit.undeclare(main, "inputs", index)  # it was a constant, and would now be an input with a default
+        raise_ir_version(edit, _FIRST_IR_WITH_FUNCTIONS)
 
 
 class Copy(NamedTuple):

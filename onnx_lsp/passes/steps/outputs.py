@@ -24,7 +24,7 @@ def _offers(model: Model, selection: Span) -> Iterator[Offer]:
         yield Offer("End the model with this selection", names, is_incidental=True)
 
 
-def _values(model: Model) -> Iterator[Choice]:
+def main_values(model: Model) -> Iterator[Choice]:
     """Yields the results of the main graph, the last first."""
     for node in reversed(model.nodes_of(model.top_level[0])):
         yield from (Choice(each.name, f"{each.type} from {node.operator}") for each in node.outputs if each.name)
@@ -35,7 +35,7 @@ def _values(model: Model) -> Iterator[Choice]:
     "Make these values the outputs",
     kind="refactor.rewrite.outputs",
     offers=_offers,
-    choices=_values,
+    choices=main_values,
     promise=None,
 )
 def set_outputs(edit: Editor, names: list[str]) -> None:
@@ -64,7 +64,7 @@ def set_outputs(edit: Editor, names: list[str]) -> None:
     ]:
         edit.notes.append(f"the outputs do not depend on {listed(idle)}, which the model no longer takes")
     for value in outputs:
-        edit.declare(main, "outputs", _as_output(edit, value))
+        edit.declare(main, "outputs", as_output(edit, value))
     for index in range(len(graph.outputs)):
         edit.undeclare(main, "outputs", index)
     called = with_functions(model.tree, callees_of(node.syntax for node in cut.nodes) | uses.training_callees)[0]
@@ -72,7 +72,7 @@ def set_outputs(edit: Editor, names: list[str]) -> None:
         edit.remove_function(model.top_level[index])
 
 
-def _as_output(edit: Editor, value: ValueHandle) -> Piece:
+def as_output(edit: Editor, value: ValueHandle) -> Piece:
     """Declares a value as an output, with the comments of the declaration that it has."""
     main, new = value.site, new_declaration(declared_type(value.model, value.site, value.name), value.name)
     if (index := main.graph.outputs.by_name.get(value.name)) is not None:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
 
+from onnx_lsp.discovery import import_modules_of, load_installed_plugins
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.editing.editor import Editor
 from onnx_lsp.graph.model.handles import Model, NodeHandle
 from onnx_lsp.graph.model.selection import chosen_nodes
-from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.targets.catalog import Target
 from onnx_lsp.text.syntax.spelling import did_you_mean
 from onnx_lsp.text.syntax.text import Span
@@ -37,6 +37,13 @@ class Choice(NamedTuple):
     detail: str = ""
 
 
+class Part(NamedTuple):
+    """Another model, or some nodes. Its external data lies among the weights of the model that is changed."""
+
+    name: str  # for messages
+    model: Model
+
+
 Offers = Callable[[Model, Span], Iterable[Offer]]
 Choices = Callable[[Model], Iterable[Choice]]
 
@@ -56,6 +63,14 @@ def _are_sizes(value: Any) -> bool:
     return isinstance(value, Mapping) and all(hasattr(n, "__index__") and 0 <= n < 1 << 63 for n in value.values())
 
 
+def _are_pairs(value: Any) -> bool:
+    return (
+        isinstance(value, Mapping)
+        and bool(value)
+        and all(isinstance(k, str) and k and v is not None for k, v in value.items())
+    )
+
+
 # By the annotation of a step's second parameter.
 _ARGUMENTS = {
     None: Argument("", "no value", lambda value: value in (None, True)),
@@ -65,6 +80,8 @@ _ARGUMENTS = {
         "TARGET", "the name of a target, or the path of its file", lambda value: isinstance(value, Target), 1
     ),
     dict[str, int]: Argument("NAME=SIZE...", "sizes by name, each a whole number, 0 or more", _are_sizes),
+    Part: Argument("PART", "one model, or one text with a graph or nodes", lambda value: isinstance(value, Part), 1),
+    dict[str, object]: Argument("NAME=VALUE...", "a value for each of some names", _are_pairs),
     list[str]: Argument("NAME...", "a list of names", _are_names),
     tuple[str, str]: Argument(
         "PATTERN REPLACEMENT", "two texts", lambda value: _are_names(value) and len(value) == 2, 2
@@ -85,6 +102,8 @@ class Step:
     choices: Choices | None = None  # for nodes, the default is all blocks and nodes
     on_a_block: str = ""  # the title of its action on a whole block, with `{}` for that block
     moves_text: bool = False  # it changes no arithmetic, so its code action is a plain edit, which runs nothing
+    reads_arrays: bool = False  # each value in its argument is JSON, an .npy file or an array
+    question: str = "The value for {}"  # that an editor asks for each name in its argument
 
     @cached_property
     def takes(self) -> Any:
@@ -134,6 +153,8 @@ def step(
     choices: Choices | None = None,
     on_a_block: str = "",
     moves_text: bool = False,
+    reads_arrays: bool = False,
+    question: str = "The value for {}",
 ) -> Callable[[Function], Function]:
     """Registers a function of an Editor and at most one argument. Without an argument, it is offered everywhere."""
 
@@ -143,7 +164,9 @@ def step(
                 yield Offer(title, is_incidental=selection.start > main.origin + main.graph.nodes.span.start)
 
         where = kind or f"source.{name}", offers or everywhere
-        _steps[name] = Step(name, title, function, *where, promise, words, choices, on_a_block, moves_text)
+        _steps[name] = Step(
+            name, title, function, *where, promise, words, choices, on_a_block, moves_text, reads_arrays, question
+        )
         return function
 
     return register
@@ -152,7 +175,14 @@ def step(
 @cache
 def all_steps() -> dict[str, Step]:
     import_modules_of("onnx_lsp.passes.steps")
+    load_installed_plugins()
     return _steps
+
+
+def is_a_step(name: str) -> bool:
+    """Says whether a step or an option has the name. It loads no plugin, since one may be asking."""
+    import_modules_of("onnx_lsp.passes.steps")
+    return name in _steps or any(name in each.options for each in _steps.values())
 
 
 def step_named(name: str) -> Step:
@@ -161,6 +191,7 @@ def step_named(name: str) -> Step:
     return all_steps()[name]
 
 
-def step_options() -> dict[str, str]:
-    """The step that each belongs to."""
-    return {flag: name for name, step in all_steps().items() for flag in step.options}
+def step_options() -> dict[str, list[str]]:
+    """Returns the steps that each option belongs to."""
+    steps = all_steps()
+    return {flag: [n for n in steps if flag in steps[n].options] for step in steps.values() for flag in step.options}

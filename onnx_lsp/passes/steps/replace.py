@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from onnx_lsp.errors import OnnxLspError
@@ -13,6 +13,7 @@ from onnx_lsp.graph.live.graph import Value
 from onnx_lsp.graph.live.importing import Arguments, take_in
 from onnx_lsp.graph.model.dependencies import callees_of, domains_of
 from onnx_lsp.graph.model.handles import Model, NodeHandle, opsets_at
+from onnx_lsp.graph.model.selection import results_named
 from onnx_lsp.graph.rewriting.driver import Driver
 from onnx_lsp.graph.rewriting.rules import Match, Result
 from onnx_lsp.passes.comparison.options import Options, Side
@@ -21,7 +22,7 @@ from onnx_lsp.passes.steps.inline import imports_for
 from onnx_lsp.passes.steps.registry import Offer, step
 from onnx_lsp.passes.steps.replacements import Counterparts, Replacement
 from onnx_lsp.text.syntax.sites import Site, site_at
-from onnx_lsp.text.syntax.spelling import counted
+from onnx_lsp.text.syntax.spelling import counted, first_few
 from onnx_lsp.text.syntax.text import Span
 
 _RULE_IN_A_COMMENT = re.compile(r"^[ \t]*(?:#|//)([^\r\n]+=[^\r\n]+?)==>([^\r\n]+=[^\r\n]+)", re.MULTILINE)
@@ -34,11 +35,19 @@ def _offers(model: Model, selection: Span) -> Iterator[Offer]:
 
 
 @step("replace", "Replace every occurrence of a pattern", kind="refactor.rewrite", offers=_offers)
-def replace(edit: Editor, texts: tuple[str, str]) -> None:
+def replace(edit: Editor, texts: tuple[str, str], *, only: Sequence[str] = ()) -> None:
+    """With `only`, an occurrence must have one of those nodes, or read one of those weights."""
     model, rewrite = edit.model, Replacement(*texts)
     sides = Side(rewrite.pattern.tree), Side(model.tree, model.environment.weights)
     if not (matches := find_pattern(*sides, Options())):
         raise OnnxLspError(near_miss(*sides, Options()) or "the pattern does not occur")
+    if only:
+        chosen = results_named(model, only)
+        if not (
+            matches := [each for each in matches if any(each.values[n.output.name] in chosen for n in rewrite.nodes)]
+        ):
+            raise OnnxLspError(f"the pattern occurs, but not at {first_few(list(only))}")
+    edit.notes += _wildcards_named_like_weights(model, matches)
     occurrences = [(_counterparts(model, rewrite, match), match) for match in matches]
     driver, written = Driver(), rewrite.spelt_out([nodes for nodes, _ in occurrences])
     matched, replaced = set[NodeHandle](), set[NodeHandle]()
@@ -59,6 +68,14 @@ def replace(edit: Editor, texts: tuple[str, str]) -> None:
     for site in {node.site.root for node in replaced}:
         _import_domains(edit, written.top_level[0], site)
     edit.notes += [f"replaced {counted(driver.rewrites, 'occurrence')}", *left]
+
+
+def _wildcards_named_like_weights(model: Model, matches: Sequence[PatternMatch]) -> Iterator[str]:
+    weights = {each.name for site in model.graphs() for each in site.graph.values if each.tensor}
+    for name in sorted(weights & matches[0].values.keys()):
+        if others := sorted({each.values[name] for each in matches} - {name}):
+            cause = f"`{name}` in the pattern stands for any value, and so for {first_few(others)}"
+            yield f"{cause}; `--only {name}` means the weight"
 
 
 def _copy_of(replacement: Model, arguments: Arguments, results: list[str], match: Match, builder: Builder) -> Result:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from onnx_lsp.graph.editing.editor import Editor
+from onnx_lsp.graph.model.handles import ir_version
 from onnx_lsp.graph.model.interface import weights_among_inputs
 from onnx_lsp.passes.steps.registry import step
 
@@ -33,3 +34,12 @@ def freeze_exported_weights(edit: Editor) -> None:
         freeze_weights(edit)
         edit.commit()
         edit.notes.append(f"its exporter listed all {len(listed):,} weights as inputs; they are now constants")
+
+
+def raise_ir_version(edit: Editor, least: int) -> None:
+    main = edit.model.main
+    if main and (version := ir_version(main)) and version < least:
+        edit.set_header(main, "ir_version", least)
+        for index, given in enumerate(main.graph.inputs if version < 4 else ()):
+            if not given.tensor and edit.model.value(main, given.name).initializer:
+                edit.undeclare(main, "inputs", index)  # it was a constant, and would now be an input with a default

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from onnx_lsp.discovery import import_modules_of
 from onnx_lsp.graph.model.handles import NodeHandle
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.graph.shapes.problems import Blame, operand_name
-from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.targets.kinds import Kind, Origin, Untold
 from onnx_lsp.targets.problems import UNKNOWN_SUPPORT, Remedy, TargetProblem
 

@@ -6,7 +6,7 @@ import re
 
 from onnx_lsp.text.syntax import tokens
 from onnx_lsp.text.syntax.scanner import ParseError, Scanner
-from onnx_lsp.text.syntax.spelling import Misspelling, nearest
+from onnx_lsp.text.syntax.spelling import FAMILIAR_TYPES, Misspelling, nearest
 from onnx_lsp.text.syntax.text import Span
 from onnx_lsp.text.syntax.tree import Pair, Tensor, TypeExpr
 
@@ -14,7 +14,6 @@ _NOT_IN_NUMBERS = '{()<>=[]"#'
 _SHORT_RUN = 4096
 _NUMBERS = re.compile(rf"[^}}{re.escape(_NOT_IN_NUMBERS)}]{{0,{_SHORT_RUN}}}")
 _STRINGS = re.compile(rf"(?:{tokens.STRING}|[^}}{re.escape(_NOT_IN_NUMBERS)}]++|#[^\n]*+)*+")
-_FAMILIAR_TYPES = {"float32": "float", "float64": "double", "int": "int64", "long": "int64", "half": "float16"}
 
 
 def parse_type(scanner: Scanner) -> TypeExpr:
@@ -36,7 +35,7 @@ def parse_type(scanner: Scanner) -> TypeExpr:
 
 
 def unknown_type(word: str, span: Span) -> ParseError:
-    guess = _FAMILIAR_TYPES.get(word) or nearest(word, sorted(tokens.TYPE_WORDS))
+    guess = FAMILIAR_TYPES.get(word) or nearest(word, sorted(tokens.TYPE_WORDS))
     return ParseError(span, Misspelling(f"`{word}` is not a type", word, guess))
 
 

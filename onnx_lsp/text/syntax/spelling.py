@@ -10,7 +10,9 @@ from operator import ne
 from typing import NamedTuple
 
 from onnx_lsp.text.syntax.splice import indexes_of_true
+from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 
+FAMILIAR_TYPES = {"float32": "float", "float64": "double", "int": "int64", "long": "int64", "half": "float16"}
 _CLOSELY_COMPARED = 12
 _SHORT = 12
 _LISTED = 5
@@ -91,3 +93,9 @@ def shortened(text: str, length: int) -> str:
 def first_few(names: Sequence[str], shown: int = 3) -> str:
     more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
     return ", ".join(f"`{name}`" for name in names[:shown]) + more
+
+
+def unknown_element(name: str) -> str:
+    """Returns the complaint about a word that is no element type."""
+    own = FAMILIAR_TYPES.get(name)
+    return f"`{name}` is no element type" + (f"; ONNX calls it `{own}`" if own else did_you_mean(name, ELEMENT_TYPES))

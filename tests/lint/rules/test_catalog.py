@@ -23,7 +23,9 @@ def settings_table() -> str:
     rows = ["| Key | Default | Meaning |", "|---|---|---|"]
     for key, field in KEYS.items():
         default = "" if field.default in (MISSING, None, (), "") else f"`{json.dumps(field.default)}`"
-        options = field.metadata["options"] and listed([f'`"{option}"`' for option in field.metadata["options"]], "or")
+        options = field.metadata["options"] and listed(
+            [f'`"{option}"`' for option in field.metadata["options"]], "or", 20
+        )
         rows.append(f"| `{key}` | {default} | {field.metadata['description']}{f' {options}.' if options else ''} |")
     return "\n".join(rows) + "\n"
 
@@ -38,6 +40,8 @@ def test_examples(rule, tmp_path):
     def findings(text):
         return analyze_document(Document(text, tmp_path / "example.onnxtxt")).findings
 
+    if rule.code == "plugin-failure":  # no text alone has it
+        return
     if rule.code not in AFTER_A_RUN:
         assert (rule.code, rule.severity) in [(finding.code, finding.severity) for finding in findings(rule.bad)]
     assert [f.message for f in findings(rule.good) if f.code == rule.code or f.severity == "error"] == []

@@ -106,10 +106,12 @@ def test_the_operators_of_onnxruntime_are_spelt_out():
 
 BRANCHES = """y = If (c) <then_branch = t () => (float[2,3] a) {{ a = {} }},
                           else_branch = e () => (float[2,3] b) {{ b = Tanh (x) }}>"""
-LOOP = """last, y = Loop (turns, go, x) <body = b (int64 i, bool on, float[2,3] s) => (bool more, float[2,3] t, float[2,3] row) {
+LOOP = """last, y = Loop (turns, go, x) <
+  body = b (int64 i, bool on, float[2,3] s) => (bool more, float[2,3] t, float[2,3] row) {
     more = Less (i, two) m = Mul (s, x) t = Tanh (m) row = Add (t, s) }>"""
 SCAN = """last, y = Scan (first, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
-    scan_output_axes = [-1], body = b (float[2] s, float[2] r) => (float[2] t, float[2] u) { t = Add (s, r) u = Tanh (t) }>"""
+    scan_output_axes = [-1], body = b (float[2] s, float[2] r) => (float[2] t, float[2] u) {
+    t = Add (s, r) u = Tanh (t) }>"""
 
 
 @pytest.mark.parametrize(

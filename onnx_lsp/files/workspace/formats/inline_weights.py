@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,15 @@ from onnx_lsp.files.workspace.weights import INLINE_LOCATION, FolderWeights, rea
 from onnx_lsp.text.spec.halves import Halved, halved
 from onnx_lsp.text.spec.weights import External, Weights, WeightsError, available
 
-_Piece = bytes | Halved | int  # the last is where the bytes start in the model's file
+
+class _Borrowed(NamedTuple):
+    """A tensor of another model, which is read from that model's files."""
+
+    weights: Weights
+    external: External
+
+
+_Piece = bytes | Halved | _Borrowed | int  # the last is where the bytes start in the model's file
 
 
 class InlineWeights(Weights):
@@ -38,6 +47,13 @@ class InlineWeights(Weights):
 
     def keep_in_file(self, start: int, length: int) -> External:
         return self._add(start, length)
+
+    def borrow(self, weights: Weights, external: External) -> External:
+        """Checks another model's tensor against its checksum, and then serves it too."""
+        weights.require(external)
+        for _ in weights.pieces(external) if external.checksum else ():
+            pass
+        return self._add(_Borrowed(weights, external), external.length)
 
     def _add(self, piece: _Piece, length: int) -> External:
         self._kept.append(piece)
@@ -62,6 +78,8 @@ class InlineWeights(Weights):
             return piece[offset : offset + length]
         if isinstance(piece, Halved):
             return self._read_halved(piece, offset, length)
+        if isinstance(piece, _Borrowed):
+            return piece.weights.read_unchecked(piece.external.location, piece.external.offset + offset, length)
         assert self._path
         return read_range(self._path, piece + offset, length, self._stamp, self._path.name)
 
@@ -75,6 +93,9 @@ class InlineWeights(Weights):
         if external.location != INLINE_LOCATION:
             return self.beside.file_of(external) if self.beside else None
         piece, offset = self._piece_at(external.offset, external.length)
+        if isinstance(piece, _Borrowed):
+            place = piece.weights.file_of(piece.external)
+            return place and (place[0], place[1] + offset)
         return (self._path, piece + offset) if self._path and isinstance(piece, int) else None
 
     def in_own_file(self, externals: Iterable[External]) -> dict[External, External]:

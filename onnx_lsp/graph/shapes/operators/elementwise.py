@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from onnx_lsp.graph import traits
 from onnx_lsp.graph.shapes import contents, elements, folding, operands
 from onnx_lsp.graph.shapes.call import Call
 from onnx_lsp.graph.shapes.elements import Element, Ratio
@@ -36,11 +35,7 @@ def along_axis(node: Call) -> Shape:
     if node.operator == "LpNormalization":
         operands.one_of(node, "p", (1, 2))
     shape = node.shape(0)
-    axis = operands.axis_of(node, len(shape))
-    is_flattened = node.operator in traits.SOFTMAXES and node.version < 13
-    if is_flattened and sum(size not in (0, 1, UNKNOWN) for size in shape[axis:]) > 1:
-        message = f"before opset 13, {node.operator} spans axes {axis} to {len(shape) - 1}, and not axis {axis} alone"
-        node.warn(f"{message}: {node.describe(0)}", code="flattening-softmax")
+    operands.axis_of(node, len(shape))
     return shape
 
 

@@ -20,7 +20,6 @@ def quantize(node: Call) -> Fact:
     if node.has(2) and implied and element and element != implied:
         node.fail(f"`output_dtype` is {element}, but {node.describe(2)}", 2, "output_dtype", code="type-mismatch")
     _check_granularity(node)
-    _check_scales(node, divisor=1)
     return tensor(node.maybe_shape(0), element=element)
 
 
@@ -28,19 +27,7 @@ def quantize(node: Call) -> Fact:
 @operator("DequantizeLinear", domain="com.microsoft")
 def dequantize(node: Call) -> Fact:
     _check_granularity(node)
-    _check_scales(node, 1)
     return tensor(node.maybe_shape(0), element=operands.element_type(node, "output_dtype", node.fact(1).element))
-
-
-def _check_scales(node: Call, *factors: int, divisor: int | None = None) -> None:
-    """A factor of 0 for only some channels is what pruning leaves."""
-    for operand in factors:
-        if set(node.maybe_contents(operand) or ()) == {0}:
-            node.warn(f"the scale {node.name(operand)} is 0, so every value becomes 0", operand, code="zero-scale")
-    if divisor is not None and 0 in (node.maybe_contents(divisor) or ()):
-        node.warn(
-            f"{node.operator} divides by zero: the scale {node.name(divisor)} holds a 0", divisor, code="zero-scale"
-        )
 
 
 def _check_granularity(node: Call) -> None:
@@ -93,7 +80,6 @@ def conv_integer(node: Call) -> Shape:
 
 @operator("QLinearConv")
 def quantized_conv(node: Call) -> Shape:
-    _check_scales(node, 1, 4, divisor=6)
     for operand in (1, 2, 6, 7):
         _require_one_or_each(node, operand, 1)
     result = convolved(node, weights=3, bias=8)
@@ -120,7 +106,6 @@ def matmul_integer(node: Call) -> Shape:
 
 @operator("QLinearMatMul")
 def quantized_matmul(node: Call) -> Shape:
-    _check_scales(node, 1, 4, divisor=6)
     result = matrix_product(node, 0, 3, node.shape(0), node.shape(3))
     for scale, matrix, axis in ((1, node.shape(0), -2), (4, node.shape(3), -1), (6, result, -2)):
         _require_per_line(node, scale, matrix, axis)

@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from onnx_lsp import limits
+from onnx_lsp.discovery import import_modules_of
 from onnx_lsp.graph import traits
 from onnx_lsp.graph.live.builder import Builder, nodes_between
 from onnx_lsp.graph.live.graph import Graph, Node, Value
@@ -15,7 +16,6 @@ from onnx_lsp.graph.rewriting.driver import Driver
 from onnx_lsp.graph.rewriting.patterns import Bound
 from onnx_lsp.graph.rewriting.rules import Match, Refusal, Result, Rewrite, Room, Rule, rules_of
 from onnx_lsp.passes.steps.expand.definitions import by_definition, has_a_definition
-from onnx_lsp.plugins import import_modules_of
 from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 
 _DEPTH = 4  # of spellings within spellings

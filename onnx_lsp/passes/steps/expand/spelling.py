@@ -16,7 +16,7 @@ from onnx_lsp.passes.steps.simplify.knowledge import numbers_of
 from onnx_lsp.text.spec.elements import element_of
 from onnx_lsp.text.syntax.tree import Callee
 
-_WRITTEN_AT = 18
+WRITTEN_AT = 18
 
 
 class AnyOpsetBuilder(Builder):
@@ -24,7 +24,7 @@ class AnyOpsetBuilder(Builder):
 
     __slots__ = ("_written_at",)
 
-    def __init__(self, builder: Builder, written_at: int = _WRITTEN_AT) -> None:
+    def __init__(self, builder: Builder, written_at: int = WRITTEN_AT) -> None:
         for name in Builder.__slots__:
             setattr(self, name, getattr(builder, name))
         self._written_at = written_at
@@ -37,7 +37,9 @@ class AnyOpsetBuilder(Builder):
             if value.array is not None and value.array.ndim == 0 and value.array.dtype.kind == "f":
                 value.type = tensor((), (float(value.array),), element_of(value.array))
         try:
-            for source, target in versions.way_of(callee.name, self._written_at, self.graph.opset):
+            for source, target in (
+                () if callee.domain else versions.way_of(callee.name, self._written_at, self.graph.opset)
+            ):
                 versions.step(node, source, target)
         except OnnxLspError as error:
             raise OnnxLspError(f"it needs a {callee}, and {error}") from None

@@ -11,7 +11,7 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.editing.editor import Change, Editor, RuntimeAnswer
 from onnx_lsp.graph.live.graph import Node
 from onnx_lsp.graph.model.handles import Model
-from onnx_lsp.graph.model.selection import chosen_nodes
+from onnx_lsp.graph.model.selection import results_named
 from onnx_lsp.passes.steps.dimensions import unname_shared_placeholders
 from onnx_lsp.passes.steps.expand.search import tidy
 from onnx_lsp.passes.steps.expand.step import room_of
@@ -33,7 +33,7 @@ def fit_to_target(edit: Editor, target: Target, *, only: Sequence[str] = ()) -> 
     """`only` names the nodes or operators to rewrite, and then the others may stay refused."""
     require_sound(before := edit.model)
     mender = Mender(edit, target)
-    mender.run(_results_named(before, only) if only else None)
+    mender.run(results_named(before, only) if only else None)
     answer = None if only else _last_word(edit, target, has_obstacles=bool(mender.obstacles))
     if mender.obstacles and (answer is None or answer.fault):
         raise refusal_of(before, edit.model, target, mender)
@@ -43,16 +43,6 @@ def fit_to_target(edit: Editor, target: Target, *, only: Sequence[str] = ()) -> 
     unname_shared_placeholders(edit, before)
     edit.has_narrowed = _count_of_doubles(edit.model) < _count_of_doubles(before)
     edit.notes += _notes(edit.model, target, mender, answer, is_whole=not only)
-
-
-def _results_named(model: Model, names: Sequence[str]) -> set[str]:
-    by_operator = [node for node in model.nodes() if str(node.callee) in names]
-    others = [name for name in names if name not in {str(node.callee) for node in by_operator}]
-    return {
-        name
-        for node in (*by_operator, *(chosen_nodes(model, others) if others else ()))
-        for name in node.syntax.outputs
-    }
 
 
 def _last_word(edit: Editor, target: Target, *, has_obstacles: bool) -> RuntimeAnswer | None:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from onnx_lsp.graph.shapes.declared import DimNames, dimension_names
 from onnx_lsp.graph.shapes.expressions import Symbol, lone_atom
-from onnx_lsp.lint.analysis.snapshot import Snapshot
+from onnx_lsp.graph.shapes.inference import Inference
 from onnx_lsp.text.syntax.directives import Directive
 from onnx_lsp.text.syntax.sites import Site
 from onnx_lsp.text.syntax.text import Span
@@ -28,11 +28,11 @@ class Mention(NamedTuple):
     notation: Notation
 
 
-def meanings_in(snapshot: Snapshot, site: Site) -> DimNames:
+def meanings_in(inference: Inference, site: Site) -> DimNames:
     """What names mean in the site's graph or function, with none bound to a size."""
     if site.root.is_function:
         return DimNames(dimension_names(site.root.graph.inputs.items))
-    return DimNames(snapshot.inference.evaluator.names.on_inputs)
+    return DimNames(inference.evaluator.names.on_inputs)
 
 
 def is_expression(name: str, meanings: DimNames) -> bool:

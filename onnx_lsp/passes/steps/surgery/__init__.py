@@ -1,0 +1,1 @@
+"""Small changes of what a model takes, holds and gives."""
