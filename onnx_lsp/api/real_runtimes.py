@@ -15,6 +15,7 @@ from onnx_lsp.running.blame.findings import describe, plain_cause
 from onnx_lsp.running.runtimes.backends import is_about_loading, is_installed
 from onnx_lsp.running.runtimes.other_runtimes import OTHER_RUNTIMES
 from onnx_lsp.running.runtimes.worker_client import WorkerClient
+from onnx_lsp.running.verdicts.evidence import dead_outputs
 from onnx_lsp.running.verdicts.outcomes import sizes_in_words
 from onnx_lsp.running.verdicts.runs import Runner
 from onnx_lsp.running.verdicts.trials import MisfitError, Sample
@@ -50,6 +51,9 @@ def answer_of(
     if not shown.fails:
         snrs = [e.snr_db for trial in run.trials for e in trial.errors.values() if e.max_error and e.snr_db is not None]
         closeness = f"within {min(snrs):.0f} dB of onnxruntime" if snrs else "as onnxruntime does"
+        graph = snapshot.model.top_level[0].graph
+        dead = dead_outputs(graph, range(len(graph.outputs)), [each.summaries for each in runner.whole_run.tried])
+        closeness = "though its outputs showed nothing to compare" if len(dead) == len(graph.outputs) else closeness
         samples_in_words = f"on {counted(len(run.trials), 'sample')}"
         return RuntimeAnswer(title, agreement=samples_in_words + f", {closeness}" * (spelt != "onnxruntime"))
     where = f" with {sizes_in_words(run.feeds.dims)}" if run.feeds.dims else ""

@@ -96,11 +96,13 @@ class _File:
 
     def operators(self) -> list[str] | None:
         """An operator of another domain is written with that, as in `com.example.Fused`."""
-        names = self._names("operators")
-        for name in (each for each in names or () if "." not in each):
-            if name not in (known := schemas.operator_names("")):
-                raise self._mistake("operators", f"`{name}` is no operator of ONNX{did_you_mean(name, known)}", name)
-        return names and [re.sub(r"^ai\.onnx\.(?=\w+$)", "", name) for name in names]
+        if (written := self._names("operators")) is None:
+            return None
+        names, known = [re.sub(r"^ai\.onnx\.(?=\w+$)", "", each) for each in written], schemas.operator_names("")
+        for name, word in zip(names, written, strict=True):
+            if "." not in name and name not in known:
+                raise self._mistake("operators", f"`{name}` is no operator of ONNX{did_you_mean(name, known)}", word)
+        return names
 
     def types(self) -> frozenset[str] | None:
         for name in (names := self._names("types")) or ():

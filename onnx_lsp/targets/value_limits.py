@@ -25,11 +25,19 @@ def _values_of(kind: Kind) -> Iterator[tuple[Blame, str, Fact]]:
     yield from ((Result(at), "its result", fact) for at, fact in enumerate(kind.results) if fact)
 
 
-def _is_a_parameter(kind: Kind, blame: Blame) -> bool:
-    """Says whether it is a constant for which ONNX leaves no choice of type, as for the sizes of a Reshape."""
+def _has_no_choice(kind: Kind, blame: Blame) -> bool:
+    """Says whether ONNX fixes the type of this result or constant, as for ArgMax and for the sizes of a Reshape."""
+    if kind.schema and isinstance(blame, Result):
+        return len(kind.schema.outputs[min(blame[0], len(kind.schema.outputs) - 1)].types) == 1 and _is_int64(
+            kind.results[blame[0]]
+        )
     if not isinstance(blame, int) or kind.origins[blame] != Origin.WRITTEN or not kind.schema:
         return False
     return (parameter := kind.schema.input(blame)) is not None and len(parameter.types) == 1
+
+
+def _is_int64(fact: Fact | None) -> bool:
+    return fact is not None and fact.element == "int64"
 
 
 def value_objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
@@ -38,7 +46,7 @@ def value_objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
         foreign = (
             (blame, name, fact)
             for blame, name, fact in _values_of(kind)
-            if fact.element not in target.types and not _is_a_parameter(kind, blame)
+            if fact.element not in target.types and not _has_no_choice(kind, blame)
         )
         for blame, name, fact in foreign:
             if fact.kind == "tensor" and fact.element:
@@ -74,6 +82,13 @@ def _is_fixed(fact: Fact | None) -> bool:
 def casts_inside(model: Model, nodes: Sorted, target: Target) -> Iterator[PlacedProblem]:
     """Yields the Casts from or to a type that the target lacks, other than at an input or an output of the model."""
     main, found = model.top_level[0], dict[str, list[Place]]()
+    unavoidable = {
+        name
+        for kind, places in (nodes.kinds.items() if target.types is not None else ())
+        for at in range(len(kind.results))
+        if _has_no_choice(kind, Result(at))
+        for name in (site.graph.nodes[index].outputs[at] for site, index in places)
+    }
     for kind, places in nodes.kinds.items() if target.types is not None else ():
         for site, at in places if kind.key == "Cast" else ():
             node = site.graph.nodes[at]
@@ -82,7 +97,12 @@ def casts_inside(model: Model, nodes: Sorted, target: Target) -> Iterator[Placed
                 (kind.results[0], node.outputs[0], main.graph.outputs),
             )
             for fact, name, edge in ends:
-                if fact and fact.element not in {"", *(target.types or ())} and name not in edge.by_name:
+                if (
+                    fact
+                    and fact.element not in {"", *(target.types or ())}
+                    and name not in edge.by_name
+                    and name not in unavoidable
+                ):
                     found.setdefault(fact.element, []).append(Place(site, at))
     for element, places in found.items():
         yield PlacedProblem(TargetProblem(_RESTRICTION, f"has no {element}, which this Cast has"), places)
@@ -93,6 +113,9 @@ def interface_objections(model: Model, target: Target) -> Iterator[PlacedProblem
     assert scope
     free: dict[str, int] = {}
     for at, given in enumerate(main.graph.inputs if target.needs_fixed_sizes else ()):
+        if (fact := scope.fact(given.name)).kind != "tensor" or fact.shape is None:
+            problem = TargetProblem(_RESTRICTION, f"needs fixed sizes, but `{given.name}` is {fact}")
+            yield PlacedProblem(problem, span=main.declared_name_span("inputs", at), about=f"the input `{given.name}`")
         for axis, size in enumerate(given.type.dims or () if given.type else ()):
             if not isinstance(size, int) or size < 0:
                 is_named = isinstance(size, str) and size.isidentifier() and not is_placeholder(size)

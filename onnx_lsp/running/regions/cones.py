@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from itertools import combinations
 from typing import NamedTuple
 
 from onnx_lsp.graph import traits
@@ -14,6 +15,7 @@ from onnx_lsp.running.samples import arrays
 _HIDING = ("Conv", "MatMul", "Gemm", "Einsum", "Gather", "Attention", "LSTM", "GRU", "RNN")
 _COMPARING = (*traits.COMPARISONS, "IsNaN", "IsInf")
 _MOST_REPEATED = 200  # nodes
+_NEAR_LEVELS = 4
 
 
 class Region(NamedTuple):
@@ -33,7 +35,8 @@ class Region(NamedTuple):
         given = (term.node for term in _operands(ours, value) if term.node in with_several) if with_several else ()
         earlier = {each for node in given if node for each in _cone_of(node.reads, {node})}
         if any(node.bodies for node in theirs):
-            earlier |= _repeated_in_a_body(_operands(ours, value) | _operands(theirs, reference_value))
+            operands = _operands(ours, value) | _operands(theirs, reference_value)
+            earlier |= _repeated_in_a_body(operands) | _from_one_source(operands)
         return cls(value, ours, reference_value, theirs, in_sequence(earlier))
 
     @property
@@ -56,13 +59,37 @@ def _repeated_in_a_body(operands: set[Term]) -> set[Node]:
         while pending and len(nodes) < _MOST_REPEATED:
             if (each := pending.pop()) in others or each.kind is not Kind.DATA or each.node in nodes:
                 continue
-            if not each.node or not each.node.side.is_reference or each.node.bodies or draws(each.node.proto):
+            if not each.node or not _can_tie(each.node):
                 break
             nodes.add(each.node)
             pending += each.node.reads
         else:
             found |= set() if pending else nodes
     return found
+
+
+def _from_one_source(operands: set[Term]) -> set[Node]:
+    """Returns the few nodes that compute two operands from one value, as a first row and a reversal of all rows are."""
+    paths = []
+    for term in (each for each in operands if each.kind is Kind.DATA):
+        level = found = {term: frozenset[Node]()}
+        for _ in range(_NEAR_LEVELS):
+            made = ((each.node, nodes) for each, nodes in level.items() if each.node and _can_tie(each.node))
+            level = {read: nodes | {node} for node, nodes in made for read in _data_of(node)}
+            found = level | found
+        paths.append(found)
+    pairs = combinations(paths, 2) if len(paths) <= _MOST_REPEATED else ()
+    return {
+        node
+        for one, other in pairs
+        for source in one.keys() & other.keys()
+        if one[source].isdisjoint(other[source])
+        for node in one[source] | other[source]
+    }
+
+
+def _can_tie(node: Node) -> bool:
+    return node.side.is_reference and node.is_known and not node.bodies and not draws(node.proto)
 
 
 def _cone(result: Term) -> list[Node]:

@@ -130,6 +130,10 @@ def _largest_scale(nodes: Sequence[Node], fixed: Sequence[arrays.Array], varied:
     if any(element.startswith("float") and element != "float" for element in elements):
         return 100  # beyond that, a square leaves the range of float16
     operators = {node.proto.op_type for node in nodes}
+    if sum(node.proto.op_type in traits.RECURRENT for node in nodes) == 1:
+        return (
+            30  # a layer's own kernel has gates that are right only to the last bits of 1, and a huge state shows that
+        )
     has_fill = any(each.dtype.kind == "f" and each.min() <= -_LEAST_FILL for each in fixed)
     if has_fill and any("Softmax" in name or "Attention" in name for name in operators):
         return 30  # a mask hides only scores that are far smaller than its fill value

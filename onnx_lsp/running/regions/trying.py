@@ -33,7 +33,6 @@ _LEAD_UP_LEVELS = (1, 3, 10)
 _JITTERED_RUNS = 16
 _JITTER_MARGIN = 4
 _OTHER_ARITHMETIC = 0.3  # a relative error that float16 does not reach, even on loud operands
-_DRIVEN_ROUNDING = 1e-2  # a relative error that sums in another order reach, where huge operands cancel
 _SMALL_BYTES = 256
 _QUANTISED = ("float8", "float4", "uantiz", "Integer", "NBits", "QAttention", "QGemm", "QLinear")  # types and operators
 _SUMMING = ("ReduceSum", "ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "AveragePool", "GlobalAveragePool")
@@ -205,10 +204,6 @@ class Tester:
         is_left_to_the_outputs = is_reached and (deviation.relative <= GROSS_ERROR or (trial.is_narrowed and not draw))
         if self.excuses and not deviation.mismatch and (is_left_to_the_outputs or self.excuses(value, wanted)):
             return Result("close")
-        # Over many turns, a recurrence that is driven hard makes anything of a last bit.
-        is_driven = trial.is_unrolled and draw not in (None, Draw(1)) and not deviation.mismatch
-        if is_driven and (deviation.relative < _DRIVEN_ROUNDING or trial.magnifies(operands, wanted)):
-            return Result("same")
         return (
             Result("same")
             if trial.is_rounding(operands, value, wanted, deviation)
@@ -236,7 +231,7 @@ class _Trial:
         elements = {term.form.element for term in (*self.operands, *_results(self.nodes))}
         words = {*elements, *(node.proto.op_type for node in self.nodes)}
         self.is_quantised = any(part in word for word in words for part in _QUANTISED)
-        self.is_unrolled = _count_of_loops(region.nodes) < _count_of_loops(region.reference_nodes)
+        self._is_unrolled = _count_of_loops(region.nodes) < _count_of_loops(region.reference_nodes)
         self.is_narrowed = self.is_quantised or any("float16" in element for element in elements)
 
     def tied(self, operands: Operands) -> Operands:
@@ -304,6 +299,12 @@ class _Trial:
         region, spread = self._region, np.zeros_like(exact)
         for spread in self._spreads(region.reference_nodes, region.reference_value, operands, exact):
             if not (excess > _JITTER_MARGIN * spread).any():
+                return True
+        # Jitter does not reach into a loop. The turns that it was unrolled to show how far they carry a last bit.
+        for carried in (
+            self._spreads(region.nodes, region.value, operands, value.astype(np.float64)) if self._is_unrolled else ()
+        ):
+            if not (excess > _JITTER_MARGIN * np.fmax(spread, np.nanmax(carried, initial=0))).any():
                 return True
         # Where a cancellation leaves the reference nothing but its rounding, the model may be left with its own.
         is_off, own = excess > _JITTER_MARGIN * spread, value.astype(np.float64)

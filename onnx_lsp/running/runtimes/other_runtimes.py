@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.running.runtimes.tasks import Loaded
 from onnx_lsp.text.spec import tensor_data
 from onnx_lsp.text.spec.weights import Weights
@@ -64,4 +65,12 @@ def other_session(runtime: str, model: onnx.ModelProto, weights: Weights | None)
     inputs = [each.name for each in model.graph.input if each.name not in defaults]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         onnx.save(model, path := Path(scratch, "model.onnx"), save_as_external_data=size > _ONE_FILE_BYTES)
-        return OTHER_RUNTIMES[runtime].load(path, inputs, [each.name for each in model.graph.output])
+        loaded = OTHER_RUNTIMES[runtime].load(path, inputs, [each.name for each in model.graph.output])
+
+    def run(feeds: Mapping[str, Any]) -> list[Any]:
+        if name := next((each for each in feeds if each in defaults), None):
+            cause = f"{OTHER_RUNTIMES[runtime].title} takes no other value for `{name}`, which has a default"
+            raise OnnxLspError(f"{cause}; leave it out of the sample, or give it one with `edit --set`")
+        return loaded(feeds)
+
+    return run

@@ -39,6 +39,10 @@ def operators_after(model, batches=(1, 3), **step):
         (18, "ReduceL1 (x, last)"),
         (11, "Softmax <axis = -1> (x)"),
         (13, "Softmax <axis = 1> (x)"),
+        (11, "Softmax <axis = 1> (x)"),
+        (16, "Softmax (x)"),
+        (17, "LogSoftmax (x)"),
+        (13, "ReduceLogSumExp <axes = [1]> (x)"),
         (18, "LogSoftmax (x)"),
         (12, "PRelu (x, bias)"),
         (13, "Softplus (x)"),
@@ -62,8 +66,12 @@ def test_what_a_spelling_brings_is_spelt_out_too_if_it_is_named():
 @pytest.mark.parametrize(
     ("opset", "node", "name", "words"),
     [
-        (13, "Tanh (x)", "Tanh", "the Tanh on line [0-9]+ cannot be spelt out, since onnx does not define it"),
-        (11, "Softmax <axis = 1> (x)", "Softmax", "does not define it by other operators at opset 11"),
+        (
+            13,
+            "Tanh (x)",
+            "Tanh",
+            "the Tanh on line [0-9]+ cannot be spelt out, since no other way to write it is known",
+        ),
         (13, "Tanh (x)", "Tan", "the model has no `Tan`"),
     ],
 )

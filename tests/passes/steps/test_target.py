@@ -259,3 +259,100 @@ def test_a_function_is_inlined_where_the_target_needs_that():
 def test_a_wrong_name_is_refused(name, words):
     with pytest.raises(onnx_lsp.OnnxLspError, match=words):
         onnx_lsp.edit(model_of("(float[4] x) => (float[4] y)", "y = Neg (x)"), target=name)
+
+
+@pytest.mark.parametrize(
+    ("signature", "nodes", "limits", "words"),
+    [
+        (
+            "(float[4] x) => (y)",
+            "h = Cast <to = 10> (x) y = Cast <to = 1> (h)",
+            {"types": ["float"]},
+            "undoes a rounding",
+        ),
+        (
+            "(float[4] x) => (y)",
+            "h = Cast <to = 10> (x) t = Transpose (h) y = Cast <to = 1> (t)",
+            {"types": ["float"]},
+            "float16",
+        ),
+        (
+            "(float[4] x, int64[1] a, int64[1] b) => (y)",
+            "y = Slice (x, a, b)",
+            {"types": ["float", "int32"]},
+            "may not fit",
+        ),
+        (
+            "(int32[4] x) => (y)",
+            "d = Cast <to = 11> (x) s = Add (d, d) y = Cast <to = 6> (s)",
+            {"types": ["float", "int32"]},
+            "integers",
+        ),
+        ("(float[4] x) => (y) <float n = {41}>", "y = Div (x, n)", {"operators": "Mul"}, "allows an approximation"),
+        ("(float[] x) => (y)", "y = Tanh (x)", {"fixed_sizes": True}, "needs fixed sizes"),
+        ("(seq(float[2]) x) => (y)", "y = SequenceLength (x)", {"fixed_sizes": True}, "needs fixed sizes"),
+        (
+            "(uint8[1,1] x) => (y) <int64[2] s = {2, 3}>",
+            "y = Expand (x, s)",
+            {"operators": "Mul", "opset": 13},
+            "Expand",
+        ),
+    ],
+)
+def test_what_would_be_wrong_for_some_inputs_is_refused(signature, nodes, limits, words):
+    with pytest.raises(onnx_lsp.OnnxLspError, match=words):
+        onnx_lsp.edit(model_of(signature, nodes, limits.get("opset", 18)), target=target(**limits), verify=False)
+
+
+def test_a_node_that_needs_its_condition_stays_in_its_branch():
+    nodes = BRANCHES.format("NegativeLogLikelihoodLoss (x, at)").replace("float[2,3] a", "float a")
+    model = model_of(
+        "(float[2,3] x, bool c, int64[2] at) => (y)",
+        nodes.replace("float[2,3] b", "float b").replace("Tanh (x)", "ReduceSum <keepdims = 0> (x)"),
+    )
+    with pytest.raises(onnx_lsp.OnnxLspError, match="may fail"):
+        onnx_lsp.edit(model, target=target("NegativeLogLikelihoodLoss ReduceSum Where"), verify=False)
+
+
+@pytest.mark.parametrize("node", ["Unsqueeze <axes = [0]> (x)", "Flatten <axis = 2> (x)"])
+def test_an_old_reshape_is_right_for_an_empty_tensor(node):
+    model = model_of("(float[n,m,3] x) => (float[] y)", f"y = {node}", 12)
+    after = onnx_lsp.edit(model, target=target("Cast Concat Expand Gather ReduceProd Reshape Shape Size")).to_proto()
+    for shape in ((0, 2, 3), (2, 0, 3), (2, 2, 3)):
+        assert_close(run(after, feeds := {"x": np.ones(shape, np.float32)})[0], run(model, feeds)[0])
+
+
+def test_softplus_keeps_its_digits_far_below_zero():
+    model = model_of("(float[3] x) => (float[3] y)", "y = Softplus (x)")
+    after, x = onnx_lsp.edit(model, expand=["Softplus"]).to_proto(), np.float32([-20, -60, 100])
+    assert_close(run(after, {"x": x})[0], np.logaddexp(0, x), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("signature", "nodes", "limits"),
+    [
+        (
+            "(float[2,3] x) => (int32[2,1] y)",
+            "a = ArgMax <axis = 1> (x) y = Cast <to = 6> (a)",
+            {"types": ["float", "int32"]},
+        ),
+        ("(float[2,3] x) => (float[2,3] y) <int64 a = {1}>", "y = CumSum (x, a)", {"types": ["float", "int32"]}),
+    ],
+)
+def test_an_index_is_no_obstacle(signature, nodes, limits):
+    mended(model_of(signature, nodes), target(**limits))
+
+
+def test_functions_are_inlined_for_an_old_ir_version():
+    text = """<ir_version: 9, opset_import: ["" : 13, "own" : 1]> g (float[4] x) => (float[4] y) { y = own.F (x) }
+        <domain: "own", opset_import: ["" : 13]> F (a) => (b) { b = Neg (a) }"""
+    assert mended(onnx.parser.parse_model(text), target(ir_version=7)).ir_version == 7
+
+
+def test_the_proof_of_an_unrolled_loop_is_no_weaker_than_any_other():
+    body = "b (int64 i, bool c, float[8] s) => (bool d, float[8] t) { d = Identity (c) t = Sin (s) }"
+    signature = "(float[8] x) => (float[8] y) <int64 n = {1}, float low = {-40}, float high = {40}>"
+    onnx.save(model_of(signature, f"y = Loop (n, , x) <body = {body}>"), "loop.onnx")
+    assert onnx_lsp.run(
+        model_of(signature, "c = Clip (x, low, high) y = Sin (c)"), reference="loop.onnx"
+    ).first_difference

@@ -48,6 +48,8 @@ def by_definition(match: Match, graph: Builder) -> list[Value] | Refusal:
     schema = next(_defining_schemas(node.operator, opset), None)
     if schema is None or len({traits.edition_of(node.operator, v, usage) for v in (opset, schema.since_version)}) > 1:
         return Refusal(f"onnx does not define it by other operators at opset {opset}")
+    if node.operator == "Shrink" and "int" in node.input.fact.element:
+        return Refusal("its definition would cut the attributes to integers")
     written_at = min(_function_opsets(schema), key=lambda version: abs(version - opset))
     function = _function_for(node, schema, written_at)
     if not function.node:

@@ -40,8 +40,16 @@ def sum_of_two(match: Match, graph: Builder) -> Result:
     return None if match["b"].fact.element.startswith("u") else graph.Sub(match["a"], graph.Neg(match["b"]))
 
 
-@spelling("y = Div (a, b)", example=_PAIR)
+@spelling("y = Div (a, b)", example="float[4] a, float b = {8}")
+def quotient_by_a_power_of_two(match: Match, graph: Builder) -> Result:
+    divisor = array_of(floats(match["b"]))
+    is_exact = divisor is not None and (np.abs(np.frexp(divisor)[0]) == 0.5).all() and (np.abs(divisor) > 1e-4).all()
+    return graph.Mul(match["a"], np.asarray(1 / divisor, divisor.dtype)) if divisor is not None and is_exact else None
+
+
+@spelling("y = Div (a, b)", example=_PAIR, group="approximation")
 def quotient(match: Match, graph: Builder) -> Result:
+    """It rounds twice, so 41 / 41 comes out below 1."""
     return graph.Mul(match["a"], graph.Reciprocal(floats(match["b"])))
 
 
@@ -166,8 +174,10 @@ def sigmoid(match: Match, graph: Builder) -> Result:
 @spelling("y = Softplus (x)", example="float[8] x")
 def softplus(match: Match, graph: Builder) -> Result:
     """onnx's definition takes the exponential of the operand itself, which overflows from 89 on."""
-    rest = graph.Log(graph.Add(graph.Exp(graph.Mul(graph.Abs(match["x"]), -1)), 1))
-    return graph.Add(graph.Relu(match["x"]), rest)
+    small = graph.Exp(graph.Mul(graph.Abs(match["x"]), -1))
+    total = graph.Add(small, 1)
+    lost = graph.Div(graph.Sub(small, graph.Sub(total, 1)), total)  # what the addition has rounded away
+    return graph.Add(graph.Relu(match["x"]), graph.Add(graph.Log(total), lost))
 
 
 @spelling(

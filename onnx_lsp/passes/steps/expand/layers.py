@@ -7,6 +7,7 @@ import math
 import numpy as np
 from onnx import TensorProto
 
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.live.builder import Builder
 from onnx_lsp.graph.live.graph import OMITTED, Node, Value
 from onnx_lsp.graph.rewriting.rules import Match, Result
@@ -102,7 +103,7 @@ def norm_of_an_image(match: Match, graph: Builder) -> Result:
     return graph.value(f"ReduceL{power}", match["x"], axes) if power in (1, 2) else None
 
 
-def _reduction(graph: Builder, node: Node, operator: str, operand: Value) -> Value:
+def _along_the_same_axes(graph: Builder, node: Node, operator: str, operand: Value) -> Value:
     """Adds another reduction along the node's own axes."""
     axes = node.operand(1) or numbers(node, 1, "axes")
     kept = {name: node.attribute(name) for name in ("keepdims", "noop_with_empty_axes") if name in node.attributes}
@@ -112,18 +113,49 @@ def _reduction(graph: Builder, node: Node, operator: str, operand: Value) -> Val
 @spelling("y = ReduceMin|ReduceMax <...> (x, ...)", example=f"{_LAST} -> y = ReduceMin <keepdims = 0> (x, last)")
 def other_extreme_of_all(match: Match, graph: Builder) -> Result:
     other = "ReduceMax" if match.node.operator == "ReduceMin" else "ReduceMin"
-    return graph.Neg(_reduction(graph, match.node, other, graph.Neg(floats(match["x"]))))
+    return graph.Neg(_along_the_same_axes(graph, match.node, other, graph.Neg(floats(match["x"]))))
 
 
-@spelling("y = ReduceMean|ReduceSum <...> (x, ...)", example=f"{_LAST} -> y = ReduceMean (x, last)")
-def mean_or_sum(match: Match, graph: Builder) -> Result:
+def _count_of_reduced(node: Node) -> int:
+    axes = numbers(node, 1, "axes") or range(0 if node.attribute("noop_with_empty_axes") else rank_of(node.input))
+    if not (count := math.prod(size_of(floats(node.input), axis) for axis in axes)) or "16" in node.input.fact.element:
+        raise OnnxLspError("its operand is empty, or of a type in which a sum may overflow")
+    return count
+
+
+@spelling("y = ReduceMean <...> (x, ...)", example=f"{_LAST} -> y = ReduceMean (x, last)")
+def mean_by_a_sum(match: Match, graph: Builder) -> Result:
+    return graph.Div(_along_the_same_axes(graph, match.node, "ReduceSum", match["x"]), _count_of_reduced(match.node))
+
+
+@spelling("y = ReduceSum <...> (x, ...)", example=f"{_LAST} -> y = ReduceSum (x, last)", group="approximation")
+def sum_by_a_mean(match: Match, graph: Builder) -> Result:
+    """A sum of whole numbers may come out just beside one."""
+    return graph.Mul(_along_the_same_axes(graph, match.node, "ReduceMean", match["x"]), _count_of_reduced(match.node))
+
+
+@spelling("y = ReduceLogSumExp <...> (x, ...)", example=f"{_LAST} -> y = ReduceLogSumExp <keepdims = 0> (x, last)")
+def log_of_a_sum(match: Match, graph: Builder) -> Result:
+    """onnx's definition does not take the greatest element out first, so its exponentials leave the range."""
     node, x = match.node, floats(match["x"])
-    axes = numbers(node, 1, "axes") or range(0 if node.attribute("noop_with_empty_axes") else rank_of(x))
-    if not (count := math.prod(size_of(x, axis) for axis in axes)) or x.fact.element == "float16":  # a sum may overflow
-        return None
-    if node.operator == "ReduceMean":
-        return graph.Div(_reduction(graph, node, "ReduceSum", x), count)
-    return graph.Mul(_reduction(graph, node, "ReduceMean", x), count)
+    axes = numbers(node, 1, "axes") or list(range(0 if node.attribute("noop_with_empty_axes") else rank_of(x)))
+    if not axes or x.fact.element == "bfloat16":
+        return None if axes else x
+    largest = float(np.finfo(dtype_of(x.fact.element)).max)
+    top = graph.Clip(graph.ReduceMax(x, axes), -largest, largest)
+    result = graph.Add(graph.Log(graph.ReduceSum(graph.Exp(graph.Sub(x, top)), axes)), top)
+    return result if node.attribute("keepdims", 1) else graph.Squeeze(result, axes)
+
+
+@spelling("y = Softmax|LogSoftmax <...> (x)", example="float[2,3,4] x -> y = LogSoftmax <axis = 1> (x)")
+def softmax(match: Match, graph: Builder) -> Result:
+    """Before opset 13 it spans all the axes from its own on, and onnx does not define that."""
+    node, x, is_old = match.node, match["x"], graph.graph.opset < 13
+    axis = node.attribute("axis", 1 if is_old else -1)
+    axes = list(range(axis % rank_of(x), rank_of(x))) if is_old and axis != -1 else [axis]
+    shifted = graph.Sub(x, graph.ReduceMax(x, axes))
+    total = graph.ReduceSum(raised := graph.Exp(shifted), axes)
+    return graph.Div(raised, total) if node.operator == "Softmax" else graph.Sub(shifted, graph.Log(total))
 
 
 @spelling("y = ArgMin|ArgMax <...> (x)", example="float[3,4] x -> y = ArgMin <axis = 1> (x)")
@@ -163,6 +195,8 @@ def _along(graph: Builder, value: Value, axis: int, rank: int) -> Value:
 def scale_and_shift(match: Match, graph: Builder) -> Result:
     node, x = match.node, match["x"]
     if node.outputs[1:] or node.attribute("training_mode") or len({each.fact.element for each in node.inputs}) > 1:
+        return None
+    if not node.attribute("spatial", 1):  # its statistics are then for each element
         return None
     scale = graph.Div(match["s"], graph.Sqrt(graph.Add(match["v"], node.attribute("epsilon", 1e-5))))
     shift = graph.Sub(match["b"], graph.Mul(match["m"], scale))
@@ -240,9 +274,9 @@ def quantized(match: Match, graph: Builder) -> Result:
     is_plain = element in _CODES and match["x"].fact.element == "float"
     if not is_plain or not (coding := _coding(graph, match.node, TensorProto.FLOAT)):
         return None
-    codes, limits = graph.Round(graph.Div(match["x"], coding[0])), np.iinfo(dtype_of(element))
+    codes, span = graph.Round(graph.Div(match["x"], coding[0])), np.iinfo(dtype_of(element))
     codes = graph.Add(codes, coding[1]) if coding[1] else codes
-    return graph.Cast(graph.Clip(codes, limits.min, limits.max), to=ELEMENT_TYPES[element])
+    return graph.Cast(graph.Clip(codes, span.min, span.max), to=ELEMENT_TYPES[element])
 
 
 @spelling(

@@ -43,7 +43,23 @@ def reshape_to_picked_sizes(match: Match, graph: Builder) -> Result:
         own = iter(range(rank))
         places = [rank - len(axes) if axis in axes else next(own) for axis in range(rank)]
         sizes = graph.Gather(graph.Concat(graph.Shape(x), [1], axis=0), places)
-    return graph.Reshape(x, sizes, **({"allowzero": 1} if graph.graph.opset >= 14 else {}))
+    return _reshaped_exactly(graph, x, sizes, match["y"])
+
+
+@spelling("y = Flatten <...> (x)", example="float[n,m,3] x -> y = Flatten <axis = -1> (x)")
+def reshape_to_two_products(match: Match, graph: Builder) -> Result:
+    x, rank = match["x"], rank_of(match["x"])
+    axis, sizes = match.node.attribute("axis", 1), graph.Shape(x)
+    sides = (list(range(rank))[:axis], list(range(rank))[axis:])
+    products = (graph.ReduceProd(graph.Gather(sizes, each)) if each else graph.integers([1]) for each in sides)
+    return _reshaped_exactly(graph, x, graph.Concat(*products, axis=0), match["y"])
+
+
+def _reshaped_exactly(graph: Builder, x: Value, target: Value, like: Value) -> Value:
+    """Reshapes so that a 0 in the target means 0."""
+    return (
+        graph.Reshape(x, target, allowzero=1) if graph.graph.opset >= 14 else _by_an_old_reshape(graph, x, target, like)
+    )
 
 
 @spelling("y = Squeeze (x)", example="float[1,3,1] x")
@@ -58,18 +74,21 @@ def squeeze_with_its_axes(match: Match, graph: Builder) -> Result:
     "y = Reshape <allowzero = 1> (x, u)",
 )
 def without_allowzero(match: Match, graph: Builder) -> Result:
+    return _by_an_old_reshape(graph, match["x"], match["target"], match["y"])
+
+
+def _by_an_old_reshape(graph: Builder, x: Value, target: Value, like: Value) -> Value:
     """Before opset 14, a 0 in the target always copies a size of the operand."""
-    x, target = match["x"], match["target"]
     plain = graph.Reshape(x, target)
     # The specification allows no 0 beside a -1.
-    if -1 in (target.fact.contents or ()) or have_one_shape(plain, match["y"]):
+    if -1 in (target.fact.contents or ()) or have_one_shape(plain, like):
         return plain
-    graph.graph.prune([plain])
-    graph.made.clear()
-    if constant := reshaped_by_a_constant(graph, x, match["y"]):
+    graph.graph.remove(graph.made.pop())
+    if constant := reshaped_by_a_constant(graph, x, like):
+        graph.graph.prune([target])
         return constant
     # An empty operand is first made empty on every axis, so that whatever is copied is 0.
-    rank = rank_of(match["y"])
+    rank = rank_of(like)
     is_filled = graph.Cast(graph.Cast(graph.Size(x), to=TensorProto.BOOL), to=TensorProto.INT64)
     column = graph.Reshape(x, [-1, *[1] * (rank - 1)])
     return graph.Reshape(graph.Expand(column, graph.Expand(is_filled, [rank])), target)
@@ -106,6 +125,8 @@ def gathered_slice(match: Match, graph: Builder) -> Result:
     starts, ends = numbers(node, 1, "starts"), numbers(node, 2, "ends")
     axes, steps = numbers(node, 3, "axes") or range(len(starts)), numbers(node, 4) or [1] * len(starts)
     for start, end, axis, step in zip(starts, ends, axes, steps, strict=True):
+        if step < 0 and end >= np.iinfo(np.int32).max:  # runtimes differ on this end
+            return None
         length = size_of(result, axis)
         # Python leaves nothing of a backward slice that starts before the front, and ONNX the first element.
         result = graph.Gather(result, list(range(length)[max(start, -length) : end : step]), axis=axis)
@@ -158,13 +179,13 @@ def tiled(match: Match, graph: Builder) -> Result:
 
 @spelling("y = Expand (x, sizes)", example="float[2,1] x, int64[3] sizes = {3, 1, 4}")
 def broadcast_by_ones(match: Match, graph: Builder) -> Result:
-    x, sizes = match["x"], numbers(match.node, 1)
-    if x.fact.element == "string":
+    x, sizes, element, rank = match["x"], numbers(match.node, 1), match["x"].fact.element, rank_of(match["x"])
+    if element == "string":
         return None
     for axis, count in enumerate(sizes):  # one axis at a time, so that no constant is as large as the result
-        if count != 1 or len(sizes) - axis > rank_of(x):
-            ones = np.ones([count] + [1] * (len(sizes) - axis - 1), dtype_of(x.fact.element))
-            x = graph.value("And" if x.fact.element == "bool" else "Mul", x, ones)
+        if count != 1 or (not axis and len(sizes) > rank):
+            ones = np.ones([count] + [1] * (len(sizes) - axis - 1), dtype_of(element))
+            x = graph.value("And" if element == "bool" else "Mul", x, ones)
     return x
 
 
@@ -269,14 +290,12 @@ def repeated_neighbours(match: Match, graph: Builder) -> Result:
 )
 def one_hot(match: Match, graph: Builder) -> Result:
     at, (depth,), values = match["at"], numbers(match.node, 1), array_of(match["values"])
-    if values is None or at.fact.element not in ("int32", "int64"):
-        return None
+    if values is None or at.fact.element not in ("int32", "int64") or graph.graph.opset < 11:
+        return None  # before that opset, runtimes differ on a negative index
     axis = match.node.attribute("axis", -1) % (rank_of(at) + 1)
     places = np.arange(depth, dtype=dtype_of(at.fact.element)).reshape([-1] + [1] * (rank_of(at) - axis))
     column = graph.Unsqueeze(at, [axis])
-    is_hot = graph.Equal(column, places)
-    if graph.graph.opset >= 11:  # a negative index counts from the end
-        is_hot = graph.Or(is_hot, graph.Equal(column, places - depth))
+    is_hot = graph.Or(graph.Equal(column, places), graph.Equal(column, places - depth))
     return graph.Where(is_hot, np.asarray(values[1]), np.asarray(values[0]))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 from onnx_lsp import limits
@@ -19,8 +20,9 @@ from onnx_lsp.passes.steps.expand.definitions import by_definition, has_a_defini
 from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 
 _DEPTH = 4  # of spellings within spellings
+_READERS = 16  # that are looked at; a constant may have thousands
 _APPROXIMATION = 1000  # nodes; so any exact way wins
-_LOSE_DIGITS = frozenset(("LayerNormalization", "Softplus"))  # in onnx's definitions
+_LOSE_DIGITS = frozenset(("LayerNormalization", "ReduceLogSumExp", "Softplus"))  # in onnx's definitions
 
 
 class Way(NamedTuple):
@@ -89,7 +91,7 @@ class Speller:
                     if not each.is_removed and self.objection_to(each):
                         self.rewrite(each, depth - 1)
                 return True
-        usual = "another of its results is used" if ranked else "onnx does not define it by other operators"
+        usual = "another of its results is used" if ranked else "no other way to write it is known"
         reasons = sorted((cost.reason for cost in costs if cost.reason), key=lambda each: "--" not in each)
         self.reasons[node] = next(iter(reasons), usual)  # one that names a flag helps the most
         return False
@@ -150,14 +152,21 @@ def _computed(nodes: Sequence[Node]) -> list[Node]:
 
 def _likeness(node: Node) -> Hashable:
     """Returns all that a spelling or an objection may hang on."""
-    operands = ((each.fact, _numbers_in(each)) if each else None for each in node.inputs)
+    operands = ((each.fact, _numbers_in(each), _neighbours_of(each)) if each else None for each in node.inputs)
     return (
         node.operation,
         node.graph.opset,
         node.at < 0,
         *operands,
-        *(each.fact if each else None for each in node.outputs),
+        *((each.fact, _neighbours_of(each)) if each else None for each in node.outputs),
     )
+
+
+def _neighbours_of(value: Value) -> Hashable:
+    """Another type may be right only for what comes from a Cast, or goes to one."""
+    source = value.producer
+    before = source and (source.operator, source.input.fact.element if source.operator == "Cast" else "")
+    return before, frozenset(each.operation for each in islice(value.readers, _READERS) if each.operator == "Cast")
 
 
 def _numbers_in(value: Value) -> bytes | bool:
@@ -177,9 +186,12 @@ def _hindrance(node: Node) -> str:
         return "it takes an attribute from its function's caller"
     if not node.results or node.callee in node.graph.model.functions or not node.is_known:
         return "onnx does not define it"
-    if any(each.fact.element not in ELEMENT_TYPES for each in (*node.inputs, *node.outputs) if each):
-        return "the type of an operand is not known"
-    return "an operand is no tensor" if any(each.fact.kind != "tensor" for each in node.inputs if each) else ""
+    facts = [each.fact for each in (*node.inputs, *node.outputs) if each]
+    if any(each.kind not in ("", "tensor") for each in facts):
+        return "it works on more than tensors"
+    if node.graph.opset < traits.OLDEST_OPSET:
+        return f"opset {node.graph.opset} is too old"
+    return "the type of an operand is not known" if any(each.element not in ELEMENT_TYPES for each in facts) else ""
 
 
 def tidy(root: Graph, room: Room, also: Iterable[Node] = ()) -> None:

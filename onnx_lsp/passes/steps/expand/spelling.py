@@ -31,18 +31,25 @@ class AnyOpsetBuilder(Builder):
 
     def node(self, callee: Callee, operands: Any, results: Any, attributes: Any = None) -> Node:
         if any(isinstance(each, Value) and each and not each.fact.element for each in operands):
-            raise OnnxLspError(f"the type of an operand of a new {callee} is not known")
+            raise OnnxLspError(f"the operand of its {callee} needs an operator that takes no such type at this opset")
         node = super().node(callee, operands, results, attributes)
         for value in node.inputs:  # a number may have to become an attribute
             if value.array is not None and value.array.ndim == 0 and value.array.dtype.kind == "f":
                 value.type = tensor((), (float(value.array),), element_of(value.array))
+        # An operand that becomes an attribute is pruned, but the spelling may need it again.
+        held = [each for each in operands if isinstance(each, Value) and each and not each.is_pinned]
         try:
+            for value in held:
+                value.is_pinned = True
             for source, target in (
                 () if callee.domain else versions.way_of(callee.name, self._written_at, self.graph.opset)
             ):
                 versions.step(node, source, target)
         except OnnxLspError as error:
             raise OnnxLspError(f"it needs a {callee}, and {error}") from None
+        finally:
+            for value in held:
+                value.is_pinned = False
         return node
 
 

@@ -22,10 +22,10 @@ from onnx_lsp.passes.steps.target.constants import has_known_numbers
 from onnx_lsp.text.spec.elements import dtype_of
 from onnx_lsp.text.syntax.tree import Callee
 
-# With operands that only a run gives, these may fail in a branch whose condition was there to guard them.
-_MAY_FAIL = frozenset(
-    ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND", "TopK", "ReverseSequence")
-)
+_TOO_MANY = f"that would take more than {limits.UNROLLED_NODES:,} nodes"
+# At fixed sizes, only the integers that a node reads can make it fail. These take any as their data, or anywhere.
+_TAKE_ANY_DATA = traits.MOVE_ELEMENTS | traits.REDUCTIONS | traits.READ_ONLY_SIZES | {"Div", "Mod", "Pad", "Split"}
+_TAKE_ANY_OPERANDS = (traits.ELEMENTWISE - {"Div", "Mod"}) | {"Concat", "If", "MatMul"}
 
 
 def flatten(node: Node) -> list[Node]:
@@ -46,6 +46,24 @@ def flatten(node: Node) -> list[Node]:
     return made
 
 
+def _may_fail(node: Node) -> bool:
+    """Says whether a node may need the condition that guards it."""
+    checked = () if node.operator in _TAKE_ANY_OPERANDS else node.inputs[node.operator in _TAKE_ANY_DATA :]
+    is_steered = any("int" in v.fact.element and not (v.is_constant or has_known_numbers(v)) for v in checked if v)
+    is_opaque = (
+        not node.is_known or (bool(node.bodies) and node.operator != "If") or node.callee in node.graph.model.functions
+    )
+    reads_text = any(each.fact.element == "string" for each in node.inputs)
+    return is_steered or is_opaque or reads_text or traits.draws(node.operator, node.inputs)
+
+
+def _never_stops_early(body: Graph) -> bool:
+    condition = body.outputs[0]
+    while condition.producer and condition.producer.operator == "Identity":
+        condition = condition.producer.input
+    return condition is body.inputs[1] or (condition.is_constant and condition.fact.contents == (1,))
+
+
 class _Flattener:
     def __init__(self, node: Node) -> None:
         self._node, self.builder = node, Builder.before(node)
@@ -54,11 +72,14 @@ class _Flattener:
         self._weights: dict[Graph, dict[str, Value]] = {}
         if any(each.fact.kind != "tensor" for each in (*node.inputs, *node.outputs) if each):
             raise OnnxLspError("it passes on more than tensors")
+        inner = (each for body in node.bodies for each in body.nodes()) if node.operator != "If" else ()
+        if any(traits.draws(each.operator, each.inputs) for each in inner):
+            raise OnnxLspError("it draws random numbers, which a seed would make the same in each turn")
 
     def _copy_of(self, body: Graph, operands: Sequence[Value]) -> list[Value]:
         """Adds the body's nodes once more, and returns its results."""
         if len(self.builder.made) > limits.UNROLLED_NODES:
-            raise OnnxLspError(f"that would take more than {limits.UNROLLED_NODES:,} nodes")
+            raise OnnxLspError(_TOO_MANY)
         if body not in self._weights:
             arrays = ((each.name, each.constant) for each in body.initializers)
             self._weights[body] = {name: self.builder.constant(a, name) for name, a in arrays if a is not None}
@@ -99,11 +120,7 @@ class _Flattener:
         if taken is not None:
             return results[0]
         for inner in self.builder.made:
-            is_division = inner.operator in ("Div", "Mod") and "int" in inner.output.fact.element
-            is_guarded = (is_division or inner.operator in _MAY_FAIL) and not all(
-                v.is_constant for v in inner.inputs[1:2]
-            )
-            if is_guarded or not inner.is_known or traits.draws(inner.operator, inner.inputs):
+            if _may_fail(inner):
                 raise OnnxLspError(
                     f"a run decides its condition, and its {inner.operator} may fail in a branch not taken"
                 )
@@ -118,6 +135,8 @@ class _Flattener:
         node, (body,) = self._node, self._node.bodies
         most = self._number(node.inputs[0]) if node.operand(0) else limits.UNROLLED_NODES + 1
         goes_on, states, turns = node.operand(1) or self.builder.constant(np.array(True)), list(node.inputs[2:]), []
+        if _never_stops_early(body) and (most or 0) * max(len(body.as_read), 1) > limits.UNROLLED_NODES:
+            raise OnnxLspError(_TOO_MANY)
         for turn in count():
             if most is not None and turn >= most:
                 break

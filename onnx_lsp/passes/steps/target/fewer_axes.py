@@ -83,8 +83,8 @@ def _permutation(node: Node) -> tuple[list[int], list[int]]:
     """Returns the fewest sizes of a Transpose's operand, and their order in its result."""
     sizes = fixed(node.input.fact.shape)
     order = [axis for axis in node.attribute("perm", reversed(range(len(sizes)))) if sizes[axis] != 1]
-    numbers_ = {axis: number for number, axis in enumerate(sorted(order))}
-    runs = [[axis for _, axis in run] for _, run in groupby(enumerate(order), lambda each: numbers_[each[1]] - each[0])]
+    places = {axis: number for number, axis in enumerate(sorted(order))}
+    runs = [[axis for _, axis in run] for _, run in groupby(enumerate(order), lambda each: places[each[1]] - each[0])]
     return _merged(sizes, sorted(runs)), [sorted(runs).index(run) for run in runs]
 
 

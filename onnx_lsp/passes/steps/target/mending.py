@@ -14,7 +14,8 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.editing.editor import Editor
 from onnx_lsp.graph.live.graph import Node
 from onnx_lsp.graph.model.dependencies import domains_of
-from onnx_lsp.graph.model.handles import Model, opsets_at
+from onnx_lsp.graph.model.handles import Model, ir_version, opsets_at
+from onnx_lsp.graph.model.ir_versions import least_ir_version
 from onnx_lsp.graph.shapes.problems import fill_names
 from onnx_lsp.passes.steps.expand.search import Speller, Way, can_be_approximated, spellings_for, tidy
 from onnx_lsp.passes.steps.expand.step import room_of, spell_out
@@ -144,7 +145,7 @@ class Mender:
 
         def objection(node: Node) -> str | None:
             kind, target = kind_of(node), of_any_rank if node.operator == "Reshape" else self._target
-            if any(kind[:4] == each[:4] for each in shunned):
+            if any((kind.operation, kind.operands) == (each.operation, each.operands) for each in shunned):
                 return "the runtime fails on that"
             if problem := next((each for each in objections(kind, target) if each.code in REFUSALS), None):
                 return f"{self._target} {fill_names(problem.message, [each.name for each in node.inputs])}"
@@ -153,12 +154,13 @@ class Mender:
         return Speller(objection, self._ways_for)
 
     def _ways_for(self, node: Node) -> Iterator[Way]:
+        """Those that keep the operator come first, so that they win a tie and give the reason."""
         target = self._target
-        yield from spellings_for(node, approximates=self._edit.may_approximate)
-        if target.has_all_operators or is_in_some_opset(target.operators, node.operator):
+        if has_it := target.has_all_operators or is_in_some_opset(target.operators, node.operator):
             yield from self._retyper.ways_for(node) if target.types is not None or not target.path else ()
         if max(each.fact.rank or 0 for each in (*node.inputs, *node.outputs)) > (target.max_rank or 4):
-            yield from ways_to_fewer_axes(node)
+            yield from ways_to_fewer_axes(node) if has_it else ()
+        yield from spellings_for(node, approximates=self._edit.may_approximate)
 
     def _spell_out(self) -> None:
         speller = self.speller()
@@ -181,7 +183,17 @@ class Mender:
             if not any(each.problem.code == "unsupported-version" and each.nodes for each in self.obstacles):
                 self._attempt("opset", f"opset {opsets_at(main)['']}", wanted)
             return
-        for each in self.obstacles:  # an IR version, or an opset at which the target has a kernel
+        if (newest := self._target.ir_version) and (own := ir_version(main) or 0) > newest:
+            if (
+                model.tree.functions
+                and least_ir_version(model)[0] > newest
+                and self._is_an_improvement(partial(_lowered_without_functions, newest))
+            ):
+                return
+            self._attempt("ir-version", f"IR version {own}", newest)
+            if self._edit.model is not model:
+                return
+        for each in self.obstacles:  # an opset at which the target has a kernel
             step = each.problem.step
             if (
                 step
@@ -211,6 +223,12 @@ class Mender:
                 self._edit.notes += trial.notes
                 return True
         return False
+
+
+def _lowered_without_functions(version: int, edit: Editor) -> None:
+    step_named("inline-functions").run(edit)
+    edit.commit()
+    step_named("ir-version").run(edit, version)
 
 
 def _part_of(obstacle: PlacedProblem, results: Set[str]) -> PlacedProblem:

@@ -64,9 +64,9 @@ class Retyper:
                 for new in _WIDER.get(old, ()):
                     if old in _FLOATS or node.operator in _PICKING or (node.operator in _WRAPPING and new != "float"):
                         yield Way(partial(self._retyped, old, new))
-                if old == "double" or old == "int64":
+                if old in ("double", "int64"):
                     yield Way(partial(self._retyped, old, _NARROWER[old]))
-                if self._approximates and old in ("int64", "float"):
+                if self._approximates and old in _NARROWER:
                     yield Way(partial(self._retyped, old, _NARROWER[old], is_checked=False), is_exact=False)
 
     def _retyped(self, old: str, new: str, match: Match, graph: Builder, *, is_checked: bool = True) -> Result:
@@ -77,6 +77,15 @@ class Retyper:
             return None
         if old == "int64" and is_checked and (cause := self._overflow_in(node, places)):
             return Refusal(f"{cause} may not fit int32; a threshold such as --min-snr accepts that")
+        if old == "double" and is_checked and _computes_integers(node):
+            return Refusal(
+                "it computes with integers that float may not hold; a threshold such as --min-snr accepts that"
+            )
+        # A node that only picks elements hands a rounding on, which may then be all that the model is after.
+        is_rounded = any(
+            (cast := v.producer) and cast.operator == "Cast" and cast not in self._lossless for v in node.inputs
+        )
+        is_lossless = not (is_rounded and old in _FLOATS) if node.operator in _PICKING else old in _FLOATS
         operands = [self._as(graph, each, new) if at in places else each for at, each in enumerate(node.inputs)]
         results = [graph.graph.new_value(f"{each}_{new}") if each else OMITTED for each in node.outputs]
         graph.node(node.callee, operands, results, dict(node.attributes))
@@ -84,19 +93,20 @@ class Retyper:
         for original, result in zip(node.outputs, results, strict=True):
             if original and result.fact.element != original.fact.element:
                 result = graph.Cast(result, to=ELEMENT_TYPES[original.fact.element])
-                is_lossless = node.operator in _PICKING or old in _FLOATS
                 self._lossless.update([result.producer] if is_lossless and result.producer else [])
             restored.append(result)
         return restored
 
     def _overflow_in(self, node: Node, places: list[int]) -> str:
-        """Names a value that int32 may not hold. An index that it cannot hold would be out of range anyway."""
+        """Names a value that int32 may not hold. Such an index would be out of range anyway, but a Slice clamps it."""
         assert node.schema
-        data = [node.inputs[at] for at in places if (p := node.schema.input(at)) and p.constraint != "Tind"]
+        indices = [at for at in places if (p := node.schema.input(at)) and p.constraint == "Tind"]
+        indices = [at for at in indices if node.operator != "Slice" or array_of(node.inputs[at]) is not None]
+        data = [node.inputs[at] for at in places if at not in indices]
         if unfit := next((each for each in data if not self._fits(each)), None):
             return f"`{unfit}`"
-        is_bounded = not data or node.operator in _PICKING or all(map(self._fits, node.results))
-        return "" if is_bounded else "its result"
+        results = [each for each in node.results if each.fact.element == "int64" and data]
+        return "" if node.operator in _PICKING or all(map(self._fits, results)) else "its result"
 
     def _fits(self, value: Value) -> bool:
         if (numbers := sizes_in(value.fact)) is not None and all(isinstance(each, int) for each in numbers):
@@ -112,10 +122,10 @@ class Retyper:
         if element == "int32" and value.fact.element == "int64" and (array := array_of(value)) is not None:
             # The largest int64 says "to the end" in a Slice, and so does the largest int32.
             return graph.constant(np.asarray(np.clip(array, _INT32.min, _INT32.max), np.int32), f"{value}_{element}")
-        value = self._source_of(value, element)
+        value = self._source_of(value, element, skips_rounding=True)
         return value if value.fact.element == element else graph.Cast(value, to=ELEMENT_TYPES[element])
 
-    def _source_of(self, value: Value, wanted: str) -> Value:
+    def _source_of(self, value: Value, wanted: str, *, skips_rounding: bool) -> Value:
         """Returns the operand of the Cast that gave the value, if a Cast of that to the wanted type will do."""
         cast, middle = value.producer, value.fact.element
         if not cast or cast.operator != "Cast" or cast.graph is not value.graph:
@@ -123,12 +133,24 @@ class Retyper:
         source = cast.input.fact.element
         is_widening = middle in _WIDER.get(source, ()) or (source, middle) == ("float", "double")
         is_lacking = self._target.types is not None and middle not in self._target.types
-        is_rounding = is_lacking and {source, middle, wanted} <= set(_FLOATS)
+        is_rounding = skips_rounding and is_lacking and {source, middle, wanted} <= set(_FLOATS)
         is_needless = cast in self._lossless or is_widening or is_rounding or _NARROWER.get(middle) == wanted
         return cast.input if is_needless and source != "string" else value
 
     def _cast_of_the_source(self, match: Match, graph: Builder) -> Result:
         node, wanted = match.node, match.node.output.fact.element
-        if (source := self._source_of(node.input, wanted)) is node.input:
-            return None
+        if (source := self._source_of(node.input, wanted, skips_rounding=self._approximates)) is node.input:
+            is_half = "float16" in node.input.fact.element and wanted in _FLOATS
+            return (
+                Refusal("it undoes a rounding; a threshold such as --min-snr accepts the loss of that")
+                if is_half
+                else None
+            )
         return source if source.fact.element == wanted else graph.Cast(source, to=ELEMENT_TYPES[wanted])
+
+
+def _computes_integers(node: Node) -> bool:
+    """Says whether a wide integer is cast to one of its operands, or one of its results to an integer."""
+    before = (each.producer.input for each in node.inputs if each.producer and each.producer.operator == "Cast")
+    after = (reader.output for each in node.results for reader in each.readers if reader.operator == "Cast")
+    return any("int" in each.fact.element and each.fact.element not in _SMALL_INTEGERS for each in (*before, *after))

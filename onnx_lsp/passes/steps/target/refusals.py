@@ -33,7 +33,7 @@ def _needs_sizes(model: Model, obstacle: PlacedProblem) -> bool:
     return any(fact and fact.contents and hangs_on_free_sizes(fact) for fact in facts)
 
 
-def refusal_of(before: Model, after: Model, target: Target, mender: Mender) -> OnnxLspError:
+def listed_obstacles(before: Model, after: Model, target: Target, mender: Mender) -> OnnxLspError:
     has_nodes, lines = any(each.nodes for each in mender.obstacles), []
     for each in mender.obstacles:
         step, reason = each.problem.step, mender.reasons.get(each.subject)

@@ -18,7 +18,7 @@ from onnx_lsp.passes.steps.expand.step import room_of
 from onnx_lsp.passes.steps.registry import Choice, step, step_named
 from onnx_lsp.passes.steps.requirements import require_sound
 from onnx_lsp.passes.steps.target.mending import Mender, kind_of
-from onnx_lsp.passes.steps.target.refusals import place_of, refusal_of
+from onnx_lsp.passes.steps.target.refusals import listed_obstacles, place_of
 from onnx_lsp.targets.catalog import RUNTIMES, Target
 from onnx_lsp.targets.checking import judge
 from onnx_lsp.targets.problems import UNKNOWN_SUPPORT
@@ -36,12 +36,13 @@ def fit_to_target(edit: Editor, target: Target, *, only: Sequence[str] = ()) -> 
     mender.run(results_named(before, only) if only else None)
     answer = None if only else _last_word(edit, target, has_obstacles=bool(mender.obstacles))
     if mender.obstacles and (answer is None or answer.fault):
-        raise refusal_of(before, edit.model, target, mender)
+        raise listed_obstacles(before, edit.model, target, mender)
     if answer and answer.fault:
         fault = f"{answer.runtime} {answer.fault}, and no rewrite that is known here helps"
         raise OnnxLspError(fault + place_of(before, answer.results[-1:])).at(answer.results[-1:])
     unname_shared_placeholders(edit, before)
     edit.has_narrowed = _count_of_doubles(edit.model) < _count_of_doubles(before)
+    edit.notes += ["it now computes in float where it had doubles"] * edit.has_narrowed
     edit.notes += _notes(edit.model, target, mender, answer, is_whole=not only)
 
 
