@@ -4,6 +4,7 @@ import os
 import random
 import re
 from collections import Counter
+from pathlib import Path
 
 import onnx
 import pytest
@@ -13,6 +14,8 @@ from onnx_lsp.files.workspace.documents import as_document
 from onnx_lsp.graph.text_edits.pieces import new_declaration
 from onnx_lsp.lint.analysis.reviewing import editor_of
 from onnx_lsp.passes.steps.registry import all_steps
+from onnx_lsp.targets.own_target import target_in
+from onnx_lsp.text.spec.schemas import operator_names
 from onnx_lsp.text.syntax.text import Span
 from onnx_lsp.text.syntax.tokens import ELEMENT_NAMES, tokenize
 from tests.edits import snapshot_of, transformed
@@ -22,7 +25,9 @@ from tests.random_models import feeds, random_model, run
 from tests.support import assert_close
 
 SEEDS = range(8 * int(os.environ.get("ONNX_LSP_FUZZ", "1")))
-INLINING = ("inline", "inline-functions", "dynamic", "float16")
+INLINING = ("inline", "inline-functions", "dynamic", "float16", "target")
+LACKING = ({"If", "Loop"}, {"Identity", "LeakyRelu", "Neg", "Relu", "Softmax"})
+OF_OTHER_RESULTS = {"append", "prepend", "retype", "set"}  # their own tests hold them against numpy
 SETTING = '# onnx-lsp: target = "onnx"'
 
 
@@ -56,6 +61,16 @@ def arguments_for(step, snapshot, chance):
         ]
     if step.name == "expand":
         return [[choice.label] for choice in step.choices(snapshot.model)]
+    if step.name == "target":
+        return [
+            target_in(f"operators = {sorted(set(operator_names('')) - lacking)}", Path("chip.toml"))
+            for lacking in LACKING
+        ]
+    if step.name == "metadata":
+        return [{"author": "x"}]
+    if step.name == "rename":
+        inner = [name for name in snapshot.tree.main.producers if name not in snapshot.tree.main.outputs.by_name]
+        return [{name: f"new {at}" for at, name in enumerate(inner) if name} | {"N": "rows"}]
     if step.name == "ir-version":
         return [8, 9]
     model, length = snapshot.model, len(snapshot.text)
@@ -73,7 +88,7 @@ def arguments_for(step, snapshot, chance):
     return chance.sample(list(offered.values()), min(3, len(offered))) if step.takes else [None]
 
 
-@pytest.mark.parametrize("name", sorted(all_steps()))
+@pytest.mark.parametrize("name", sorted(all_steps().keys() - OF_OTHER_RESULTS))
 def test_comments_survive_and_the_results_are_the_same(name):
     changed = 0
     for seed in SEEDS:
@@ -101,12 +116,12 @@ def test_comments_survive_and_the_results_are_the_same(name):
             result, given = checked(after), feeds(model, rows=rows)
             wanted = (
                 all_values(model)
-                if name == "outputs"
+                if name in ("outputs", "add-outputs")
                 else dict(zip(names(model.graph.output), run(model, given), strict=True))
             )
             got = run(result, {key: given[key] for key in names(result.graph.input)})
             for value, key in zip(got, names(result.graph.output), strict=True):
-                slack = 0.02 if all_steps()[name].promise == "close" else 1e-5 * (name == "expand")
+                slack = 0.02 if all_steps()[name].promise == "close" else 1e-5 * (name in ("expand", "target"))
                 assert_close(value, wanted[key], slack, slack, err_msg=str(seed))
     assert changed
 
