@@ -59,10 +59,14 @@ def read_tensorrt(table: Path) -> None:
 @main.command()
 @click.argument("name", type=_RUNNABLE)
 @click.argument("release")
-def agreement(name: str, release: str) -> None:
+@click.option("--every", default=1, metavar="N", help="Take only every Nth case.")
+def agreement(name: str, release: str, every: int) -> None:
     """List the conformance cases on which the data and the runtime part."""
+    cases = conformance_cases()[::every]
+    if name in web_builds.MODULES:
+        cases = [case for case in cases if not web_builds.has_float16(case)]
     with Runtime(name, release) as runtime:
-        result = compare(runtime, conformance_cases())
+        result = compare(runtime, cases)
     click.echo(str(result))
 
 

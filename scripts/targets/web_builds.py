@@ -126,15 +126,17 @@ def _tables(runtime: Runtime, plain: Target, domain: str, name: str) -> Iterator
             yield opset, table, "absent" if table == "absent" and not domain else "unknown"
 
 
-def _has_float16(case: Case) -> bool:
-    return any(feed.data_type == onnx.TensorProto.FLOAT16 for feed in case.feeds or ())
+def has_float16(case: Case) -> bool:
+    """The software adapter cannot run such a case, though most real ones can."""
+    graph = case.model.graph
+    return any(each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for each in (*graph.input, *graph.output))
 
 
 def _gpu_restrictions(runtime: Runtime) -> list[str]:
     """Asks only about the examples that WebGPU takes, and that a software adapter can run."""
     runs: dict[str, bool] = {}
     for name, breaks_it, case in examples():
-        if breaks_it and not _has_float16(case):
+        if breaks_it and not has_float16(case):
             placed = runtime.answer(case.model, None, "gpu")
             if placed.runs or "Exception during initialization" in placed.message:
                 runs[name] = runs.get(name, False) or runtime.answer(case.model, case.feeds).runs

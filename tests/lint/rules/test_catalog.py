@@ -23,7 +23,8 @@ def settings_table() -> str:
     rows = ["| Key | Default | Meaning |", "|---|---|---|"]
     for key, field in KEYS.items():
         default = "" if field.default in (MISSING, None, (), "") else f"`{json.dumps(field.default)}`"
-        options = field.metadata["options"] and listed([f'`"{option}"`' for option in field.metadata["options"]], "or")
+        names = [f'`"{option}"`' for option in field.metadata["options"] or ()]
+        options = names and listed(names, "or", len(names))
         rows.append(f"| `{key}` | {default} | {field.metadata['description']}{f' {options}.' if options else ''} |")
     return "\n".join(rows) + "\n"
 
