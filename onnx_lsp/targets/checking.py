@@ -9,7 +9,7 @@ from onnx_lsp.graph.model.interface import weights_among_inputs
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.targets.catalog import Target
 from onnx_lsp.targets.declared_sizes import stale_sizes, unnamed_sizes
-from onnx_lsp.targets.gpus import gap, gpu_objections, is_on_gpu
+from onnx_lsp.targets.gpus import gap, gpu_objections, is_on_gpu, is_removed
 from onnx_lsp.targets.kernels import kernel_objection, table_at
 from onnx_lsp.targets.kinds import Kind, Need
 from onnx_lsp.targets.placed_problems import PlacedProblem
@@ -123,6 +123,8 @@ def _objections(kind: Kind, target: Target) -> Iterator[TargetProblem]:
         return
     opset = target.nearest_opset(kind.callee.domain, kind.opset)
     yield from oversized_results(kind, target)
+    if target.gpu and is_removed(kind):
+        return
     if on_gpu := is_on_gpu(target, kind, opset):
         yield from gpu_objections(target, kind)
         return

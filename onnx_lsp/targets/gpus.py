@@ -11,6 +11,11 @@ from onnx_lsp.targets.problems import GPU_GAPS, REFUSALS, TargetProblem
 from onnx_lsp.targets.restrictions.registry import breaches
 
 
+def is_removed(kind: Kind) -> bool:
+    """Says whether onnxruntime drops such a node before it chooses a provider."""
+    return kind.key in ("Identity", "Dropout") and not (kind.gives_an_output or kind.gives(1) or kind.has(2))
+
+
 def is_on_gpu(target: Target, kind: Kind, opset: int) -> bool | None:
     """Returns None if the data or the node's types do not tell."""
     if not target.gpu or (table := table_at(target.gpu_operators, kind.key, opset)) in (None, "absent"):
@@ -31,8 +36,8 @@ def gpu_objections(target: Target, kind: Kind) -> Iterator[TargetProblem]:
 
 
 def gap(target: Target, kind: Kind, opset: int) -> Iterator[TargetProblem]:
-    """Yields a note on a node that stays on the CPU, unless it is cheap there, folded or removed."""
-    if not target.gpu or kind.key == "Identity" or max(kind.origins, default=Origin.COMPUTED) < Origin.COMPUTED:
+    """Yields a note on a node that stays on the CPU, unless it is cheap there or folded."""
+    if not target.gpu or max(kind.origins, default=Origin.COMPUTED) < Origin.COMPUTED:
         return
     table = table_at(target.gpu_operators, kind.key, opset)
     if isinstance(table, Mapping):

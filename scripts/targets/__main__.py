@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ def make(name: str, releases: tuple[str, ...], only: tuple[str, ...]) -> None:
             fields = (web_builds.measure_build if name in web_builds.MODULES else measure)(runtime, list(only))
         for key in _TABLES if only else ():
             if key in fields:
-                fields[key] = releases_of(name)[release][key] | fields[key]
+                earlier = releases_of(name)[release][key].items()
+                fields[key] |= {each: tables for each, tables in earlier if not re.fullmatch("|".join(only), each)}
         _store(name, release, fields)
         if name == web_builds.PLAIN:
             _store("onnxruntime-web", release, web_builds.any_build())

@@ -22,6 +22,7 @@ class Agreement:
     false_refusals: list[str] = field(default_factory=list)
     missed_refusals: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
+    too_slow: list[str] = field(default_factory=list)  # these tell nothing
 
     @property
     def share(self) -> float:
@@ -33,6 +34,7 @@ class Agreement:
             "false refusals": self.false_refusals,
             "missed refusals": self.missed_refusals,
             "unknown": self.unknown,
+            "too slow": self.too_slow,
         }
         lines = [f"{title}: {line}" for title, lines in lists.items() for line in lines]
         counts = ", ".join(f"{len(lines)} {title}" for title, lines in lists.items())
@@ -58,7 +60,9 @@ def compare(runtime: Runtime, cases: Iterable[Case]) -> Agreement:
     for case in cases:
         ours, reason = our_verdict(case.model, f"{runtime.name}=={runtime.release}")
         theirs = runtime.answer(case.model, case.feeds)
-        if ours == theirs.runs:
+        if theirs.stage == "time":
+            result.too_slow.append(case.name)
+        elif ours == theirs.runs:
             result.agreed += 1
             result.agreed_refusals += not ours
         elif ours is None:

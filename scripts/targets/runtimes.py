@@ -22,7 +22,7 @@ _QUIET = {"RUST_LIB_BACKTRACE": "0", "OPENCV_FOR_THREADS_NUM": "1", "OPENBLAS_NU
 
 
 class Answer(NamedTuple):
-    stage: str = ""  # that failed: "load", "run" or "crash"
+    stage: str = ""  # that failed: "load", "run", "crash", or "time" if there was no answer
     message: str = ""
 
     @property
@@ -78,5 +78,7 @@ class Runtime:
         """With no feeds, the model is only loaded. Only a build with WebGPU has a choice of `device`."""
         try:
             return Answer(*self._worker.call((model, feeds, device), _SECONDS))
-        except (CrashError, OutOfTimeError) as error:
+        except CrashError as error:
             return Answer("crash", str(error))
+        except OutOfTimeError as error:
+            return Answer("time", str(error))

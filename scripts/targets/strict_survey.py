@@ -80,7 +80,7 @@ class StrictSurvey:
         for seed in seeds:
             if (answer := self._answer(self._case(seed, row))).runs:
                 return True
-            if answer.stage == "crash":  # that need not come of the types
+            if answer.stage in ("crash", "time"):  # that need not come of the types
                 return None
         return False
 

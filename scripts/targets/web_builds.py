@@ -34,7 +34,7 @@ _SEEDS = 2
 _RARE = ("tensor(double)", "tensor(int16)", "tensor(string)")
 # WebGPU's shaders have no types but the first few, and its providers pack or narrow the others.
 _GPU_TYPES = {"float", "float16", "int32", "uint32", "bool", "int64", "int8", "uint8", "int4", "uint4"}
-_LEFT_TO_THE_CPU = "fallback to CPU EP has been explicitly disabled"
+_LEFT_TO_THE_CPU = re.compile("fallback to CPU EP has been explicitly disabled|Provider type for .* is not set")
 
 
 def _is_in(written: list[str], row: Row) -> bool:
@@ -90,7 +90,7 @@ class _BuildSurvey:
                 answer = self._answer(seed, row, "gpu")
                 if NO_OPERATOR.search(answer.message):
                     return "absent"
-                if answer.runs or _LEFT_TO_THE_CPU in answer.message or NO_KERNEL.search(answer.message):
+                if answer.runs or _LEFT_TO_THE_CPU.search(answer.message) or NO_KERNEL.search(answer.message):
                     is_told = True
                     placed += [row] * answer.runs
                     break

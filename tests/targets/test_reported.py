@@ -92,6 +92,7 @@ def test_a_type_that_leaves_the_gpu():
     [
         "y = Softplus (x)",
         "y = Max (x, x)",
+        "y = Identity (x)",
         "y = PRelu (x, x)",
         "k = Constant <value_ints = [1]> () y, i = TopK (x, k)",
         "w = Constant <value = float[1,4,1] {1, 1, 1, 1}> () a, y = LSTM <hidden_size = 1> (x, w, w)",
@@ -104,8 +105,10 @@ def test_a_gap_of_the_older_provider_alone(nodes):
     assert summary(graph, WEB).notes == ["WebGPU lacks 1 node in `onnxruntime-web`"]
 
 
-def test_an_identity_is_no_gap():
-    assert said("(float[2] x) => (float[2] y) { a = Identity (x) y = Relu (a) }", WEB, "webgpu-gap") == ""
+@pytest.mark.parametrize("operator", ["Identity", "Dropout"])
+def test_a_node_that_is_removed_needs_no_kernel(operator):
+    found = summary(f"(float[2] x) => (float[2] y) {{ a = {operator} (x) y = Relu (a) }}", WEB)
+    assert (found.verdict, found.notes) == ("supported", [])
 
 
 @pytest.mark.parametrize("target", [WEB, WASM, JSEP, WEBGPU])

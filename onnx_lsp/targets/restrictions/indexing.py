@@ -118,6 +118,11 @@ def implicit_einsum(node: Kind) -> Violation | None:
     return None if "->" in node.attribute("equation", "") else Violation("it has no `->`", "equation", is_certain=False)
 
 
+@restriction("gather-deep-indices", "Gather GatherElements", "takes indices of four axes at most for {}")
+def deep_indices(node: Kind) -> Violation | None:
+    return Violation(node.describe(1), 1) if (node.fact(1).rank or 0) > 4 else None
+
+
 # A shader has a buffer for the operand, and one for each result. Any device offers 8, and some offer up to 16.
 @restriction("split-default-buffers", "Split", "gives 7 results of {} at most")
 def default_buffers(node: Kind) -> Violation | None:

@@ -99,6 +99,12 @@ def two_vectors(node: Kind) -> Violation | None:
     return Violation(node.describe(0), 0) if node.fact(0).rank == node.fact(1).rank == 1 else None
 
 
+@restriction("matmul-one-vector", "MatMul", "cannot multiply a matrix and a vector")
+def one_vector(node: Kind) -> Violation | None:
+    vectors = [at for at in (0, 1) if node.fact(at).rank == 1]
+    return Violation(node.describe(vectors[0]), vectors[0]) if len(vectors) == 1 else None
+
+
 @restriction("random-like", "RandomNormalLike RandomUniformLike", "takes the sizes of {} from an attribute `shape`")
 def random_like(node: Kind) -> Violation | None:
     return Violation("ONNX has no such attribute")
