@@ -123,6 +123,13 @@ def deep_indices(node: Kind) -> Violation | None:
     return Violation(node.describe(1), 1) if (node.fact(1).rank or 0) > 4 else None
 
 
+@restriction("slice-unordered-axes", "Slice", "cuts the wrong axes unless those of {} are in order")
+def unordered_axes(node: Kind) -> Violation | None:
+    written, rank = node.fact(3).contents if node.has(3) else node.attribute("axes"), node.fact(0).rank
+    axes = [axis % rank for axis in written or () if isinstance(axis, int)] if rank else []
+    return None if axes == sorted(axes) else Violation(f"they are {axes}", 3 if node.has(3) else "axes")
+
+
 # A shader has a buffer for the operand, and one for each result. Any device offers 8, and some offer up to 16.
 @restriction("split-default-buffers", "Split", "gives 7 results of {} at most")
 def default_buffers(node: Kind) -> Violation | None:

@@ -127,14 +127,6 @@ def computed_partial_scales(node: Kind) -> Violation | None:
     return None if axes == tuple(range(len(node.shape(0)))) else Violation(f"`axes` is {list(axes)}", "axes")
 
 
-@restriction("resize-shrinking-corners", "Resize", "cannot shrink with align_corners")
-def shrinking_corners(node: Kind) -> Violation | None:
-    after = node.results[0] and node.results[0].shape
-    if node.attribute("coordinate_transformation_mode") != "align_corners" or not after:
-        return None
-    return Violation("this does", "coordinate_transformation_mode") if _shrinks(node.shape(0), after) else None
-
-
 @restriction("grid-sample-volume", "GridSample", "runs {} only at rank 4")
 def grid_sample_volume(node: Kind) -> Violation | None:
     return Violation(node.describe(0), 0) if len(node.shape(0)) == 5 else None

@@ -21,7 +21,6 @@ def _ranks(name: str, operators: str, demand: str, *ranks: int) -> None:
 _ranks("pool-rank", _POOLS, "runs {} along three axes at most", 3, 4, 5)
 _ranks("global-pool-rank", "GlobalAveragePool GlobalMaxPool", "runs {} along three axes at most", 3, 4, 5)
 _ranks("conv-rank", "Conv ConvTranspose", "runs {} along three axes at most", 3, 4, 5)
-_ranks("conv-volume", "Conv", "runs {} along two axes at most", 3, 4)
 _ranks("deform-conv-volume", "DeformConv", "runs {} along two axes at most", 3, 4)
 _ranks("lrn-rank", "LRN", "runs {} only at rank 4", 4)
 
@@ -34,6 +33,11 @@ def _is_dilated(node: Kind) -> bool:
 def same_padding_dilated(node: Kind) -> Violation | None:
     is_same = node.attribute("auto_pad", "").startswith("SAME")
     return Violation("written `pads` work", "auto_pad") if is_same and _is_dilated(node) else None
+
+
+@restriction("conv-no-kernel-shape", "Conv", "needs the `kernel_shape` of {} to be written")
+def no_kernel_shape(node: Kind) -> Violation | None:
+    return None if node.attribute("kernel_shape") or node.attribute("dilations") else Violation("it is left out")
 
 
 def _fixed(name: str, operators: str, demand: str, operand: int, axes: slice) -> None:
