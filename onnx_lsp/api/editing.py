@@ -14,6 +14,7 @@ import onnx
 
 from onnx_lsp.api.checking import Diagnostic, check_document
 from onnx_lsp.api.followed_selection import selection_in
+from onnx_lsp.api.step_arguments import argument_for
 from onnx_lsp.errors import DisprovedError, OnnxLspError, UnprovedError
 from onnx_lsp.files.workspace.copying import Progress
 from onnx_lsp.files.workspace.detaching import detached
@@ -145,6 +146,7 @@ def edit_document(
     # A threshold lets any change through, unless it is for a step that rounds by its nature.
     is_loosened = any(each not in (None, {}) for each in given.values())
     keeps_results = not is_loosened or any(step_named(name).promise == "close" for name, _ in steps)
+    edit.may_approximate = is_loosened
     if worker:
         from onnx_lsp.api.proving import Prover
 
@@ -156,11 +158,12 @@ def edit_document(
             if is_on_selection and not (value := selection_in(before, first, selection, scope)):
                 notes.append(f"--{name} changed nothing, since none of the selected nodes is left")
                 continue
-            step.run_as_asked(edit, value, options, scope)
+            edit.begin_step()
+            step.run_as_asked(edit, argument_for(step, value, own, weights), options, scope)
             edit.finish()
             if prover and force and _has_errors(edit.model) and not _has_errors(before):
                 notes.append(f"--{name} is unverified, since the result has errors")
-            elif prover and edit.model is not before and (shown := prover.prove(step.promise, before, edit.model)):
+            elif prover and edit.model is not before and (shown := prover.prove(step.promise, before, edit)):
                 notes.append(f"--{name} {shown}")
                 proofs.append(notes[-1])
         except StoppedError:
@@ -168,7 +171,7 @@ def edit_document(
         except OnnxLspError as error:
             raise StepError(name, error) from None
         notes += [f"--{name} changed nothing"] if edit.model is before else []
-        keeps_results &= bool(shown) or edit.model is before
+        keeps_results &= (bool(shown) and not edit.recipe) or edit.model is before
     # Only now, since a step may be the cure. In a bare list of nodes, free names are the inputs.
     if not force and snapshot.tree.kind != "nodes" and (undefined := edit.model.undefined_names):
         raise OnnxLspError(f"`{undefined[0]}` is not defined; put that right first, or use --force")
@@ -197,8 +200,8 @@ def _has_errors(model: Model) -> bool:
 def _without_options(steps: list[tuple[str, Any]]) -> tuple[list[tuple[str, Any]], dict[str, Any]]:
     owners, options = step_options(), dict[str, Any]()
     for flag, names in steps:
-        if flag in owners and all(name != owners[flag] for name, _ in steps):
-            raise OnnxLspError(f"--{flag} goes with --{owners[flag]}")
+        if flag in owners and all(name not in owners[flag] for name, _ in steps):
+            raise OnnxLspError(f"--{flag} goes with {' or '.join(f'--{name}' for name in owners[flag])}")
         if flag in owners and options.get(flag) and names:
             if not all(isinstance(each, list | tuple) for each in (options[flag], names)):
                 raise OnnxLspError(f"`{flag}` takes a list of names")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from itertools import combinations
 from typing import NamedTuple
 
 from onnx_lsp.graph import traits
@@ -13,6 +14,8 @@ from onnx_lsp.running.samples import arrays
 # Noise does not bring out the extremes of these, so a difference behind one could stay hidden.
 _HIDING = ("Conv", "MatMul", "Gemm", "Einsum", "Gather", "Attention", "LSTM", "GRU", "RNN")
 _COMPARING = (*traits.COMPARISONS, "IsNaN", "IsInf")
+_MOST_REPEATED = 200  # nodes
+_NEAR_LEVELS = 4
 
 
 class Region(NamedTuple):
@@ -22,6 +25,7 @@ class Region(NamedTuple):
     nodes: list[Node]
     reference_value: Term
     reference_nodes: list[Node]
+    ties: list[Node]  # nodes of the reference that compute some of the operands from others, which must stay so
 
     @classmethod
     def of(cls, value: Term, reference_value: Term) -> Region:
@@ -30,7 +34,10 @@ class Region(NamedTuple):
         with_several = {node for node in theirs if ours and len(node.results) > 1}
         given = (term.node for term in _operands(ours, value) if term.node in with_several) if with_several else ()
         earlier = {each for node in given if node for each in _cone_of(node.reads, {node})}
-        return cls(value, [*in_sequence(earlier), *ours], reference_value, theirs)
+        if any(node.bodies for node in theirs):
+            operands = _operands(ours, value) | _operands(theirs, reference_value)
+            earlier |= _repeated_in_a_body(operands) | _from_one_source(operands)
+        return cls(value, ours, reference_value, theirs, in_sequence(earlier))
 
     @property
     def operands(self) -> set[Term]:
@@ -39,6 +46,50 @@ class Region(NamedTuple):
     @property
     def reference_operands(self) -> set[Term]:
         return _operands(self.reference_nodes, self.reference_value)
+
+
+def _repeated_in_a_body(operands: set[Term]) -> set[Node]:
+    """Returns the reference's nodes that give some of the operands from the others.
+
+    An unrolled loop may share a value with nodes beside the loop, which the loop itself computes once more.
+    """
+    found = set[Node]()
+    for term in operands:
+        nodes, pending, others = set[Node](), [term], operands - {term}
+        while pending and len(nodes) < _MOST_REPEATED:
+            if (each := pending.pop()) in others or each.kind is not Kind.DATA or each.node in nodes:
+                continue
+            if not each.node or not _can_tie(each.node):
+                break
+            nodes.add(each.node)
+            pending += each.node.reads
+        else:
+            found |= set() if pending else nodes
+    return found
+
+
+def _from_one_source(operands: set[Term]) -> set[Node]:
+    """Returns the few nodes that compute two operands from one value, as a first row and a reversal of all rows are."""
+    paths = []
+    for term in (each for each in operands if each.kind is Kind.DATA):
+        level = found = {term: frozenset[Node]()}
+        for _ in range(_NEAR_LEVELS):
+            made = ((each.node, nodes) for each, nodes in level.items() if each.node and _can_tie(each.node))
+            level = {read: nodes | {node} for node, nodes in made for read in _data_of(node)}
+            found = level | found
+        paths.append(found)
+    pairs = combinations(paths, 2) if len(paths) <= _MOST_REPEATED else ()
+    return {
+        node
+        for one, other in pairs
+        for source in one.keys() & other.keys()
+        if one[source].isdisjoint(other[source])
+        for node in one[source] | other[source]
+    }
+
+
+def _can_tie(node: Node) -> bool:
+    return node.side.is_reference and node.is_known and not node.bodies and not draws(node.proto)
 
 
 def _cone(result: Term) -> list[Node]:
