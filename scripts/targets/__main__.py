@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ def make(name: str, releases: tuple[str, ...], only: tuple[str, ...]) -> None:
             fields = (web_builds.measure_build if name in web_builds.MODULES else measure)(runtime, list(only))
         for key in _TABLES if only else ():
             if key in fields:
-                fields[key] = releases_of(name)[release][key] | fields[key]
+                earlier = releases_of(name)[release][key].items()
+                fields[key] |= {each: tables for each, tables in earlier if not re.fullmatch("|".join(only), each)}
         _store(name, release, fields)
         if name == web_builds.PLAIN:
             _store("onnxruntime-web", release, web_builds.any_build())
@@ -59,10 +61,14 @@ def read_tensorrt(table: Path) -> None:
 @main.command()
 @click.argument("name", type=_RUNNABLE)
 @click.argument("release")
-def agreement(name: str, release: str) -> None:
+@click.option("--every", default=1, metavar="N", help="Take only every Nth case.")
+def agreement(name: str, release: str, every: int) -> None:
     """List the conformance cases on which the data and the runtime part."""
+    cases = conformance_cases()[::every]
+    if name in web_builds.MODULES:
+        cases = [case for case in cases if not web_builds.has_float16(case)]
     with Runtime(name, release) as runtime:
-        result = compare(runtime, conformance_cases())
+        result = compare(runtime, cases)
     click.echo(str(result))
 
 

@@ -34,7 +34,7 @@ _SEEDS = 2
 _RARE = ("tensor(double)", "tensor(int16)", "tensor(string)")
 # WebGPU's shaders have no types but the first few, and its providers pack or narrow the others.
 _GPU_TYPES = {"float", "float16", "int32", "uint32", "bool", "int64", "int8", "uint8", "int4", "uint4"}
-_LEFT_TO_THE_CPU = "fallback to CPU EP has been explicitly disabled"
+_LEFT_TO_THE_CPU = re.compile("fallback to CPU EP has been explicitly disabled|Provider type for .* is not set")
 
 
 def _is_in(written: list[str], row: Row) -> bool:
@@ -90,7 +90,7 @@ class _BuildSurvey:
                 answer = self._answer(seed, row, "gpu")
                 if NO_OPERATOR.search(answer.message):
                     return "absent"
-                if answer.runs or _LEFT_TO_THE_CPU in answer.message or NO_KERNEL.search(answer.message):
+                if answer.runs or _LEFT_TO_THE_CPU.search(answer.message) or NO_KERNEL.search(answer.message):
                     is_told = True
                     placed += [row] * answer.runs
                     break
@@ -126,15 +126,17 @@ def _tables(runtime: Runtime, plain: Target, domain: str, name: str) -> Iterator
             yield opset, table, "absent" if table == "absent" and not domain else "unknown"
 
 
-def _has_float16(case: Case) -> bool:
-    return any(feed.data_type == onnx.TensorProto.FLOAT16 for feed in case.feeds or ())
+def has_float16(case: Case) -> bool:
+    """The software adapter cannot run such a case, though most real ones can."""
+    graph = case.model.graph
+    return any(each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for each in (*graph.input, *graph.output))
 
 
 def _gpu_restrictions(runtime: Runtime) -> list[str]:
     """Asks only about the examples that WebGPU takes, and that a software adapter can run."""
     runs: dict[str, bool] = {}
     for name, breaks_it, case in examples():
-        if breaks_it and not _has_float16(case):
+        if breaks_it and not has_float16(case):
             placed = runtime.answer(case.model, None, "gpu")
             if placed.runs or "Exception during initialization" in placed.message:
                 runs[name] = runs.get(name, False) or runtime.answer(case.model, case.feeds).runs
