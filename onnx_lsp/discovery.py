@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import pkgutil
 import sys
+import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -47,8 +48,16 @@ def load_plugin_files(paths: Iterable[Path]) -> None:
         if not path.is_file() or spec is None or spec.loader is None:
             raise OnnxLspError(f"the plugin {path} is no Python file")
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        sys.path.append(str(path.parent))  # for the modules beside it
         try:
             spec.loader.exec_module(module)
-        except Exception as error:
-            raise OnnxLspError(f"the plugin {path} could not be loaded ({type(error).__name__}: {error})") from None
+        except (Exception, SystemExit) as error:
+            raise OnnxLspError(f"the plugin {path} could not be loaded{failure_at(str(path), error)}") from None
         plugin_files.append(path)
+
+
+def failure_at(file: str, error: BaseException) -> str:
+    """Returns the end of a message, with the last line of the plugin's own file that the exception passed."""
+    own = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == file]
+    where = f" at {Path(file).name}:{own[-1].lineno}" if own else ""
+    return f"{where} ({type(error).__name__}: {error})"

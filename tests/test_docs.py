@@ -127,7 +127,8 @@ def test_commands(page, stand_ins, tmp_path, monkeypatch):
             before = {path.name for path in folder.iterdir()}
             done = cli(*command.arguments)
             report = f"onnx-lsp {shlex.join(command.arguments)}\n{done.output}"
-            assert done.exit_code in ((0,) if page == README else (0, 1)), report
+            is_refused = any(line.startswith("Error:") for line in command.shown)
+            assert done.exit_code in ((2,) if is_refused else (0,) if page == README else (0, 1)), report
             assert "Traceback" not in done.output, report
             if stand_in_names.isdisjoint(command.arguments):
                 assert first_missing(command.shown, done.output) is None, report

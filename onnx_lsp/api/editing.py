@@ -175,8 +175,8 @@ def edit_document(
     # Only now, since a step may be the cure. In a bare list of nodes, free names are the inputs.
     if not force and snapshot.tree.kind != "nodes" and (undefined := edit.model.undefined_names):
         raise OnnxLspError(f"`{undefined[0]}` is not defined; put that right first, or use --force")
-    has_data_file = document.format != "text" and any(
-        e.location != INLINE_LOCATION for e, _ in externals_in(snapshot.tree)
+    has_data_file = weights.borrows_from_a_data_file or (
+        document.format != "text" and any(e.location != INLINE_LOCATION for e, _ in externals_in(snapshot.tree))
     )
     is_sound = not (force or snapshot.settings.target or snapshot.settings.severity) and not any(
         found.severity == "error" for found in snapshot.findings

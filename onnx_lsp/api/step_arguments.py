@@ -68,5 +68,5 @@ def _array(name: str, value: Any) -> Any:
         return np.asarray(json.loads(value) if isinstance(value, str) else value)
     except (ValueError, OverflowError, RecursionError):
         raise OnnxLspError(
-            f"the value of `{name}` is neither an .npy file nor a tensor in JSON, such as [[1, 2]]"
+            f'the value of `{name}` is neither an .npy file nor a tensor in JSON, such as [[1, 2]] or "text"'
         ) from None

@@ -54,9 +54,14 @@ def value_of(name: str, words: list[str]) -> Any:
 
 def _pairs_in(step: str, words: list[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    for name, has_value, value in (word.partition("=") for word in words):
+    for name, has_value, value in map(_split_pair, words):
         if not has_value or name in pairs:
             cause = f"`{name}` is given twice" if has_value else f"`{name}` has no `=`"
             raise OnnxLspError(f"--{step} takes {all_steps()[step].argument.words}, but {cause}")
         pairs[name] = value
     return pairs
+
+
+def _split_pair(word: str) -> tuple[str, str, str]:
+    """A name that has a `=` stands in double quotes."""
+    return word[1:].partition('"=') if word.startswith('"') and '"=' in word[1:] else word.partition("=")

@@ -42,6 +42,10 @@ class _Failure(click.ClickException):
     exit_code = 2
 
 
+class _Terminated(BaseException):
+    """It is no SystemExit, since that counts as the failure of a plugin if it comes while one runs."""
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -91,5 +95,12 @@ def main() -> None:
     # Trees and facts hold no cycles, and the collector would walk them again and again while they are built.
     gc.set_threshold(200_000, 50, 100)
     atexit.register(gc.freeze)  # or it walks them once more at the end
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
-    commands(prog_name="onnx-lsp", windows_expand_args=False)
+    signal.signal(signal.SIGTERM, _terminate)  # so that half-written files are removed
+    try:
+        commands(prog_name="onnx-lsp", windows_expand_args=False)
+    except _Terminated:
+        sys.exit(128 + signal.SIGTERM)
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated

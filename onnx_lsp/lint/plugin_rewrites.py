@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph import traits
@@ -22,11 +25,13 @@ from onnx_lsp.lint.rules.node_problems import span_of
 from onnx_lsp.lint.rules.plugins.handles import Builder, Value
 from onnx_lsp.lint.rules.plugins.lints import (
     PLUGIN_FAILURE,
+    callees_named,
     code_of,
     failure_in,
     fix_by,
     register_check,
     register_rule,
+    rewrites,
     summary_of,
 )
 from onnx_lsp.passes.steps.dimensions import unname_shared_placeholders
@@ -35,19 +40,12 @@ from onnx_lsp.passes.steps.registry import is_a_step, step
 from onnx_lsp.passes.steps.requirements import require_sound
 from onnx_lsp.text.syntax.spelling import counted
 
-Function = Callable[[Builder, Mapping[str, Value]], Value | None]
+Function = Callable[[Builder, Mapping[str, Value]], Value | NDArray[Any] | None]
 Rewriting = TypeVar("Rewriting", bound=Function)
-_FLAGS_OF_EDIT = (
-    "force",
-    "help",
-    "max-error",
-    "min-cosine",
-    "min-snr",
-    "no-verify",
-    "output-file",
-    "plugin",
-    "sample",
-    "trust",
+# The flags of the command that are no steps, and the parameters of `edit()`. A test keeps them complete.
+RESERVED = (
+    *("force", "help", "max-error", "min-cosine", "min-snr", "model", "no-verify"),
+    *("output-file", "plugin", "sample", "samples", "trust", "verify"),
 )
 
 
@@ -73,17 +71,18 @@ class _Rewriter:
                     for bound in list(pattern.matches(node, {}, lambda n, g=node.graph: n.graph is g and is_free(n))):  # type: ignore[misc]
                         yield from () if node.is_removed else [(node, bound)]
 
-    def _result(self, bound: Bound, _: rules.Match | None, graph: builder.Builder) -> live.Value | None:
+    def _result(self, bound: Bound, _: rules.Match | None, graph: builder.Builder) -> live.Value | rules.Refusal | None:
+        own = Builder(AnyOpsetBuilder(graph, self._opset), self._opset, self._domains)
         try:
-            result = self._function(
-                Builder(AnyOpsetBuilder(graph, self._opset), self._domains), {n: Value(v) for n, v in bound.items()}
-            )
-            if not isinstance(result, Value | None):
-                raise TypeError(f"it must return a value or None, and not {result!r}")
-        except OnnxLspError:  # the model's opset lacks what it needs, or a weight cannot be read
-            return None
-        except Exception as error:
+            result = self._function(own, {name: Value(value) for name, value in bound.items()})
+            if not isinstance(result, Value | np.ndarray | None):
+                raise TypeError(f"it must return a value, an array or None, and not {result!r}")
+        except OnnxLspError as error:  # the model's opset lacks what it needs, or a weight cannot be read
+            return rules.Refusal(str(error))
+        except (Exception, SystemExit) as error:
             raise _RuleError(failure_in(self._function, error)) from None
+        if isinstance(result, np.ndarray):
+            return graph.Identity(result)
         return result._own if result and isinstance(result._own, live.Value) else None
 
     def findings(self, context: Context) -> Iterator[Finding]:
@@ -93,11 +92,11 @@ class _Rewriter:
             span = span_of(node.home.site, node.at, None)
             try:
                 with builder.Builder.on_trial(node) as graph:
-                    applies = node not in found and self._result(bound, None, graph) not in (None, node.output)
+                    result = None if node in found else self._result(bound, None, graph)
             except _RuleError as error:
                 yield Finding(PLUGIN_FAILURE, span, str(error))
                 return
-            if applies:
+            if isinstance(result, live.Value) and result is not node.output:
                 found.add(node)
                 yield Finding(
                     code, span, summary_of(self._function).rstrip("."), fixes=fix_by(self._function, node.origin)
@@ -106,14 +105,16 @@ class _Rewriter:
     def apply(self, edit: Editor, *, only: Sequence[str] = ()) -> None:
         require_sound(before := edit.model)
         chosen, driver = results_named(before, only) if only else None, Driver()
+        results = {each.result for pattern in self.patterns for each in pattern.nodes()}
         for node, bound in self._occurrences(edit):
             self._domains.clear()
-            is_chosen = chosen is None or node.output.name in chosen
+            is_chosen = chosen is None or any(bound[name].name in chosen for name in results if name in bound)
             if is_chosen and driver.apply_at(partial(self._result, bound), [node.output], bound):
                 for home in {node.graph.root.site, before.top_level[0]}:
                     for domain in self._domains - opsets_at(home).keys():
                         edit.set_import(home, domain, opsets_at(before.top_level[0]).get(domain, 1))
         edit.notes += [f"replaced {counted(driver.rewrites, 'occurrence')}"] if driver.rewrites else []
+        edit.notes += [f"{counted(count, 'occurrence')} left, since {why}" for why, count in driver.refusals.items()]
         unname_shared_placeholders(edit, before)
 
 
@@ -122,7 +123,7 @@ def rewrite(
 ) -> Callable[[Rewriting], Rewriting]:
     """Makes a proved step of a function, which gets a builder and the values for the names of a pattern.
 
-    The function returns the value that stands for the pattern's last result, or None to leave an occurrence alone. It
+    The function returns a value or an array for the pattern's last result, or None to leave an occurrence alone. It
     writes its nodes as `opset` has them, and they are carried to the model's own. Each place where it applies is a
     finding with a quick fix, unless `severity` is None. The function's name is that of the rule and of the step.
     """
@@ -131,11 +132,13 @@ def rewrite(
 
     def register(function: Rewriting) -> Rewriting:
         rewriter, name = _Rewriter(function, patterns, opset), code_of(function)
-        if is_a_step(name) or name in _FLAGS_OF_EDIT:
+        if is_a_step(name) or name in RESERVED:
             raise OnnxLspError(f"`edit` has `--{name}` already; begin the function's name with your team's")
+        callees_named(each.operator for pattern in rewriter.patterns for each in pattern.nodes())
         register_rule(function, severity or "hint")
+        rewrites.append(function)
         if severity:
-            register_check(name, (each.operator for each in rewriter.patterns), rewriter.findings)
+            register_check(name, callees_named(each.operator for each in rewriter.patterns), rewriter.findings)
 
         @step(name, summary_of(function).rstrip("."), offers=lambda *_: ())
         def apply(edit: Editor, *, only: Sequence[str] = ()) -> None:

@@ -103,17 +103,17 @@ async def request_of(server: Server, view: View, given: dict[str, Any]) -> StepR
             offers = step_named(name).offers(view.snapshot.model, selection)
             value = next((each.argument for each in offers), None)
         if isinstance(value, dict) and None in value.values():
-            if (value := await _pairs(dialogs, step_named(name), list(value))) is None:
-                return None
-            request.steps[position] = name, _with_its_path(view, name, value, {})
-        if value is not None or not (name in step_options() or step_named(name).takes):
+            value = await _pairs(dialogs, step_named(name), list(value))
+        elif value is not None or not (name in step_options() or step_named(name).takes):
+            request.steps[position] = name, _with_its_path(view, name, value, given)
             continue
-        if name in all_steps() and step_named(name).takes == list[NodeHandle] and _selects(view, selection, request):
+        elif name in all_steps() and step_named(name).takes == list[NodeHandle] and _selects(view, selection, request):
             continue
-        if (value := await _argument(dialogs, view, name)) is None:
+        else:
+            value = await _argument(dialogs, view, name)
+        if value is None:
             return None
-        request.steps[position] = name, _with_its_path(view, name, value, {})
-    request.steps = [(name, _with_its_path(view, name, value, given)) for name, value in request.steps]
+        request.steps[position] = name, _with_its_path(view, name, value, {})  # an answer counts from the model
     return await _with_its_files(dialogs, view, request, given)
 
 

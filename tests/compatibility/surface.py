@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import onnx
 
 import onnx_lsp
+import onnx_lsp.plugin
 import onnx_lsp.testing
 from onnx_lsp.passes.steps.registry import all_steps
 from tests.compatibility.doors import ROOT, command_line, server
@@ -65,6 +66,9 @@ def _parameters(owner, function):
 def _attributes(owner, value):
     """A class that has no public name goes by the way that it was reached."""
     kind = type(value)
+    if kind in (onnx_lsp.plugin.Node, onnx_lsp.plugin.Value):  # they lead to each other without end
+        yield from _of(kind.__name__, (name for name in dir(kind) if not name.startswith("_")))
+        return
     if kind.__module__.startswith("onnx_lsp"):
         owner = next((name for name in onnx_lsp.__all__ if getattr(onnx_lsp, name) is kind), owner)
         if isinstance(value, tuple):
@@ -90,7 +94,7 @@ def _fields(owner, value):
 
 
 def python(folder):
-    for module in (onnx_lsp, onnx_lsp.testing):
+    for module in (onnx_lsp, onnx_lsp.plugin, onnx_lsp.testing):
         for name in module.__all__:
             yield module.__name__, name
             if inspect.isfunction(member := getattr(module, name)):

@@ -1,5 +1,6 @@
 """A team's own rules, as docs/plugins.md shows them. Each run is a process, since a plugin stays loaded."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -8,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+import onnx_lsp
+from onnx_lsp.cli import edit
+from onnx_lsp.lint.plugin_rewrites import RESERVED
 from tests.support import HEADER
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -35,6 +39,22 @@ def acme_fused(graph, match):
 def acme_raising(graph, match):
     """It has a bug too."""
     return match["nothing"]
+
+@rewrite("y = Conv (x, w)", severity=None)
+def acme_halves(graph, match):
+    """It has two results, a list of floats and an integer for a float."""
+    left, right = graph.Split(graph.Conv(match["x"], match["w"]), axis=2, num_outputs=2, outputs=2)
+    return graph.Concat(graph.LeakyRelu(left, alpha=1), graph.Mul(graph.Mul(right, [0.5]), 2), axis=2)
+
+@rewrite("y = Relu (x)", severity=None)
+def acme_exiting(graph, match):
+    """It would end the process."""
+    raise SystemExit(0)
+
+@rewrite("y = Relu (x)", severity=None)
+def acme_misspelt(graph, match):
+    """There is no such operator."""
+    return graph.Rellu(match["x"])
 '''
 
 
@@ -98,6 +118,10 @@ def test_an_exception_costs_one_finding():
     [
         (["--acme-wrong"], 2, "is not the same"),
         (["--acme-raising"], 2, "failed at odd.py:22 (KeyError"),
+        (["--acme-exiting"], 2, "(SystemExit"),
+        (["--acme-misspelt"], 2, "no operator `Rellu`"),
+        (["--acme-halves"], 0, "gives the same results"),
+        (["--plugin", "acme.py", "--acme-relu6", "--only", "r"], 0, "Clip ("),
         (["--acme-fused", "--no-verify"], 0, '"com.acme" : 1'),
     ],
 )
@@ -118,6 +142,9 @@ def test_a_rewrite_is_carried_to_an_old_opset():
     ("source", "words"),
     [
         ("def (", "SyntaxError"),
+        ("import odd\nraise SystemExit(0)", "bad.py:3 (SystemExit"),
+        ('@lint("Reluu")\ndef acme(node): ...', "no operator `Reluu`"),
+        ("@lint(fix=print)\ndef acme(node): ...", "under `@rewrite`"),
         ('@lint()\ndef unused_value(node):\n    """Ours."""', "there is a rule `unused-value` already"),
         ('@rewrite("y = Neg (x)")\ndef simplify(graph, match):\n    """Ours."""', "has `--simplify` already"),
         ("@lint()\ndef acme(node): ...", "a docstring"),
@@ -133,3 +160,9 @@ def test_a_faulty_file_is_refused(source, words):
 def test_no_setting_loads_code():
     Path("m.onnxtxt").write_text(f'# onnx-lsp: plugin = "acme.py"\n{HEADER}g (float x) => (float y) {{ y = Abs (x) }}')
     assert "`plugin` is not a setting" in command("check", "m.onnxtxt", "--trust")[1]
+
+
+def test_no_rewrite_can_take_the_name_of_a_flag():
+    flags = {flag[2:] for each in edit.command.params for flag in each.opts if flag.startswith("--")}
+    keywords = inspect.getfullargspec(onnx_lsp.edit)
+    assert flags | {*keywords.args, *keywords.kwonlyargs} <= set(RESERVED)

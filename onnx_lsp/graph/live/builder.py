@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.live.attributes import new_operation
 from onnx_lsp.graph.live.graph import SMALL, Graph, Node, Value
 from onnx_lsp.graph.model.names import Names
@@ -23,7 +24,7 @@ from onnx_lsp.text.syntax.tree import Callee
 class Builder:
     """Puts new nodes at one place, one after the other. Any operator is a method, which returns the node's result.
 
-    An operand is a value, an array, a list of integers, or a number of the type of the values beside it.
+    An operand is a value, an array, a list of integers, or numbers of the type of the values beside it.
     """
 
     __slots__ = ("_after", "_near", "_next", "graph", "made")
@@ -91,10 +92,12 @@ class Builder:
     def _operand(self, given: Any, operands: Sequence[Any]) -> Value:
         if isinstance(given, np.ndarray):
             return self.constant(given)
-        if isinstance(given, list | tuple):
+        if isinstance(given, list | tuple) and (not given or np.asarray(given).dtype.kind != "f"):
             return self.integers(given)
         elements = [each.fact.element for each in operands if isinstance(each, Value) and each]
-        element = next((each for each in elements if each != "bool"), elements[0])  # as in Where
+        element = next((each for each in elements if each != "bool"), next(iter(elements), "float"))  # as in Where
+        if "int" in element and np.any(np.asarray(given) % 1):
+            raise OnnxLspError(f"{given} is no value of `{element}`")
         return self.constant(np.array(given, dtype_of(element)))
 
     def constant(self, array: NDArray[Any], name: str = "") -> Value:

@@ -37,6 +37,10 @@ class Pattern(NamedTuple):
     takes_more: bool  # operands
     sources: frozenset[str]  # the operators that must give operands, by which most nodes are ruled out at once
 
+    def nodes(self) -> Iterator[Pattern]:
+        yield self
+        yield from (inner for each in self.operands if isinstance(each, Pattern) for inner in each.nodes())
+
     def matches(self, node: Node, bound: Bound, is_free: IsFree) -> Iterator[Bound]:
         """Yields the values for the pattern's names, for each way in which the node fits."""
         inputs, count = node.inputs, len(self.operands)
@@ -93,6 +97,8 @@ def parse_pattern(text: str) -> Pattern:
     tree = parse(quoted, kind="nodes")
     if tree.has_errors:
         raise ValueError(f"the pattern `{text}` has a syntax error: {tree.problems[0].message}")
+    if not (tree.graphs and tree.graphs[0].nodes):
+        raise ValueError("the pattern has no node")
     made: dict[str, Pattern] = {}
     for node in tree.graphs[0].nodes:
         names = [name for name in node.inputs if name != REST]

@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.text.proto.print_tensors import Keep, print_tensor
-from onnx_lsp.text.spec.elements import dtype_of
+from onnx_lsp.text.spec.elements import dtype_of, element_of, raw_of_array
 from onnx_lsp.text.spec.halves import Halved
-from onnx_lsp.text.spec.tensor_data import tensor_of
+from onnx_lsp.text.spec.tensor_data import INLINE_ELEMENTS, set_external, tensor_of
 from onnx_lsp.text.spec.weights import External
 from onnx_lsp.text.syntax.text import Edit, Span
-from onnx_lsp.text.syntax.tokens import spell, tokenize
+from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES, spell, tokenize
 
 Store = Callable[[bytes | Halved], External]  # takes a large new weight, and says where it now lies
 # Each value of these is written as one whole number, its bits.
@@ -60,5 +61,11 @@ def values_text(array: NDArray[Any]) -> str:
 
 def tensor_text(array: NDArray[Any], name: str = "", keep: Keep | None = None) -> str:
     """An initializer or, without a name, the value of an attribute."""
-    literal = print_tensor(tensor_of(array), keep)
+    if keep and array.size > INLINE_ELEMENTS and (element := element_of(array)) != "string":
+        # Its bytes go straight to the store, since a proto would hold two more copies of them.
+        stored = onnx.TensorProto(data_type=ELEMENT_TYPES[element], dims=array.shape)
+        set_external(stored, keep(raw_of_array(array)))
+    else:
+        stored = tensor_of(array)
+    literal = print_tensor(stored, keep)
     return f"{literal.type}{f' {spell(name)} =' if name else ''} {literal.values}"

@@ -71,7 +71,7 @@ def fix_dimensions(edit: Editor, sizes: dict[str, int]) -> None:
                 if (new := names.dim(size) if placed is None else placed) != free.dim(size):
                     edit.replace_token(span, types.size_text(new))
     unbind(edit, {*sizes, *bound.bound})
-    _follow(edit, before)
+    follow_types(edit, before)
     edit.verify(f"the model cannot run with {', '.join(f'`{name}` = {size}' for name, size in sizes.items())}")
 
 
@@ -111,7 +111,7 @@ def free_sizes(edit: Editor, places: list[str]) -> None:
     given, _, axis = places[0].rpartition(":")
     for place in places:
         edit.replace_token(sizes[place], spell(new_dimension_name(main, given, int(axis))))
-    _follow(edit, before)
+    follow_types(edit, before)
     edit.verify("the model runs at this size only", "fixed-dimension")
 
 
@@ -148,7 +148,7 @@ def unbind(edit: Editor, names: Set[str]) -> None:
         edit.set_setting("dims", {name: size for name, size in bound.items() if name not in names})
 
 
-def _follow(edit: Editor, before: Model) -> None:
+def follow_types(edit: Editor, before: Model) -> None:
     """Gives new declarations to just those values whose inferred types have changed."""
     after = edit.commit()
     for old, new in zip(before.graphs(), after.graphs(), strict=True):

@@ -6,6 +6,7 @@ from onnx_lsp.graph.editing.editor import Editor
 from onnx_lsp.graph.model.handles import ir_version
 from onnx_lsp.graph.model.interface import weights_among_inputs
 from onnx_lsp.passes.steps.registry import step
+from onnx_lsp.text.syntax.sites import Site
 
 _MANY = 16
 
@@ -16,9 +17,13 @@ def freeze_weights(edit: Editor) -> None:
     if (main := edit.model.main) is None:
         return
     for index in weights_among_inputs(edit.model):
-        if main.graph.inputs[index].tensor:
-            edit.declare(main, "values", edit.text.take(edit.declarations(main, "inputs"), index))
-        edit.undeclare(main, "inputs", index)
+        _take_out_of_the_inputs(edit, main, index)
+
+
+def _take_out_of_the_inputs(edit: Editor, main: Site, index: int) -> None:
+    if main.graph.inputs[index].tensor:
+        edit.declare(main, "values", edit.text.take(edit.declarations(main, "inputs"), index))
+    edit.undeclare(main, "inputs", index)
 
 
 def freeze_exported_weights(edit: Editor) -> None:
@@ -41,5 +46,5 @@ def raise_ir_version(edit: Editor, least: int) -> None:
     if main and (version := ir_version(main)) and version < least:
         edit.set_header(main, "ir_version", least)
         for index, given in enumerate(main.graph.inputs if version < 4 else ()):
-            if not given.tensor and edit.model.value(main, given.name).initializer:
-                edit.undeclare(main, "inputs", index)  # it was a constant, and would now be an input with a default
+            if edit.model.value(main, given.name).initializer:  # it was a constant, and would now have a default
+                _take_out_of_the_inputs(edit, main, index)

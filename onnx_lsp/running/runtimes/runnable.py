@@ -146,7 +146,7 @@ class Runnable(Inlined):
         elif scope.has_errors or self.graph.captures:  # it is run by force, and its nodes may be unsorted
             order = nodes_in_order(self.graph)
         whole = self.engine, self._marked, self.weights, bool(self.seeds)
-        return Program(*whole, dict(feeds.values), reads, costs, self._halves, order, alone, kept)
+        return Program(*whole, dict(feeds.values), reads, costs, self.halves, order, alone, kept)
 
     @cached_property
     def _scopes(self) -> list[tuple[Site, Scope]]:
@@ -154,7 +154,8 @@ class Runnable(Inlined):
         return [(site, scope) for site in self.site.walk() if (scope := self.inference.scope_of(site))]
 
     @cached_property
-    def _halves(self) -> frozenset[str]:
+    def halves(self) -> frozenset[str]:
+        """The float16 results, also those in bodies."""
         results = (result for _, scope in self._scopes for result in _results(scope))
         return frozenset(name for name, fact in results if (fact.kind, fact.element) == ("tensor", "float16"))
 
@@ -173,7 +174,7 @@ class Runnable(Inlined):
         masks = frozenset(name for name, (element, _) in inputs.items() if is_mask(name) and is_whole(element))
         whole = self.engine, self._marked, self.weights, bool(self.seeds)
         outline, opsets = (
-            Outline(*whole, feeds.values, masks, self._halves, inputs),
+            Outline(*whole, feeds.values, masks, self.halves, inputs),
             schemas.opsets_of(self.graph.header),
         )
         for site, scope in self._scopes:

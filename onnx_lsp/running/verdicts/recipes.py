@@ -15,8 +15,10 @@ from onnx_lsp.graph.model.interface import names_of
 from onnx_lsp.lint.analysis.snapshot import Snapshot
 from onnx_lsp.processes import CrashError, OutOfTimeError
 from onnx_lsp.running.blame.findings import describe, plain_cause
-from onnx_lsp.running.numbers.criteria import criteria_of
+from onnx_lsp.running.numbers.criteria import Criteria, criteria_of
+from onnx_lsp.running.numbers.deviations import deviation_of
 from onnx_lsp.running.runtimes.backends import cause_of, choose_engine
+from onnx_lsp.running.runtimes.rounding import round_halves
 from onnx_lsp.running.runtimes.runnable import Runnable
 from onnx_lsp.running.runtimes.sessions import session_of
 from onnx_lsp.running.runtimes.tasks import Note, Progress, Whole
@@ -36,6 +38,7 @@ class _Run(NamedTuple):
     inputs: Mapping[str, str]
     outputs: Sequence[str]
     values: Mapping[str, Any]
+    halves: frozenset[str]
 
 
 @dataclass
@@ -44,17 +47,17 @@ class Follow:
 
     runs: Sequence[_Run]
     samples: Sequence[Mapping[str, Any]]
+    is_plain: bool = False  # no nodes are fused, and each float16 is really rounded
 
     def run(self, note: Note) -> list[dict[str, Any] | str]:
         note(Progress("Running the parts"))
         known: list[dict[str, Any] | str] = [dict(each) for each in self.samples]
-        for whole, inputs, outputs, values in self.runs:
+        for whole, inputs, outputs, values, halves in self.runs:
             model = onnx.ModelProto.FromString(whole.model)
             weights = _overwrite(model.graph, values)
-            session, types = (
-                session_of(whole, model, optimised=True),
-                {i.name: i.type.tensor_type.elem_type for i in model.graph.input},
-            )
+            round_halves(model.graph, halves if self.is_plain else ())
+            session = session_of(whole, model, optimised=not self.is_plain)
+            types = {each.name: each.type.tensor_type.elem_type for each in model.graph.input}
             for at, given in enumerate(known):
                 if isinstance(given, dict):
                     feeds = {own: given[name] for own, name in inputs.items() if name in given}
@@ -100,7 +103,7 @@ def prove_by_recipe(changed: Snapshot, recipe: Sequence[Stage], samples: Sequenc
         runnable.seeds = {start: seed + drawn for start, seed in runnable.seeds.items()}  # as they count in the whole
         drawn += len(runnable.seeds)
         outputs = [stage.outputs[name] for name in names_of(runnable.graph, "output")]
-        runs.append(_Run(runnable.whole, stage.inputs, outputs, stage.values))
+        runs.append(_Run(runnable.whole, stage.inputs, outputs, stage.values, runnable.halves))
     trials, names = Trials(changed.inference, changed.settings.dims).of(samples, 0), names_of(model.graph, "output")
     try:
         ends = worker.do(Follow(runs, [each.feeds.values for each in trials]))
@@ -127,7 +130,7 @@ def prove_by_recipe(changed: Snapshot, recipe: Sequence[Stage], samples: Sequenc
     tried = worker.run_whole(RunWhole(model.whole, names, cases, criteria, None, model.rounded_values(), pairs)).tried
     if (last := tried[-1]).failure:
         raise DisprovedError(f"the result fails: {plain_cause(last.failure)}")
-    if last.rejected:
+    if last.rejected and not _agree_in_plain_runs(model, runs, cases, criteria, worker):
         name, deviation = names[last.rejected[0]], last.deviations[last.rejected[0]]
         raise DisprovedError(f"the result is not as it should be: {describe(name, 'what it must be', deviation)}").at(
             [name]
@@ -138,7 +141,23 @@ def prove_by_recipe(changed: Snapshot, recipe: Sequence[Stage], samples: Sequenc
     if len(dead) == len(names) and not (is_exact and any(s.min != s.max for each in tried for s in each.summaries)):
         raise UnprovedError(Evidence(dead=dead).dead_in_words)
     what = "its parts give one after the other" if recipe[1:] else "the old model gives with that change"
-    return f"gives what {what}, on {counted(len(tried), 'sample')}"
+    return f"gives what {what}, on {counted(len(cases), 'sample')}"
+
+
+def _agree_in_plain_runs(
+    model: Runnable, runs: Sequence[_Run], cases: Sequence[Case], criteria: Criteria, worker: WorkerClient
+) -> bool:
+    """A runtime may fuse nodes across the seam, and a last bit then decides an ArgMax or a Cast."""
+    feeds, names = [case.feeds for case in cases], names_of(model.graph, "output")
+    whole = _Run(model.whole, {name: name for name in names_of(model.graph, "input")}, names, {}, model.halves)
+    for ours, wanted in zip(*(worker.do(Follow(each, feeds, True)) for each in ([whole], runs)), strict=True):
+        if isinstance(ours, str) or isinstance(wanted, str):
+            return False
+        for name in names:
+            expected = _in_type(wanted[name], model.scope.fact(name).element)
+            if not criteria.accepts(name, deviation_of(ours[name], expected, criteria.tolerance_of(name))):
+                return False
+    return True
 
 
 def _in_type(value: Any, element: str) -> Any:

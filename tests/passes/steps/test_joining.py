@@ -150,6 +150,10 @@ def test_weights_come_from_the_data_files_of_both():
         ({"append": "p (float[n,2] u, float[n,2] v) => (s) { s = Add (u, v) }"}, "no name says what feeds what"),
         ({"append": "p (float[n,2] y) => (float[n,2] x) { x = Abs (y) }"}, "`x` in the interface"),
         ({"append": "p = Add (y, t)"}, "`t`, which is no input or output"),
+        ({"append": "p = Abs (t)"}, "`t`, which is no input or output.*--add-outputs"),
+        ({"append": "p = Abs (w)"}, "`w`, which is no input or output"),
+        ({"prepend": "x = Abs (w)"}, "`w`, which is no input"),
+        ({"append": "p (float[n,2] t) => (float[n,2] p) { p = Abs (t) }"}, "also an inner value"),
         ({"append": "p = ArgMax <axis = 5> (y)"}, "ArgMax: .*axis"),
         ({"append": "p = Abs (y"}, "syntax|expected"),
         ({"append": "nowhere.onnx"}, "nowhere.onnx"),
@@ -170,3 +174,74 @@ def test_the_proof_finds_a_join_that_loses_a_node(monkeypatch):
     monkeypatch.setattr(joining, "take_in", lossy)
     with pytest.raises(onnx_lsp.OnnxLspError, match="not as it should be"):
         onnx_lsp.edit(MODEL, append="p = Neg (y)")
+
+
+@pytest.mark.parametrize(
+    ("size", "taken", "words"), [("?", "1,2", "put `--dim x:0=1` first"), ("3", "k,k", "`k` cannot be both 3 and 2")]
+)
+def test_sizes_that_would_leave_a_false_interface_are_refused(size, taken, words):
+    with pytest.raises(onnx_lsp.OnnxLspError, match=words):
+        joined(MODEL.replace("batch", size), append=f"p (float[{taken}] y) => (float[{taken}] p) {{ p = Abs (y) }}")
+
+
+def test_bare_nodes_that_read_only_an_input_are_not_given_the_output():
+    assert_close(run(joined(append="p = Abs (x)"), {"x": X}), [model(X), np.abs(X)], rtol=1e-5)
+
+
+def test_a_link_between_two_names_is_told():
+    assert "`y` feeds `x` of the part" in onnx_lsp.edit(MODEL, append=MODEL).notes
+
+
+def test_bare_nodes_may_keep_the_name():
+    after, before = joined(append="y = Neg (y)  z = Abs (x)"), joined(prepend="x = Abs (x)")
+    assert (interface(after)[:2], interface(before)) == (interface(joined()), interface(joined()))
+    assert_close(run(after, {"x": X})[0], -model(X), rtol=1e-5)
+    assert_close(run(before, {"x": X})[0], model(np.abs(X)), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("opset", "ir_version", "added"), [(18, 8, X), (8, 3, 10)])
+def test_a_default_under_the_name_of_an_input(opset, ir_version, added):
+    part = "p (float[3,2] y, float[3,2] x = {10, 10, 10, 10, 10, 10}) => (float[3,2] p) { p = Add (y, x) }"
+    result = joined(MODEL.replace("batch", "3"), append=text_of(part, opset, ir_version))
+    assert_close(run(result, {"x": X})[0], model(X) + added, rtol=1e-5)
+
+
+def test_the_part_s_annotations_doc_strings_and_remarks_come_along():
+    part = onnx.parser.parse_model(MODEL)
+    part.graph.value_info.append(onnx.helper.make_tensor_value_info("t", 1, ["batch", 2], "the product"))
+    part.graph.quantization_annotation.add(tensor_name="t").quant_parameter_tensor_names.add(key="SCALE", value="w")
+    graph = joined(part, append=part).graph
+    named = [(each.tensor_name, each.quant_parameter_tensor_names[0].value) for each in graph.quantization_annotation]
+    assert named == [("t", "w"), ("t_2", "w_2")]
+    assert [each.name for each in graph.value_info if each.doc_string] == ["t", "t_2"]
+    assert len(joined(append=part).graph.quantization_annotation) == 1
+    assert "# MIT" in onnx_lsp.edit(MODEL, append=f"# MIT\n{MODEL}").text
+
+
+def test_a_custom_operator_is_not_taken_for_the_other_side_s_function():
+    calling = MODEL.replace("18]", '18, "own" : 1]').replace("Tanh", "own.F")
+    defining = f'{calling}\n<domain: "own", opset_import: ["" : 18]> F (a) => (b) {{ b = Abs (a) }}'
+    assert not onnx_lsp.edit(calling, append=defining, verify=False).to_proto().functions
+    with pytest.raises(onnx_lsp.OnnxLspError, match="a function in the model, but not in the part"):
+        onnx_lsp.edit(defining, append=calling)
+
+
+def test_a_side_that_has_only_the_operators_of_ml():
+    graph = 'g (float[n,2] x) => (float[n,2] y) { y = ai.onnx.ml.Normalizer <norm = "L1"> (x) }'
+    part = f'<ir_version: 8, opset_import: ["ai.onnx.ml" : 1]> {graph}'
+    for first, second in ((MODEL, part), (part, MODEL)):
+        assert len(joined(first, append=second).graph.node) == 3
+
+
+def test_a_last_bit_that_decides_an_argmax_is_no_difference():
+    text = text_of("g (float[n,64] x) => (float16[n,64] y) { t = Tanh (x) y = Cast <to = 10> (t) }")
+    sample = {"x": np.random.default_rng(0).uniform(4, 6, (8, 64)).astype(np.float32)}
+    assert onnx_lsp.edit(text, append="best = ArgMax <axis = 1> (y)", samples=[sample]).proofs
+
+
+def test_the_part_s_data_file_gives_the_result_one():
+    part = onnx.parser.parse_model(HEADER + "g (float[n,2] y) => (float[n,999] p) { p = MatMul (y, w) }")
+    part.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((2, 999), np.float32), "w"))
+    onnx.save(part, "part.onnx", save_as_external_data=True, location="weights.bin")
+    onnx_lsp.edit(MODEL, append="part.onnx").save("both.onnx")
+    assert Path("both.onnx").stat().st_size < 2000

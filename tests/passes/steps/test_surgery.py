@@ -69,6 +69,11 @@ def test_an_axis_with_no_name_gets_one():
         ({"set": {"w": '["a", "b"]'}}, "are text"),
         ({"set": {"w": "[1, [2]]"}}, "neither an .npy file nor"),
         ({"set": {"w": "null"}}, "no such tensor"),
+        ({"set": {"w": np.array([1 + 2j, 3])}}, r"cannot hold \(1\+2j"),
+        ({"set": {"w": 1e-60}}, "cannot hold 1e-60"),
+        ({"set": {"mode": 9007199254740993.0}}, "cannot hold 9"),
+        ({"set": {"w": np.zeros(2, "f,f")}}, "no such tensor"),
+        ({"set": {"w": np.zeros(2, "datetime64[s]")}}, "no such tensor"),
         ({"set": {"d": 1}}, "neither a weight nor an input"),
         ({"retype": {"a": "float32"}}, "ONNX calls it `float`"),
         ({"retype": {"d": "double"}}, "no input or output"),
@@ -154,3 +159,19 @@ def test_a_match_has_attributes_types_and_constants():
     (node,) = match.nodes
     assert (node.attribute("axis"), node.outputs[0].shape, node.inputs[1].producer.operator) == (0, ("2 * N", 2), "If")
     assert onnx_lsp.find("y = MatMul (h, w)", TWO_PRODUCTS)[1].nodes[0].inputs[1].constant.tolist() == [[5, 6], [7, 8]]
+
+
+def test_the_place_of_a_named_axis_stands_for_its_name():
+    assert "Nx" not in "".join(interface(edited(rename={"a:0": "batch"})))
+
+
+def test_a_name_with_an_equals_sign_stands_in_quotes():
+    text = HEADER + 'g (float[2] "a=b") => (float[2] y) { y = Abs ("a=b") }'
+    assert "Abs (c)" in cli("edit", "-", "--rename", '"a=b"=c', "-o", "-", input=text).stdout
+
+
+def test_sizes_follow_new_values():
+    assert interface(edited(set={"b": B}))[::2] == ["%a[FLOAT, 2x2]", "%y[FLOAT, 2x2]"]
+    text = "g (float[6] x) => (float[2,3] y) { s = Constant <value = int64[2] {2, 3}> () y = Reshape (x, s) }"
+    old = edited(f'<ir_version: 3, opset_import: ["" : 9]> {text}', set={"s": [3, 2]})
+    assert interface(old) == ["%x[FLOAT, 6]", "%y[FLOAT, 3x2]"]

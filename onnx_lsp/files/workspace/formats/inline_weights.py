@@ -42,6 +42,10 @@ class InlineWeights(Weights):
     def is_used(self) -> bool:
         return bool(self._kept)
 
+    @property
+    def borrows_from_a_data_file(self) -> bool:
+        return any(isinstance(each, _Borrowed) and each.external.location != INLINE_LOCATION for each in self._kept)
+
     def keep(self, data: bytes | Halved) -> External:
         return self._add(data, data.floats.length // 2 if isinstance(data, Halved) else len(data))
 

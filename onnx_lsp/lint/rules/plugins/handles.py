@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from onnx_lsp.graph import traits
 from onnx_lsp.graph.model import handles
 from onnx_lsp.graph.shapes import dim_text
-from onnx_lsp.text.syntax.tree import Callee, Tensor
+from onnx_lsp.text.spec import schemas
+from onnx_lsp.text.syntax.spelling import counted, did_you_mean
+from onnx_lsp.text.syntax.tree import Callee, Graph, Tensor
 
 if TYPE_CHECKING:  # a lint that finds nothing to fix need not load the live graph
     from onnx_lsp.graph.live import builder, graph
@@ -91,9 +95,11 @@ class Node:
         return [Value(each) for each in self._own.outputs if each.name]
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        """A list is a tuple, and a tensor an array. One that is not written has ONNX's default, or else `default`."""
+        """A list is a tuple, and a tensor an array. One that is not written has its schema's default or `default`."""
         own, known = self._own, self._own.schema.attributes.get(name) if self._own.schema else None
         value = own.attribute(name, default if known is None or known.default is None else known.default)
+        if isinstance(value, Graph):  # its nodes are visited like any others
+            return default
         model = own.model if isinstance(own, handles.NodeHandle) else own.graph.model
         return handles.array_of(value, model.environment.weights) if isinstance(value, Tensor) else value
 
@@ -102,22 +108,52 @@ class Node:
 class Builder:
     """Adds nodes. Each of ONNX's operators is a method, with operands as arguments and attributes as keywords.
 
-    An operand is a value, an array, a list of integers, None, or a number of the type of the values beside it.
+    An operand is a value, an array, a list of integers, None, or numbers of the type of the values beside it.
     """
 
     _own: builder.Builder
+    _opset: int
     _domains: set[str] = field(default_factory=set)
 
-    def __getattr__(self, operator: str) -> Callable[..., Value]:
+    def __getattr__(self, operator: str) -> Callable[..., Any]:
         if not operator[0].isupper():
             raise AttributeError(operator)
         return partial(self.node, operator)
 
-    def node(self, operator: str, /, *operands: Any, **attributes: Any) -> Value:
-        """Adds a node of any domain, such as "com.example.Fused", and returns its one result."""
+    def node(self, operator: str, /, *operands: Any, outputs: int = 1, **attributes: Any) -> Any:
+        """Adds a node of any domain, such as "com.example.Fused". Returns its result, or a tuple of `outputs`."""
         from onnx_lsp.graph.live.graph import OMITTED
 
-        domain, _, name = operator.rpartition(".")
-        given: Sequence[Any] = [OMITTED if v is None else v._own if isinstance(v, Value) else v for v in operands]
-        self._domains.add(domain)
-        return Value(self._own.value(Callee(domain, name), *given, **attributes))
+        callee, own = callee_named(operator), self._own
+        given = [OMITTED if v is None else v._own if isinstance(v, Value) else v for v in operands]
+        attributes = {name: value for name, value in attributes.items() if value is not None}
+        if not callee.domain:
+            attributes = _as_the_schema_has_them(callee, self._opset, len(given), outputs, attributes)
+        self._domains.add(callee.domain)
+        if outputs == 1:
+            return Value(own.value(callee, *given, **attributes))
+        results = [own.graph.new_value(callee.name.lower()) for _ in range(outputs)]
+        own.node(callee, given, results, attributes)
+        return tuple(map(Value, results))
+
+
+def callee_named(operator: str) -> Callee:
+    """Raises ValueError for a slip in the name of one of ONNX's own operators."""
+    domain, _, name = operator.removeprefix("ai.onnx." if operator.count(".") == 2 else "").rpartition(".")
+    if not domain and not traits.is_registered(Callee("", name)):
+        raise ValueError(f"ONNX has no operator `{name}`")
+    return Callee(domain, name)
+
+
+def _as_the_schema_has_them(
+    callee: Callee, opset: int, inputs: int, outputs: int, attributes: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Returns the attributes, with floats where those are wanted. Raises ValueError for a node that is never valid."""
+    if (schema := schemas.find("", callee.name, opset)) is None:
+        raise ValueError(f"opset {opset} has no {callee}; give `rewrite` a later `opset=`")
+    if inputs not in schema.input_counts or outputs not in schema.output_counts:
+        raise ValueError(f"{callee} cannot have {counted(inputs, 'operand')} and `outputs={outputs}`")
+    if unknown := next((name for name in attributes if name not in schema.attributes), None):
+        raise ValueError(f"{callee} has no attribute `{unknown}`{did_you_mean(unknown, schema.attributes)}")
+    floats = {name for name in attributes if schema.attributes[name].kind in ("float", "floats")}
+    return {name: np.array(value, float).tolist() if name in floats else value for name, value in attributes.items()}

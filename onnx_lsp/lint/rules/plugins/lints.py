@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import inspect
 import re
-import traceback
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any, TypeVar
 
+from onnx_lsp.discovery import failure_at
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.model.handles import NodeHandle
 from onnx_lsp.lint.findings.catalog import is_a_rule, rule
@@ -16,13 +15,14 @@ from onnx_lsp.lint.findings.finding import SEVERITIES, Finding, Fix, Severity, S
 from onnx_lsp.lint.rules.checks import slow_check
 from onnx_lsp.lint.rules.context import Context
 from onnx_lsp.lint.rules.node_problems import span_of
-from onnx_lsp.lint.rules.plugins.handles import Node, Value
+from onnx_lsp.lint.rules.plugins.handles import Node, Value, callee_named
 from onnx_lsp.text.spec.weights import WeightsError
 from onnx_lsp.text.syntax.tree import Callee
 
 Report = str | tuple[str, Value | str] | None
 Lint = TypeVar("Lint", bound=Callable[[Node], Report])
 PLUGIN_FAILURE = "plugin-failure"
+rewrites: list[Callable[..., Any]] = []  # the functions that can be a lint's fix
 
 
 def code_of(function: Callable[..., Any]) -> str:
@@ -46,11 +46,9 @@ def register_rule(function: Callable[..., Any], severity: Severity, bad: str = "
     return code
 
 
-def failure_in(function: Callable[..., Any], error: Exception) -> str:
+def failure_in(function: Callable[..., Any], error: BaseException) -> str:
     """Returns a message that leads to the line in the plugin's own file."""
-    own = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == function.__code__.co_filename]
-    where = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
-    return f"the rule `{code_of(function)}` failed{where} ({type(error).__name__}: {error})"
+    return f"the rule `{code_of(function)}` failed{failure_at(function.__code__.co_filename, error)}"
 
 
 def fix_by(rewrite: Callable[..., Any], node: NodeHandle) -> tuple[Fix, ...]:
@@ -62,9 +60,8 @@ def fix_by(rewrite: Callable[..., Any], node: NodeHandle) -> tuple[Fix, ...]:
     )
 
 
-def register_check(code: str, operators: Iterable[str], findings: Callable[[Context], Iterable[Finding]]) -> None:
+def register_check(code: str, callees: set[Callee], findings: Callable[[Context], Iterable[Finding]]) -> None:
     """Has the findings looked for after each edit, in a model that has one of the operators, if any are named."""
-    callees = callees_of(operators)
 
     def applies(context: Context) -> bool:
         mentions = (not callees or not callees.isdisjoint(graph.callees) for graph in context.tree.graphs)
@@ -73,8 +70,11 @@ def register_check(code: str, operators: Iterable[str], findings: Callable[[Cont
     slow_check(applies)(findings)
 
 
-def callees_of(operators: Iterable[str]) -> set[Callee]:
-    return {Callee(*each.rpartition(".")[::2]) for each in operators}
+def callees_named(operators: Iterable[str]) -> set[Callee]:
+    try:
+        return set(map(callee_named, operators))
+    except ValueError as error:
+        raise OnnxLspError(str(error)) from None
 
 
 def lint(
@@ -92,12 +92,15 @@ def lint(
     """
     if not all(isinstance(each, str) for each in operators):
         raise OnnxLspError('`lint` is called with operators, as in @lint("Conv"), or with none, as in @lint()')
+    if fix is not None and fix not in rewrites:
+        raise OnnxLspError("`fix` takes a function under `@rewrite`")
+    callees = callees_named(operators)
 
     def register(function: Lint) -> Lint:
         code = register_rule(function, severity, bad, good)
 
         def findings(context: Context) -> Iterator[Finding]:
-            for node in context.model.nodes(*callees_of(operators)):
+            for node in context.model.nodes(*callees):
                 context.checkpoint()
                 if node.syntax.operation.has_references:  # only a call knows such an attribute
                     continue
@@ -105,11 +108,11 @@ def lint(
                     yield from _findings_on(node, code, function(Node(node)), fix)
                 except WeightsError:  # another rule reports that
                     continue
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     yield Finding(PLUGIN_FAILURE, span_of(node.site, node.at, None), failure_in(function, error))
                     return
 
-        register_check(code, operators, findings)
+        register_check(code, callees, findings)
         return function
 
     return register

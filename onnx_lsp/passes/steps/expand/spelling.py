@@ -31,6 +31,8 @@ class AnyOpsetBuilder(Builder):
 
     def node(self, callee: Callee, operands: Any, results: Any, attributes: Any = None) -> Node:
         if any(isinstance(each, Value) and each and not each.fact.element for each in operands):
+            if self.graph.site.root.is_function:
+                raise OnnxLspError("the types in a function are not known; put `--inline-functions` first")
             raise OnnxLspError(f"the operand of its {callee} needs an operator that takes no such type at this opset")
         node = super().node(callee, operands, results, attributes)
         for value in node.inputs:  # a number may have to become an attribute

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.editing.editor import Editor
 from onnx_lsp.graph.live.builder import Builder
@@ -12,7 +14,10 @@ from onnx_lsp.graph.model.handles import Model
 from onnx_lsp.graph.model.selection import graph_with_values
 from onnx_lsp.passes.steps.outputs import as_output, main_values
 from onnx_lsp.passes.steps.registry import Choice, Offer, step
+from onnx_lsp.passes.steps.requirements import require_opset
+from onnx_lsp.passes.steps.surgery.parts import import_standard_operators
 from onnx_lsp.passes.steps.surgery.places import as_it_is, main_of, value_at
+from onnx_lsp.text.spec.elements import element_of
 from onnx_lsp.text.syntax.spelling import unknown_element
 from onnx_lsp.text.syntax.text import Span
 from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
@@ -42,8 +47,12 @@ def _interface(model: Model) -> Iterator[Choice]:
 )
 def retype(edit: Editor, elements: dict[str, object]) -> None:
     """A Cast at the edge leaves all else as it was."""
+    import_standard_operators(edit, edit.model)
     before, main, graph = edit.model, main_of(edit.model), edit.main
-    for name, element in ((name, str(element)) for name, element in elements.items()):
+    if main.graph.header:
+        require_opset(main, 6)  # before that, a Cast names its type in words
+    for name, given in elements.items():
+        element = element_of(np.empty(0, given)) if isinstance(given, type | np.dtype) else str(given)
         if name not in (known := [choice.label for choice in _interface(before)]):
             graph_with_values(before, [name])
             raise OnnxLspError(f"`{name}` is no input or output, or it is a weight")

@@ -18,7 +18,8 @@ from onnx_lsp.graph.model.dimension_mentions import (
 from onnx_lsp.graph.model.handles import Model
 from onnx_lsp.graph.model.interface import names_of
 from onnx_lsp.graph.model.names import value_names
-from onnx_lsp.graph.shapes.declared import place_name
+from onnx_lsp.graph.shapes.declared import is_placeholder, place_name
+from onnx_lsp.graph.shapes.places import written_at
 from onnx_lsp.passes.steps.registry import Choice, Offer, step
 from onnx_lsp.passes.steps.surgery.places import main_of, value_at
 from onnx_lsp.text.syntax.directives import directives
@@ -76,8 +77,14 @@ def rename(edit: Editor, names: dict[str, object]) -> None:
     before, main = edit.model, main_of(edit.model)
     if not all(isinstance(new, str) and new.strip() and len(new.splitlines()) == 1 for new in names.values()):
         raise OnnxLspError("a name must be one line that is not blank")
-    wanted = {old: str(new) for old, new in names.items() if old != new}
     values, dimensions = value_names(main), {name for name, *_ in dimension_spans(before)}
+    # The place of an axis that has a name stands for that name.
+    named = {
+        place: size
+        for place, size in written_at(main.graph).items()
+        if size in dimensions - values and not is_placeholder(str(size)) and place not in values | dimensions
+    }
+    wanted = {old: str(new) for given, new in names.items() if (old := str(named.get(given, given))) != new}
     axes = {
         place_name(main.graph.inputs[at].name, axis): span
         for at, axis, size, span in main.written_sizes("inputs")

@@ -38,5 +38,11 @@ def value_at(model: Model, selection: Span) -> ValueHandle | None:
 
 def as_it_is(model: Model) -> Stage:
     """Returns the stage in which a model takes and gives each value under its own name."""
-    graph = main_of(model).graph
-    return Stage(model, *({name: name for name in names_of(graph, role)} for role in ("input", "output")))
+    sides = open_inputs(model), names_of(main_of(model).graph, "output")
+    return Stage(model, *({name: name for name in names} for names in sides))
+
+
+def open_inputs(model: Model) -> list[str]:
+    """Returns the inputs that a caller may feed. Before IR version 4, the weights are listed among them, and fixed."""
+    main = main_of(model)
+    return [name for name in names_of(main.graph, "input") if not model.value(main, name).is_constant]
