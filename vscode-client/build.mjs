@@ -17,7 +17,11 @@ const results = await Promise.all([
   }),
   build({
     ...shared,
-    entryPoints: { main: "webview/main.ts", style: "../onnx_lsp/viewer/style.css" },
+    entryPoints: {
+      main: "webview/main.ts",
+      style: "../onnx_lsp/viewer/style.css",
+      panel: "../onnx_lsp/viewer/panel.css",
+    },
     outdir: "dist/webview",
     target: "chrome122",
   }),

@@ -122,7 +122,7 @@ def compare_given(
         from onnx_lsp.api.run_preparation import exported_for
 
         reference = exported_for(document, path)
-    return compare_documents(document, as_document(reference), settings, "the call", by_position=by_position)
+    return Aligned(document, as_document(reference), settings, "the call", by_position=by_position).comparison()
 
 
 def find(
@@ -137,30 +137,43 @@ def find(
     return find_in_document(as_document(pattern), as_document(model), Options(False, ignore_weights, rtol, atol))
 
 
-def compare_documents(
-    model: Document, reference: Document, settings: Mapping[str, Any], origin: str, *, by_position: bool = False
-) -> Comparison:
-    layers = overrides(settings, origin)
-    ours, theirs = _Text(model), _Text(reference)
-    host = FileHost(model.path)
-    around = configuration_of(list(directives(ours.model.tree)), host)
-    options = replace(options_of(Configuration.of((*around.layers, *layers)).settings), by_position=by_position)
-    outcome, mine, other, only_functions = compare_flattened(ours.model, theirs.model, options)
-    differences = []
-    for account in sorted((account_of(outcome, found) for found in outcome.differences), key=lambda a: a.span):
-        here, there = ours.place(mine.origin(account.span)), theirs.place(other.origin(account.reference_span))
-        line = None if account.kind == "removed" else here.line
-        reference_line = None if account.kind == "inserted" else there.line
-        note = Note(there.location, account.reference_note)
-        differences.append(Difference(account.kind, account.message, line, reference_line, here.location, note))
-    return Comparison(
-        outcome.isomorphic,
-        tuple(differences),
-        outcome.values,
-        tuple(outcome.not_compared),
-        only_functions,
-        tuple(outcome.interface),
-    )
+class Aligned:
+    """These are two documents, with what a comparison makes of them."""
+
+    def __init__(
+        self,
+        model: Document,
+        reference: Document,
+        settings: Mapping[str, Any],
+        origin: str,
+        *,
+        by_position: bool = False,
+    ) -> None:
+        layers = overrides(settings, origin)
+        self._ours, self._theirs = ours, theirs = _Text(model), _Text(reference)
+        around = configuration_of(list(directives(ours.model.tree)), FileHost(model.path))
+        options = replace(options_of(Configuration.of((*around.layers, *layers)).settings), by_position=by_position)
+        self.outcome, self._mine, self._other, self._only_functions = compare_flattened(
+            ours.model, theirs.model, options
+        )
+
+    def comparison(self) -> Comparison:
+        outcome, differences = self.outcome, []
+        for account in sorted((account_of(outcome, found) for found in outcome.differences), key=lambda a: a.span):
+            here = self._ours.place(self._mine.origin(account.span))
+            there = self._theirs.place(self._other.origin(account.reference_span))
+            line = None if account.kind == "removed" else here.line
+            reference_line = None if account.kind == "inserted" else there.line
+            note = Note(there.location, account.reference_note)
+            differences.append(Difference(account.kind, account.message, line, reference_line, here.location, note))
+        return Comparison(
+            outcome.isomorphic,
+            tuple(differences),
+            outcome.values,
+            tuple(outcome.not_compared),
+            self._only_functions,
+            tuple(outcome.interface),
+        )
 
 
 def find_in_document(pattern: Document, model: Document, options: Options) -> list[Match]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from onnx_lsp.cli.options import force_option
+from onnx_lsp.cli.options import force_option, html_option
 
 if TYPE_CHECKING:
     from onnx_lsp.api.comparing import Comparison
@@ -26,6 +26,7 @@ _MODEL = click.Path(path_type=Path, allow_dash=True)
 @click.option("--rtol", type=float, help="The relative tolerance for numbers.")
 @click.option("--atol", type=float, help="The absolute tolerance for numbers.")
 @click.option("--format", "format_", type=click.Choice(["full", "concise", "json"]), default="full", show_default=True)
+@html_option("Write both models as one picture too, on a web page.")
 @force_option
 def command(
     model: Path,
@@ -36,13 +37,14 @@ def command(
     rtol: float | None,
     atol: float | None,
     format_: str,
+    html: Path | None,
     force: bool,
 ) -> None:
     """Tell whether two models are equal up to names and node order, and where not.
 
     Exits with 1 if they differ, and with 2 if weights that would decide it cannot be read.
     """
-    from onnx_lsp.api.comparing import compare_documents
+    from onnx_lsp.api.comparing import Aligned
     from onnx_lsp.cli import files
     from onnx_lsp.cli.output_files import progress_bar
     from onnx_lsp.errors import OnnxLspError
@@ -59,7 +61,13 @@ def command(
     settings = {"strict-names": strict_names, "ignore-weights": ignore_weights, "rtol": rtol, "atol": atol}
     settings["inline-functions"] = inline_functions
     with progress_bar("Comparing"):
-        comparison = compare_documents(document, files.read(file, force=force), settings, "the command line")
+        aligned = Aligned(document, files.read(file, force=force), settings, "the command line")
+        comparison = aligned.comparison()
+        if html:
+            from onnx_lsp.files.workspace.safe_writes import write_text
+            from onnx_lsp.ide.graph_view.changes import page_of_changes
+
+            write_text(html, page_of_changes(aligned.outcome, model.name, reference.name))
     if format_ == "json":
         click.echo(json.dumps(comparison.to_json()))
     elif comparison.isomorphic is not None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from onnx_lsp.cli.options import dim_option, force_option, runtimes_option, trust_option
+from onnx_lsp.cli.options import dim_option, force_option, html_option, runtimes_option, trust_option
 
 if TYPE_CHECKING:
     from onnx_lsp.api.informing import Info, Survey
@@ -26,7 +26,10 @@ _OPERATORS = 50
 @runtimes_option
 @click.option("--profile", is_flag=True, help="Run the model, and add the time that each block takes.")
 @click.option("--sample", type=click.Path(path_type=Path), help="The inputs for --profile. By default they are seeded.")
-@click.option("--html", type=click.Path(path_type=Path, dir_okay=False), help="Write the graph as one web page too.")
+@html_option("Write the graph as one web page too.")
+@click.option(
+    "--weights", is_flag=True, help="Read the weights, and put the range and a histogram of each in the page."
+)
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @force_option
 @trust_option
@@ -38,6 +41,7 @@ def command(
     profile: bool,
     sample: Path | None,
     html: Path | None,
+    weights: bool,
     format_: str,
     force: bool,
     trust: bool,
@@ -48,8 +52,8 @@ def command(
 
     if sample and not profile:
         raise click.UsageError("--sample is for --profile.")
-    if html and html.suffix.lower() not in (".html", ".htm"):
-        raise click.UsageError("The name after --html must end in .html.")
+    if weights and not html:
+        raise click.UsageError("--weights is for --html.")
     survey = Survey(files.read(path, force=force), dims, "the command line", targets, trust=trust)
     if profile:
         from onnx_lsp.cli.run import monitored
@@ -59,9 +63,9 @@ def command(
     info = survey.info(depth)
     if html:
         from onnx_lsp.files.workspace.safe_writes import write_text
-        from onnx_lsp.ide.graph_view.page import page_of
+        from onnx_lsp.ide.graph_view.page import page_of_survey
 
-        write_text(html, page_of(survey, info))
+        write_text(html, page_of_survey(survey, info, with_weights=weights))
     if format_ == "text":
         _write(survey, info, depth)
         return

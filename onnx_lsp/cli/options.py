@@ -24,6 +24,15 @@ def threshold_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def html_option(text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def checked(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
+        if path and path.suffix.lower() not in (".html", ".htm"):
+            raise click.UsageError("The name after --html must end in .html.")
+        return path
+
+    return click.option("--html", type=click.Path(path_type=Path, dir_okay=False), callback=checked, help=text)
+
+
 dim_option = click.option(
     "--dim",
     "dims",

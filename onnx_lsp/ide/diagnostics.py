@@ -14,6 +14,7 @@ from onnx_lsp.lint.analysis.snapshot import Snapshot
 from onnx_lsp.lint.findings.finding import SEVERITIES, Finding, Related
 
 _FADED = ("unused-value", "unused-ignore")
+_MOST_REPEATS = 200
 
 
 @cache
@@ -53,7 +54,9 @@ def diagnostic(view: View, finding: Finding) -> lsp.Diagnostic:
     if finding.code in _FADED and lsp.DiagnosticTag.Unnecessary in (declares("tag_support.value_set") or ()):
         result.tags = [lsp.DiagnosticTag.Unnecessary]
     if declares("related_information"):
-        result.related_information = [_related(view, related) for related in finding.related]
+        listed = {related.span for related in finding.related}
+        others = (Related(span, "this one too") for span in finding.repeats[:_MOST_REPEATS] if span not in listed)
+        result.related_information = [_related(view, related) for related in (*finding.related, *others)]
     else:
         result.message += "".join(f"\n{_in_words(view, related)}" for related in finding.related)
     return result

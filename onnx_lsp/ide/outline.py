@@ -93,10 +93,9 @@ def _declarations(
 
 
 def _in_block(view: View, hierarchy: Hierarchy, outer: Block) -> list[lsp.DocumentSymbol]:
-    site = hierarchy.site
+    site, reading = hierarchy.site, view.reading
 
     def group(name: str, kind: str, nodes: list[int], children: list[lsp.DocumentSymbol]) -> lsp.DocumentSymbol:
-        reading = view.reading
         shown = [index for index in nodes if not reading.is_inlined(site.node_start(index))] if reading else nodes
         start = site.node_start(min(shown or nodes))
         spans = Span(start, site.node_span(max(shown or nodes)).end), Span(start, start)
@@ -105,9 +104,12 @@ def _in_block(view: View, hierarchy: Hierarchy, outer: Block) -> list[lsp.Docume
         )
 
     symbols = list(_nodes(view, site, outer.own))
+    ranks = {block: rank for rank, block in enumerate(m for m in hierarchy.members[outer] if isinstance(m, Block))}
     for series in series_in(hierarchy, outer):
         copies = [group(each.name, each.kind, each.nodes, _in_block(view, hierarchy, each)) for each in series.blocks]
-        symbols += [group(series.title, series.blocks[0].kind, series.nodes, copies)] if copies[1:] else copies
+        # Where two series take turns, a symbol for one would span the other's nodes, and be their breadcrumb.
+        is_whole = 0 < ranks[series.blocks[-1]] - ranks[series.blocks[0]] < series.repeats
+        symbols += [group(series.title, series.blocks[0].kind, series.nodes, copies)] if is_whole else copies
     return sorted(symbols, key=lambda symbol: (symbol.range.start.line, symbol.range.start.character))
 
 
@@ -124,7 +126,24 @@ def _nodes(view: View, site: Site, indexes: list[int]) -> Iterator[lsp.DocumentS
             bodies = (_graph(view, site.body(index, position)) for position in node.operation.bodies)
             label = f" [{node.label}]" if node.label and "/" not in node.label and node.label not in names[0] else ""
             name = reading.shown_text(spans[1]) if reading else ", ".join(names) + label
-            yield _symbol(view, name, _Kind.Variable, spans, detail, bodies)
+            yield _symbol(view, name, _Kind.Variable, spans, detail, (*_real_names(view, site, index, name), *bodies))
+
+
+def _real_names(view: View, site: Site, index: int, shown: str) -> Iterator[lsp.DocumentSymbol]:
+    """Yields the names that a node's own symbol does not have, so that Go to Symbol finds those too."""
+    node, reading = site.graph.nodes[index], view.reading
+    names = {name: site.result_span(index, at) for at, name in enumerate(node.outputs) if reading}
+    labels = {node.label: site.operator_span(index)}
+    for position, name in enumerate(node.inputs if reading else ()):
+        definition = site.definition(name, index) if name else None
+        if definition and not view.snapshot.source.shows(definition.span):  # a constant that is written in its place
+            names[name] = site.operand_span(index, position)
+            if definition.role == "nodes":
+                labels[definition.site.graph.nodes[definition.item].label] = names[name]
+    names |= {label: span for label, span in labels.items() if label and not any(label in name for name in names)}
+    for name, span in names.items():
+        if name and name not in shown:
+            yield _symbol(view, name, _Kind.Key, (Span(span.start, span.start),) * 2, "")
 
 
 def _type(view: View, site: Site, name: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from onnx_lsp.ide.markup import Markup
 from onnx_lsp.ide.view import View
-from onnx_lsp.lint.project.run_results import Summary, Suspect, Verdict, number, percent
+from onnx_lsp.lint.project.run_results import Summary, Suspect, Verdict, number, percent, whole_percent
 from onnx_lsp.text.syntax.sites import Site
 from onnx_lsp.text.syntax.text import Span
 
@@ -45,7 +45,7 @@ def run_note(view: View, site: Site, name: str) -> str:
     verdict, parts = verdict_of(view), []
     if suspects := _suspects_at(view, site, name):
         share = sum(suspect.share for _, suspect in suspects)
-        parts.append(f"⚠ suspect {suspects[0][0]}: {percent(share)} of the error")
+        parts.append(f"⚠ suspect {suspects[0][0]}: {whole_percent(share)} of the error")
     if verdict and site.graph is view.snapshot.tree.main and (error := verdict.errors.get(name)):
         parts.append(str(error))
     if not parts and (summary := observed(view, site, name)):

@@ -1,28 +1,28 @@
-"""A tensor's size and values in a few words. Of a large one, only the start is read."""
+"""A tensor's size and values in a few words."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from onnx_lsp.files.workspace.weights import INLINE_LOCATION
 from onnx_lsp.graph.shapes import dim_text, dims
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.ide.markup import Markup
 from onnx_lsp.text.spec import tensor_faults, tensors
 from onnx_lsp.text.spec.elements import array_of_raw
 from onnx_lsp.text.spec.weights import Weights, WeightsError, available
-from onnx_lsp.text.syntax import literals, tokens
+from onnx_lsp.text.syntax import tokens
 from onnx_lsp.text.syntax.spelling import counted, shortened
 from onnx_lsp.text.syntax.tree import Tensor
 
 SHOWN_VALUES = 16
-_READ_ELEMENTS = 1 << 14
-_READ_CHARACTERS = 32 * _READ_ELEMENTS
+_PIECE = 1 << 17  # elements
 
 
 def size_text(fact: Fact, markup: Markup) -> str:
@@ -43,58 +43,79 @@ def bytes_text(size: int) -> str:
 
 
 def describe_values(tensor: Tensor, weights: Weights | None, markup: Markup) -> Iterator[str]:
-    """Paragraphs with the first values, and statistics."""
+    """Yields paragraphs with the first values, and with the statistics of all."""
     if not tensor_faults.is_readable(tensor):
         return
-    if external := tensors.external_of(tensor):
+    if (external := tensors.external_of(tensor)) and external.location != INLINE_LOCATION:
         yield f"Stored in {markup.code(external.location)} at offset {external.offset:,}"
     total = math.prod(tensors.dims_of(tensor))
     if tensor.type.element == "string":
-        found = tokens.tokenize((tensor.data or "")[:_READ_CHARACTERS])
-        strings = [shortened(token.text, 40) for token in found if token.kind == "string"]
-        yield f"Values: {markup.code(listed(strings[:SHOWN_VALUES], total))}"
+        yield f"Values: {markup.code(listed(strings_in(tensor)[:SHOWN_VALUES], total))}"
         return
+    statistics, first = Statistics(), list[str]()
     try:
-        values = _first_values(tensor, total, weights)
+        for piece in pieces_of(tensor, weights):
+            statistics.add(piece)
+            first += map(number_text, piece[: SHOWN_VALUES - len(first)].tolist())
     except WeightsError as error:
         yield f"The values are not read: {markup.text(str(error).replace('`', ''))}"
         return
-    yield f"Values: {markup.code(listed([_number(value) for value in values[:SHOWN_VALUES].tolist()], total))}"
-    if len(values) > 1 and values.dtype.kind != "c":
-        yield _statistics(values) + (f" (of the first {len(values):,} values)" if len(values) < total else "")
+    yield f"Values: {markup.code(listed(first, total))}"
+    if total > 1:
+        yield str(statistics)
 
 
 def listed(shown: list[str], total: int) -> str:
     return "{" + ", ".join([*shown, *(["…"] if len(shown) < total else [])]) + "}"
 
 
-def _first_values(tensor: Tensor, total: int, weights: Weights | None) -> NDArray[Any]:
-    element, count = tensor.type.element, _READ_ELEMENTS
-    if total <= count:
-        return tensors.tensor_to_array(tensor, weights).ravel()
-    if tensor.data is None:
-        pieces = available(weights).pieces(tensors.usable_external(tensor), tensors.byte_size(element, count) or 1)
-        return array_of_raw(next(pieces), element, (count,))
-    numbers = literals.without_comments(tensor.data[:_READ_CHARACTERS]).split(
-        ",", tensors.literal_count(element, count)
-    )
-    count = (len(numbers) - 1) // tensors.literal_count(element, 8) * 8
-    data = ",".join(numbers[: tensors.literal_count(element, count)])
-    return tensors.tensor_to_array(replace(tensor, type=replace(tensor.type, dims=(count,)), data=data), None)
+def strings_in(tensor: Tensor) -> list[str]:
+    return [shortened(token.text, 40) for token in tokens.tokenize(tensor.data or "") if token.kind == "string"]
 
 
-def _number(value: Any) -> str:
+def pieces_of(tensor: Tensor, weights: Weights | None) -> Iterator[NDArray[Any]]:
+    """Yields all elements in order, without holding a file's in memory at once. Raises WeightsError."""
+    element, left = tensor.type.element, math.prod(tensors.dims_of(tensor))
+    if tensor.data is not None:
+        yield tensors.tensor_to_array(tensor, weights).ravel()
+        return
+    for raw in available(weights).pieces(tensors.usable_external(tensor), tensors.byte_size(element, _PIECE) or 1):
+        yield array_of_raw(raw, element, (min(left, _PIECE),))
+        left -= _PIECE
+
+
+def number_text(value: Any) -> str:
     return str(int(value)) if isinstance(value, int) else f"{value:.6g}"
 
 
-def _statistics(values: NDArray[Any]) -> str:
-    with np.errstate(all="ignore"):
-        wide = values.astype(np.float64)
-        is_finite = np.isfinite(wide)
-        finite, parts = wide[is_finite], []
-        if len(finite):
-            exact = values if values.dtype.kind in "iu" else finite
-            parts = [f"min {_number(exact.min().item())}", f"max {_number(exact.max().item())}"]
-            parts += [f"mean {finite.mean():.4g}", f"std {finite.std():.4g}"]
-    counts = (("zero", wide == 0), ("NaN", np.isnan(wide)), ("infinite", np.isinf(wide)))
-    return ", ".join([*parts, *(f"{int(found.sum()):,} {word}" for word, found in counts if found.any())])
+class Statistics:
+    """The range, the mean and the deviation are of the finite elements. Complex numbers have none."""
+
+    def __init__(self) -> None:
+        self.low, self.high = math.inf, -math.inf
+        self._count, self._mean, self._squares, self._special = 0, 0.0, 0.0, Counter[str]()
+
+    def add(self, values: NDArray[Any]) -> None:
+        if values.dtype.kind == "c":
+            return
+        with np.errstate(all="ignore"):
+            wide = values.astype(np.float64)
+            finite = wide if (is_finite := np.isfinite(wide)).all() else wide[is_finite]
+            nans = int(np.isnan(wide).sum()) if len(finite) < len(wide) else 0
+            self._special.update(zero=int((finite == 0).sum()), NaN=nans, infinite=len(wide) - len(finite) - nans)
+            if len(finite):
+                exact = values if values.dtype.kind in "iu" else finite
+                self.low, self.high = min(self.low, exact.min().item()), max(self.high, exact.max().item())
+                # The spread of two samples is the spread of each, and that between their means.
+                shift, share = finite.mean() - self._mean, len(finite) / (self._count + len(finite))
+                self._squares += finite.var() * len(finite) + (
+                    shift * shift * self._count * share if self._count else 0
+                )
+                self._count, self._mean = self._count + len(finite), self._mean + shift * share
+
+    def __str__(self) -> str:
+        parts = [f"{count:,} {word}" for word, count in self._special.items() if count]
+        if self._count:
+            spread = f"mean {self._mean:.4g}, std {math.sqrt(self._squares / self._count):.4g}"
+            parts.insert(0, f"min {number_text(self.low)}, max {number_text(self.high)}, {spread}")
+        return ", ".join(parts)

@@ -82,6 +82,11 @@ class Server(LanguageServer):
         return self.initialization_options.get("dialogs") is True
 
     @property
+    def client_shows_pages(self) -> bool:
+        """Says whether the client shows `onnx/showPage`."""
+        return self.initialization_options.get("pages") is True
+
+    @property
     def folders(self) -> list[Path]:
         """Returns the folders of the workspace. pygls's keys for them are unquoted, and so no URIs."""
         uris = [folder.uri for folder in self.workspace.folders.values()] or [self.workspace.root_uri or ""]
@@ -205,11 +210,11 @@ class Server(LanguageServer):
         answer = await self.window_show_message_request_async(params)
         return answer.title if answer else None
 
-    def show_document(self, uri: str, selection: lsp.Range | None = None) -> bool:
+    def show_document(self, uri: str, selection: lsp.Range | None = None, *, is_external: bool = False) -> bool:
         """Returns whether the client can be asked to."""
 
         async def ask() -> None:
-            await self.window_show_document_async(lsp.ShowDocumentParams(uri, take_focus=True, selection=selection))
+            await self.window_show_document_async(lsp.ShowDocumentParams(uri, is_external or None, True, selection))
 
         if can_ask := bool(self.client.capability("window.show_document.support")):
             self.start(ask())

@@ -9,20 +9,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import platformdirs
 from lsprotocol import types as lsp
 
 from onnx_lsp.errors import DisprovedError, OnnxLspError, UnprovedError, UnsoundError
 from onnx_lsp.files.reading.source import ReadingSource
 from onnx_lsp.files.workspace.formats.kinds import format_of_name
-from onnx_lsp.files.workspace.safe_writes import write_text
 from onnx_lsp.graph.editing.editor import NewFaultError
 from onnx_lsp.graph.model.handles import Model
 from onnx_lsp.ide.actions.steps import EDIT
+from onnx_lsp.ide.graph_view.changes import page_of_changes
 from onnx_lsp.ide.view import View
+from onnx_lsp.passes.comparison.options import Options
+from onnx_lsp.passes.steps.flattened import compare_flattened
 from onnx_lsp.passes.steps.simplify.step import node_count
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.dialogs import Dialogs
+from onnx_lsp.server.pages import cached_file, show_page
 from onnx_lsp.server.step_requests import StepRequest
 from onnx_lsp.text.spec import tensors
 from onnx_lsp.text.syntax.literal_sites import literals_in
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
     from onnx_lsp.api.editing import Edited
 
 SHOW_DIFF = "onnx-lsp.showDiff"
+SHOW_CHANGE = "onnx-lsp.showChange"
+_OFFERS = (("Show the diff", SHOW_DIFF), ("Show it in the graph", SHOW_CHANGE))
 
 
 class Outcome(NamedTuple):
@@ -50,6 +54,7 @@ class _Diff(NamedTuple):
     name: str
     before: str
     after: str
+    models: Sequence[Model]  # the same two
 
 
 class StepReports:
@@ -75,7 +80,7 @@ class StepReports:
             shown = {"uri": answer["uri"] or view.uri, "name": diff.name, "before": diff.before, "message": message}
             server.protocol.notify("onnx/showDiff", shown | {"type": kind.value})
         else:
-            Dialogs(server, view).tell(message, kind, [lsp.Command("Show the diff", SHOW_DIFF, arguments=[{}])])
+            Dialogs(server, view).tell(message, kind, [lsp.Command(*each, arguments=[{}]) for each in _OFFERS])
         return answer
 
     async def show_diff(self, _: dict[str, Any]) -> str:
@@ -86,6 +91,17 @@ class StepReports:
         if not self._server.show_document(path.as_uri()):
             self._server.show(f"The diff is in {path}.")
         return path.as_uri()
+
+    async def show_change(self, _: dict[str, Any]) -> str:
+        """Shows the models before and after the last step in one picture."""
+        if (last := self._last) is None:
+            raise OnnxLspError("no step has been made yet")
+
+        def page() -> str:
+            outcome = compare_flattened(last.models[1], last.models[0], Options())[0]
+            return page_of_changes(outcome, "The result", f"{last.name} (before)")
+
+        return await show_page(self._server, f"{last.name}, before and after", page)
 
     def refusal(self, view: View, request: StepRequest, error: OnnxLspError) -> None:
         from onnx_lsp.api.editing import StepError
@@ -168,14 +184,15 @@ def _sentences(notes: Iterable[str], *files: Path | None) -> str:
 
 def _diff(view: View, target: Path | None, outcome: Outcome) -> _Diff:
     """Returns the two texts in the form in which the editor shows the result."""
-    before, after = (model.source.text for model in outcome.edited.models())
+    models = outcome.edited.models()
+    before, after = (model.source.text for model in models)
     if format_of_name(target) == "binary":
         before, after = (ReadingSource(text).shown.text for text in (before, after))
-    return _Diff(view.path.name if view.path else "model", before, outcome.source.text if outcome.source else after)
+    return _Diff(
+        view.path.name if view.path else "model", before, outcome.source.text if outcome.source else after, models
+    )
 
 
 def _written(diff: _Diff) -> Path:
-    path = platformdirs.user_cache_path("onnx-lsp", appauthor=False, ensure_exists=True) / f"{diff.name}.diff"
     before, after = (text.splitlines(keepends=True) for text in (diff.before, diff.after))
-    write_text(path, "".join(difflib.unified_diff(before, after, "before", "after")))
-    return path
+    return cached_file(f"{diff.name}.diff", "".join(difflib.unified_diff(before, after, "before", "after")))

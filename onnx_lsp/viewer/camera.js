@@ -1,6 +1,6 @@
 // Panning and zooming.
 
-/** @import { Point, Rectangle, Size } from "./types" */
+/** @import { Point, Rectangle, Size } from "./internal" */
 
 const READABLE_SCALE = 0.7;
 const MARGIN = 16;
@@ -32,11 +32,12 @@ export class Camera {
     canvas.addEventListener("pointerdown", (down) => {
       if (!down.button) this.#drag(down);
     });
-    let { clientWidth: width } = canvas;
-    new ResizeObserver(() => {
-      this.#move(this.#x + (canvas.clientWidth - width) / 2, this.#y);
-      width = canvas.clientWidth;
-    }).observe(canvas);
+    // The picture stays where it is when the panel takes some of its room.
+    let width = innerWidth;
+    addEventListener("resize", () => {
+      this.#move(this.#x + (innerWidth - width) / 2, this.#y);
+      width = innerWidth;
+    });
   }
 
   /** Once the pointer is captured, letting go is no click on a box. @param {PointerEvent} down */

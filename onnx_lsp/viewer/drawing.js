@@ -1,12 +1,22 @@
 // A layout as SVG elements.
 
-import { percent, svg } from "./elements.js";
-import { insetOf, PADDING, ROW_HEIGHT, TITLE_HEIGHT } from "./layout.js";
-/** @import { Box, Colouring, Layout, Measure, Place, PlacedBox, Point } from "./types" */
-/** @typedef {{ colouring: Colouring, choose(box: Box, takeFocus: boolean): void, enter(place: Place, takeFocus: boolean): void }} Pen */
+import { MARKS, percent, svg } from "./elements.js";
+import { nth } from "./lists.js";
+import { canOpen } from "./scene.js";
+import { CHEVRON_WIDTH, PADDING, ROW_HEIGHT, TITLE_HEIGHT } from "./sizing.js";
+/** @import { Box, Colouring, Edge, Layout, Measure, PlacedBox, Row, Value } from "./internal" */
+/**
+ * @typedef {object} Pen
+ * @property {Colouring} colouring
+ * @property {Record<string, Value>} values
+ * @property {(box: Box, how: Activation) => void} choose
+ * @property {(box: Box, row: Row, how: Activation) => void} chooseRow
+ * @property {(edge: Edge) => void} chooseEdge
+ */
+/** @typedef {{ takeFocus: boolean, clicks: number }} Activation */
 
-const MARKS = { error: "✕", difference: "≠", warning: "!" };
 const ARROW = 6;
+const WIRE_WORDS = { value: "", size: "the size of ", former: "before, it read " };
 
 /** Measures text in the fonts that the style sheet gives it. @param {SVGElement} canvas @returns {Measure} */
 export function measurer(canvas) {
@@ -25,86 +35,100 @@ export function measurer(canvas) {
   };
 }
 
-/** @param {Layout} layout @param {Pen} pen @returns {SVGElement[]} */
-export function draw({ boxes, edges }, pen) {
-  return [...edges.map(drawEdge), ...edges.flatMap(drawLabel), ...boxes.flatMap((placed) => drawBox(placed, pen))];
+/** The edges come first and in their order, so that the titles of open boxes lie over them. @param {Layout} layout @param {Pen} pen */
+export function draw({ places, edges }, pen) {
+  return {
+    edges: edges.map((edge) => drawEdge(edge, pen)),
+    labels: edges.flatMap((edge) => drawLabel(edge, pen)),
+    boxes: [...places.values()].map((placed) => drawBox(placed, pen)),
+  };
 }
 
-/** @param {Layout["edges"][number]} placed */
-function drawEdge({ edge, points, isBackward }) {
+/** @param {Edge} edge @param {Pen} pen */
+function drawEdge(edge, pen) {
+  const { wire, points, isBackward } = edge;
   const path = points.map(({ x, y }, index) => {
-    const before = points[index - 1];
-    return before ? `C${before.x},${(before.y + y) / 2} ${x},${(before.y + y) / 2} ${x},${y}` : `M${x},${y}`;
+    const [before, after] = [points[index - 1], points[index + 1]];
+    if (!before) return `M${x},${y}`;
+    if (before.x === x) return after?.x === x ? "" : `V${y}`;
+    return `C${before.x},${(before.y + y) / 2} ${x},${(before.y + y) / 2} ${x},${y}`;
   });
-  const tip = /** @type {Point} */ (points.at(-1));
-  return svg(
-    "g",
-    { class: `edge ${isBackward ? "backward" : ""}`, "data-source": edge.source, "data-target": edge.target },
-    svg("title", {}, `${edge.name}: ${edge.type}`),
-    svg("path", { class: "line", d: path.join(" ") }),
-    svg("path", { class: "arrow", d: `M${tip.x},${tip.y} l${-ARROW / 2},${isBackward ? ARROW : -ARROW} h${ARROW} z` }),
-  );
-}
-
-/** @param {Layout["edges"][number]} placed */
-function drawLabel({ edge, label, text }) {
-  if (!label) return [];
-  const middle = { x: label.x + label.width / 2, y: label.y + 10.5, "text-anchor": "middle" };
-  const parts = [svg("rect", { ...label, rx: 3 }), svg("text", { class: "label", ...middle }, text)];
-  return [svg("g", { class: "edge-label" }, svg("title", {}, `${edge.name}: ${edge.type}`), ...parts)];
-}
-
-/** All that is known of a box, a line each. @param {Box} box */
-export function detailsOf({ kind, title, name, type, rows, notes = [], messages }) {
-  const value = [name, type].filter(Boolean).join(": ");
-  return [
-    ["node", "block"].includes(kind) ? title : "",
-    value,
-    ...rows.map((row) => row.text),
-    ...notes,
-    ...messages,
-  ].filter(Boolean);
-}
-
-/** @param {PlacedBox} placed @param {Pen} pen @returns {SVGElement[]} */
-function drawBox(placed, pen) {
-  const { box, title, lines, inside, x, y, width, height } = placed;
-  const isWide = ["node", "block"].includes(box.kind);
-  const outline = { width, height, rx: isWide ? 5 : Math.min(height, TITLE_HEIGHT) / 2 };
-  const heat = { findings: 0, cost: box.cost ?? 0, numbers: box.share }[pen.colouring];
-  const status = pen.colouring === "cost" ? null : box.status;
-  const start = isWide
-    ? { x: PADDING + (box.kind === "block" ? 14 : 0), "text-anchor": "start" }
-    : { x: width / 2, "text-anchor": "middle" };
-  const copies = box.kind === "block" && !inside && (box.repeats ?? 1) > 1 ? [6, 3] : [];
+  const [tip, d] = [nth(points, -1), path.join("")];
   const group = svg(
     "g",
     {
-      class: `box ${box.kind} ${inside ? "open" : ""} ${status ?? ""} ${heat >= 0.001 ? `hot ${pen.colouring}` : ""}`,
+      class: `edge of-${wire.kind} ${isBackward ? "backward" : ""} ${wire.values.length > 1 ? "many" : ""}`,
+      "data-source": wire.source.box.id,
+      "data-target": wire.target.box.id,
+      "data-value": nth(wire.values, 0),
+    },
+    svg("title", {}, WIRE_WORDS[wire.kind] + tipOf(edge, pen)),
+    svg("path", { class: "reach", d }),
+    svg("path", { class: "line", d }),
+    svg("path", { class: "arrow", d: `M${tip.x},${tip.y} l${-ARROW / 2},${-ARROW} h${ARROW} z` }),
+  );
+  group.addEventListener("click", () => pen.chooseEdge(edge));
+  return group;
+}
+
+/** @param {Edge} edge @param {Pen} pen */
+function tipOf({ wire }, { values }) {
+  return wire.values.map((key) => `${values[key]?.name ?? key}: ${values[key]?.type ?? values[key]?.label}`).join("\n");
+}
+
+/** @param {Edge} edge @param {Pen} pen */
+function drawLabel(edge, pen) {
+  const { label, text } = edge;
+  if (!label) return [];
+  const middle = { x: label.x + label.width / 2, y: label.y + 10.5, "text-anchor": "middle" };
+  const parts = [svg("rect", { ...label, rx: 3 }), svg("text", { class: "label", ...middle }, text)];
+  const group = svg("g", { class: "edge-label" }, svg("title", {}, tipOf(edge, pen)), ...parts);
+  group.addEventListener("click", () => pen.chooseEdge(edge));
+  return [group];
+}
+
+/** @param {PlacedBox} placed @param {Pen} pen */
+function drawBox({ box, title, lines, isOpen, x, y, width, height }, pen) {
+  const isWide = ["node", "block", "body"].includes(box.kind);
+  const outline = { width, height, rx: isWide ? 5 : TITLE_HEIGHT / 2 };
+  const heat = { findings: 0, cost: box.cost ?? 0, numbers: box.share ?? 0 }[pen.colouring];
+  const status = pen.colouring === "cost" ? undefined : box.status;
+  const start = isWide
+    ? { x: PADDING + (canOpen(box) ? CHEVRON_WIDTH : 0), "text-anchor": "start" }
+    : { x: width / 2, "text-anchor": "middle" };
+  const copies = box.kind === "block" && !isOpen && (box.repeats ?? 1) > 1 ? [6, 3] : [];
+  const classes = [
+    box.kind,
+    isOpen && "open",
+    box.isFolded && "folded",
+    status,
+    heat >= 0.001 && `hot ${pen.colouring}`,
+  ];
+  const group = svg(
+    "g",
+    {
+      class: ["box", ...classes].filter(Boolean).join(" "),
       transform: `translate(${x},${y})`,
       "data-id": box.id,
       role: "button",
-      ...(box.kind === "block" ? { "aria-expanded": String(Boolean(inside)) } : {}),
+      ...(canOpen(box) ? { "aria-expanded": String(isOpen) } : {}),
     },
-    svg("title", {}, detailsOf(box).join("\n")),
+    svg("title", {}, [box.title, box.label ?? box.name, ...(box.messages ?? [])].filter(Boolean).join("\n")),
     ...copies.map((shift) => svg("rect", { class: "copy", x: shift, y: shift, ...outline })),
     svg("rect", { class: "halo", x: -3, y: -3, width: width + 6, height: height + 6, rx: outline.rx + 3 }),
-    svg("rect", { class: "ground", ...outline }),
+    ...(isOpen ? [] : [svg("rect", { class: "ground", ...outline })]),
     svg("rect", { class: "outline", ...outline }),
-    svg(
-      "text",
-      box.kind === "port" ? { class: "name", y: 12, ...start } : { class: "title", y: 16.5, ...start },
-      title,
-    ),
+    svg("text", { class: "title", y: 16.5, ...start }, title),
   );
-  if (box.kind === "block") {
-    group.append(svg("rect", { class: "handle", width, height: inside ? TITLE_HEIGHT : height }));
-    group.append(svg("path", { class: "chevron", d: inside ? "M9,10 l4,4 l4,-4" : "M11,8 l4,4 l-4,4" }));
+  if (canOpen(box)) {
+    group.append(svg("rect", { class: "handle", width, height: isOpen ? TITLE_HEIGHT : height }));
+    group.append(svg("path", { class: "chevron", d: isOpen ? "M9,10 l4,4 l4,-4" : "M11,8 l4,4 l-4,4" }));
   }
   lines.forEach(({ text, style, row }, index) => {
     const place = { x: PADDING, y: TITLE_HEIGHT + index * ROW_HEIGHT + 9 };
-    const drawn = group.appendChild(svg("text", { class: row?.opens ? "row opens" : style, ...place }, text));
-    if (row?.opens) activate(drawn, (takeFocus) => pen.enter(row, takeFocus));
+    const look = [style, row?.opens && "opens", row?.status].filter(Boolean).join(" ");
+    const drawn = group.appendChild(svg("text", { class: look, ...place }, text));
+    if (row?.opens) activate(drawn, (how) => pen.chooseRow(box, row, how));
   });
   group.style.setProperty("--heat", String(0.1 + 0.45 * Math.sqrt(heat)));
   if (heat >= 0.005 || (heat && pen.colouring === "numbers")) {
@@ -113,25 +137,23 @@ function drawBox(placed, pen) {
   if (status) {
     group.append(
       svg("circle", { class: "badge", cx: width, cy: 0, r: 8 }),
-      svg("text", { class: "mark", x: width, y: 4, "text-anchor": "middle" }, MARKS[status]),
+      svg("text", { class: "mark", x: width, y: 4, "text-anchor": "middle" }, MARKS[status].sign),
     );
   }
-  activate(group, (takeFocus) => pen.choose(box, takeFocus));
-  if (!inside) return [group];
-  const inset = insetOf(placed);
-  return [group, svg("g", { transform: `translate(${x + inset.x},${y + inset.y})` }, ...draw(inside, pen))];
+  activate(group, (how) => pen.choose(box, how));
+  return group;
 }
 
-/** @param {SVGElement} target @param {(takeFocus: boolean) => void} act */
+/** @param {SVGElement} target @param {(how: Activation) => void} act */
 function activate(target, act) {
   target.setAttribute("tabindex", "0");
   target.addEventListener("click", (event) => {
     event.stopPropagation();
-    act(event.detail > 1);
+    act({ takeFocus: event.detail > 1, clicks: event.detail });
   });
   target.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" && event.key !== " ") return;
     event.stopPropagation();
-    act(event.key === "Enter");
+    act({ takeFocus: event.key === "Enter", clicks: 0 });
   });
 }

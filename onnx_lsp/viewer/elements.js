@@ -2,6 +2,18 @@
 
 /** @typedef {Record<string, string | number>} Attributes */
 
+/** The sign and the words for each status. */
+export const MARKS = {
+  error: { sign: "✕", words: "with errors" },
+  added: { sign: "+", words: "added" },
+  removed: { sign: "−", words: "removed" },
+  changed: { sign: "≠", words: "changed" },
+  difference: { sign: "≠", words: "unlike the reference" },
+  target: { sign: "⊘", words: "that a target refuses" },
+  warning: { sign: "!", words: "with warnings" },
+  note: { sign: "i", words: "with notes" },
+};
+
 /** @template {Element} Made @param {Made} made @param {Attributes} attributes @param {(Node | string)[]} children */
 function filled(made, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
@@ -24,6 +36,11 @@ export function button(attributes, act, ...children) {
   const made = html("button", attributes, ...children);
   made.addEventListener("click", act);
   return made;
+}
+
+/** A message of ours, which has names between backticks. @param {string} message */
+export function withCode(message) {
+  return message.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
 }
 
 /** @param {number} share */

@@ -1,10 +1,10 @@
 // The picture as a file.
 
 import { svg } from "./elements.js";
-/** @import { Size } from "./types" */
+/** @import { Size } from "./internal" */
 
 const PAINT = ["fill", "fill-opacity", "stroke", "stroke-width", "stroke-dasharray"];
-const TEXT = ["fill", "font-family", "font-size", "font-weight"];
+const TEXT = ["fill", "font-family", "font-size", "font-weight", "text-decoration"];
 const BORDER = 20;
 // XML cannot hold these, not even escaped.
 const NOT_XML = /[^\t\n\r\x20-\uD7FF\uE000-\uFFFD\u{10000}-\u{10FFFF}]/gu;
@@ -20,7 +20,7 @@ export function standaloneSvg(viewport, size) {
       copies[index]?.setAttribute(name, style.getPropertyValue(name));
     }
   });
-  for (const aid of copy.querySelectorAll(".halo, .handle")) aid.remove();
+  for (const aid of copy.querySelectorAll(".halo, .handle, .reach")) aid.remove();
   const [width, height] = [size.width + 2 * BORDER, size.height + 2 * BORDER];
   const ground = svg("rect", { width, height, fill: getComputedStyle(document.body).backgroundColor });
   const whole = svg("svg", { width, height, viewBox: `0 0 ${width} ${height}` }, ground, copy);

@@ -1,95 +1,120 @@
-// Sizes for the boxes of a level. An open block is as large as the level inside it.
+// Lays out boxes within boxes. A wire passes the border of an open box at a port, which the levels on both sides share.
 
 import { arrange } from "./layers.js";
-/** @import { Box, Layout, Level, Line, Measure, PlacedBox } from "./types" */
+import { nth } from "./lists.js";
+import { linesOf, shorten, sizedBox, TITLE_HEIGHT } from "./sizing.js";
+/** @import { Layout, Link, Measure, PlacedBox, Point, Route, Scene, Shown, Size, Wanted, Wire } from "./internal" */
+/** A wire's way within one level. An end is a box, or else the port of its bundle on that side. */
+/** @typedef {{ from?: Shown, to?: Shown, bundle: string, text: string, isWeak: boolean, route?: Route }} Leg */
+/** A port's place counts from the middle. `put` moves all that is in the level to its place in the whole picture. */
+/** @typedef {Size & { portAt(port: string): number | undefined, put(left: number, top: number): void }} Arranged */
 
-export const TITLE_HEIGHT = 24;
-export const ROW_HEIGHT = 15;
-export const PADDING = 9;
-export const FRAME_PADDING = 12;
-const PORT_HEIGHT = 16;
-const BADGES_WIDTH = 40;
-const CHARACTERS = { title: 36, name: 30, row: 44, label: 52 };
+/** @param {Scene} scene @param {Measure} measure @returns {Layout} */
+export function layOut(scene, measure) {
+  /** @type {Map<Shown, Map<string, Leg>>} */
+  const legs = new Map();
+  const ways = scene.wires.map((wire) => ({ wire, way: legsOf(wire, scene, legs) }));
+  const sources = new Set(scene.wires.map(({ source }) => source));
+  /** @type {Map<string, PlacedBox>} */
+  const places = new Map();
 
-/** @param {Record<string, Level>} levels @param {Set<string>} open @param {Measure} measure @returns {Layout} */
-export function layOut(levels, open, measure, id = "root") {
-  const { boxes, edges } = levels[id] ?? { boxes: [], edges: [] };
-  const sources = new Set(edges.map((edge) => edge.source));
-  const sized = boxes.map((box) => {
-    const isOpen = box.kind === "block" && open.has(box.id) && box.id in levels;
-    return sizedBox(box, isOpen ? layOut(levels, open, measure, box.id) : undefined, sources.has(box.id), measure);
-  });
-  const indexes = new Map(boxes.map((box, index) => [box.id, index]));
-  const links = edges.map((edge) => {
-    const [source = 0, target = 0] = [indexes.get(edge.source), indexes.get(edge.target)];
-    // The edge outside the frame has the type of what passes a port.
-    const isShownOutside = [source, target].some((index) => boxes[index]?.kind === "port");
-    const text = isShownOutside ? "" : shorten(edge.type, "label");
-    return { source, target, bundle: edge.name + text, labelWidth: text ? measure(text, "label") + 8 : 0, edge, text };
-  });
-  const { width, height, places, routes } = arrange(sized, links);
-  return {
-    width,
-    height,
-    boxes: sized.map((each, index) => ({ x: 0, y: 0, ...each, ...places[index] })),
-    edges: links.map(({ edge, text }, index) => ({ points: [], isBackward: false, ...routes[index], edge, text })),
+  /** @param {Shown} level @returns {Arranged} */
+  const arranged = (level) => {
+    const [inside, own] = [level.inside ?? [], [...(legs.get(level)?.values() ?? [])]];
+    const inner = inside.map((each) => each.inside && arranged(each));
+    const sized = inside.map((each, index) =>
+      sizedBox(each.box, inner[index], each.inside ? [] : linesOf(each.box, scene, sources.has(each)), measure),
+    );
+    /** @type {Wanted[]} */
+    const wanted = sized.map(({ box, width, height }) => ({
+      width,
+      height,
+      pin:
+        level !== scene.root ? undefined : box.kind === "input" ? "top" : box.kind === "output" ? "bottom" : undefined,
+    }));
+    const indexes = new Map(inside.map((each, index) => [each, index]));
+    /** @type {Map<string, number>} */
+    const ports = new Map();
+    /** @param {Shown | undefined} end @param {"top" | "bottom"} pin @param {string} bundle */
+    const indexOf = (end, pin, bundle) => {
+      if (!end && !ports.has(pin + bundle)) ports.set(pin + bundle, wanted.push({ width: 0, height: 0, pin }) - 1);
+      return (end ? indexes.get(end) : ports.get(pin + bundle)) ?? 0;
+    };
+    /** @type {Link[]} */
+    const links = own.map(({ from, to, bundle, text, isWeak }) => {
+      const [source, target] = [indexOf(from, "top", bundle), indexOf(to, "bottom", bundle)];
+      const [exit, entry] = [inner[source]?.portAt(`bottom${bundle}`), inner[target]?.portAt(`top${bundle}`)];
+      return { source, target, bundle, isWeak, exit, entry, labelWidth: text ? measure(text, "label") + 8 : 0 };
+    });
+    const { width, height, places: found, routes } = arrange(wanted, links);
+    return {
+      width,
+      height,
+      portAt: (port) => (ports.has(port) ? nth(found, ports.get(port) ?? 0).x - width / 2 : undefined),
+      put(left, top) {
+        /** @template {Point} Moved @param {Moved} point */
+        const moved = (point) => ({ ...point, x: point.x + left, y: point.y + top });
+        routes.forEach(({ points, label, isBackward }, index) => {
+          nth(own, index).route = { points: points.map(moved), label: label && moved(label), isBackward };
+        });
+        sized.forEach((each, index) => {
+          const chain = [
+            ...nth(inside, index)
+              .around.slice(1)
+              .map(({ box }) => box.id),
+            each.box.id,
+          ];
+          const placed = { ...each, ...moved(nth(found, index)), chain };
+          places.set(each.box.id, placed);
+          inner[index]?.put(placed.x + (placed.width - inner[index].width) / 2, placed.y + TITLE_HEIGHT + 4);
+        });
+      },
+    };
   };
-}
-
-/** @param {Box} box @param {Layout | undefined} inside @param {boolean} hasEdgeOut @param {Measure} measure */
-function sizedBox(box, inside, hasEdgeOut, measure) {
-  /** @type {"top" | "bottom" | undefined} */
-  const pin =
-    box.kind === "input" || box.side === "in" ? "top" : box.kind === "output" || box.side ? "bottom" : undefined;
-  if (box.kind === "port") {
-    const title = shorten(box.title, "name");
-    return { box, title, lines: [], pin, width: measure(title, "name") + 12, height: PORT_HEIGHT };
-  }
-  const name = inside && box.name ? ` (${shorten(box.name, "name")})` : "";
-  const title = shorten(box.title, "title") + ((box.repeats ?? 1) > 1 ? `  ×${box.repeats}` : "") + name;
-  const lines = inside ? [] : linesOf(box, hasEdgeOut);
-  const marks = (box.kind === "block" ? 14 : 0) + (box.share || (box.cost ?? 0) >= 0.005 ? BADGES_WIDTH : 0);
-  const widths = [measure(title, "title") + marks, ...lines.map(({ text, style }) => measure(text, style))];
-  const width = Math.max(Math.max(...widths, 40) + 2 * PADDING, inside ? inside.width + 2 * FRAME_PADDING : 0);
-  const below = inside ? inside.height + FRAME_PADDING + 4 : lines.length * ROW_HEIGHT + (lines.length ? 5 : 0);
-  return { box, title, lines, inside, pin, width, height: TITLE_HEIGHT + below };
-}
-
-/** @param {Box} box @param {boolean} hasEdgeOut */
-function linesOf(box, hasEdgeOut) {
-  /** @type {Line[]} */
-  const lines = box.rows.map((row) => ({ text: shorten(row.text, "row"), style: "row", row }));
-  if (["node", "block"].includes(box.kind) && box.name)
-    lines.unshift({ text: shorten(box.name, "name"), style: "name" });
-  if (!hasEdgeOut && box.kind !== "output" && box.type)
-    lines.push({ text: shorten(box.type, "label"), style: "label" });
-  return lines;
-}
-
-/** Exporters' names differ at their ends, so it is the start or the middle that goes. @param {string} text @param {keyof typeof CHARACTERS} style */
-function shorten(text, style) {
-  const characters = Array.from(text);
-  const room = CHARACTERS[style];
-  if (characters.length <= room) return text;
-  if (style === "name") {
-    const tail = characters.slice(1 - room).join("");
-    return `…${tail.replace(/^[^/.]{1,10}(?=[/.])/u, "")}`;
-  }
-  const head = Math.floor(room / 2);
-  return [...characters.slice(0, head), "…", ...characters.slice(head + 1 - room)].join("");
-}
-
-/** Where the level inside an open block begins, from the block's corner. @param {PlacedBox} frame */
-export function insetOf({ width, inside }) {
-  return { x: (width - (inside?.width ?? 0)) / 2, y: TITLE_HEIGHT + 4 };
-}
-
-/** Every box at any depth, at its place in the whole picture. @param {Layout} layout @returns {[string, PlacedBox][]} */
-export function placesIn({ boxes }, left = 0, top = 0) {
-  return boxes.flatMap((placed) => {
-    const [x, y, inset] = [placed.x + left, placed.y + top, insetOf(placed)];
-    /** @type {[string, PlacedBox]} */
-    const own = [placed.box.id, { ...placed, x, y }];
-    return [own, ...(placed.inside ? placesIn(placed.inside, x + inset.x, y + inset.y) : [])];
+  const whole = arranged(scene.root);
+  whole.put(0, 0);
+  const labelled = new Set();
+  const edges = ways.map(({ wire, way }) => {
+    const routes = way.flatMap(({ route }) => route ?? []);
+    const label = labelled.has(way[0]) ? undefined : routes[0]?.label;
+    labelled.add(way[0]);
+    const isBackward = routes.some((route) => route.isBackward);
+    return { wire, points: routes.flatMap(({ points }) => points), label, text: nth(way, 0).text, isBackward };
   });
+  return { width: whole.width, height: whole.height, places, edges };
+}
+
+/** Out of the boxes around its source, across, and into those around its target. Wires share their equal legs. */
+/** @param {Wire} wire @param {Scene} scene @param {Map<Shown, Map<string, Leg>>} legs */
+function legsOf({ source, target, kind, values }, scene, legs) {
+  const [up, down] = [
+    [...source.around, source],
+    [...target.around, target],
+  ];
+  const parting = up.findIndex((each, depth) => each !== down[depth]);
+  const bundle = JSON.stringify(values);
+  const label = values.length > 1 ? `${values.length} values` : (scene.values[nth(values, 0)]?.label ?? "");
+  /** @param {Shown} level @param {Shown | undefined} from @param {Shown | undefined} to */
+  const leg = (level, from, to) => {
+    const own = legs.get(level) ?? /** @type {Map<string, Leg>} */ (new Map());
+    const key = JSON.stringify([from?.box.id, to?.box.id]) + bundle;
+    const made = own.get(key) ?? {
+      from,
+      to,
+      bundle,
+      text: from === source ? shorten(label, "label") : "",
+      isWeak: true,
+    };
+    made.isWeak &&= kind !== "value";
+    legs.set(level, own.set(key, made));
+    return made;
+  };
+  return [
+    ...up
+      .slice(parting + 1)
+      .map((each) => leg(nth(each.around, -1), each, undefined))
+      .reverse(),
+    leg(nth(up, parting - 1), up[parting], down[parting]),
+    ...down.slice(parting + 1).map((each) => leg(nth(each.around, -1), undefined, each)),
+  ];
 }

@@ -1,13 +1,13 @@
 // The verdict of a comparison of numbers, and its table of suspects.
 
-import { button, html, percent } from "./elements.js";
-/** @import { Numbers, Suspect } from "./types" */
+import { button, html, percent, withCode } from "./elements.js";
+/** @import { Numbers, Suspect } from "./internal" */
 
 /** @param {Numbers} numbers @param {(suspect: Suspect) => void} show */
-export function numbersReport({ agrees, summary, outputs, suspects }, show) {
-  const words = summary.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+export function numbersReport({ agrees, summary, circumstances, outputs, suspects }, show) {
   /** @type {HTMLElement[]} */
-  const parts = [html("p", { class: `verdict ${agrees ? "agrees" : "differs"}` }, ...words)];
+  const parts = [html("p", { class: `verdict ${agrees ? "agrees" : "differs"}` }, ...withCode(summary))];
+  parts.push(html("p", { class: "circumstances" }, ...withCode(circumstances)));
   if (suspects.length) {
     const head = ["Share of the error", "Node in the reference", "Alone, at the outputs"];
     const rows = suspects.map((suspect) => suspectRow(suspect, () => show(suspect)));

@@ -1,64 +1,51 @@
 // The view on a page of its own, which holds every level of every graph.
 
-import { detailsOf } from "./drawing.js";
-import { html } from "./elements.js";
+import { Catalog } from "./catalog.js";
+import { html, withCode } from "./elements.js";
 import { GraphView } from "./view.js";
-/** @import { Box, Level, Match, Overview } from "./types" */
-/** @typedef {{ title: string, facts: [string, string][], graphs: Record<string, Overview> }} Model */
+/** @import { Overview, Weight } from "./internal" */
+/**
+ * @typedef {object} Model
+ * @property {string} title
+ * @property {[string, string][]} facts
+ * @property {Record<string, Overview & { weights: Record<string, Weight | string> }>} graphs
+ * @property {{ graph: string, chain: string[] } | null} start
+ */
 
-const MATCHES = 50;
+const NO_WEIGHTS = "This page holds no weights. Write it with `info --html FILE --weights`, or with `:OnnxGraph!`.";
 
 /** @returns {Promise<Model>} */
 async function unpacked() {
-  const bytes = Uint8Array.from(atob(document.getElementById("model")?.textContent ?? ""), (each) =>
-    each.charCodeAt(0),
-  );
+  const text = atob(document.getElementById("model")?.textContent ?? "");
+  const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-/** @param {Record<string, Level>} levels @param {string[]} words @param {Box[]} around @returns {Generator<Match>} */
-function* matchesIn(levels, words, around = []) {
-  const path =
-    around
-      .filter(({ id }) => /^block:[^#]*$/.test(id))
-      .at(-1)
-      ?.id.slice("block:".length) ?? "";
-  /** @param {string[]} texts */
-  const has = (texts) => words.every((word) => texts.join(" ").toLowerCase().includes(word));
-  for (const box of levels[around.at(-1)?.id ?? "root"]?.boxes ?? []) {
-    if (box.kind !== "port" && has([path, box.title, box.name, ...(box.notes ?? [])]) && !has([path])) {
-      yield { title: box.title, detail: path || box.name, chain: [...around, box].map(({ id }) => id) };
-    }
-    if (box.kind === "block") yield* matchesIn(levels, words, [...around, box]);
-  }
-}
-
 const model = await unpacked();
-const details = html("section", { id: "details" });
 const factRows = model.facts.flatMap(([heading, line]) => [
   ...(heading ? [html("dt", {}, heading)] : []),
-  html("dd", {}, line),
+  html("dd", {}, ...withCode(line)),
 ]);
-document.body.append(html("aside", {}, html("h1", {}, model.title), html("dl", {}, ...factRows), details));
-let current = "main";
+let current = model.start?.graph ?? "main";
+/** @type {Catalog | undefined} It is made when it is first needed. */
+let catalog;
+
+function currentCatalog() {
+  const graph = model.graphs[current];
+  return graph && (catalog ??= new Catalog(graph));
+}
 
 const view = new GraphView(document.body, {
+  about: [html("h2", {}, model.title), html("dl", {}, ...factRows)],
+  hasAllValues: false,
   overview: () => Promise.resolve(model.graphs[current] ?? "There is no graph here."),
-  search(query) {
-    const found = [];
-    for (const match of matchesIn(model.graphs[current]?.levels ?? {}, query.toLowerCase().split(/\s+/))) {
-      if (found.push(match) === MATCHES) break;
-    }
-    return Promise.resolve(found);
-  },
+  search: (query, limit) => Promise.resolve(currentCatalog()?.search(query, limit) ?? []),
+  ends: (key) => Promise.resolve(currentCatalog()?.ends(key) ?? { producers: [], readers: [] }),
+  weight: (key) => Promise.resolve(model.graphs[current]?.weights[key] ?? NO_WEIGHTS),
   reveal({ graph }) {
-    if (!graph) return;
-    current = graph;
+    if (!graph || graph === current) return;
+    [current, catalog] = [graph, undefined];
     void view.update("document");
-  },
-  select(box) {
-    const [title = "", ...rest] = detailsOf(box);
-    details.replaceChildren(html("h2", {}, title), ...rest.map((line) => html("p", {}, line)));
   },
   save(picture) {
     const href = URL.createObjectURL(new Blob([picture], { type: "image/svg+xml" }));
@@ -66,3 +53,4 @@ const view = new GraphView(document.body, {
   },
 });
 await view.update("document");
+if (model.start?.chain.length) await view.show({ chain: model.start.chain });

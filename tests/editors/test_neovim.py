@@ -454,3 +454,24 @@ def test_long_labels_and_results_of_an_editable_copy_are_concealed(nvim, tmp_pat
         end
         equal(shown, '  […] "…feed_forward_1…" = Tanh')
     """)
+
+
+def test_the_graph_of_a_binary_model_and_of_a_step_opens_in_a_browser(nvim, tmp_path):
+    models.write_layers(tmp_path / "layers.onnx", 4)
+    nvim("""
+        local opened = {}
+        vim.ui.open = function(uri) table.insert(opened, vim.fs.basename(vim.uri_to_fname(uri))) return {} end
+        open("layers.onnx")
+        vim.cmd("OnnxGraph")
+        wait(function() return opened[1] end)
+        vim.cmd("OnnxChange --simplify -o simple.onnx")
+        wait_for_message(":OnnxGraphStep")
+        vim.cmd("OnnxGraphStep")
+        wait(function() return opened[2] end)
+        open("simple.onnx")
+        vim.cmd("OnnxGraphCompare layers.onnx")
+        wait(function() return opened[3] end)
+        equal(opened, {
+          "layers.onnx.html", "layers.onnx, before and after.html", "simple.onnx against layers.onnx.html",
+        })
+    """)

@@ -1,14 +1,20 @@
 import random
 
+import numpy as np
 import pytest
 from lsprotocol import types as lsp
 
-from onnx_lsp.ide.graph_view.boxes import graph_at
-from onnx_lsp.ide.graph_view.levels import Levels
+from onnx_lsp.ide.client import Client
+from onnx_lsp.ide.diagnostics import diagnostics
+from onnx_lsp.ide.graph_view.levels import Levels, Subject
 from onnx_lsp.ide.graph_view.overview import overview
+from onnx_lsp.ide.graph_view.places import graph_at
+from onnx_lsp.ide.graph_view.search import ends_of, search
+from onnx_lsp.ide.graph_view.weights import weight_report
 from onnx_lsp.ide.view import View
 from tests.support import HEADER, analysis, cursor
 
+RELATED = lsp.PublishDiagnosticsClientCapabilities(related_information=True)
 BRANCHING = """
 g (bool c, float[2] x) => (float[2] z) {
   t = Abs (x)
@@ -21,11 +27,15 @@ Twice (v) => (w) { w = Add (v, v) }
 """
 
 
-def picture(view, position, size=60):
-    """Returns the overview at a position, with the boxes and edges of its outermost level."""
-    levels = Levels(view, graph_at(view, offset := view.offset(position)), size, has_short_names=False)
-    result = overview(levels, [], offset)
-    return result | result["levels"]["root"] | {"focus": next(iter(result["focus"]), None)}
+def levels_at(view, offset=0, size=60):
+    return Levels(Subject(view, size, has_short_names=False), graph_at(view, offset))
+
+
+def picture(view, position, size=60, opened=()):
+    """Returns the overview at a position, with the boxes of its outermost level that are drawn at first."""
+    result = overview(levels_at(view, offset := view.offset(position), size), list(opened), offset)
+    shown = [box for box in result["levels"]["root"]["boxes"] if not box.get("isFolded")]
+    return result | {"boxes": shown, "chain": result["focus"], "focus": next(iter(result["focus"]), None)}
 
 
 def drawn(text, size=60):
@@ -35,12 +45,13 @@ def drawn(text, size=60):
 
 
 def boxes(result):
-    return {box["name"]: box for box in result["boxes"] if box["kind"] != "output"}
+    return {box["name"] or box["title"]: box for box in result["boxes"] if box["kind"] != "output"}
 
 
-def edges(result):
-    titles = {box["id"]: box["title"] for box in result["boxes"]}
-    return {(titles[edge["source"]], titles[edge["target"]], edge["type"]) for edge in result["edges"]}
+def edges(result, side="inputs"):
+    givers = {key: box["title"] for box in result["boxes"] for key in box["outputs"]}
+    reads = ((key, box["title"]) for box in result["boxes"] for key in box.get(side, ()))
+    return {(givers[key], title, result["values"][key]["label"]) for key, title in reads if key in givers}
 
 
 def focus(result):
@@ -75,7 +86,8 @@ def test_constants_are_rows_of_their_readers():
           z = Neg (w)
         }""")
     assert set(boxes(result)) == {"x", "n", "y", "z"}
-    assert [row["text"] for name in "yz" for row in boxes(result)[name]["rows"]] == ["int64[2] {2, 3}", "float[8] w"]
+    operands = (result["values"][boxes(result)[name]["inputs"][-1]] for name in "yz")
+    assert [value["row"] for value in operands] == ["int64[2] {2, 3}", "float[8] w"]
     assert focus(result) == "Reshape"
 
 
@@ -95,7 +107,10 @@ def test_findings_colour_their_boxes():
           unused = Neg (x)
           y = Add (x, z)
         }""")
-    assert {name: box["status"] for name, box in boxes(result).items() if box["status"]} == {"t": "error", "y": "error"}
+    assert {name: box["status"] for name, box in boxes(result).items() if "status" in box} == {
+        "t": "error",
+        "y": "error",
+    }
     assert "float[3]" in boxes(result)["y"]["messages"][0]
 
 
@@ -103,21 +118,81 @@ def test_a_difference_from_the_reference_has_its_own_status(tmp_path):
     text = HEADER + "g (float[2] x) => (float[2] y) {\n t = Abs (x)\n y = Neg (t)\n}"
     (tmp_path / "other.onnxtxt").write_text(text.replace("Abs", "Relu"))
     view = View(analysis(f'# onnx-lsp: reference = "other.onnxtxt"\n{text}', tmp_path / "model.onnxtxt"))
-    statuses = {name: box["status"] for name, box in boxes(picture(view, lsp.Position(0, 0))).items()}
+    statuses = {name: box.get("status") for name, box in boxes(picture(view, lsp.Position(0, 0))).items()}
     assert statuses == {"x": None, "t": "difference", "y": None}
 
 
-def test_rows_lead_into_bodies_and_functions_and_the_path_leads_out():
+def test_bodies_open_in_place_and_a_row_leads_into_a_function():
     view = View(analysis(BRANCHING))
     outer = picture(view, lsp.Position(0, 0))
-    assert ("Abs", "If", "float[2]") in edges(outer)
-    rows = {row["text"]: row for row in boxes(outer)["z"]["rows"] if row["opens"]}
-    body = picture(view, rows["else_branch"]["position"])
-    assert [step["name"] for step in body["path"]] == ["g", "If else_branch"]
-    assert boxes(body)["t"]["kind"] == "outer"
-    assert focus(picture(view, body["path"][0]["position"])) == "If"
-    function = picture(view, boxes(body)["b"]["rows"][0]["position"])
+    assert ("Abs", "If", "float[2]") in edges(outer, "captures")
+    inner = picture(view, view.position(view.snapshot.text.index("Twice")), opened=["holder:z"])
+    assert inner["chain"] == ["holder:z", "holder:z/1/root", "holder:z/1/node:0"]
+    assert [box["title"] for box in inner["levels"]["holder:z"]["boxes"]] == ["then_branch", "else_branch"]
+    call, result = inner["levels"]["holder:z/1/root"]["boxes"]
+    assert (call["inputs"], call["outputs"], result["outputs"]) == (["t"], result["inputs"], ["z"])
+    function = picture(view, call["rows"][0]["position"])
     assert [step["name"] for step in function["path"]] == ["g", "Twice"]
+
+
+def test_the_ends_of_a_value_lie_in_bodies_too():
+    levels = levels_at(View(analysis(BRANCHING)))
+
+    def ends(key):
+        return [[f"{each['title']} {each['detail']}" for each in side] for side in ends_of(levels, key).values()]
+
+    assert ends("t") == [["Abs t"], ["Add a in then_branch", "Twice b in else_branch"]]
+    assert ends("z") == [["If z", "output a in then_branch", "output b in else_branch"], ["output z"]]
+    assert ends("holder:z/0/a") == [["Add a in then_branch"], ["output a in then_branch"]]
+
+
+def test_a_loop_passes_its_operands_to_its_body():
+    view = View(
+        analysis("""
+        g (int64 n, float x) => (float y) {
+          y = Loop (n, "", x) <body = b (int64 i, bool go, float x) => (bool on, float next) {
+            on = Identity (go)
+            next = Neg (x)
+          }>
+        }""")
+    )
+    body = picture(view, lsp.Position(0, 0), opened=["holder:y"])["levels"]["holder:y/0/root"]["boxes"]
+    passed = {box["title"]: (box["inputs"], box["outputs"]) for box in body}
+    assert passed["x"] == (["x"], passed["Neg"][0]) != (["x"], ["x"])
+    assert (passed["i"][0], passed["go"][0], passed["on"][1], passed["next"][1]) == (["n"], [], [], ["y"])
+
+
+def test_an_element_type_is_shown_by_its_name_and_every_attribute_has_its_default():
+    result = drawn(f"$0{HEADER}g (int64 x) => (float y) {{ y = Cast <to = 1> (x) }}")
+    assert boxes(result)["y"]["rows"] == [{"text": "to = float"}]
+    operator = result["operators"]["Cast"]
+    assert {each["name"]: each["default"] for each in operator["attributes"]} == {"to": None, "saturate": "1"}
+    assert "casts the elements" in operator["about"] and operator["inputs"][0]["name"] == "input"
+
+
+def test_a_target_marks_and_lists_every_node_that_it_refuses():
+    nodes = "\n".join(f"  v{n + 1} = Conv (v{n}, w)" for n in range(21))
+    graph = f"g (double[1,1,8] v0, double[1,1,1] w) => (double[1,1,8] v21) {{\n{nodes}\n}}"
+    client = Client(
+        lsp.ClientCapabilities(text_document=lsp.TextDocumentClientCapabilities(publish_diagnostics=RELATED))
+    )
+    view = View(analysis(f'# onnx-lsp: target = "onnxruntime"\n{HEADER}{graph}'), client=client)
+    assert picture(view, lsp.Position(0, 0))["marks"] == {"target": 21}
+    assert len(search(levels_at(view), "is:target")) == 21
+    (found,) = diagnostics(view)
+    assert len({each.location.range.start.line for each in found.related_information}) == 20
+
+
+def test_a_weight_is_read_whole_and_from_any_index(tmp_path):
+    values = np.arange(300_000, dtype=np.float32)
+    (tmp_path / "w.bin").write_bytes(values.tobytes())
+    snapshot = analysis('g () => () <float[1000,300] w = ["location" : "w.bin"]> { }', tmp_path / "m.onnxtxt")
+    tensor, weights = snapshot.tree.main.values[0].tensor, snapshot.inference.environment.weights
+    report = weight_report(tensor, weights, 131_000)
+    assert report["summary"] == f"min 0, max 299999, mean 1.5e+05, std {values.std():.4g}, 1 zero"
+    assert report["histogram"] == np.histogram(values, 40)[0].tolist()
+    assert report["values"] == [str(number) for number in range(131_000, 131_256)]
+    assert weight_report(tensor, None).startswith("The values are not read")
 
 
 def test_every_place_in_damaged_text_gives_a_consistent_picture():
@@ -127,6 +202,7 @@ def test_every_place_in_damaged_text_gives_a_consistent_picture():
         start = choose.randrange(len(whole))
         view = View(analysis(whole[:start] + whole[start + choose.randrange(25) :]))
         result = picture(view, view.position(choose.randrange(len(view.snapshot.text))), 60)
-        identities = {box["id"] for box in result["boxes"]}
-        assert {end for edge in result["edges"] for end in (edge["source"], edge["target"])} <= identities
-        assert result["focus"] in {None, *identities}
+        boxes = result["levels"]["root"]["boxes"]
+        assert {key for box in boxes for key in (*box.get("inputs", ()), *box["outputs"]) if key} <= {*result["values"]}
+        assert result["focus"] in {None, *(box["id"] for box in boxes)}
+        assert all(match["chain"] for match in search(levels_at(view), "t"))

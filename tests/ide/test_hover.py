@@ -1,7 +1,12 @@
 import numpy as np
+import onnx
 import pytest
 
+from onnx_lsp.files.workspace.documents import read_document
+from onnx_lsp.files.workspace.host import analyze_document
 from onnx_lsp.ide.hover import hover
+from onnx_lsp.ide.markup import Markup
+from onnx_lsp.ide.tensor_summary import describe_values
 from tests.ide.fixtures import MODEL, PLAIN, RICH, at, marked, text_in
 from tests.support import HEADER
 
@@ -98,9 +103,20 @@ def test_plain_text():
         ("bool", "0", 20_000, "zero"),
     ],
 )
-def test_only_the_start_of_a_large_tensor_is_read(type_, value, numbers, statistics):
+def test_a_large_tensor_has_statistics(type_, value, numbers, statistics):
     text = shown(f"g () => () <{type_}[20000] w$0 = {{{', '.join([value] * numbers)}}}> {{ }}")
-    assert statistics in text and "(of the first 16,384 values)" in text
+    assert statistics in text
+
+
+def test_the_range_is_of_all_values_of_a_weight_inside_a_binary_model(tmp_path):
+    values = np.r_[np.zeros(200_000, np.float32), np.float32(7)]
+    model = onnx.parser.parse_model(f"{HEADER}g () => (float[200001] y) {{ y = Neg (w) }}")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(values, "w"))
+    onnx.save(model, tmp_path / "m.onnx")
+    snapshot = analyze_document(read_document(tmp_path / "m.onnx"))
+    tensor, weights = snapshot.tree.main.values[0].tensor, snapshot.inference.environment.weights
+    text = " ".join(describe_values(tensor, weights, Markup(markdown=False)))
+    assert tensor.data is None and "min 0, max 7," in text and "Stored in" not in text
 
 
 def test_external_data(tmp_path):

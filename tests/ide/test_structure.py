@@ -26,7 +26,7 @@ def nested(symbols):
 
 
 def test_outline_groups_by_path():
-    layers = [{"l.0": [{"a": ["/l.0/a/p", "plain", "/l.0/a/q"]}, {"b": ["r"]}]}, {"l.1": ["/l.1/s"]}]
+    layers = [{"l.0": [{"a": ["/l.0/a/p", "plain", "/l.0/a/q"]}, {"b": [{"r": ["/l.0/b/Neg"]}]}]}, {"l.1": ["/l.1/s"]}]
     assert nested(outline(view_of(LAYERS))) == [{"g": ["x", "y", *layers, "y"]}]
 
 

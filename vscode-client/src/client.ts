@@ -34,6 +34,7 @@ export class Client extends LanguageClient {
           trusted: vscode.workspace.isTrusted,
           readingText: true,
           dialogs: true,
+          pages: true,
           settings: { [SECTION]: vscode.workspace.getConfiguration().get(SECTION) },
         }),
         uriConverters: { code2Protocol: toServer, protocol2Code: (text) => ruleLink(text) ?? fromServer(text) },

@@ -37,6 +37,8 @@ export function registerCommands(
     exportGraph() {
       graph.exportSvg();
     },
+    showChange: onModel((model) => server.execute("showChange", model)),
+    compareGraphs: onModel((model) => comparison.compareGraphs(model)),
     toggleNames: inEditor((editor) => texts.toggleNames(editor)),
     openSource: inEditor(({ document, selection: { active } }) =>
       server.execute("openSource", document.uri, { position: { line: active.line, character: active.character } }),

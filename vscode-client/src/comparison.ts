@@ -92,6 +92,12 @@ export class Comparison extends ReadOnlyFiles implements vscode.Disposable {
     if (reference || (await this.chooseReference(model, "numbers"))) await this.server.execute("compareNumbers", model);
   }
 
+  async compareGraphs(model: vscode.Uri): Promise<void> {
+    await this.server.untilOpen(model);
+    const reference = await this.server.request<string | null>("onnx/reference", model);
+    if (reference || (await this.chooseReference(model))) await this.server.execute("compareGraphs", model);
+  }
+
   dispose(): void {
     clearTimeout(this.timer);
     vscode.Disposable.from(...this.listeners).dispose();

@@ -4,6 +4,7 @@ import { registerCommands } from "./commands";
 import { Comparison } from "./comparison";
 import { registerFoldedNames } from "./foldedNames";
 import { GraphPanel } from "./graphPanel";
+import { registerPages } from "./pages";
 import { registerRules } from "./rules";
 import { registerSaving } from "./saving";
 import { Server } from "./server";
@@ -23,6 +24,7 @@ export function activate(context: ExtensionContext): void {
     ...registerBinaryModels(server, texts),
     new Verdicts(server),
     ...registerStepDiffs(server),
+    registerPages(server),
     ...registerFoldedNames(),
     ...registerRules(),
     ...registerSaving(server),

@@ -2,8 +2,8 @@
 
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
-import type { Cause, FromView, Match, Overview, Query, ToView } from "../../onnx_lsp/viewer/types";
-import { chooseAction } from "./actions";
+import type { Cause, FromView, Question, ToView } from "../../onnx_lsp/viewer/types";
+import { runAction } from "./actions";
 import { askWhereToSave } from "./dialogs";
 import { fileOf, isModel, SECTION, toServer } from "./documents";
 import { messageOf, showError } from "./messages";
@@ -19,6 +19,7 @@ export class GraphPanel implements vscode.Disposable {
   private revealed: vscode.Position | undefined;
   private pending: Cause | undefined;
   private timer: NodeJS.Timeout | undefined;
+  private actions: vscode.Command[] = []; // of the last menu
   private moving = Promise.resolve();
   private readonly listeners: vscode.Disposable[];
 
@@ -146,10 +147,12 @@ export class GraphPanel implements vscode.Disposable {
     });
   }
 
-  private async overview(query: Query): Promise<Overview | string> {
+  private async answer(question: Question, params: object): Promise<unknown> {
     if (!this.editor || this.editor.document.isClosed) return "Open a model to see its graph.";
     if (!(await this.server.runningClient())) return "The onnx-lsp server is not running.";
-    return (await this.request<Overview>("onnx/overview", this.editor, query)) ?? "There is no graph here.";
+    if (question !== "actions") return this.request(`onnx/${question}`, this.editor, params);
+    this.actions = (await this.request<vscode.Command[]>("onnx/actions", this.editor, params)) ?? [];
+    return this.actions.map(({ title }) => title);
   }
 
   private post(message: ToView): void {
@@ -159,16 +162,13 @@ export class GraphPanel implements vscode.Disposable {
   private async receive(message: FromView): Promise<void> {
     const { editor } = this;
     if (message.kind === "ready") this.schedule("document");
-    if (message.kind === "overview") {
-      const result = await this.overview(message.query).catch(messageOf);
+    if (message.kind === "question") {
+      const result = await this.answer(message.question, message.params).catch(messageOf);
       // An edit has overtaken it, and another question follows.
-      if (!this.pending || typeof result !== "string") this.post({ kind: "answer", id: message.id, result });
+      const isOvertaken = message.question === "overview" && this.pending && typeof result === "string";
+      if (!isOvertaken) this.post({ kind: "answer", id: message.id, result });
     }
     if (!editor) return;
-    if (message.kind === "search") {
-      const result = await this.request<Match[]>("onnx/searchGraph", editor, { query: message.query });
-      this.post({ kind: "answer", id: message.id, result: result ?? [] });
-    }
     if (message.kind === "reveal") {
       const position = new vscode.Position(message.position.line, message.position.character);
       this.revealed = message.follow ? undefined : position;
@@ -177,11 +177,7 @@ export class GraphPanel implements vscode.Disposable {
       await this.moving;
       this.schedule(this.causeOfMove());
     }
-    if (message.kind === "actions") {
-      const { position, block } = message;
-      if (position) await this.moveCursor(editor, new vscode.Position(position.line, position.character), false);
-      await chooseAction(this.server, this.editor ?? editor, block);
-    }
+    if (message.kind === "act") await runAction(this.actions[message.index]);
     if (message.kind === "svg") {
       const target = await askWhereToSave(editor.document.uri, ".svg", { SVG: ["svg"] });
       if (target) await vscode.workspace.fs.writeFile(target, Buffer.from(message.svg));
@@ -210,6 +206,7 @@ function page(webview: vscode.Webview, assets: vscode.Uri): string {
   <meta charset="utf-8">
   <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src ${webview.cspSource}; script-src 'nonce-${nonce}'">
   <link rel="stylesheet" href="${asset("style.css")}">
+  <link rel="stylesheet" href="${asset("panel.css")}">
   <title>Graph</title>
 </head>
 <body>

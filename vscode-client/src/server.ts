@@ -55,6 +55,8 @@ export class Server {
   readonly onDidOutdateResults = this.resultsOutdated.event;
   private readonly stepped = new vscode.EventEmitter<StepDiff>();
   readonly onDidStep = this.stepped.event;
+  private readonly pageMade = new vscode.EventEmitter<{ title: string; html: string }>();
+  readonly onDidMakePage = this.pageMade.event;
   private readonly verdictsChanged = new vscode.EventEmitter<void>();
   readonly onDidChangeVerdicts = this.verdictsChanged.event;
   private current: Promise<Client | undefined> | undefined;
@@ -74,6 +76,7 @@ export class Server {
       this.compared,
       this.resultsOutdated,
       this.stepped,
+      this.pageMade,
       this.verdictsChanged,
       vscode.workspace.onDidOpenTextDocument(notice),
       vscode.workspace.onDidSaveTextDocument(notice),
@@ -187,6 +190,9 @@ export class Server {
       });
       client.onNotification("onnx/showDiff", (diff: StepDiff) => {
         this.stepped.fire(diff);
+      });
+      client.onNotification("onnx/showPage", (page: { title: string; html: string }) => {
+        this.pageMade.fire(page);
       });
       client.onNotification("onnx/verdictsChanged", () => {
         this.verdictsChanged.fire();

@@ -8,6 +8,10 @@ import { plain, showError } from "./messages";
 import type { Server, StepDiff } from "./server";
 
 const SCHEME = "onnx-before";
+const OFFERS = new Map([
+  ["Show in the Graph", "onnx.showChange"],
+  ["Take Another Step…", "onnx.change"],
+]);
 
 export function registerStepDiffs(server: Server): vscode.Disposable[] {
   const texts = new Map<string, string>();
@@ -33,7 +37,8 @@ export function registerStepDiffs(server: Server): vscode.Disposable[] {
   /** Only a message with a button is shown at its full length. */
   async function report({ message, type }: StepDiff): Promise<void> {
     const tell = type === MessageType.Info ? vscode.window.showInformationMessage : vscode.window.showWarningMessage;
-    if (await tell(plain(message), "Take Another Step…")) await vscode.commands.executeCommand("onnx.change");
+    const chosen = await tell(plain(message), ...OFFERS.keys());
+    if (chosen) await vscode.commands.executeCommand(OFFERS.get(chosen) ?? "");
   }
 
   return [

@@ -76,6 +76,24 @@ function M.compare(buffer, command)
   end
 end
 
+function M.graph(buffer, command)
+  server.execute(buffer, "showGraph", { position = server.range_of(buffer, command).start, weights = command.bang })
+end
+
+function M.graph_step(buffer)
+  server.execute(buffer, "showChange")
+end
+
+function M.graph_compare(buffer, command)
+  local function open()
+    server.execute(buffer, "compareGraphs")
+  end
+  if command.args == "" then
+    return open()
+  end
+  server.execute(buffer, "setReference", { path = path_in(command) }, open)
+end
+
 local function describe(dimension)
   local size = type(dimension.value) == "number" and (" = %d"):format(dimension.value) or ": any size"
   local conditions = #dimension.conditions > 0 and ("  (%s)"):format(table.concat(dimension.conditions, ", ")) or ""

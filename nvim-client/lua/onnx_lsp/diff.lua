@@ -73,7 +73,7 @@ function M.after_step(_, params)
     show_beside(model, ("onnx-before://%d/%s (before)"):format(model, params.name), params.before)
   end))
   vim.schedule(function()
-    server.notify(params.message, params.type == vim.lsp.protocol.MessageType.Info and vim.log.levels.INFO or vim.log.levels.WARN)
+    server.notify(params.message .. " :OnnxGraphStep shows it in the graph.", params.type == vim.lsp.protocol.MessageType.Info and vim.log.levels.INFO or vim.log.levels.WARN)
   end)
 end
 

@@ -96,4 +96,4 @@ def findings_in_host(source: Source, language: str, host: FileHost) -> Iterator[
         outer = snapshot.source.snippet.outer
         for finding in snapshot.findings:
             related = tuple(note if note.file else note._replace(span=outer(note.span)) for note in finding.related)
-            yield replace(finding, span=outer(finding.span), related=related, fixes=())
+            yield replace(finding, span=outer(finding.span), related=related, fixes=(), repeats=())

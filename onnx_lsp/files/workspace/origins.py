@@ -114,7 +114,8 @@ class Origin:
 
     def _placed(self, finding: Finding, snapshot: Snapshot) -> tuple[Finding, Finding]:
         related = (r if r.file else Related(self.span(snapshot.tree, r.span.start), r.message) for r in finding.related)
-        return replace(finding, span=self.span(snapshot.tree, finding.span.start), related=tuple(related)), finding
+        span = self.span(snapshot.tree, finding.span.start)
+        return replace(finding, span=span, related=tuple(related), repeats=()), finding
 
     def span(self, tree: Tree, offset: int) -> Span:
         site = site_at(tree, offset)

@@ -1,1 +1,1 @@
-"""The graph view: which nodes to show around the cursor, and what to say of each."""
+"""The graph view: which boxes to show, and what to say of each. `viewer/types.d.ts` describes the JSON."""

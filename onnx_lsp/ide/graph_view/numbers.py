@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnx_lsp.ide.run_results import verdict_of
 from onnx_lsp.ide.view import View
 
 
 def numbers_of(view: View) -> dict[str, Any] | None:
-    if (verdict := verdict_of(view)) is None:
+    run = view.snapshot.memory.last_run
+    if run is None or (verdict := run.verdict) is None:
         return None
     return {
         "agrees": verdict.agrees,
         "summary": verdict.summary,
+        "circumstances": run.circumstances,
         "outputs": [
             {"name": name, "error": str(error), "rejected": name in verdict.rejected}
             for name, error in verdict.errors.items()

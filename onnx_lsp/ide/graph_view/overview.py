@@ -2,103 +2,130 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from itertools import islice
+from collections import Counter, deque
+from collections.abc import Container, Iterator
+from itertools import chain
 
-from onnx_lsp.ide.graph_view.boxes import Json, node_on_line, short
 from onnx_lsp.ide.graph_view.levels import Levels
+from onnx_lsp.ide.graph_view.marks import status_of
 from onnx_lsp.ide.graph_view.numbers import numbers_of
-from onnx_lsp.ide.graph_view.parts import Part, id_of, nodes_of
+from onnx_lsp.ide.graph_view.operators import Json, identity_of, short
+from onnx_lsp.ide.graph_view.parts import Item, Part, nodes_of
+from onnx_lsp.ide.graph_view.places import chain_at
 
 _DOMINANT = 0.7  # of the nodes; a part that holds so many tells nothing while it is closed
-_MATCHES = 50
+_BOXES_OF_CHANGES = 150  # that the first view of two models may have
+_KEYS = ("inputs", "outputs", "captures", "sizes", "former")
 
 
 def overview(
-    levels: Levels, opened: Collection[str] | None, offset: int | None = None, *, follow: bool = False
+    top: Levels, opened: list[str] | None, offset: int | None = None, *, follow: bool = False, is_unfolded: bool = False
 ) -> Json:
     """With no parts `opened`, those that make a good first view. To `follow`, those around the offset are open too."""
-    focus = [] if offset is None else _chain_at(levels, offset)
-    opened = _first_opened(levels.root) if opened is None else list(opened)
-    wanted = {*opened, *(focus if follow else ())}
-    return {
-        "version": levels.view.version,
-        "graph": levels.identity,
-        "path": levels.boxes.path(),
-        "total": levels.graph.node_count,
-        "folded": sum(levels.is_folded),
-        "cost": levels.cost_in_words,
-        "open": opened,
+    focus = [] if offset is None else chain_at(top, offset)
+    opened = first_opened(top) if opened is None else opened
+    wanted = {*opened, *(focus[:-1] if follow else ())}
+    levels, closed = dict[str, list[Json]](), list[tuple[Json, set[str]]]()
+    for graph, item in open_items(top, wanted):
+        boxes = levels[graph.id_of(item)] = list(boxes_in(graph, item))
+        inner = (
+            {graph.id_of(each): each for each in item.items if isinstance(each, Part)} if isinstance(item, Part) else {}
+        )
+        for at, box in enumerate(boxes):
+            if box["id"] in inner and box["id"] not in wanted:
+                fields, made = graph.crossing(inner[box["id"]], is_unfolded=is_unfolded)
+                boxes[at] = box | fields
+                closed.append((boxes[at], made))
+    keys = {key: None for box in chain(*levels.values()) for field in _KEYS for key in box.get(field, ()) if key}
+    for box, made in closed:
+        box["outputs"] = list(filter(made.__contains__, keys))
+    return heading_of(top, opened) | {
         "focus": focus,
-        "levels": {part.id: levels.level(part) for part in parts_in(levels.root, wanted)},
-        "numbers": numbers_of(levels.view),
+        "levels": {identity: {"boxes": boxes} for identity, boxes in levels.items()},
+        "values": {key: top.values.table[key] for key in keys},
+        "operators": dict(top.operators),
     }
 
 
-def parts_in(part: Part, opened: Collection[str] | None = None) -> Iterator[Part]:
-    yield part
-    for item in part.items:
-        if isinstance(item, Part) and (opened is None or item.id in opened):
-            yield from parts_in(item, opened)
+def heading_of(top: Levels, opened: list[str]) -> Json:
+    """Returns all of an overview that does not depend on what is open."""
+    view, main = top.view, top.view.snapshot.model.main
+    path = [main, top.site] if top.site.is_function and main else [top.site]
+    return {
+        "version": view.version,
+        "graph": top.identity,
+        "path": [
+            {"name": short(site.graph.name or "graph"), "position": view.position(site.name_span.start)}
+            | {"graph": identity_of(site)}
+            for site in path
+        ],
+        "total": top.graph.node_count,
+        "folded": len(top.folding.hosts),
+        "cost": "time" if top.subject.seconds else top.structure.cost_unit,
+        "open": opened,
+        "marks": Counter(_statuses(top)),
+        "numbers": numbers_of(view),
+    }
 
 
-def _first_opened(root: Part) -> list[str]:
-    opened, part = list[str](), root
-    while inner := [each for each in part.items if isinstance(each, Part) and each.block and each.repeats == 1]:
-        part = max(inner, key=lambda each: len(each.nodes))
-        if len(part.nodes) < _DOMINANT * len(root.nodes):
-            break
-        opened.append(part.id)
+def _statuses(levels: Levels) -> Iterator[str]:
+    yield from (box["status"] for box in chain(*levels.interface) if "status" in box)
+    for index, marks in levels.marks.of_nodes.items():
+        yield status_of(marks)
+        for body in levels.bodies(index):
+            yield from _statuses(body)
+
+
+def open_items(
+    levels: Levels, opened: Container[str] | None, part: Part | None = None
+) -> Iterator[tuple[Levels, Item]]:
+    """Yields the root, and each part and each node with bodies that is open. With none `opened`, all are."""
+    part = part or levels.root
+    yield levels, part
+    for item in _openable(levels, part):
+        if opened is not None and levels.id_of(item) not in opened:
+            continue
+        if isinstance(item, Part):
+            yield from open_items(levels, opened, item)
+        else:
+            yield levels, item
+            for body in levels.bodies(item):
+                yield from open_items(body, opened)
+
+
+def boxes_in(levels: Levels, item: Item) -> list[Json]:
+    return levels.boxes(item) if isinstance(item, Part) else [body.frame for body in levels.bodies(item)]
+
+
+def _openable(levels: Levels, part: Part) -> list[Item]:
+    nodes = levels.graph.nodes.items
+    return [item for item in part.items if isinstance(item, Part) or nodes[item].operation.bodies]
+
+
+def first_opened(top: Levels) -> list[str]:
+    return _dominant(top, top.root) if top.subject.changes is None else _changed(top)
+
+
+def _dominant(levels: Levels, part: Part) -> list[str]:
+    count = levels.structure.hierarchy.count
+    inner = [each for each in _openable(levels, part) if isinstance(each, int) or (each.block and each.repeats == 1)]
+    item = max(inner, key=lambda each: count(nodes_of(each)), default=None)
+    if item is None or count(nodes_of(item)) < _DOMINANT * levels.graph.node_count:
+        return []
+    roots = [(levels, item)] if isinstance(item, Part) else [(body, body.root) for body in levels.bodies(item)]
+    return [levels.id_of(item), *(identity for root in roots for identity in _dominant(*root))]
+
+
+def _changed(top: Levels) -> list[str]:
+    """Returns the parts that differ, the outer ones first, as far as the picture stays readable."""
+    opened, room, waiting = list[str](), _BOXES_OF_CHANGES, deque([(top, top.root)])
+    while waiting:
+        levels, part = waiting.popleft()
+        for item in _openable(levels, part):
+            if levels.marks.of_a_block(levels.shown_in(item)).get("status") == "changed":
+                roots = [(levels, item)] if isinstance(item, Part) else [(b, b.root) for b in levels.bodies(item)]
+                if (size := sum(len(root.items) for _, root in roots)) <= room:
+                    opened.append(levels.id_of(item))
+                    waiting += roots
+                    room -= size
     return opened
-
-
-def _chain_at(levels: Levels, offset: int) -> list[str]:
-    graph, at = levels.graph, offset - levels.site.origin
-    for kind, items in (("input", graph.inputs), ("output", graph.outputs)):
-        if (position := items.index_at(at)) is not None:
-            return [f"{kind}:{position}"]
-    index, is_on_line = node_on_line(levels.view, levels.site, offset)
-    found = index if is_on_line else levels.node_for(offset)
-    return [] if found is None else _chain_to(levels, found)
-
-
-def _chain_to(levels: Levels, index: int) -> list[str]:
-    """The ids from the root's item down to the node, or to the first that shows it as a row."""
-    while levels.is_folded[index] and (reader := levels.hierarchy.wiring.readers[index][0]) > index:
-        index = reader
-    chain, items = [], levels.root.items
-    while (item := next((each for each in items if index in nodes_of(each)), None)) is not None:
-        chain.append(id_of(item))
-        items = item.items if isinstance(item, Part) else []
-    return chain
-
-
-def search(levels: Levels, query: str) -> list[Json]:
-    """Blocks by their paths, and then nodes by operator, label or result. Each word must occur."""
-    words, hierarchy = query.casefold().split(), levels.hierarchy
-
-    def matches(*texts: str | None) -> bool:
-        text = " ".join(filter(None, texts)).casefold()
-        return all(word in text for word in words)
-
-    def found() -> Iterator[Json]:
-        for block in islice(hierarchy.root.walk(), 1, None):
-            if matches(block.path, block.kind) and not matches(block.around[-1].path, block.around[-1].kind):
-                shown = next((index for index in block.nodes if not levels.is_folded[index]), None)
-                chain = [] if shown is None else _chain_to(levels, shown)
-                own = next(
-                    (at for at, each in enumerate(chain) if f"{each}/".partition(":")[2].startswith(f"{block.path}/")),
-                    len(chain),
-                )
-                yield from (
-                    [{"title": short(block.path), "detail": short(block.kind), "chain": chain[: own + 1]}]
-                    if chain
-                    else ()
-                )
-        for index, node in enumerate(levels.graph.nodes):
-            operator, path = str(node.operation.callee), hierarchy.block_of[index].path
-            if not levels.is_folded[index] and matches(operator, node.label, *node.outputs, path):
-                detail = path or next(filter(None, node.outputs), "")
-                yield {"title": short(operator), "detail": short(detail), "chain": _chain_to(levels, index)}
-
-    return list(islice(found(), _MATCHES)) if words else []

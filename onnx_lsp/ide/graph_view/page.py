@@ -8,34 +8,49 @@ import hashlib
 import html
 import json
 import re
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
 from onnx_lsp.api.info_text import facts
 from onnx_lsp.api.informing import Info, Survey
-from onnx_lsp.ide.graph_view.levels import DEFAULT_SIZE, Levels
-from onnx_lsp.ide.graph_view.overview import overview, parts_in
+from onnx_lsp.ide.graph_view.levels import Levels, Subject
+from onnx_lsp.ide.graph_view.operators import Json
+from onnx_lsp.ide.graph_view.overview import boxes_in, first_opened, heading_of, open_items
+from onnx_lsp.ide.graph_view.places import chain_at, graph_at
+from onnx_lsp.ide.graph_view.weights import weight_report
 from onnx_lsp.ide.view import View
 
-_MODULES = ("elements", "layers", "layout", "drawing", "camera", "numbers", "exporting", "search", "view", "page")
-_MODULE_SYNTAX = re.compile(r"^import [^;]*;\n|^export ", re.MULTILINE)
+_IMPORT = re.compile(r'^import [^;]* from "\./(\w+)\.js";\n', re.MULTILINE)
+_EXPORT = re.compile(r"^export ", re.MULTILINE)
 
 
-def page_of(survey: Survey, info: Info) -> str:
-    view, graphs = View(survey.snapshot), {}
-    for site in survey.snapshot.model.graphs():
-        seconds = survey.times.by_node.get(site) if survey.times else None
-        levels = Levels(view, site, DEFAULT_SIZE, has_short_names=True, seconds=seconds)
-        graphs[levels.identity] = overview(levels, None) | {
-            "levels": {p.id: levels.level(p) for p in parts_in(levels.root)}
-        }
+def page_of_survey(survey: Survey, info: Info, *, with_weights: bool = False) -> str:
+    seconds = survey.times.by_node if survey.times else {}
+    subject = Subject(View(survey.snapshot), has_positions=False, seconds=seconds, breakdown=survey.breakdown)
     title = survey.document.path.name if survey.document.path else info.name
-    data = {"title": title, "facts": facts(survey, info), "graphs": graphs}
+    return page_of(subject, title, facts(survey, info), with_weights=with_weights)
+
+
+def page_of(
+    subject: Subject,
+    title: str,
+    lines: Sequence[tuple[str, str]],
+    offset: int | None = None,
+    *,
+    with_weights: bool = False,
+) -> str:
+    """The lines stand beside the graph, each under a heading that may be empty. It opens at the offset in the text."""
+    tops = {site: Levels(subject, site) for site in subject.view.snapshot.model.top_level}
+    graphs = {top.identity: _whole(top, with_weights=with_weights) for top in tops.values()}
+    first = tops[site] if (site := graph_at(subject.view, offset or 0)) else None
+    start = {"graph": first.identity, "chain": [] if offset is None else chain_at(first, offset)} if first else None
+    data = {"title": title, "facts": lines, "graphs": graphs, "start": start}
+    text = json.dumps(data, default=_no_position, separators=(",", ":"), check_circular=False)
     # Packed, the model's own text can never end the element that holds it.
-    packed = base64.b64encode(gzip.compress(json.dumps(data, default=_no_position).encode(), 6, mtime=0)).decode()
-    assets = files("onnx_lsp") / "viewer"
-    script = "".join(_MODULE_SYNTAX.sub("", (assets / f"{name}.js").read_text("utf-8")) for name in _MODULES)
-    style = "".join((assets / name).read_text("utf-8") for name in ("page.css", "style.css"))
+    packed = base64.b64encode(gzip.compress(text.encode(), 3, mtime=0)).decode()
+    script = _bundled("page", set())
+    style = "".join(map(_asset, ("page.css", "style.css", "panel.css")))
     policy = f"default-src 'none'; style-src {_pin(style)}; script-src {_pin(script)}"
     return f"""<!DOCTYPE html>
 <html lang="en">
@@ -52,6 +67,32 @@ def page_of(survey: Survey, info: Info) -> str:
 </body>
 </html>
 """
+
+
+def _whole(top: Levels, *, with_weights: bool) -> Json:
+    levels = {graph.id_of(item): {"boxes": boxes_in(graph, item)} for graph, item in open_items(top, None)}
+    weights = top.view.snapshot.inference.environment.weights
+    tensors = top.values.tensors if with_weights else {}
+    return heading_of(top, first_opened(top)) | {
+        "focus": [],
+        "levels": levels,
+        "values": top.values.table,
+        "operators": top.operators,
+        "weights": {key: weight_report(tensor, weights) for key, tensor in tensors.items()},
+    }
+
+
+def _asset(name: str) -> str:
+    return (files("onnx_lsp") / "viewer" / name).read_text("utf-8")
+
+
+def _bundled(module: str, taken: set[str]) -> str:
+    """Returns a module after those that it imports. They then share one scope."""
+    if module in taken:
+        return ""
+    taken.add(module)
+    text = _asset(f"{module}.js")
+    return "".join(_bundled(other, taken) for other in _IMPORT.findall(text)) + _EXPORT.sub("", _IMPORT.sub("", text))
 
 
 def _no_position(_: Any) -> None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
@@ -12,11 +11,8 @@ from typing import TypeAlias
 
 from onnx_lsp.graph.model.blocks.hierarchy import Block, Hierarchy
 from onnx_lsp.graph.model.blocks.series import Series, series_in
-from onnx_lsp.graph.model.blocks.wiring import SIZES
-from onnx_lsp.graph.shapes.facts import Fact
-from onnx_lsp.graph.shapes.scope import Scope
+from onnx_lsp.ide.graph_view.folding import Folding
 
-_SMALL_TENSOR = 64  # elements
 _LOOSE_NODES = 4  # more of them between blocks are drawn as one
 _STRETCHES = 16
 
@@ -34,44 +30,30 @@ class Part:
     def items(self) -> list[Item]:
         return self.unfold()
 
+    def holds(self, index: int) -> bool:
+        return index in self._members
+
+    @cached_property
+    def _members(self) -> frozenset[int]:
+        return frozenset(self.nodes)
+
 
 Item: TypeAlias = Part | int
-
-
-def id_of(item: Item) -> str:
-    return f"node:{item}" if isinstance(item, int) else item.id
 
 
 def nodes_of(item: Item) -> list[int]:
     return [item] if isinstance(item, int) else item.nodes
 
 
-def folded_nodes(hierarchy: Hierarchy, scope: Scope | None, kept: Collection[int]) -> list[bool]:
-    """Constants, and arithmetic on shapes. What nothing reads, and what the graph gives, stays in view."""
-    wiring, graph, flags = hierarchy.wiring, hierarchy.graph, list[bool]()
-    for index, node in enumerate(graph.nodes):
-        is_folded = wiring.is_auxiliary[index] and bool(wiring.readers[index]) and not node.operation.bodies
-        if is_folded and node.operation.callee not in SIZES:
-            is_folded = all(flags[other] for other in wiring.producers[index] if other < index) and (
-                wiring.is_constant[index] or bool(scope and all(map(_is_small, scope.outcomes[index].outputs)))
-            )
-        flags.append(is_folded and index not in kept and graph.outputs.by_name.keys().isdisjoint(node.outputs))
-    return flags
-
-
-def _is_small(fact: Fact) -> bool:
-    sizes = [size if isinstance(size, int) else math.inf for size in fact.shape or ()]
-    return fact.shape is not None and math.prod(sizes) <= _SMALL_TENSOR
-
-
 class Parts:
-    def __init__(self, hierarchy: Hierarchy, is_folded: list[bool], size: int) -> None:
+    def __init__(self, hierarchy: Hierarchy, folding: Folding, size: int) -> None:
         """No part has more than `size` items."""
-        self._hierarchy, self._is_folded, self._size = hierarchy, is_folded, max(size, 2)
+        self._hierarchy, self._is_folded, self._size = hierarchy, folding.is_folded, max(size, 2)
+        self._origins = folding.origins
         self.root = Part("root", "", hierarchy.root.nodes, partial(self._in_block, hierarchy.root))
 
     def _in_block(self, block: Block) -> list[Item]:
-        firsts = {series.blocks[0]: series for series in series_in(self._hierarchy, block)}
+        firsts = {series.blocks[0]: series for series in series_in(self._hierarchy, block)} if block.blocks else {}
         items: list[Item] = []
         for member in self._hierarchy.members[block]:
             if isinstance(member, int):
@@ -107,11 +89,11 @@ class Parts:
         loose = [item for item in items if isinstance(item, int) and self._hierarchy.block_of[item] is block]
         if len(loose) <= _LOOSE_NODES or 2 * len(block.own) > len(block.nodes):
             return items
-        producers, owners = self._hierarchy.wiring.producers, {i: item for item in items for i in nodes_of(item)}
+        owners = {index: item for item in items for index in nodes_of(item)}
         stages: dict[Item, int] = {}  # how many parts lie before it; nodes of two stages would close a circle
         groups: dict[Item, list[int]] = {index: [index] for index in loose}
         for item in items:
-            shown = (other for index in nodes_of(item) for other in producers[index] if not self._is_folded[other])
+            shown = (other for index in nodes_of(item) if not self._is_folded[index] for other in self._feeding(index))
             before = [owners[other] for other in shown if owners.get(other) in stages]
             stages[item] = max((stages[each] + (each not in groups) for each in before), default=0)
             for other in before if item in groups else ():
@@ -123,6 +105,12 @@ class Parts:
             if len(groups[index]) == 1 and readers and readers[0] and all(each is readers[0] for each in readers):
                 _join(groups, index, readers[0][0])
         return list(self._grouped(items, groups))
+
+    def _feeding(self, index: int) -> Iterator[int]:
+        """Yields the nodes with boxes that a node depends on, also by way of folded ones."""
+        graph = self._hierarchy.graph
+        names = (origin for name in graph.nodes[index].reads if name for origin in self._origins.get(name, (name,)))
+        return (graph.producers[name] for name in names if name in graph.producers)
 
     def _grouped(self, items: list[Item], groups: dict[Item, list[int]]) -> Iterator[Item]:
         places = {item: at for at, item in enumerate(items)}

@@ -51,6 +51,10 @@ class Breakdown:
         figure = cache(self.figure)
         return {hierarchy: [figure(cost.known) for cost in costs] for hierarchy, costs in self._costs.items()}
 
+    def by_node(self, hierarchy: Hierarchy) -> tuple[list[int], list[int]]:
+        """Returns the parameters and the work of each node of one graph."""
+        return self._parameters[hierarchy], self._work[hierarchy]
+
     def parameters(self, nodes: Nodes) -> int:
         return sum(_picked(self._parameters, nodes))
 

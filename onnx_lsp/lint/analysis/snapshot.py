@@ -206,7 +206,7 @@ def _moved(findings: list[Finding], stretches: list[Unchanged]) -> Iterator[Find
 
     for finding in findings:
         related = tuple(r if r.file else Related(moved(r.span), r.message) for r in finding.related)
-        yield replace(finding, span=moved(finding.span), related=related, fixes=())
+        yield replace(finding, span=moved(finding.span), related=related, fixes=(), repeats=())
 
 
 def _presented(findings: Iterable[Finding], context: Context) -> list[Finding]:

@@ -48,6 +48,7 @@ class Finding:
     label: str = ""  # a few words beside the underline
     severity: Severity | None = None  # None until the rule's default and the settings have been applied
     is_runnable: bool = False  # onnxruntime runs the model in spite of this error
+    repeats: tuple[Span, ...] = ()  # all other places that have the same fault
 
     @property
     def message(self) -> str:

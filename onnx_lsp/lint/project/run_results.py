@@ -108,11 +108,16 @@ class Suspect:
 
     @property
     def share_text(self) -> str:
-        return f"{self.share:.0%}" if self.share >= 0.005 else "<1%"
+        return whole_percent(self.share)
 
     @property
     def effect_text(self) -> str:
         return percent(self.added_error) if self.added_error < math.inf else "a NaN or another shape"
+
+
+def whole_percent(share: float) -> str:
+    """Spells a share of the error. A half rounds up, as in the graph view."""
+    return f"{math.floor(100 * share + 0.5)}%" if share >= 0.005 else "<1%"
 
 
 def percent(share: float) -> str:
@@ -150,6 +155,7 @@ class LastRun:
     verdict: Verdict | None = None
     samples: int = 0
     fitting_snr: int | None = None  # a threshold in decibels that the outputs meet, if none is set and one is needed
+    circumstances: str = ""  # the reference, the runtime and the sample, in sentences
 
 
 class Misfit(NamedTuple):

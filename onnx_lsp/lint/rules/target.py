@@ -122,10 +122,9 @@ def refusals(context: Context) -> Iterator[Finding]:
 
 def _finding(context: Context, target: Target, placed: PlacedProblem) -> Finding:
     code, _, blame, remedy = placed.problem
-    shown = placed.nodes[: _SHOWN_OTHERS + 1]
-    first, *others = [placed.span] if placed.span else [span_of(site, at, blame) for site, at in shown]
+    first, *others = [placed.span] if placed.span else [span_of(site, at, blame) for site, at in placed.nodes]
     fixes = []
     if remedy and not remedy.before and not context.tree.has_errors:
         fixes = [Fix(_FIX_TITLES[remedy.name].format(remedy.argument), StepChange(remedy.name, remedy.argument))]
-    related = tuple(Related(span, "this one too") for span in others)
-    return Finding(code, first, placed.message(target), related, tuple(fixes))
+    related = tuple(Related(span, "this one too") for span in others[:_SHOWN_OTHERS])
+    return Finding(code, first, placed.message(target), related, tuple(fixes), repeats=tuple(others))

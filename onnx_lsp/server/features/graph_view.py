@@ -1,48 +1,102 @@
-"""`onnx/overview` and `onnx/searchGraph`: what a graph view draws."""
+"""What a graph view asks for, and the graph as a page for an editor that has no such view."""
 
 from __future__ import annotations
 
+import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from lsprotocol import types as lsp
 
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.ide.graph_view.boxes import Json, graph_at
-from onnx_lsp.ide.graph_view.levels import DEFAULT_SIZE, Levels
-from onnx_lsp.ide.graph_view.overview import overview, search
+from onnx_lsp.files.workspace.host import require_readable
+from onnx_lsp.ide.graph_view.changes import page_of_changes
+from onnx_lsp.ide.graph_view.levels import DEFAULT_SIZE, Levels, Subject
+from onnx_lsp.ide.graph_view.operators import Json
+from onnx_lsp.ide.graph_view.overview import overview
+from onnx_lsp.ide.graph_view.page import page_of
+from onnx_lsp.ide.graph_view.places import graph_at
+from onnx_lsp.ide.graph_view.search import MATCHES, ends_of, search
+from onnx_lsp.ide.graph_view.weights import weight_report
+from onnx_lsp.ide.verdicts import verdicts
 from onnx_lsp.ide.view import View
+from onnx_lsp.lint.rules.reference import compared
+from onnx_lsp.server.consent import view_with_reference
 from onnx_lsp.server.core import Server
+from onnx_lsp.server.pages import show_page
 
 
 def register(server: Server) -> None:
     latest: dict[tuple[object, ...], Levels] = {}  # at most one
 
-    def size_in(params: dict[str, Any]) -> int:
-        return max(1, min(int(server.structure(params.get("size") or DEFAULT_SIZE, int)), limits.GRAPH_VIEW_NODES))
+    def feature(method: str, answer: Callable[[Levels, int, dict[str, Any]], object]) -> None:
+        """Answers with the levels of the graph at the request's position."""
 
-    def levels_at(view: View, params: dict[str, Any]) -> tuple[Levels | None, int]:
-        if obstacle := view.snapshot.host.obstacle:  # in place of a graph, the client shows why there is none
-            raise OnnxLspError(obstacle)
-        offset = view.offset(server.structure(params["position"], lsp.Position))
-        if (site := graph_at(view, offset)) is None:
-            return None, offset
-        key = view.snapshot, site, size_in(params)
-        levels = latest.get(key) or Levels(view, site, key[2], has_short_names=view.reading is not None)
-        latest.clear()
-        latest[key] = levels
-        return levels, offset
+        def with_levels(view: View, params: dict[str, Any]) -> object:
+            if obstacle := view.snapshot.host.obstacle:  # in place of a graph, the client shows why there is none
+                raise OnnxLspError(obstacle)
+            offset = view.offset(server.structure(params["position"], lsp.Position))
+            if (site := graph_at(view, offset)) is None:
+                return None
+            size = max(1, min(int(server.structure(params.get("size") or DEFAULT_SIZE, int)), limits.GRAPH_VIEW_NODES))
+            key = view.snapshot, site, size
+            levels = latest.get(key) or Levels(Subject(view, size, has_short_names=view.reading is not None), site)
+            latest.clear()
+            latest[key] = levels
+            return answer(levels, offset, params)
 
-    def answer_overview(view: View, params: dict[str, Any]) -> Json | None:
-        levels, offset = levels_at(view, params)
-        opened = params.get("open") if levels and params.get("graph") in (None, levels.identity) else None
+        server.document_feature(method, with_levels, complete=True)
+
+    def answer_overview(levels: Levels, offset: int, params: dict[str, Any]) -> Json:
+        opened = params.get("open") if params.get("graph") in (None, levels.identity) else None
         opened = None if opened is None else server.structure(opened, list[str])
-        return overview(levels, opened, offset, follow=bool(params.get("follow"))) if levels else None
+        return overview(
+            levels, opened, offset, follow=bool(params.get("follow")), is_unfolded=bool(params.get("unfold"))
+        )
 
-    def answer_search(view: View, params: dict[str, Any]) -> list[Json]:
-        levels, _ = levels_at(view, params)
-        return search(levels, server.structure(params["query"], str)) if levels else []
+    def answer_search(levels: Levels, _: int, params: dict[str, Any]) -> list[Json]:
+        limit = max(server.structure(params.get("limit") or MATCHES, int), 1)
+        return search(levels, server.structure(params["query"], str), limit)
 
-    server.document_feature("onnx/overview", answer_overview, complete=True)
-    server.document_feature("onnx/searchGraph", answer_search, complete=True)
+    def answer_ends(levels: Levels, _: int, params: dict[str, Any]) -> Json:
+        return ends_of(levels, server.structure(params["value"], str))
+
+    def answer_weight(levels: Levels, _: int, params: dict[str, Any]) -> Json | str:
+        owner, name = levels.owner_of(server.structure(params["value"], str))
+        if (tensor := levels.values.tensors.get(owner.values.key(name))) is None:
+            return "The model stores no such tensor."
+        start = max(server.structure(params.get("start") or 0, int), 0)
+        return weight_report(tensor, levels.view.snapshot.inference.environment.weights, start)
+
+    async def show_graph(argument: dict[str, Any]) -> str:
+        view = await server.view(argument["uri"], complete=True)
+        if view.embedded is not None:
+            raise OnnxLspError("this works in a file of ONNX text, and not in the strings of another language")
+        require_readable(view.snapshot, view.path)
+        position = argument.get("position") if view.origin is None else None
+        offset = view.offset(server.structure(position, lsp.Position)) if position else None
+
+        def page() -> str:
+            subject = Subject(view, has_short_names=not view.is_own_text, has_positions=False)
+            lines = [("", line.title) for line in verdicts(view)]
+            return page_of(subject, _name_of(view), lines, offset, with_weights=bool(argument.get("weights")))
+
+        return await show_page(server, _name_of(view), page)
+
+    async def compare_graphs(argument: dict[str, Any]) -> str:
+        view = await view_with_reference(server, argument["uri"])
+        result = await asyncio.to_thread(compared, view.snapshot.context)
+        name, other = _name_of(view), result.reference.path.name
+        return await show_page(server, f"{name} against {other}", lambda: page_of_changes(result.outcome, name, other))
+
+    feature("onnx/overview", answer_overview)
+    feature("onnx/searchGraph", answer_search)
+    feature("onnx/valueEnds", answer_ends)
+    feature("onnx/weight", answer_weight)
+    server.commands |= {"onnx-lsp.showGraph": show_graph, "onnx-lsp.compareGraphs": compare_graphs}
     server.on_close.append(lambda _: latest.clear())
+
+
+def _name_of(view: View) -> str:
+    return view.path.name if view.path else "model"

@@ -21,6 +21,7 @@ from onnx_lsp.server.core import Server
 from onnx_lsp.server.jobs import RUN, export_if_needed, in_background, job, stop_jobs
 from onnx_lsp.server.uris import path_of
 from onnx_lsp.text.syntax.directives import directives
+from onnx_lsp.text.syntax.spelling import listed
 from onnx_lsp.text.syntax.text import Source
 
 _IN_THE_VERDICT = ("numeric-difference", "inner-difference")
@@ -63,9 +64,10 @@ def register(server: Server) -> None:
         if snapshot.host.is_outdated:
             raise OnnxLspError("the model or a file that it needs changed during the run; run it again")
         if server.is_current(view):
-            server.documents[view.uri].show_run(
-                replace(done.kept_for(snapshot.source), fitting_snr=fitting_snr), snapshot.host
-            )
+            reference, samples = snapshot.settings.reference, [path.name for path in snapshot.settings.sample]
+            against = f"Against {reference.name}{f', on {listed(samples)}' if samples else ''}. " if reference else ""
+            kept = replace(done.kept_for(snapshot.source), circumstances=against + run_reports.circumstances(done))
+            server.documents[view.uri].show_run(replace(kept, fitting_snr=fitting_snr), snapshot.host)
         others = (finding for finding in reversed(done.findings) if finding.code not in _IN_THE_VERDICT)
         worst = done.failure or next(others, None)
         detail = f"Line {snapshot.context.line(worst.span.start)}: {worst.message}" if worst else ""

@@ -18,7 +18,7 @@ from onnx_lsp.passes.steps.registry import all_steps
 from onnx_lsp.server.consent import confirm_paths
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.jobs import STEP, in_background, job
-from onnx_lsp.server.step_reports import SHOW_DIFF, Outcome, StepReports
+from onnx_lsp.server.step_reports import SHOW_CHANGE, SHOW_DIFF, Outcome, StepReports
 from onnx_lsp.server.step_requests import StepRequest, choices_for, request_of
 from onnx_lsp.server.step_writing import written
 
@@ -84,7 +84,7 @@ def register(server: Server) -> None:
     async def steps(_: dict[str, Any]) -> list[dict[str, Any]]:
         return [{"name": each.name, "title": each.title, "options": each.options} for each in all_steps().values()]
 
-    server.commands |= {EDIT: edit, SHOW_DIFF: reports.show_diff}
+    server.commands |= {EDIT: edit, SHOW_DIFF: reports.show_diff, SHOW_CHANGE: reports.show_change}
     server.request("onnx/steps", steps)
     server.document_feature("onnx/stepChoices", choices, complete=True)
 

@@ -6,7 +6,7 @@ import pytest
 
 import onnx_lsp
 from onnx_lsp.ide.code_lens import code_lenses
-from onnx_lsp.ide.graph_view.levels import DEFAULT_SIZE, Levels
+from onnx_lsp.ide.graph_view.levels import Levels, Subject
 from onnx_lsp.ide.graph_view.overview import overview
 from onnx_lsp.ide.outline import outline
 from onnx_lsp.ide.view import View
@@ -100,7 +100,7 @@ def test_a_profile_times_the_branch_that_ran():
 def test_the_editor_agrees(monkeypatch):
     view = View(analysis(DETECTOR))
     assert code_lenses(view)[-1].command.title == "10 nodes · 270 parameters · 180 * x:0 multiply-adds"
-    seen = overview(Levels(view, view.snapshot.model.main, DEFAULT_SIZE, has_short_names=False), None)
+    seen = overview(Levels(Subject(view), view.snapshot.model.main), None)
     assert (seen["total"], seen["cost"]) == (10, "multiply-adds")
     monkeypatch.setattr(type(view.client), "capability", lambda *_: True)
     assert outline(view)[0].detail == "10 nodes"

@@ -19,6 +19,11 @@ def tensor_in(operation: Operation) -> Tensor | None:
     return values[0] if values and isinstance(values[0], Tensor) else None
 
 
+def weights_of(graph: Graph) -> dict[str, Tensor]:
+    """Returns the initializers."""
+    return {each.name: each.tensor for each in (*graph.inputs, *graph.values) if each.tensor}
+
+
 class Wiring:
     def __init__(self, graph: Graph, outer_constants: Iterable[str] = ()) -> None:
         self._outer_constants = outer_constants
@@ -31,8 +36,7 @@ class Wiring:
 
     @cached_property
     def weights(self) -> dict[str, Tensor]:
-        """The initializers."""
-        return {each.name: each.tensor for each in (*self.graph.inputs, *self.graph.values) if each.tensor}
+        return weights_of(self.graph)
 
     @cached_property
     def stored(self) -> dict[str, tuple[str, Tensor]]:

@@ -1,0 +1,62 @@
+"""Constants and arithmetic on shapes, which have no boxes until the user asks for them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import compress, count
+
+from onnx_lsp.graph import traits
+from onnx_lsp.graph.model.blocks.wiring import SIZES, Wiring
+from onnx_lsp.graph.shapes.facts import Fact
+from onnx_lsp.graph.shapes.scope import Scope
+
+_SMALL_TENSOR = 64  # elements
+
+
+@dataclass(frozen=True)
+class Folding:
+    """A folded node stands, once it is unfolded, beside its host: the first node with a box that needs it."""
+
+    is_folded: list[bool]
+    hosts: dict[int, int] = field(default_factory=dict)
+    guests: dict[int, list[int]] = field(default_factory=dict)  # by host, in order, without Constant nodes
+    origins: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the values whose sizes a folded one comes from
+
+
+def folding_of(wiring: Wiring, scope: Scope | None, kept: Collection[int]) -> Folding:
+    """What nothing reads, what the graph gives, and the nodes that are `kept` stay in view."""
+    graph, nodes, weights = wiring.graph, wiring.graph.nodes.items, wiring.weights
+    folding, is_small = Folding([False] * len(nodes)), cache(_is_small)
+    flags, origins, results = folding.is_folded, folding.origins, graph.outputs.by_name.keys()
+    foldable, folded = set[int](), list[int]()
+    for index in compress(count(), wiring.is_auxiliary):
+        node, readers = nodes[index], wiring.readers[index]
+        if not readers or readers[0] <= index or node.operation.bodies or not results.isdisjoint(node.outputs):
+            continue
+        if node.operation.callee not in SIZES and not (
+            foldable.issuperset(wiring.producers[index])
+            and (wiring.is_constant[index] or (scope and all(map(is_small, scope.outcomes[index].outputs))))
+        ):
+            continue
+        foldable.add(index)
+        if index not in kept:
+            flags[index] = True
+            folded.append(index)
+            sources = (origins.get(name, (name,)) for name in node.inputs if name and name not in weights)
+            origins.update(dict.fromkeys(node.outputs, tuple({name: None for each in sources for name in each})))
+    for index in reversed(folded):
+        reader = wiring.readers[index][0]
+        folding.hosts[index] = folding.hosts.get(reader, reader)
+    for index in folded:
+        if nodes[index].operation.callee != traits.CONSTANT:
+            folding.guests.setdefault(folding.hosts[index], []).append(index)
+    origins.pop("", None)
+    return folding
+
+
+def _is_small(fact: Fact) -> bool:
+    sizes = [size if isinstance(size, int) else math.inf for size in fact.shape or ()]
+    return fact.shape is not None and math.prod(sizes) <= _SMALL_TENSOR

@@ -1,0 +1,124 @@
+"""The values of one graph, as the view's edges, rows and panel show them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Container, Mapping, Sequence
+
+from onnx_lsp.files.reading.constants import short_name
+from onnx_lsp.graph.model.blocks.wiring import tensor_in, weights_of
+from onnx_lsp.graph.shapes import elements
+from onnx_lsp.graph.shapes.facts import ANYTHING, Fact
+from onnx_lsp.ide.graph_view.folding import Folding
+from onnx_lsp.ide.graph_view.marks import Mark, marked
+from onnx_lsp.ide.graph_view.operators import PLAIN, Json, short
+from onnx_lsp.ide.hover_values import contents_text
+from onnx_lsp.ide.run_results import describe_run
+from onnx_lsp.ide.view import View
+from onnx_lsp.text.syntax.sites import Site
+from onnx_lsp.text.syntax.tree import Tensor
+
+_SHOWN_ELEMENTS = 6
+
+
+class Values:
+    """A value's key is its name. In a body it has that body's prefix too, since two bodies may use one name."""
+
+    def __init__(
+        self,
+        view: View,
+        site: Site,
+        folding: Folding,
+        marks: Mapping[str, Sequence[Mark]],
+        outer: Values | None = None,
+        prefix: str = "",
+        *,
+        has_short_names: bool,
+    ) -> None:
+        self._view, self._site, self._outer, self._prefix = view, site, outer, prefix
+        self._origins, self._marks, self._has_short_names = folding.origins, marks, has_short_names
+        self._graph, self._scope = site.graph, view.snapshot.inference.scope_of(site)
+        self._weights, self._has_run = weights_of(site.graph), view.snapshot.memory.last_run is not None
+        self._types: dict[Fact, Json] = {}
+        self._keys = {"": ""}
+        self.table: dict[str, Json] = outer.table if outer else {}  # by key, of those that were asked for
+        self.tensors: dict[str, Tensor] = outer.tensors if outer else {}  # the same, for those that are stored
+
+    def defines(self, name: str) -> bool:
+        return name in self._graph.producers or name in self._graph.inputs.by_name or name in self._weights
+
+    def label_of(self, name: str) -> str:
+        """Returns the label of the node that gives a value, if it has one."""
+        index = self._graph.producers.get(name)
+        return "" if index is None else self._graph.nodes[index].label or ""
+
+    def key(self, name: str) -> str:
+        """Returns the key of what a name means in this graph, and enters that value in the table."""
+        if (key := self._keys.get(name)) is None:
+            if self._outer and not self.defines(name):
+                key = self._outer.key(name)
+            else:
+                key = self._prefix + name
+                self.table[key] = self._described(name, key)
+            self._keys[name] = key
+        return key
+
+    def sizes_behind(self, name: str) -> list[str]:
+        """Returns the keys of the values that a folded one is computed from. Any other value has none."""
+        if self._outer and not self.defines(name):
+            return self._outer.sizes_behind(name)
+        return [key for each in self._origins.get(name, ()) for key in self.sizes_behind(each) or [self.key(each)]]
+
+    def entering(
+        self, names: Collection[str], made: Container[str], *, is_unfolded: bool
+    ) -> tuple[list[str], list[str]]:
+        """Of the names that some nodes read, returns the keys that have an edge, and those whose sizes count.
+
+        What those nodes have `made` themselves is in neither.
+        """
+        origins, nodes, producers = self._origins, self._graph.nodes.items, self._graph.producers
+        plain = [name for name in names if name and name not in origins and name not in self._weights]
+        folded = [name for name in names if name in origins]
+        if is_unfolded:
+            return [
+                self.key(name) for name in (*plain, *(each for each in folded if nodes[producers[each]].inputs))
+            ], []
+        behind = {origin: None for name in folded for origin in origins[name] if origin not in made}
+        sizes = [key for name in behind for key in self.sizes_behind(name) or [self.key(name)]]
+        return list(map(self.key, plain)), [*sizes, *(key for name in plain for key in self.sizes_behind(name))]
+
+    def _described(self, name: str, key: str) -> Json:
+        tensor, fact = self._weights.get(name), ANYTHING
+        if (index := self._graph.producers.get(name)) is not None:
+            node = self._graph.nodes.items[index]
+            fact = self._scope.outcomes[index].outputs[node.outputs.index(name)] if self._scope else fact
+            tensor = None if node.inputs else tensor_in(node.operation)
+        elif self._scope:
+            fact = self._scope.initial.get(name) or fact
+        value = self._types.get(fact) or self._types.setdefault(fact, self._typed(fact))
+        if tensor or name in self._origins:
+            word = (short_name(name) if tensor else "") if self._has_short_names else name
+            value = value | {
+                "row": short(value["label"] if "{" in value["label"] else f"{value['label']} {word}".strip())
+            }
+        if tensor:
+            self.tensors[key] = tensor
+            value["isStored"] = True
+        if tensor and (label := self.label_of(name)):
+            value["node"] = label
+        if self._prefix:
+            value = value | {"name": name}
+        if name in self._marks:
+            value = value | marked(self._marks[name])
+        if self._has_run and (lines := list(describe_run(self._view, self._site, name, PLAIN))):
+            value = value | {"run": lines}
+        return value
+
+    def _typed(self, fact: Fact) -> Json:
+        """The label has short names for sizes, and the elements of a small tensor such as a computed shape."""
+        label = type_ = "?" if fact is ANYTHING else str(fact)
+        contents = contents_text(fact)
+        if fact.contents is not None and len(fact.contents) <= _SHOWN_ELEMENTS:
+            label = f"{type_} {{{', '.join(map(elements.show, fact.contents))}}}"
+        label = short(self._view.size_names.applied(label, fact, self._view.snapshot.inference.evaluator.names.in_use))
+        whole = f"{type_} {contents}".strip()
+        return {"label": label} if whole == label else {"label": label, "type": whole}
