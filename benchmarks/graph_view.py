@@ -1,16 +1,28 @@
-"""The graph view's requests, against one pass of onnx: `python -m benchmarks.graph_view [NODES]`."""
+"""The graph view: `python -m benchmarks.graph_view [NODES [requests|page]]`.
+
+Requests are held against one pass of onnx, and the page against an earlier commit.
+"""
 
 import random
 import statistics
 import sys
+import tempfile
 import time
+from pathlib import Path
 
+import onnx
+
+from benchmarks.earlier import ROOT, checked_out
 from benchmarks.editor import Editor
+from benchmarks.proof import cpu_seconds
 from benchmarks.synthetic import attention_stack, onnx_pass, report, seconds
 from onnx_lsp.text.syntax.text import Span
 
+# What is typed, and how far into the line of a layer's node.
+EDITS = {"a changed node": ("re", 1), "a new node": ('extra_{0} = Neg ("/block.{0}/weights")\n   ', 0)}
 
-def main(nodes: int) -> None:
+
+def requests(nodes: int) -> None:
     text, chance = attention_stack(nodes), random.Random(0)
     baseline = seconds(lambda: onnx_pass(text))
     print(f"{nodes:,} nodes; onnx's pass takes {baseline * 1e3:.0f} ms")
@@ -32,16 +44,31 @@ def main(nodes: int) -> None:
                 timed("onnx/overview", line, open=[], follow=True) for line in lines
             ],
             ("a search", 0.25): [timed("onnx/searchGraph", 0, query=f"mix_{layer}") for layer in layers],
-            ("the view after an edit", 1.5): (after_edits := []),
         }
-        for line in lines[:5]:
-            offset = editor.source.text.index("[", editor.source.line_span(line).start) + 1
-            editor.edit(Span(offset, offset), "re")
-            after_edits.append(timed("onnx/overview", line, open=[], follow=True))
+        for work, (typed, column) in EDITS.items():
+            after_edits = times[f"the view after {work}", 0.2] = []
+            for layer in layers[:5]:
+                offset = editor.source.text.index(f"[mix_{layer}]") + column
+                editor.edit(Span(offset, offset), typed.format(layer))
+                after_edits.append(timed("onnx/overview", editor.source.line_of(offset), open=[], follow=True))
+            layers = layers[5:]
+        times["finding the blocks anew, in a pause", 1.5] = [timed("onnx/overview", 0, open=[], exact=True)]
         for (work, target), each in times.items():
             median = statistics.median(each)
             report(work, median / baseline, target, f"{median * 1e3:.0f} ms")
 
 
+def page(nodes: int) -> None:
+    """Times the whole command, with its reading of the model."""
+    with tempfile.TemporaryDirectory() as folder, checked_out() as earlier:
+        model = Path(folder, "model.onnx")
+        onnx.save(onnx.parser.parse_model(attention_stack(nodes)), model)
+        words = ("info", model, "--html", Path(folder, "page.html"))
+        old, new = (cpu_seconds(package, *words, passes=2)[0] for package in (earlier, ROOT))
+        report("info --html, over e55a27e", new / old, 1 / 3, f"{new:.1f} s, and {old:.1f} s")
+
+
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 100_000)
+    for part in (requests, page):
+        if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            part(int(sys.argv[1]) if len(sys.argv) > 1 else 100_000)

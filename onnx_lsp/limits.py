@@ -27,6 +27,7 @@ FOLDED_BYTES = 512 << 20  # of new weights that simplifying makes, and holds in 
 EDITED_NUMBERS = 1 << 16  # that one edit in an editor may add to the text's large tensors
 FLOAT16_ROUNDS = 12  # of converting, ranking, and keeping the suspects in float
 GRAPH_VIEW_NODES = 500
+REGROUPED_NODES = 10_000  # the graph view of more keeps its blocks until a pause in the typing
 SEARCH_STEPS = 2_000_000  # of a search among symmetric nodes, or for a pattern
 SEARCH_STEPS_PER_LINK = 40
 ALIGNMENT_STEPS = 100_000

@@ -16,6 +16,7 @@ import { CHEVRON_WIDTH, PADDING, ROW_HEIGHT, TITLE_HEIGHT } from "./sizing.js";
 /** @typedef {{ takeFocus: boolean, clicks: number }} Activation */
 
 const ARROW = 6;
+const LISTED_VALUES = 30;
 const WIRE_WORDS = { value: "", size: "the size of ", former: "before, it read " };
 
 /** Measures text in the fonts that the style sheet gives it. @param {SVGElement} canvas @returns {Measure} */
@@ -73,7 +74,7 @@ function drawEdge(edge, pen) {
 
 /** @param {Edge} edge @param {Pen} pen */
 function tipOf({ wire }, { values }) {
-  return wire.values.map((key) => `${values[key]?.name ?? key}: ${values[key]?.type ?? values[key]?.label}`).join("\n");
+  return wire.values.slice(0, LISTED_VALUES).map((key) => `${values[key]?.name ?? key}: ${values[key]?.type ?? values[key]?.label ?? "…"}`).join("\n");
 }
 
 /** @param {Edge} edge @param {Pen} pen */

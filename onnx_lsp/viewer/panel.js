@@ -41,7 +41,7 @@ export function boxDetails(box, ends, desk) {
 
 /** @param {string} key @param {Desk} desk */
 export function valueDetails(key, desk) {
-  const value = desk.overview.values[key] ?? { label: "?" };
+  const value = desk.overview.values[key] ?? { label: "" };
   const ends = desk.host.ends(key);
   return [
     html("h2", { class: "code" }, value.name ?? key),
@@ -88,7 +88,7 @@ function findingsOf({ status, messages = [] }) {
 
 /** @param {string} key @param {Role | undefined} role @param {boolean} withReaders @param {Desk} desk */
 function valueEntry(key, role, withReaders, desk) {
-  const value = desk.overview.values[key] ?? { label: "?" };
+  const value = desk.overview.values[key] ?? { label: "" };
   const name = button({ class: `link code ${value.status ?? ""}` }, () => desk.showValue(key), value.name ?? key);
   const readers = withReaders ? [later(desk.host.ends(key), (ends) => matchLinks(ends.readers, key, desk, "→ "))] : [];
   const head = html("span", { class: "role", title: role?.about ?? "" }, role?.name ?? "");

@@ -132,9 +132,12 @@ export interface Overview {
   folded: number;
   cost: string;
   open: string[];
+  /** Its blocks and their figures are those before an edit. A query with `exact` renews them. */
+  isProvisional: boolean;
   focus: string[];
   /** By the id of the open box. That of a node has its bodies, which are always open. */
   levels: Record<string, Level>;
+  /** It may lack those that only pass, by the hundred, between closed blocks. */
   values: Record<string, Value>;
   /** By a node's title. */
   operators: Record<string, Operator>;
@@ -148,6 +151,7 @@ export interface Query {
   open?: string[];
   follow?: boolean;
   unfold?: boolean;
+  exact?: boolean;
 }
 
 export interface Match {

@@ -16,6 +16,7 @@ import { Walk } from "./walking.js";
 /** @import { Action, Box, Cause, Host, Overview, Place, Point, Selection } from "./internal" */
 
 const DOUBLE_CLICK_MILLISECONDS = 300;
+const PAUSE_MILLISECONDS = 2000;
 const WIDE_WINDOW = "(width >= 760px)";
 
 export class GraphView {
@@ -80,17 +81,19 @@ export class GraphView {
     this.#search.field.addEventListener("keydown", ({ key }) => key === "ArrowDown" && this.#takeFocus());
   }
 
-  /** @param {Cause} cause @param {{ anchor?: string[], selection?: Selection }} wishes The anchor stays where it is on the screen. */
-  async update(cause, { anchor, selection } = {}) {
+  /** @param {Cause} cause @param {{ anchor?: string[], selection?: Selection, exact?: boolean }} wishes The anchor stays where it is on the screen. */
+  async update(cause, { anchor, selection, exact } = {}) {
     const [request, follow] = [++this.#requests, cause === "cursor"];
     this.#isNewDocument ||= cause === "document";
     if (this.#isNewDocument) this.#isUnfolded = false;
     if (selection) this.#selection = selection;
     const known = this.#isNewDocument ? undefined : this.#picture?.overview.graph;
-    const query = known ? { graph: known, open: [...this.#open, ...this.#followed], follow } : {};
-    const overview = await this.#host.overview({ ...query, unfold: this.#isUnfolded });
+    const query = known ? { graph: known, open: [...this.#open, ...this.#followed], follow: follow || exact } : {};
+    const overview = await this.#host.overview({ ...query, unfold: this.#isUnfolded, exact });
     if (request !== this.#requests) return;
     if (typeof overview === "string") return this.#showNotice(overview);
+    const renew = () => request === this.#requests && this.update("reveal", { exact: true });
+    if (overview.isProvisional) setTimeout(() => void renew(), PAUSE_MILLISECONDS);
     const earlier = known === overview.graph ? this.#picture : undefined;
     const isEdited = earlier?.overview.version !== overview.version;
     if (!earlier) {
@@ -98,10 +101,12 @@ export class GraphView {
       void this.#search.set("");
     } else if (follow && overview.focus.length) this.#followed = overview.focus.slice(0, -1);
     if (earlier && (isEdited || cause === "content")) void this.#search.renew();
-    if (!earlier || follow || isEdited) this.#selection = { chain: overview.focus };
+    const hasMoved = exact && overview.focus.at(-1) === this.#selection.chain.at(-1); // into another block
+    if (!earlier || follow || isEdited || hasMoved) this.#selection = { chain: overview.focus };
+    if (hasMoved && this.#followed.length) this.#followed = overview.focus.slice(0, -1);
     const { chain } = this.#selection;
     const open = new Set([...this.#open, ...this.#followed]);
-    const state = JSON.stringify([overview.version, this.#isUnfolded, [...open].sort()]);
+    const state = JSON.stringify([overview.version, overview.isProvisional, this.#isUnfolded, [...open].sort()]);
     if (!earlier || cause === "content" || state !== this.#states.picture) {
       this.#states.picture = state;
       const picture = (this.#picture = new Picture(overview, open, this.#isUnfolded, measurer(this.#canvas)));

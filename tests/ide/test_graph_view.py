@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from lsprotocol import types as lsp
 
+from onnx_lsp.files.workspace.documents import as_document
+from onnx_lsp.files.workspace.host import FileHost
 from onnx_lsp.ide.client import Client
 from onnx_lsp.ide.diagnostics import diagnostics
 from onnx_lsp.ide.graph_view.levels import Levels, Subject
@@ -12,6 +14,11 @@ from onnx_lsp.ide.graph_view.places import graph_at
 from onnx_lsp.ide.graph_view.search import ends_of, search
 from onnx_lsp.ide.graph_view.weights import weight_report
 from onnx_lsp.ide.view import View
+from onnx_lsp.lint.analysis.snapshot import analyze
+from onnx_lsp.text.syntax.text import Edit, Source
+from tests.files.reading.networks import network
+from tests.files.reading.test_graph import all_boxes
+from tests.files.reading.test_text import scattered
 from tests.support import HEADER, analysis, cursor
 
 RELATED = lsp.PublishDiagnosticsClientCapabilities(related_information=True)
@@ -206,3 +213,27 @@ def test_every_place_in_damaged_text_gives_a_consistent_picture():
         assert {key for box in boxes for key in (*box.get("inputs", ()), *box["outputs"]) if key} <= {*result["values"]}
         assert result["focus"] in {None, *(box["id"] for box in boxes)}
         assert all(match["chain"] for match in search(levels_at(view), "t"))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_structure_that_is_carried_over_edits_has_each_node_with_its_operands(seed):
+    choose, text = random.Random(seed), as_document(scattered(seed) if seed % 2 else network("paths")).text
+    snapshot = analyze(Source(text), FileHost(None))
+    exact = Levels(Subject(View(snapshot), 5, has_short_names=False), snapshot.model.main)
+    earlier = all_boxes(exact) and exact.exact
+    for number in range(4):
+        site = snapshot.model.main
+        span, node = site.node_span(index := choose.randrange(len(site.graph.nodes))), site.graph.nodes[index]
+        added = f'{span.of(snapshot.text)}\nnew{number} = Neg ("{node.outputs[0]}")'
+        edit = choose.choice([Edit(span, ""), Edit(span, added), Edit(site.operator_span(index), "Abs")])
+        snapshot = analyze(snapshot.source.edited([edit]), snapshot.host, snapshot)
+        subject = Subject(View(snapshot), 5, has_short_names=False, earlier=earlier)
+        levels, nodes = Levels(subject, snapshot.model.main), list(enumerate(snapshot.tree.main.nodes))
+        assert levels.exact[""] is earlier[""]
+        drawn = [
+            (box["id"], box["inputs"]) for box in all_boxes(levels) if box["kind"] == "node" and "/" not in box["id"]
+        ]
+        hidden = {at for at, node in nodes if levels.folding.is_folded[at] and node.operation.callee.name == "Constant"}
+        assert sorted(drawn) == sorted((levels.id_of(at), list(node.inputs)) for at, node in nodes if at not in hidden)
+        seen = overview(levels, [], span.start, follow=True, is_unfolded=bool(number % 2))
+        assert seen["isProvisional"] and set(seen["focus"][:-1]) <= set(seen["levels"])

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from pygls.exceptions import JsonRpcException
 
+from onnx_lsp import limits
 from onnx_lsp.server.uris import path_of
 from tests.editors.models import write_layers
 from tests.server.wire import at, within
@@ -59,3 +60,17 @@ def test_after_a_comparison_the_graph_has_its_circumstances_the_suspects_and_the
     assert shares == pytest.approx([0.095, 0.905], abs=0.001)
     hints = me.wire.result("textDocument/inlayHint", within((0, 0), (9, 0), me.uri))
     assert re.findall("([0-9.]+)% of the error", str(hints)) == [str(round(100 * share)) for share in shares]
+
+
+def test_a_large_graph_keeps_its_blocks_after_an_edit_until_the_exact_ones_are_asked_for(user):
+    nodes = "".join(f'"/block{n // 5000}/v{n + 1}" = Neg (x)\n' for n in range(limits.REGROUPED_NODES + 2))
+    me = user("m.onnxtxt", f"{HEADER}g (float x) => (float y) {{\n{nodes}y = Abs (x)\n}}")
+
+    def titles(**params):
+        seen = me.wire.result("onnx/overview", at(0, 0, me.uri) | {"open": [], **params})
+        return seen["isProvisional"], [box["title"] for box in seen["levels"]["root"]["boxes"][1:-1]]
+
+    assert titles() == (False, ["block0", "block1", "block2", "Abs"])
+    me.type(me.text.replace("y = Abs", '"/new/a" = Sin (x)\n"/new/b" = Cos (x)\ny = Abs'))
+    assert titles() == (True, ["block0", "block1", "block2", "Abs"])
+    assert titles(exact=True) == titles() == (False, ["block0", "block1", "block2", "new", "Abs"])

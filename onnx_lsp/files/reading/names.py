@@ -91,6 +91,12 @@ class ShortNames:
         """The block under whose heading a node stands."""
         return self._sections[self._hierarchy.block_of[index]]
 
+    def in_its_place(self, value: str) -> str:
+        """Returns the name of a node's result as it reads under that node's own heading."""
+        block = self._hierarchy.block_of[self._hierarchy.graph.producers[value]]
+        section = self._sections[block]
+        return spelled(self._local[value]) if block is section and value in self._local else self.name(value, section)
+
     def name(self, value: str, section: Block | None = None) -> str:
         """Returns a name as it reads under a heading or, with none, from anywhere."""
         if value not in self._local:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import compress, count
+from functools import cache, cached_property
+from itertools import chain, compress, count, filterfalse
+from operator import attrgetter
 
-from onnx_lsp.graph import traits
 from onnx_lsp.graph.model.blocks.wiring import SIZES, Wiring
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.graph.shapes.scope import Scope
+from onnx_lsp.text.syntax.tree import Graph
 
 _SMALL_TENSOR = 64  # elements
+Border = tuple[list[str], set[str]]
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,25 @@ class Folding:
     """A folded node stands, once it is unfolded, beside its host: the first node with a box that needs it."""
 
     is_folded: list[bool]
-    hosts: dict[int, int] = field(default_factory=dict)
-    guests: dict[int, list[int]] = field(default_factory=dict)  # by host, in order, without Constant nodes
+    hosts: dict[int, int] = field(default_factory=dict)  # the last node first
     origins: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the values whose sizes a folded one comes from
+
+    @cached_property
+    def guests(self) -> dict[int, list[int]]:
+        """The folded nodes of each host, in order."""
+        guests: dict[int, list[int]] = {}
+        for index in reversed(self.hosts):
+            guests.setdefault(self.hosts[index], []).append(index)
+        return guests
+
+    def border_of(self, graph: Graph, indexes: list[int], *, is_unfolded: bool) -> Border:
+        """Returns what the boxes of some nodes read from others, and all that they give."""
+        shown = list(filterfalse(self.is_folded.__getitem__, indexes))
+        guests = [guest for index in shown for guest in self.guests.get(index, ())] if is_unfolded else []
+        nodes = list(map(graph.nodes.items.__getitem__, (*shown, *guests)))
+        made = set(chain.from_iterable(map(attrgetter("outputs"), nodes)))
+        reads = chain.from_iterable(map(attrgetter("reads" if graph.depth > 1 else "inputs"), nodes))
+        return list(dict.fromkeys(filterfalse(made.__contains__, reads))), made
 
 
 def folding_of(wiring: Wiring, scope: Scope | None, kept: Collection[int]) -> Folding:
@@ -50,9 +68,6 @@ def folding_of(wiring: Wiring, scope: Scope | None, kept: Collection[int]) -> Fo
     for index in reversed(folded):
         reader = wiring.readers[index][0]
         folding.hosts[index] = folding.hosts.get(reader, reader)
-    for index in folded:
-        if nodes[index].operation.callee != traits.CONSTANT:
-            folding.guests.setdefault(folding.hosts[index], []).append(index)
     origins.pop("", None)
     return folding
 

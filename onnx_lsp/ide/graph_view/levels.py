@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, filterfalse
-from operator import attrgetter
 
 from onnx_lsp.api.example_sizes import example_sizes
 from onnx_lsp.graph import traits
 from onnx_lsp.graph.model.blocks.provenance import provenance_of
+from onnx_lsp.ide.graph_view.carrying import carried
 from onnx_lsp.ide.graph_view.interface import interface_boxes
 from onnx_lsp.ide.graph_view.marks import Mark, PlacedMarks, marked, marks_of_findings
 from onnx_lsp.ide.graph_view.operators import Call, Json, call_of, identity_of, short
@@ -39,6 +39,7 @@ class Subject:
     seconds: Mapping[Site, Mapping[int, float]] = field(default_factory=dict)  # that each node took
     changes: Sequence[Mark] | None = None  # from another model; they stand in place of the findings
     breakdown: Breakdown | None = None  # of the main graph, if it is at hand
+    earlier: Mapping[str, Structure] = field(default_factory=dict)  # to carry over an edit, by the prefix of the ids
 
     @cached_property
     def marks(self) -> list[Mark]:
@@ -53,8 +54,12 @@ class Levels:
         self.prefix: str = f"{outer.id_of(site.holder[0])}/{site.holder[1]}/" if outer else ""
         self.identity = identity_of(site.root)
         self.marks = PlacedMarks(self.view, site, subject.marks)
-        self.structure = self._structure()
-        self.root, self.folding = self.structure.root, self.structure.folding
+        earlier = subject.earlier.get(self.prefix)
+        self._outline = (earlier and carried(earlier, site.graph, self.marks.kept)) or self.structure
+        self.root, self.folding, self.cost_unit = self._outline.root, self._outline.folding, self._outline.cost_unit
+        self.exact: dict[str, Structure] = outer.exact if outer else dict(subject.earlier)  # the latest of each graph
+        if isinstance(self._outline, Structure):
+            self.exact[self.prefix] = self._outline
         self.values: Values = Values(
             self.view,
             site,
@@ -68,9 +73,10 @@ class Levels:
         self._calls: dict[Operation, Call] = {}
         self._bodies: dict[int, list[Levels]] = {}
         self._made: dict[Part, list[Json]] = {}
-        self._crossings: dict[tuple[Part, bool], tuple[Json, set[str]]] = {}
 
-    def _structure(self) -> Structure:
+    @cached_property
+    def structure(self) -> Structure:
+        """It is exact, and takes a pass over all nodes."""
         snapshot, site = self.view.snapshot, self.site
         scope = snapshot.inference.scope_of(site)
         if self.outer:
@@ -92,6 +98,10 @@ class Levels:
             if name and self.graph.producers[name] == item
             else f"{self.prefix}node:{item}"
         )
+
+    def is_constant(self, index: int) -> bool:
+        """Says whether it is a folded Constant node, which never gets a box."""
+        return self.folding.is_folded[index] and self.graph.nodes.items[index].operation.callee == traits.CONSTANT
 
     def bodies(self, index: int) -> list[Levels]:
         if index not in self._bodies:
@@ -128,7 +138,7 @@ class Levels:
     def chain_to(self, index: int) -> list[str]:
         """Returns the ids that lead to a node. For a folded Constant they lead to the first node that reads it."""
         host = self.folding.hosts.get(index, index)
-        if host != index and self.graph.nodes[index].operation.callee == traits.CONSTANT:
+        if self.is_constant(index):
             index = next(iter(self.graph.chunks.readers(self.graph.nodes[index].outputs[0])), host)
         around, part = list[str](), self.root
         while inner := next((each for each in part.items if isinstance(each, Part) and each.holds(host)), None):
@@ -142,7 +152,8 @@ class Levels:
                 if isinstance(item, Part):
                     boxes.append(self._of_part(item))
                 else:
-                    boxes += map(self._of_node, (*guests.get(item, ()), item))
+                    boxes += [self._of_node(each) for each in guests.get(item, ()) if not self.is_constant(each)]
+                    boxes.append(self._of_node(item))
             self._made[part] = [*self.interface[0], *boxes, *self.interface[1]] if part is self.root else boxes
         return self._made[part]
 
@@ -164,8 +175,7 @@ class Levels:
     def name_of(self, value: str) -> str:
         if not self.subject.has_short_names:
             return value
-        names = self.structure.short_names
-        return names.name(value, names.section_of(self.graph.producers[value]))
+        return self.structure.short_names.in_its_place(value)
 
     def _of_node(self, index: int) -> Json:
         node, site, values = self.graph.nodes.items[index], self.site, self.values
@@ -216,12 +226,12 @@ class Levels:
         if whole := sum(self.subject.seconds.get(self.site.root, {}).values()):
             seconds = self.subject.seconds.get(self.site, {})
             return [seconds.get(index, 0.0) for index in range(len(self.graph.nodes))], whole
-        costs, total = self.structure.costs
+        costs, total = self._outline.costs
         return costs, total or 1
 
     def _of_part(self, part: Part) -> Json:
         marks, (costs, total) = self.marks, self._costs
-        texts = filter(None, (*self.structure.rows_of(part), self._drift(part)))
+        texts = filter(None, (*self._outline.rows_of(part), self._drift(part)))
         box = {
             "id": self.id_of(part),
             "kind": "block",
@@ -252,15 +262,6 @@ class Levels:
 
     def crossing(self, part: Part, *, is_unfolded: bool) -> tuple[Json, set[str]]:
         """Returns the fields that say what a closed part reads, and the keys of all that it computes."""
-        if (part, is_unfolded) not in self._crossings:
-            indexes, values = self.shown_in(part), self.values
-            if is_unfolded:
-                indexes += [guest for index in indexes for guest in self.folding.guests.get(index, ())]
-            nodes = list(map(self.graph.nodes.items.__getitem__, indexes))
-            made = set(chain.from_iterable(map(attrgetter("outputs"), nodes)))
-            reads = chain.from_iterable(map(attrgetter("reads" if self.holders else "inputs"), nodes))
-            needed = dict.fromkeys(filterfalse(made.__contains__, reads))
-            inputs, sizes = values.entering(needed, made, is_unfolded=is_unfolded)
-            keys = set(map(self.prefix.__add__, made)) if self.prefix else made
-            self._crossings[part, is_unfolded] = {"inputs": inputs, "sizes": sizes}, keys
-        return self._crossings[part, is_unfolded]
+        needed, made = self._outline.border_of(part, is_unfolded=is_unfolded)
+        inputs, sizes = self.values.entering(needed, made, is_unfolded=is_unfolded)
+        return {"inputs": inputs, "sizes": sizes}, set(map(self.prefix.__add__, made)) if self.prefix else made

@@ -36,13 +36,13 @@ def overview(
                 fields, made = graph.crossing(inner[box["id"]], is_unfolded=is_unfolded)
                 boxes[at] = box | fields
                 closed.append((boxes[at], made))
-    keys = {key: None for box in chain(*levels.values()) for field in _KEYS for key in box.get(field, ()) if key}
+    keys = set(chain.from_iterable(box.get(field, ()) for box in chain(*levels.values()) for field in _KEYS)) - {""}
     for box, made in closed:
-        box["outputs"] = list(filter(made.__contains__, keys))
+        box["outputs"] = sorted(made & keys)
     return heading_of(top, opened) | {
         "focus": focus,
         "levels": {identity: {"boxes": boxes} for identity, boxes in levels.items()},
-        "values": {key: top.values.table[key] for key in keys},
+        "values": {key: top.values.table[key] for key in sorted(keys.intersection(top.values.table))},
         "operators": dict(top.operators),
     }
 
@@ -61,8 +61,9 @@ def heading_of(top: Levels, opened: list[str]) -> Json:
         ],
         "total": top.graph.node_count,
         "folded": len(top.folding.hosts),
-        "cost": "time" if top.subject.seconds else top.structure.cost_unit,
+        "cost": "time" if top.subject.seconds else top.cost_unit,
         "open": opened,
+        "isProvisional": bool(top.subject.earlier),
         "marks": Counter(_statuses(top)),
         "numbers": numbers_of(view),
     }

@@ -8,7 +8,6 @@ from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
-from onnx_lsp.graph import traits
 from onnx_lsp.graph.model.blocks.hierarchy import Block
 from onnx_lsp.ide.graph_view.levels import Levels
 from onnx_lsp.ide.graph_view.marks import status_of
@@ -70,7 +69,7 @@ def _hits(levels: Levels, words: Sequence[_Test], name: str) -> Iterator[_Hit]:
     stored = list(hierarchy.wiring.weights)
     for index, node in enumerate(levels.graph.nodes):
         label, callee = node.label or "", node.operation.callee
-        if callee == traits.CONSTANT and levels.folding.is_folded[index]:
+        if levels.is_constant(index):
             stored += node.outputs[:1]
             continue
         texts = [f"op:{callee} ", label, *node.outputs, hierarchy.block_of[index].path]
@@ -170,7 +169,7 @@ def ends_of(top: Levels, key: str) -> Json:
 
     owner, name = top.owner_of(key)
     if (index := owner.graph.producers.get(name)) is not None:
-        if owner.graph.nodes[index].operation.callee != traits.CONSTANT or not owner.folding.is_folded[index]:
+        if not owner.is_constant(index):
             ends["producers"].append(_node_match(owner, index)())
         for body in owner.bodies(index):
             at_the_border(body)

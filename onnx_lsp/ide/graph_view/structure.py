@@ -12,10 +12,11 @@ from onnx_lsp.graph import traits
 from onnx_lsp.graph.model.blocks.hierarchy import Hierarchy
 from onnx_lsp.graph.model.blocks.series import series_in
 from onnx_lsp.graph.shapes.scope import Scope
-from onnx_lsp.ide.graph_view.folding import folding_of
+from onnx_lsp.ide.graph_view.folding import Border, folding_of
 from onnx_lsp.ide.graph_view.parts import Part, Parts
 from onnx_lsp.lint.analysis.breakdown import Breakdown
 from onnx_lsp.text.syntax.spelling import counted, rounded
+from onnx_lsp.text.syntax.tree import Node
 
 _LISTED = 4
 _ROW_LENGTH = 41
@@ -31,11 +32,17 @@ class Structure:
         self.root = Parts(hierarchy, self.folding, size).root
         self._parameters, self._work = breakdown.by_node(hierarchy)
         self._rows: dict[Part, list[str]] = {}
+        self._borders: dict[tuple[Part, bool], Border] = {}
 
     @cached_property
     def short_names(self) -> ShortNames:
         nodes = enumerate(self.hierarchy.graph.nodes)
         return ShortNames(self.hierarchy, {i for i, node in nodes if node.operation.callee == traits.CONSTANT}, ())
+
+    @cached_property
+    def indexes(self) -> dict[Node, int]:
+        """The next version of the text shares the nodes that an edit leaves alone."""
+        return {node: index for index, node in enumerate(self.hierarchy.graph.nodes)}
 
     @property
     def cost_unit(self) -> str:
@@ -46,6 +53,11 @@ class Structure:
         """What each node costs, and what the whole model does."""
         _, parameters, work = self.breakdown.totals
         return (self._work, work) if work else (self._parameters, parameters)
+
+    def border_of(self, part: Part, *, is_unfolded: bool) -> Border:
+        if (key := (part, is_unfolded)) not in self._borders:
+            self._borders[key] = self.folding.border_of(self.hierarchy.graph, part.nodes, is_unfolded=is_unfolded)
+        return self._borders[key]
 
     def rows_of(self, part: Part) -> list[str]:
         """Says what a part is made of, and how large it is."""

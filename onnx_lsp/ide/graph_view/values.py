@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from itertools import filterfalse
 
 from onnx_lsp.files.reading.constants import short_name
 from onnx_lsp.graph.model.blocks.wiring import tensor_in, weights_of
@@ -18,6 +19,7 @@ from onnx_lsp.text.syntax.sites import Site
 from onnx_lsp.text.syntax.tree import Tensor
 
 _SHOWN_ELEMENTS = 6
+_BULK = 200  # values that enter one block; their line shows only their count
 
 
 class Values:
@@ -68,23 +70,21 @@ class Values:
             return self._outer.sizes_behind(name)
         return [key for each in self._origins.get(name, ()) for key in self.sizes_behind(each) or [self.key(each)]]
 
-    def entering(
-        self, names: Collection[str], made: Container[str], *, is_unfolded: bool
-    ) -> tuple[list[str], list[str]]:
+    def entering(self, names: list[str], made: Container[str], *, is_unfolded: bool) -> tuple[list[str], list[str]]:
         """Of the names that some nodes read, returns the keys that have an edge, and those whose sizes count.
 
-        What those nodes have `made` themselves is in neither.
+        What those nodes have `made` themselves is in neither. Values that come in bulk are not entered in the table.
         """
         origins, nodes, producers = self._origins, self._graph.nodes.items, self._graph.producers
-        plain = [name for name in names if name and name not in origins and name not in self._weights]
-        folded = [name for name in names if name in origins]
+        plain = list(filterfalse(self._weights.__contains__, filterfalse(origins.__contains__, filter(None, names))))
+        folded = list(filter(origins.__contains__, names))
         if is_unfolded:
-            return [
-                self.key(name) for name in (*plain, *(each for each in folded if nodes[producers[each]].inputs))
-            ], []
+            plain += (name for name in folded if nodes[producers[name]].inputs)
+        keys = plain if len(plain) > _BULK and not self._outer else list(map(self.key, plain))
         behind = {origin: None for name in folded for origin in origins[name] if origin not in made}
         sizes = [key for name in behind for key in self.sizes_behind(name) or [self.key(name)]]
-        return list(map(self.key, plain)), [*sizes, *(key for name in plain for key in self.sizes_behind(name))]
+        sizes += (key for name in (plain if self._outer else ()) for key in self.sizes_behind(name))
+        return keys, [] if is_unfolded else sizes
 
     def _described(self, name: str, key: str) -> Json:
         tensor, fact = self._weights.get(name), ANYTHING

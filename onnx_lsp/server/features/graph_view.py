@@ -13,7 +13,7 @@ from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.files.workspace.host import require_readable
 from onnx_lsp.ide.graph_view.changes import page_of_changes
 from onnx_lsp.ide.graph_view.levels import DEFAULT_SIZE, Levels, Subject
-from onnx_lsp.ide.graph_view.operators import Json
+from onnx_lsp.ide.graph_view.operators import Json, identity_of
 from onnx_lsp.ide.graph_view.overview import overview
 from onnx_lsp.ide.graph_view.page import page_of
 from onnx_lsp.ide.graph_view.places import graph_at
@@ -25,12 +25,32 @@ from onnx_lsp.lint.rules.reference import compared
 from onnx_lsp.server.consent import view_with_reference
 from onnx_lsp.server.core import Server
 from onnx_lsp.server.pages import show_page
+from onnx_lsp.text.syntax.sites import Site
 
 
 def register(server: Server) -> None:
-    latest: dict[tuple[object, ...], Levels] = {}  # at most one
+    latest: list[Levels] = []  # at most one
 
-    def feature(method: str, answer: Callable[[Levels, int, dict[str, Any]], object]) -> None:
+    def levels_for(view: View, site: Site, size: int, *, is_exact: bool) -> Levels:
+        """Unless they must be exact, the levels of a large graph are carried over from the text before an edit."""
+        last = next((each for each in latest if (each.view.uri, each.subject.size) == (view.uri, size)), None)
+        if (
+            last
+            and (last.view.snapshot, last.site) == (view.snapshot, site)
+            and not (is_exact and last.subject.earlier)
+        ):
+            return last
+        is_carried = not (is_exact or view.reading) and site.graph.node_count > limits.REGROUPED_NODES
+        earlier = last.exact if last and is_carried and last.identity == identity_of(site) else {}
+        levels = Levels(Subject(view, size, has_short_names=view.reading is not None, earlier=earlier), site)
+        latest[:] = [levels]
+        return levels
+
+    def feature(
+        method: str,
+        answer: Callable[[Levels, int, dict[str, Any]], object],
+        is_exact: Callable[[dict[str, Any]], bool] = lambda _: False,
+    ) -> None:
         """Answers with the levels of the graph at the request's position."""
 
         def with_levels(view: View, params: dict[str, Any]) -> object:
@@ -40,11 +60,7 @@ def register(server: Server) -> None:
             if (site := graph_at(view, offset)) is None:
                 return None
             size = max(1, min(int(server.structure(params.get("size") or DEFAULT_SIZE, int)), limits.GRAPH_VIEW_NODES))
-            key = view.snapshot, site, size
-            levels = latest.get(key) or Levels(Subject(view, size, has_short_names=view.reading is not None), site)
-            latest.clear()
-            latest[key] = levels
-            return answer(levels, offset, params)
+            return answer(levels_for(view, site, size, is_exact=is_exact(params)), offset, params)
 
         server.document_feature(method, with_levels, complete=True)
 
@@ -90,8 +106,8 @@ def register(server: Server) -> None:
         name, other = _name_of(view), result.reference.path.name
         return await show_page(server, f"{name} against {other}", lambda: page_of_changes(result.outcome, name, other))
 
-    feature("onnx/overview", answer_overview)
-    feature("onnx/searchGraph", answer_search)
+    feature("onnx/overview", answer_overview, lambda params: bool(params.get("exact")) or params.get("open") is None)
+    feature("onnx/searchGraph", answer_search, lambda _: True)
     feature("onnx/valueEnds", answer_ends)
     feature("onnx/weight", answer_weight)
     server.commands |= {"onnx-lsp.showGraph": show_graph, "onnx-lsp.compareGraphs": compare_graphs}

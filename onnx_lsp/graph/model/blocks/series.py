@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, groupby
 from string import digits
+from weakref import WeakKeyDictionary
 
 from onnx_lsp.graph.model.blocks.hierarchy import Block, Hierarchy
 from onnx_lsp.text.syntax.tree import Callee
@@ -16,6 +17,7 @@ from onnx_lsp.text.syntax.tree import Callee
 _NUMBERED = re.compile(r"(.*[._]|)(0|[1-9][0-9]{0,8})", re.DOTALL)
 _ALIKE = 0.8  # of the operators; a first layer often holds what the others share
 _LISTED = 4
+_KNOWN: WeakKeyDictionary[Hierarchy, dict[Block, list[Series]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,13 @@ def title_of(name: str, repeats: int) -> str:
 
 def series_in(hierarchy: Hierarchy, outer: Block) -> list[Series]:
     """Its blocks, in the order in which they are computed."""
+    known = _KNOWN.setdefault(hierarchy, {})
+    if outer not in known:
+        known[outer] = _series_in(hierarchy, outer)
+    return known[outer]
+
+
+def _series_in(hierarchy: Hierarchy, outer: Block) -> list[Series]:
     order = {member: at for at, member in enumerate(hierarchy.members[outer]) if isinstance(member, Block)}
     families: dict[str | Block, list[Block]] = {}
     for block in order:
