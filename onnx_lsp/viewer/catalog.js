@@ -31,10 +31,13 @@ export class Catalog {
     visit([], "", []);
   }
 
-  /** @param {string} key @returns {ValueEnds} */
+  /** Readers of its size come last. @param {string} key @returns {ValueEnds} */
   ends(key) {
     /** @param {Entry[]} entries */
-    const matches = (entries = []) => entries.map((entry) => this.#boxMatch(entry));
+    const matches = (entries = []) =>
+      entries
+        .toSorted((a, b) => Number(a.box.isFolded ?? 0) - Number(b.box.isFolded ?? 0))
+        .map((entry) => this.#boxMatch(entry));
     return { producers: matches(this.#producers.get(key)), readers: matches(this.#readers.get(key)) };
   }
 

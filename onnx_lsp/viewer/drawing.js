@@ -4,11 +4,12 @@ import { MARKS, percent, svg } from "./elements.js";
 import { nth } from "./lists.js";
 import { canOpen } from "./scene.js";
 import { CHEVRON_WIDTH, PADDING, ROW_HEIGHT, TITLE_HEIGHT } from "./sizing.js";
-/** @import { Box, Colouring, Edge, Layout, Measure, PlacedBox, Row, Value } from "./internal" */
+/** @import { Box, Colouring, Edge, Layout, Measure, Operator, PlacedBox, Row, Value } from "./internal" */
 /**
  * @typedef {object} Pen
  * @property {Colouring} colouring
  * @property {Record<string, Value>} values
+ * @property {Record<string, Operator>} operators
  * @property {(box: Box, how: Activation) => void} choose
  * @property {(box: Box, row: Row, how: Activation) => void} chooseRow
  * @property {(edge: Edge) => void} chooseEdge
@@ -74,7 +75,10 @@ function drawEdge(edge, pen) {
 
 /** @param {Edge} edge @param {Pen} pen */
 function tipOf({ wire }, { values }) {
-  return wire.values.slice(0, LISTED_VALUES).map((key) => `${values[key]?.name ?? key}: ${values[key]?.type ?? values[key]?.label ?? "…"}`).join("\n");
+  return wire.values
+    .slice(0, LISTED_VALUES)
+    .map((key) => `${values[key]?.name ?? key}: ${values[key]?.type ?? values[key]?.label ?? "…"}`)
+    .join("\n");
 }
 
 /** @param {Edge} edge @param {Pen} pen */
@@ -121,6 +125,9 @@ function drawBox({ box, title, lines, isOpen, x, y, width, height }, pen) {
     svg("rect", { class: "outline", ...outline }),
     svg("text", { class: "title", y: 16.5, ...start }, title),
   );
+  const family = box.kind === "node" && pen.operators[box.title]?.family;
+  if (family)
+    group.append(svg("rect", { class: `stripe ${family}`, x: 2, y: 5, width: 3.5, height: height - 10, rx: 1.5 }));
   if (canOpen(box)) {
     group.append(svg("rect", { class: "handle", width, height: isOpen ? TITLE_HEIGHT : height }));
     group.append(svg("path", { class: "chevron", d: isOpen ? "M9,10 l4,4 l4,-4" : "M11,8 l4,4 l-4,4" }));

@@ -1,6 +1,6 @@
 // What the view needs of the editor or the page that it is in, and what its modules hand each other.
 
-import type { Box, Match, Overview, Place, Query, Row, Value, ValueEnds, Weight } from "./types";
+import type { Box, Match, Operator, Overview, Place, Query, Row, Value, ValueEnds, Weight } from "./types";
 
 export type * from "./types";
 
@@ -53,6 +53,7 @@ export interface Scene {
   root: Shown;
   wires: Wire[];
   values: Record<string, Value>;
+  operators: Record<string, Operator>;
   hasProducer: (key: string) => boolean;
 }
 

@@ -35,7 +35,7 @@ export function boxDetails(box, ends, desk) {
     ...part(box.kind === "node" ? "Results" : "Gives", entries(outputs, operator?.outputs, !isBlock)),
     ...part("Attributes", attributeEntries(box, operator)),
     ...part("Source", sourceOf(box, desk.host)),
-    ...part("Documentation", operator?.about ? [html("p", { class: "prose" }, operator.about)] : []),
+    ...part("Documentation", operator?.about ? documentationOf(operator) : []),
   ];
 }
 
@@ -128,6 +128,22 @@ function attributeEntries({ attributes = [] }, operator) {
     const head = html("span", { class: "role", title: about }, name);
     return html("div", { class: "entry" }, head, html("p", {}, value, html("span", { class: "faint" }, note)));
   });
+}
+
+/** It is Markdown, whose lines were broken for another width and whose links lead nowhere here. @param {Operator} operator */
+function documentationOf({ about, since }) {
+  const flowing = about
+    .split("```")
+    .map((text, at) => (at % 2 ? text : text.replace(/(?<=\S)\n(?=[\p{L}(`"])/gu, " ")));
+  const version = since === null ? [] : [html("p", { class: "faint" }, `As it is since opset ${since}`)];
+  return [
+    ...version,
+    html(
+      "p",
+      { class: "prose" },
+      ...withCode(flowing.join("`").replace(/\*\*(\w[^*]*)\*\*|\[([^\]]+)\]\([^)]*\.md[^)]*\)/g, "$1$2")),
+    ),
+  ];
 }
 
 /** @param {Box} box @param {Host} host */

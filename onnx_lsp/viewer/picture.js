@@ -14,6 +14,8 @@ export class Picture {
 
   /** @param {Overview} overview @param {Set<string>} open @param {boolean} isUnfolded @param {Measure} measure */
   constructor(overview, open, isUnfolded, measure) {
+    // A model may call something `constructor`.
+    for (const table of [overview.values, overview.operators]) Object.setPrototypeOf(table, null);
     this.overview = overview;
     this.layout = layOut(sceneOf(overview, open, isUnfolded), measure);
   }

@@ -13,7 +13,7 @@ export function canOpen(box) {
 }
 
 /** @param {Overview} overview @param {Set<string>} open @param {boolean} isUnfolded @returns {Scene} */
-export function sceneOf({ levels, values }, open, isUnfolded) {
+export function sceneOf({ levels, values, operators }, open, isUnfolded) {
   /** @type {Shown[]} */
   const all = [];
   /** @param {Box} box @param {Shown[]} around @returns {Shown} */
@@ -38,7 +38,7 @@ export function sceneOf({ levels, values }, open, isUnfolded) {
     const ends = target.inside ? ownEnds(target, producers) : endsOf(target.box, levels, isUnfolded);
     return wiresTo(target, { ...ends, sizes: isUnfolded ? [] : ends.sizes }, producers);
   });
-  return { root, wires, values, hasProducer: (key) => producers.has(key) };
+  return { root, wires, values, operators, hasProducer: (key) => producers.has(key) };
 }
 
 /** An editor is told the ends of a closed block. A page has all that is in it. */

@@ -10,7 +10,7 @@ export const CHEVRON_WIDTH = 14;
 export const FRAME_PADDING = 12;
 const SHARE_WIDTH = 40;
 const MOST_ROWS = 8;
-const CHARACTERS = { title: 36, name: 30, row: 44, label: 44 };
+const CHARACTERS = { title: 36, name: 30, row: 44, label: 52 };
 
 /** An open box is as large as what is `inside`. @param {Box} box @param {Size | undefined} inside @param {Line[]} lines @param {Measure} measure */
 export function sizedBox(box, inside, lines, measure) {
@@ -25,11 +25,11 @@ export function sizedBox(box, inside, lines, measure) {
 
 /** Of a closed box. An operand with no wire is a row, and such rows are the last to be left out. */
 /** @param {Box} box @param {Scene} scene @param {boolean} hasWireOut @returns {Line[]} */
-export function linesOf(box, { values, hasProducer }, hasWireOut) {
-  const keys = box.kind === "block" ? [] : [...new Set(box.inputs)].filter((key) => key && !hasProducer(key));
-  const operands = keys.flatMap((key) => {
-    const { row, status } = values[key] ?? {};
-    return row ? [{ text: row, status }] : [];
+export function linesOf(box, { values, operators, hasProducer }, hasWireOut) {
+  const roles = (box.kind === "node" && operators[box.title]?.inputs) || [];
+  const operands = (box.kind === "block" ? [] : (box.inputs ?? [])).flatMap((key, at) => {
+    const [{ row, status } = {}, role] = [values[key], roles[at]];
+    return row && !hasProducer(key) ? [{ text: role && !role.isVariadic ? `${role.name}: ${row}` : row, status }] : [];
   });
   const own = box.rows ?? [];
   const room = own.length + operands.length > MOST_ROWS ? MOST_ROWS - 1 : MOST_ROWS;

@@ -92,6 +92,9 @@ export interface Role {
 
 export interface Operator {
   about: string;
+  family: "product" | "statistic" | "function" | "";
+  /** The opset that last changed it. */
+  since: number | null;
   inputs: Role[];
   outputs: Role[];
   attributes: { name: string; about: string; default: string | null }[];

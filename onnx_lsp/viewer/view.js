@@ -51,7 +51,7 @@ export class GraphView {
     this.#search = new Search(
       (query, limit) => host.search(query, limit),
       (match, takeFocus) =>
-        void this.show({ ...match, isValue: match.value !== undefined }, { takeFocus, isBrief: true }),
+        void this.show({ ...match, isValue: match.value !== undefined }, { takeFocus, isOnward: false }),
     );
     this.#toolbar = new Toolbar(this.#search.field, [
       ["unfold", "Shapes", "Show the nodes that compute shapes and constants", () => this.#unfold(!this.#isUnfolded)],
@@ -121,12 +121,11 @@ export class GraphView {
     else if (!earlier) this.#bringIntoView(this.#picture?.startingPlace?.chain ?? []);
   }
 
-  /** Selects a box or a value, and opens the blocks around it. If that `isBrief`, they close at the next one. */
+  /** Selects a box or a value. The blocks around it open, and with `isOnward` those around the last one stay so. */
   /** @param {Selection} selection */
-  async show(selection, { takeFocus = false, isBrief = false } = {}) {
+  async show(selection, { takeFocus = false, isOnward = true } = {}) {
     const around = selection.chain.slice(0, -1);
-    if (isBrief) this.#followed = around;
-    else for (const id of [...this.#followed.splice(0), ...around]) this.#open.add(id);
+    this.#followed = [...around, ...(isOnward ? this.#selection.chain.slice(0, -1) : [])];
     this.#showPanel(true, false);
     await this.update("reveal", { selection });
     const box = this.#picture?.overview.levels[around.at(-1) ?? "root"]?.boxes.find(
@@ -171,6 +170,7 @@ export class GraphView {
     picture?.paint(this.#viewport, {
       colouring: this.#toolbar.colouring,
       values: picture.overview.values,
+      operators: picture.overview.operators,
       choose: (box, how) => this.#choose(box, how),
       chooseRow: (box, row, how) => (row.graph ? this.#host.reveal(row, how.takeFocus) : this.#choose(box, how)),
       chooseEdge: ({ wire: { source, values } }) => {

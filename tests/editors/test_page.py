@@ -148,7 +148,8 @@ def test_the_panel_has_all_of_a_node_and_reset_clears_it(page_of):
         f"g (float[1,2,8] x) => (float[1,4,?] y) <{weights}> {{ y = ConvTranspose <{attributes}> (x, weight, bias) }}"
     )
     page = page_of(graph, "--weights")
-    expect(page.locator(".box.node .row")).to_contain_text(["float[2,4,3] weight", "float[4] {1"])
+    expect(page.locator(".box.node .row")).to_contain_text(["W: float[2,4,3] weight", "B: float[4] {1"])
+    expect(page.locator(".box.node > .stripe.product")).to_have_count(1)
     page.locator(".box.node").click()
     details = page.locator("#details")
     expect(details.get_by_label("Operands").locator(".role")).to_have_text(["X", "W", "B"])
@@ -222,7 +223,7 @@ def test_two_models_open_on_the_blocks_that_differ(page_of):
     page = page_of(model, reference=network("paths"))
     expect(page.locator(".box.removed > .title")).to_have_text(["Relu"])
     expect(page.locator(".box.added > .title")).to_have_text(["Tanh"])
-    expect(page.locator(".row.changed")).to_have_text(["float[50,8] weight"])
+    expect(page.locator(".row.changed")).to_have_text(["data: float[50,8] weight"])
     opened = page.locator(".box.open").evaluate_all("boxes => boxes.map((box) => box.dataset.id)")
     assert opened == ["series:layers.0", "block:layers.1", "block:layers.1/mlp"]
     assert ("/layers.1/mlp/Relu_output_0", "Relu", "MatMul") in lines(page, ".edge.of-former")
@@ -273,6 +274,13 @@ def test_a_function_is_entered_and_left(page_of):
     expect(page.locator(".box.node > .title")).to_have_text(["Add"])
     page.locator("#path button").first.click()
     expect(page.locator(".box.node > .title")).to_have_text(["Twice"])
+
+
+def test_names_of_javascripts_own_are_names_like_any(page_of):
+    page = page_of("g (float __proto__) => (float toString) { toString = constructor (__proto__) }")
+    page.locator(".box.node").click()
+    expect(page.locator("#details .entry > div > .link")).to_have_text(["__proto__", "toString"])
+    assert [value for value, *_ in lines(page)] == ["__proto__", "toString"]
 
 
 def test_names_stay_text(page_of):

@@ -31,8 +31,16 @@ def page_of_changes(outcome: Alignment, name: str, other: str) -> str:
     lines = [("", verdict(outcome.isomorphic, len(found), other, outcome.not_compared, outcome.interface))]
     lines += _under("callers", [change.message for change in outcome.interface])
     lines += _under("not compared", outcome.not_compared)
-    lines += _under("differences", [account_of(outcome, each).message for each in found[:_LISTED]])
-    lines += [("", f"and {len(found) - _LISTED:,} more")] if found[_LISTED:] else []
+    ours, theirs = outcome.pairing.ours, outcome.pairing.theirs
+    unseen = [
+        each
+        for each in found
+        if each.is_sharing
+        or any(ours.kind(vertex) == "scope" for vertex in each.changed)
+        or any(theirs.kind(vertex) == "scope" and theirs.site(vertex).is_function for vertex in each.removed)
+    ]
+    lines += _under("not drawn", [account_of(outcome, each).message for each in unseen[:_LISTED]])
+    lines += _under("marks", ["+ only in this model", f"\N{MINUS SIGN} only in {other}", "≠ changed"] if found else [])
     return page_of(subject_of_changes(outcome, other), f"{name} against {other}", lines)
 
 

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from onnx_lsp.files.reading.attributes import is_default
+from onnx_lsp.graph import traits
 from onnx_lsp.ide.callees import Signature, describe_parameter, prose, signature_of, value_text
 from onnx_lsp.ide.markup import Markup
 from onnx_lsp.ide.view import View
+from onnx_lsp.lint.analysis.costs import does_multiply_adds
 from onnx_lsp.text.spec import schemas
 from onnx_lsp.text.spec.schemas import Parameter
 from onnx_lsp.text.syntax.sites import Site
@@ -76,6 +78,17 @@ def _value_text(signature: Signature, name: str, value: Any) -> str:
     return ELEMENT_NAMES[value] if is_element else value_text(value)
 
 
+def _family_of(operator: str) -> str:
+    """Returns the kind of work that an operator does, which gives its boxes a colour."""
+    families = {
+        "product": does_multiply_adds(operator),
+        "statistic": operator in traits.POOLS | traits.REDUCTIONS | traits.SOFTMAXES
+        or operator.endswith("Normalization"),
+        "function": operator in traits.UNARY - traits.CASTS - traits.MOVE_ELEMENTS,
+    }
+    return next((family for family, fits in families.items() if fits), "")
+
+
 def _operator(signature: Signature) -> Json:
     def role(parameter: Parameter) -> Json:
         about = describe_parameter(parameter, PLAIN)
@@ -88,6 +101,8 @@ def _operator(signature: Signature) -> Json:
         else header.text("doc_string")
         if header
         else "",
+        "family": _family_of(signature.callee.name) if signature.schema else "",
+        "since": signature.schema.since if signature.schema else None,
         "inputs": list(map(role, signature.inputs)),
         "outputs": list(map(role, signature.outputs)),
         "attributes": [

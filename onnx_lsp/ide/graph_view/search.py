@@ -145,12 +145,12 @@ def _occurrences(top: Levels, pattern: str) -> Iterator[Json]:
 
 
 def ends_of(top: Levels, key: str) -> Json:
-    """Returns the boxes that give a value, and those that read it, also in bodies."""
+    """Returns the boxes that give a value, and those that read it, also in bodies. Readers of its size come last."""
     ends: dict[str, list[Json]] = {"producers": [], "readers": []}
 
     def visit(levels: Levels, name: str) -> None:
         """The name means the value in this graph."""
-        for index in levels.graph.chunks.readers(name):
+        for index in sorted(levels.graph.chunks.readers(name), key=levels.folding.is_folded.__getitem__):
             node = levels.graph.nodes[index]
             if name in node.inputs:
                 ends["readers"].append(_node_match(levels, index)())

@@ -65,6 +65,10 @@ def _runs(operation: Operation, outcome: Outcome, position: int, body: Scope) ->
     return UNKNOWN
 
 
+def does_multiply_adds(operator: str) -> bool:
+    return operator in _RULES
+
+
 def total_of(costs: Iterable[Cost]) -> Cost:
     return _sum(Counter(costs).items())
 
