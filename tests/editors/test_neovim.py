@@ -460,7 +460,10 @@ def test_the_graph_of_a_binary_model_and_of_a_step_opens_in_a_browser(nvim, tmp_
     models.write_layers(tmp_path / "layers.onnx", 4)
     nvim("""
         local opened = {}
-        vim.ui.open = function(uri) table.insert(opened, vim.fs.basename(vim.uri_to_fname(uri))) return {} end
+        vim.ui.open = function(uri)
+          table.insert(opened, vim.fs.basename(vim.uri_to_fname(uri)))
+          return vim.system({ vim.v.progpath, "--version" })
+        end
         open("layers.onnx")
         vim.cmd("OnnxGraph")
         wait(function() return opened[1] end)

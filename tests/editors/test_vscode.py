@@ -558,6 +558,8 @@ def test_the_graph_of_a_binary_model_has_a_panel_and_find_forgets_another_model(
     graph.locator(".match", has_text="/layers.3/attn/Shape").click()
     expect(graph.locator(FOCUS)).to_have_text("Shape")
     window.find(".tab", has_text="panel.onnx").first.click()
+    window.command("ONNX: Run Model")
+    expect(details.get_by_label("Results")).to_contain_text("In the last run: int64[3] {")
     window.open("next.onnxtxt", models.MODEL)
     expect(graph.locator("#count")).to_have_text("3 nodes")
     expect(graph.locator("#matches > *")).to_have_count(0)

@@ -61,6 +61,9 @@ export class GraphPanel implements vscode.Disposable {
       server.onDidOutdateResults(() => {
         this.schedule("content");
       }),
+      server.onDidChangeVerdicts(() => {
+        this.schedule("content"); // a run has ended, and the panel can show its values
+      }),
       server.onDidCompareNumbers(({ model, line }) => {
         this.showNumbers(model, line);
       }),
