@@ -59,13 +59,17 @@ def requests(nodes: int) -> None:
 
 
 def page(nodes: int) -> None:
-    """Times the whole command, with its reading of the model."""
+    """Times the whole command, and the page alone, without the reading of the model and the figures of `info`."""
     with tempfile.TemporaryDirectory() as folder, checked_out() as earlier:
         model = Path(folder, "model.onnx")
         onnx.save(onnx.parser.parse_model(attention_stack(nodes)), model)
-        words = ("info", model, "--html", Path(folder, "page.html"))
-        old, new = (cpu_seconds(package, *words, passes=2)[0] for package in (earlier, ROOT))
+        words, page = ("info", model), ("--html", Path(folder, "page.html"))
+        (old, old_info), (new, new_info) = (
+            [cpu_seconds(package, *words, *more, passes=2)[0] for more in (page, ())] for package in (earlier, ROOT)
+        )
         report("info --html, over e55a27e", new / old, 1 / 3, f"{new:.1f} s, and {old:.1f} s")
+        added = new - new_info, old - old_info
+        report("what --html adds, over e55a27e", added[0] / added[1], 1 / 3, "{:.1f} s, and {:.1f} s".format(*added))
 
 
 if __name__ == "__main__":

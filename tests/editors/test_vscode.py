@@ -278,6 +278,18 @@ def test_the_graph_view_of_a_long_model_moves_with_the_cursor(window):
     expect(window.graph.locator(".box.focus")).to_be_in_viewport()
 
 
+def test_the_blocks_of_a_large_graph_catch_up_with_an_edit(window):
+    nodes = "".join(f'"/block{n // 6000}/v{n}" = Neg (x)\n' for n in range(12_000))
+    window.open(
+        "large.onnxtxt", f'g (float x) => (float y) {{\n"/new/a" = Sin (x)\n"/xnew/b" = Cos (x)\n{nodes}y = Abs (x)\n}}'
+    )
+    window.command("ONNX: Show Graph")
+    expect(window.graph.locator("#count")).to_have_text("12,003 nodes")
+    window.go_to(3, 3)
+    window.keyboard.press("Delete")
+    expect(window.graph.locator('[data-id="block:new"]')).to_be_attached()
+
+
 def test_an_export_reads_by_blocks_and_leads_to_its_real_names_and_its_source(window):
     onnx.save(network("metadata"), window.folder / "export.onnx")
     (window.folder / "net.py").write_text("pass\n" * 9)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from onnx_lsp.graph.model.blocks.hierarchy import Block, Hierarchy
 from onnx_lsp.graph.model.blocks.paths import path_in_name
@@ -19,6 +19,7 @@ _PLAIN = re.compile(r"(?![0-9.e-]+\Z)[\w./:@…\[\]-]+")
 _OUTPUT_SUFFIX = re.compile(r"_output_0(?![0-9])|:0\Z")
 
 
+@lru_cache(maxsize=1024)
 def spelled(name: str) -> str:
     return name if _PLAIN.fullmatch(name) else printable(quote(name))
 
@@ -26,6 +27,11 @@ def spelled(name: str) -> str:
 def tail_of(name: str) -> str:
     """Exporters' names differ at their ends."""
     return name if len(name) <= _LONGEST else "…" + name[1 - _LONGEST :]
+
+
+@lru_cache(maxsize=1024)
+def _word_of(last_step: str) -> str:
+    return tail_of(_OUTPUT_SUFFIX.sub("", last_step).lower())
 
 
 def _word(block: Block) -> str:
@@ -57,7 +63,7 @@ class ShortNames:
                 counts[block, word] += 1
                 word += f"_{counts[block, word] - 1}" if counts[block, word] > 1 else ""
             elif name := path_in_name(node):
-                word = tail_of(_OUTPUT_SUFFIX.sub("", name.rpartition("/")[2]).lower())
+                word = _word_of(name.rpartition("/")[2])
             for position, name in enumerate(node.outputs):
                 if name in interface:
                     self._kept[name] = name
@@ -83,7 +89,7 @@ class ShortNames:
     def _sections(self) -> dict[Block, Block]:
         sections = {self._hierarchy.root: self._hierarchy.root}
         for block in list(self._hierarchy.root.walk())[1:]:
-            is_small = sum(index not in self._hidden for index in block.nodes) <= _SMALL_BLOCK
+            is_small = len(block.nodes) - len(self._hidden.intersection(block.nodes)) <= _SMALL_BLOCK
             sections[block] = sections[block.around[-1]] if is_small else block
         return sections
 

@@ -152,7 +152,8 @@ class Levels:
                 if isinstance(item, Part):
                     boxes.append(self._of_part(item))
                 else:
-                    boxes += [self._of_node(each) for each in guests.get(item, ()) if not self.is_constant(each)]
+                    if item in guests:
+                        boxes += map(self._of_node, filterfalse(self.is_constant, guests[item]))
                     boxes.append(self._of_node(item))
             self._made[part] = [*self.interface[0], *boxes, *self.interface[1]] if part is self.root else boxes
         return self._made[part]

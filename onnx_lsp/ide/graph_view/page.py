@@ -48,7 +48,7 @@ def page_of(
     data = {"title": title, "facts": lines, "graphs": graphs, "start": start}
     text = json.dumps(data, default=_no_position, separators=(",", ":"), check_circular=False)
     # Packed, the model's own text can never end the element that holds it.
-    packed = base64.b64encode(gzip.compress(text.encode(), 3, mtime=0)).decode()
+    packed = base64.b64encode(gzip.compress(text.encode(), 2, mtime=0)).decode()
     script = _bundled("page", set())
     style = "".join(map(_asset, ("page.css", "style.css", "panel.css")))
     policy = f"default-src 'none'; style-src {_pin(style)}; script-src {_pin(script)}"

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import TypeAlias
 
 from onnx_lsp.graph.model.blocks.hierarchy import Block, Hierarchy
@@ -93,7 +93,7 @@ class Parts:
         stages: dict[Item, int] = {}  # how many parts lie before it; nodes of two stages would close a circle
         groups: dict[Item, list[int]] = {index: [index] for index in loose}
         for item in items:
-            shown = (other for index in nodes_of(item) if not self._is_folded[index] for other in self._feeding(index))
+            shown = self._feeding(nodes_of(item))
             before = [owners[other] for other in shown if owners.get(other) in stages]
             stages[item] = max((stages[each] + (each not in groups) for each in before), default=0)
             for other in before if item in groups else ():
@@ -106,11 +106,17 @@ class Parts:
                 _join(groups, index, readers[0][0])
         return list(self._grouped(items, groups))
 
-    def _feeding(self, index: int) -> Iterator[int]:
-        """Yields the nodes with boxes that a node depends on, also by way of folded ones."""
-        graph = self._hierarchy.graph
-        names = (origin for name in graph.nodes[index].reads if name for origin in self._origins.get(name, (name,)))
-        return (graph.producers[name] for name in names if name in graph.producers)
+    def _feeding(self, indexes: list[int]) -> Iterator[int]:
+        """Yields the nodes with boxes that those among some nodes depend on, also by way of folded ones."""
+        graph, producers = self._hierarchy.graph, self._hierarchy.wiring.producers
+        for other in dict.fromkeys(
+            chain(*map(producers.__getitem__, filterfalse(self._is_folded.__getitem__, indexes)))
+        ):
+            if self._is_folded[other]:
+                origins = self._origins.get(next(filter(None, graph.nodes[other].outputs)), ())
+                yield from (graph.producers[name] for name in origins if name in graph.producers)
+            else:
+                yield other
 
     def _grouped(self, items: list[Item], groups: dict[Item, list[int]]) -> Iterator[Item]:
         places = {item: at for at, item in enumerate(items)}

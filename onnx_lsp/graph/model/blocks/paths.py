@@ -53,7 +53,8 @@ def place(site: Site, text: str, wiring: Wiring) -> Placement:
 
 def path_in_name(node: Node) -> str:
     """Such as `/layer.0/attention/MatMul`, or else empty. TensorFlow Lite joins the names of fused nodes with `;`."""
-    return next((name for name in (node.label, *node.outputs[:1]) if name and "/" in name), "").partition(";")[0]
+    name = node.label if node.label and "/" in node.label else node.outputs[0] if node.outputs else ""
+    return name.partition(";")[0] if "/" in name else ""
 
 
 @lru_cache(maxsize=256)

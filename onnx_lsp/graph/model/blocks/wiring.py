@@ -53,9 +53,13 @@ class Wiring:
 
     def matrices(self, index: int) -> tuple[tuple[object, ...], ...]:
         """The shapes of the matrices and kernels that a node reads. Copies of a layer agree in them."""
-        names = () if self.is_auxiliary[index] else self.graph.nodes[index].inputs
-        shapes = (found[1].type.dims or () for found in map(self.stored.get, names) if found)
-        return tuple(shape for shape in shapes if len(shape) - shape.count(1) > 1)
+        names = self.graph.nodes.items[index].inputs
+        return () if self.is_auxiliary[index] else tuple(filter(None, map(self._matrices.get, names)))
+
+    @cached_property
+    def _matrices(self) -> dict[str, tuple[object, ...]]:
+        shapes = ((name, tensor.type.dims or ()) for name, (_, tensor) in self.stored.items())
+        return {name: shape for name, shape in shapes if len(shape) - shape.count(1) > 1}
 
     @cached_property
     def is_constant(self) -> list[bool]:
