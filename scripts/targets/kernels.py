@@ -3,52 +3,29 @@
 from __future__ import annotations
 
 import itertools
-import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import onnx
 
 from onnx_lsp.text.spec import schemas
 from onnx_lsp.text.spec.schemas import Schema
+from scripts.targets.rows import Row, rows_of, types_table
 from scripts.targets.runtimes import Answer, Runtime
-from scripts.targets.seeds import Seed, Variable, bare, seeds_of
+from scripts.targets.seeds import Seed, bare, seeds_of
+from scripts.targets.strict_survey import StrictSurvey
 
-Row = tuple[str, ...]
-_MOST_ROWS = 800
 _SEEDS = 3
 _SAMPLE = 16
-_FIRST_SUPPORTED = 7  # below this opset, onnxruntime lacks the casts that it puts around float16 nodes
-_NO_OPERATOR = re.compile("is not a registered function/op|No Op registered|is deprecated in domain_version")
-_NO_KERNEL = re.compile("Could not find an implementation|Failed to find kernel|Kernel not found")
-_WRONG_TYPE = re.compile(
+FIRST_SUPPORTED = 7  # below this opset, onnxruntime lacks the casts that it puts around float16 nodes
+NO_OPERATOR = re.compile("is not a registered function/op|No Op registered|is deprecated in domain_version")
+NO_KERNEL = re.compile("Could not find an implementation|Failed to find kernel|Kernel not found")
+WRONG_TYPE = re.compile(
     r"(?i)(unsupported|not supported|not implemented|invalid|unexpected|unknown).{0,40}type"
     r"|type.{0,60}not (supported|implemented)|not support (double|float|int)"
 )
-_ONLY_THE_BINDING = re.compile("^unsupported data type|^Unsupported tensor type|Reading data from non-tensor")
-
-
-def written_rows(rows: Iterable[Row]) -> list[str]:
-    """Joined where they differ in one place only: "float double | int64" stands for two rows."""
-    blocks = {tuple(frozenset([re.sub(r"^tensor\((.*)\)$", r"\1", type_)]) for type_ in row) for row in rows}
-    for place in reversed(range(max(map(len, blocks), default=0))):
-        joined = defaultdict[tuple[frozenset[str], ...], set[str]](set)
-        for block in blocks:
-            joined[(*block[:place], *block[place + 1 :])].update(block[place])
-        blocks = {(*rest[:place], frozenset(types), *rest[place:]) for rest, types in joined.items()}
-    return sorted(" | ".join(" ".join(sorted(types)) for types in block) for block in blocks)
-
-
-def _rows(variables: list[Variable], usual: Row) -> Iterable[Row]:
-    """All of them, or else those that differ from the usual one in two places at most."""
-    if math.prod(len(variable.types) for variable in variables) <= _MOST_ROWS:
-        return itertools.product(*(variable.types for variable in variables))
-    usual = tuple(own or variable.types[0] for own, variable in zip(usual, variables, strict=True))
-    pairs = itertools.combinations(range(len(variables)), 2)
-    choices = ([v.types if at in pair else [usual[at]] for at, v in enumerate(variables)] for pair in pairs)
-    return dict.fromkeys(row for choice in choices for row in itertools.product(*choice))
+ONLY_THE_BINDING = re.compile("^unsupported data type|^Unsupported tensor type|Reading data from non-tensor")
 
 
 def _keeps_to(node: onnx.NodeProto, signature: Mapping[str, Any]) -> bool:
@@ -77,13 +54,13 @@ class _Survey:
     def _answer(self, seed: Seed, row: Row) -> Answer:
         case = seed.case(self._schema, self._opset, row, as_defaults=not self._is_openvino)
         answer = self._runtime.answer(case.model, case.feeds)
-        answer = Answer() if _ONLY_THE_BINDING.search(answer.message) else answer
+        answer = Answer() if ONLY_THE_BINDING.search(answer.message) else answer
         self._asked.append((seed, row, answer.runs))
         return answer
 
     def _lacks_operator(self, answer: Answer) -> bool:
         without_rule = rf"No conversion rule found for operations: (\S+\.)?{self._schema.name}\b"
-        return bool(_NO_OPERATOR.search(answer.message) or re.search(without_rule, answer.message))
+        return bool(NO_OPERATOR.search(answer.message) or re.search(without_rule, answer.message))
 
     def _sound_seeds(self, seeds: list[Seed]) -> Iterator[Seed]:
         """Those that run as they are, and differ in their attributes or types."""
@@ -101,10 +78,10 @@ class _Survey:
         answers = []
         for seed in seeds if all(type_.startswith("tensor(") for type_ in row) else ():
             answers.append(self._answer(seed, row))
-            if answers[-1].runs or _NO_KERNEL.search(answers[-1].message):
+            if answers[-1].runs or NO_KERNEL.search(answers[-1].message):
                 return answers[-1].runs
         if answers:
-            by_type = (_WRONG_TYPE.search(a.message) or (self._is_openvino and a.stage == "load") for a in answers)
+            by_type = (WRONG_TYPE.search(a.message) or (self._is_openvino and a.stage == "load") for a in answers)
             has_kernel = not self._is_openvino and all(answer.stage == "run" for answer in answers)
             return False if all(by_type) else has_kernel or None
         if plain is None or plain.variables(self._schema) != (seeds or [plain])[0].variables(self._schema):
@@ -112,13 +89,10 @@ class _Survey:
         answer = self._answer(plain, row)
         # A kernel that objects to made-up attributes is there all the same.
         is_found = answer.runs or "Exception during initialization" in answer.message
-        return False if _NO_KERNEL.search(answer.message) else is_found or None
+        return False if NO_KERNEL.search(answer.message) else is_found or None
 
     def _usual_answer(self, seed: Seed) -> Answer:
-        """At its own types, and else at float."""
-        own, variables = seed.own_types(self._schema), seed.variables(self._schema)
-        row = (t or min(v.types, key=lambda t: "(float)" not in t) for t, v in zip(own, variables, strict=True))
-        return self._answer(seed, tuple(row))
+        return self._answer(seed, seed.usual_types(self._schema))
 
     def _shorter_signature(self) -> dict[str, Any]:
         """Of a schema older than ours: the attributes that it lacks, and the most operands and results."""
@@ -156,14 +130,10 @@ class _Survey:
             seeds = candidates[:1]  # it fails for its own types, but may run for others
         lead = next(iter(seeds), plain or first)
         variables = lead.variables(self._schema)
-        verdicts = {row: self._verdict(seeds, plain, row) for row in _rows(variables, lead.own_types(self._schema))}
+        verdicts = {row: self._verdict(seeds, plain, row) for row in rows_of(variables, lead.own_types(self._schema))}
         if not any(verdicts.values()) and (None in verdicts.values() or self._is_openvino):
             return "absent" if False in verdicts.values() and not self._is_openvino else "unknown"
-        table = {
-            "on": [" ".join(variable.places) for variable in variables],
-            "runs": written_rows(row for row, verdict in verdicts.items() if verdict),
-            "refused": written_rows(row for row, verdict in verdicts.items() if verdict is False),
-        }
+        table = types_table(variables, verdicts)
         return table | signature if table["runs"] else "absent"
 
 
@@ -180,29 +150,32 @@ def versions_of(domain: str, name: str, opsets: range, *, closely: bool = False)
     last = None
     for opset in opsets:
         if schema := schemas.find(domain, name, opset):
-            if schema is not last or (closely and (opset == _FIRST_SUPPORTED or _has_body(schema))):
+            if schema is not last or (closely and (opset == FIRST_SUPPORTED or has_body(schema))):
                 yield opset, schema
             last = schema
 
 
-def _has_body(schema: Schema) -> bool:
+def has_body(schema: Schema) -> bool:
     native = None if schema.runtime_only else onnx.defs.get_schema(schema.name, schema.since, schema.domain)
     return bool(native and (native.has_function or native.has_context_dependent_function))
 
 
-def operators(runtime: Runtime, opsets: Mapping[str, int], only: list[str]) -> dict[str, dict[str, Any]]:
-    """For each operator its tables, by the opset that each holds from."""
+def operators(
+    runtime: Runtime, opsets: Mapping[str, int], only: list[str], unfed: Collection[str] = ()
+) -> dict[str, dict[str, Any]]:
+    """For each operator its tables, by the opset that each holds from. No input can have a type in `unfed`."""
     found: dict[str, dict[str, Any]] = {}
     for domain, name in every_operator():
         key, last, survey = f"{domain}.{name}".lstrip("."), None, None
         if only and not re.fullmatch("|".join(only), key):
             continue
-        for opset, schema in versions_of(
-            domain, name, range(1, opsets[domain] + 1), closely=runtime.name != "openvino"
-        ):
-            if survey and survey.holds_at(schema, opset):
+        for opset, schema in versions_of(domain, name, range(1, opsets[domain] + 1), closely=runtime.is_onnxruntime):
+            if runtime.is_strict:
+                table = StrictSurvey(runtime, schema, opset, unfed).table()
+            elif survey and survey.holds_at(schema, opset):
                 continue
-            survey = _Survey(runtime, schema, opset)
-            if (table := survey.table()) != last:
+            else:
+                table = (survey := _Survey(runtime, schema, opset)).table()
+            if table != last:
                 found.setdefault(key, {})[str(opset)] = last = table
     return found

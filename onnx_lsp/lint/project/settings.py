@@ -13,7 +13,7 @@ from onnx_lsp import limits
 from onnx_lsp.lint.findings.catalog import all_rules
 from onnx_lsp.lint.findings.finding import SEVERITIES, Fix, Severity, replacement
 from onnx_lsp.lint.project.run_results import EVERY_OUTPUT
-from onnx_lsp.lint.targets import catalog as targets
+from onnx_lsp.targets import catalog as targets
 from onnx_lsp.text.syntax.spelling import Misspelling, nearest
 from onnx_lsp.text.syntax.text import Span
 
@@ -67,14 +67,22 @@ def _text(value: Any, _: Path | None) -> str:
     return value
 
 
+def _option(value: Any, _: Path | None) -> str:
+    if not isinstance(value, str | int | float):
+        raise _BadValueError("takes a string or a number for each option")
+    return str(int(value) if isinstance(value, bool) else value)
+
+
 def _code(value: Any, folder: Path | None) -> str:
     if _text(value, folder) not in all_rules():
         raise _BadValueError(f"names `{value}`, which is no rule", value, nearest(value, all_rules()))
     return str(value)
 
 
-def _target(value: Any, folder: Path | None) -> str:
-    if slip := targets.complaint_about(_text(value, folder)):
+def _target(value: Any, folder: Path | None) -> str | Path | None:
+    if isinstance(value, Path) or targets.is_a_file(_text(value, folder)):
+        return _path(str(value), folder)
+    if slip := targets.complaint_about(value):
         raise _BadValueError(*slip)
     return str(value)
 
@@ -156,13 +164,20 @@ class Settings:
         default=(), metadata=_key(_list_of(_path), "The inputs to run the model on: one file, or several.")
     )
     provider: str = field(default="", metadata=_key(_text, "The execution provider that runs the model."))
+    provider_options: Mapping[str, str] = field(
+        default_factory=dict, metadata=_key(_table_of(_text, _option), "Options for the `provider`, by name.")
+    )
+    provider_library: Path | None = field(default=None, metadata=_key(_path, "The library of a plugin `provider`."))
+    operator_libraries: tuple[Path, ...] = field(
+        default=(), metadata=_key(_list_of(_path), "Libraries of custom operators for onnxruntime.")
+    )
     timeout: float = field(
         default=limits.RUN_SECONDS,
         metadata=_key(_tolerance, "The seconds that a run or an export may take; 0 for any."),
     )
-    target: tuple[str, ...] = field(
+    target: tuple[str | Path, ...] = field(
         default=(),
-        metadata=_key(_list_of(_target), "Also warn of what a runtime refuses. One or several of:")
+        metadata=_key(_list_of(_target), "Also warn of what a runtime refuses. A .toml file, or any of:")
         | {"options": targets.NAMES},
     )
     schemas: tuple[Path, ...] = field(
@@ -183,6 +198,8 @@ class Settings:
 
 
 KEYS = {entry.name.replace("_", "-"): entry for entry in fields(Settings)}
+# These load native code, as a provider's options can too. So no file may set them, not even a trusted one.
+FROM_THE_USER_ONLY = ("provider-options", "provider-library", "operator-libraries")
 
 
 class Layer(NamedTuple):
@@ -205,6 +222,10 @@ def read_layer(layer: Layer) -> tuple[dict[str, Any], list[Misspelling]]:
     for key, value in layer.values.items():
         if key not in KEYS:
             complaints.append(Misspelling.of(f"`{key}` is not a setting", key, KEYS))
+            continue
+        if key in FROM_THE_USER_ONLY and not layer.by_user:
+            advice = "give it on the command line, or in your editor's own settings"
+            complaints.append(Misspelling(f"`{key}` can load code, so no file may set it; {advice}"))
             continue
         try:
             values[KEYS[key].name] = KEYS[key].metadata["read"](value, layer.folder)

@@ -5,23 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.lint.findings.catalog import rule
-from onnx_lsp.lint.findings.finding import Finding, Fix, Related, StepChange
+from onnx_lsp.lint.findings.finding import Finding, Fix, OtherFile, Related, StepChange
 from onnx_lsp.lint.rules.checks import slow_check
 from onnx_lsp.lint.rules.context import Context
 from onnx_lsp.lint.rules.node_problems import span_of
-from onnx_lsp.lint.targets.catalog import NO_RUNTIME, Target, runtimes_among
+from onnx_lsp.targets.catalog import NO_RUNTIME, Target, runtimes_among
+from onnx_lsp.targets.own_target import TargetFileError
+from onnx_lsp.targets.problems import REFUSALS
 
 if TYPE_CHECKING:  # most checks have no target
-    from onnx_lsp.lint.targets.placed_problems import PlacedProblem
+    from onnx_lsp.targets.placed_problems import PlacedProblem
 
 _SHOWN_OTHERS = 8
+_NAMED_NODES = 64  # in the argument of a fix
 _FIX_TITLES = {
     "opset": "Change the opset to {}",
     "ir-version": "Change the IR version to {}",
     "simplify": "Simplify the model, which folds this into a constant",
     "inline-functions": "Inline the functions, which the target does not run",
     "freeze-weights": "Take the weights out of the inputs",
+    "strip-types": "Strip the declared types, to which the target holds the values",
 }
 
 
@@ -86,13 +91,25 @@ rule(
     "webgpu-gap",
     "info",
     """
-    The documentation of onnxruntime-web lists no WebGPU kernel for this node, or one that lacks this case.
+    The WebGPU provider of onnxruntime-web has no kernel for this node, or none for its types.
 
-    A node with no kernel runs in WebAssembly, and its values are copied from the GPU and back. Arithmetic on sizes and
-    constants is not reported.
+    Such a node runs in WebAssembly, and its values are copied from the GPU and back. The package has two builds with
+    WebGPU, and the message says which of them lack it. Arithmetic on sizes and constants is not reported.
     """,
     bad=_example("onnxruntime-web", _RELU.replace("Relu", "Softsign")),
     good=_example("onnxruntime-web", _RELU),
+)
+rule(
+    "cuda-gap",
+    "info",
+    """
+    The documentation of onnxruntime lists no CUDA kernel for this node, or none for its types.
+
+    Such a node runs on the CPU, and its values are copied from the GPU and back. Arithmetic on sizes and constants is
+    not reported.
+    """,
+    bad=_example("onnxruntime-cuda", _RELU.replace("Relu", "Acosh")),
+    good=_example("onnxruntime-cuda", _RELU),
 )
 rule(
     "weights-as-inputs",
@@ -111,20 +128,48 @@ rule(
 
 @slow_check(lambda context: bool(set(context.settings.target) - {NO_RUNTIME}))
 def refusals(context: Context) -> Iterator[Finding]:
-    from onnx_lsp.lint.targets.checking import judge
-    from onnx_lsp.lint.targets.sorting import Sorted
+    from onnx_lsp.targets.checking import judge
+    from onnx_lsp.targets.sorting import Sorted
 
     nodes = Sorted(context.model, context.checkpoint)
-    for target in runtimes_among(context.settings.target):
-        placed_problems = judge(context.model, nodes, target, context.checkpoint)
-        yield from (_finding(context, target, placed) for placed in placed_problems)
+    for given in dict.fromkeys(context.settings.target):
+        try:
+            for target in runtimes_among([given], context.host.target_in):
+                placed_problems = judge(context.model, nodes, target, context.checkpoint)
+                yield from (_finding(context, target, placed) for placed in placed_problems)
+        except OnnxLspError as error:
+            yield _unreadable(context, error)
+
+
+def _unreadable(context: Context, error: OnnxLspError) -> Finding:
+    related: tuple[Related, ...] = ()
+    if isinstance(error, TargetFileError):
+        related = (Related(error.span, error.cause, OtherFile(error.path, error.source)),)
+    return Finding("bad-setting", context.setting_span("target"), str(error), related, severity="error")
 
 
 def _finding(context: Context, target: Target, placed: PlacedProblem) -> Finding:
     code, _, blame, remedy = placed.problem
     first, *others = [placed.span] if placed.span else [span_of(site, at, blame) for site, at in placed.nodes]
     fixes = []
-    if remedy and not remedy.before and not context.tree.has_errors:
+    if remedy and not (remedy.before or remedy.words) and not context.tree.has_errors:
         fixes = [Fix(_FIX_TITLES[remedy.name].format(remedy.argument), StepChange(remedy.name, remedy.argument))]
+    if code in REFUSALS and not (remedy and (remedy.before or remedy.words)) and not context.tree.has_errors:
+        fixes += _rewrites(target, placed)
     related = tuple(Related(span, "this one too") for span in others[:_SHOWN_OTHERS])
     return Finding(code, first, placed.message(target), related, tuple(fixes), repeats=tuple(others))
+
+
+def _rewrites(target: Target, placed: PlacedProblem) -> Iterator[Fix]:
+    if placed.nodes:
+        results = tuple(name for site, at in placed.nodes for name in filter(None, site.graph.nodes[at].outputs[:1]))
+        only = results if 0 < len(results) <= _NAMED_NODES else (placed.subject,)
+        which = (
+            f"every refused {placed.subject}"
+            if only != results
+            else f"{'these' if only[1:] else 'this'} {placed.subject}"
+        )
+        yield Fix(
+            f"Rewrite {which}{' nodes' * bool(only[1:])} for {target}", StepChange("target", target, (("only", only),))
+        )
+    yield Fix(f"Rewrite all that {target} refuses", StepChange("target", target))
