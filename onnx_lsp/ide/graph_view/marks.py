@@ -10,7 +10,7 @@ from onnx_lsp.graph import traits
 from onnx_lsp.ide.run_results import verdict_of
 from onnx_lsp.ide.view import View
 from onnx_lsp.lint.findings.finding import Finding
-from onnx_lsp.lint.targets.problems import REFUSALS, WEBGPU_GAP
+from onnx_lsp.targets.problems import REFUSALS, WEBGPU_GAP
 from onnx_lsp.text.syntax.sites import Site
 from onnx_lsp.text.syntax.text import Span
 
