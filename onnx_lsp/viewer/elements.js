@@ -9,7 +9,7 @@ export const MARKS = {
   removed: { sign: "−", words: "removed" },
   changed: { sign: "≠", words: "changed" },
   difference: { sign: "≠", words: "unlike the reference" },
-  target: { sign: "⊘", words: "that a target refuses" },
+  target: { sign: "⊘", words: "that a target refuses, or keeps off the GPU" },
   warning: { sign: "!", words: "with warnings" },
   note: { sign: "i", words: "with notes" },
 };

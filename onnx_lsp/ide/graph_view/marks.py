@@ -10,7 +10,7 @@ from onnx_lsp.graph import traits
 from onnx_lsp.ide.run_results import verdict_of
 from onnx_lsp.ide.view import View
 from onnx_lsp.lint.findings.finding import Finding
-from onnx_lsp.targets.problems import REFUSALS, WEBGPU_GAP
+from onnx_lsp.targets.problems import GPU_GAPS, REFUSALS
 from onnx_lsp.text.syntax.sites import Site
 from onnx_lsp.text.syntax.text import Span
 
@@ -42,7 +42,7 @@ def marks_of_findings(view: View) -> list[Mark]:
 def _status_of_finding(finding: Finding) -> str:
     if finding.code in _DIFFERENCES:
         return "difference"
-    if finding.code in (*REFUSALS, WEBGPU_GAP) and finding.severity != "error":
+    if finding.code in (*REFUSALS, *GPU_GAPS) and finding.severity != "error":
         return "target"
     return {"error": "error", "warning": "warning", "info": "note"}.get(finding.severity or "", "")
 
