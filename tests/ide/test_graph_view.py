@@ -190,6 +190,12 @@ def test_a_target_marks_and_lists_every_node_that_it_refuses():
     assert len({each.location.range.start.line for each in found.related_information}) == 20
 
 
+def test_a_node_that_leaves_the_gpu_has_the_targets_mark():
+    graph = "g (float[2] x) => (float[2] y) { y = Hardmax (x) }"
+    result = drawn(f'$0# onnx-lsp: target = "onnxruntime-web"\n{HEADER}{graph}')
+    assert (boxes(result)["y"]["status"], "WebGPU" in boxes(result)["y"]["messages"][0]) == ("target", True)
+
+
 def test_a_weight_is_read_whole_and_from_any_index(tmp_path):
     values = np.arange(300_000, dtype=np.float32)
     (tmp_path / "w.bin").write_bytes(values.tobytes())

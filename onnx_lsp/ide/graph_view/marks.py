@@ -42,7 +42,7 @@ def marks_of_findings(view: View) -> list[Mark]:
 def _status_of_finding(finding: Finding) -> str:
     if finding.code in _DIFFERENCES:
         return "difference"
-    if finding.code in (*REFUSALS, *GPU_GAPS) and finding.severity != "error":
+    if finding.code in (*REFUSALS, *GPU_GAPS.values()) and finding.severity != "error":
         return "target"
     return {"error": "error", "warning": "warning", "info": "note"}.get(finding.severity or "", "")
 

@@ -150,14 +150,16 @@ def _unreadable(context: Context, error: OnnxLspError) -> Finding:
 
 def _finding(context: Context, target: Target, placed: PlacedProblem) -> Finding:
     code, _, blame, remedy = placed.problem
-    first, *others = [placed.span] if placed.span else [span_of(site, at, blame) for site, at in placed.nodes]
+    shown, rest = placed.nodes[: _SHOWN_OTHERS + 1], placed.nodes[_SHOWN_OTHERS + 1 :]
+    first, *others = [placed.span] if placed.span else [span_of(site, at, blame) for site, at in shown]
     fixes = []
     if remedy and not (remedy.before or remedy.words) and not context.tree.has_errors:
         fixes = [Fix(_FIX_TITLES[remedy.name].format(remedy.argument), StepChange(remedy.name, remedy.argument))]
     if code in REFUSALS and not (remedy and (remedy.before or remedy.words)) and not context.tree.has_errors:
         fixes += _rewrites(target, placed)
-    related = tuple(Related(span, "this one too") for span in others[:_SHOWN_OTHERS])
-    return Finding(code, first, placed.message(target), related, tuple(fixes), repeats=tuple(others))
+    related = tuple(Related(span, "this one too") for span in others)
+    repeats = (*others, *(site.node_span(at) for site, at in rest))
+    return Finding(code, first, placed.message(target), related, tuple(fixes), repeats=repeats)
 
 
 def _rewrites(target: Target, placed: PlacedProblem) -> Iterator[Fix]:
