@@ -13,6 +13,8 @@ from tests.editors.models import write_layers
 from tests.server.wire import at, within
 from tests.support import HEADER
 
+pytestmark = pytest.mark.usefixtures("here")
+
 
 async def test_the_graph_follows_edits_in_the_clients_units(editor):
     uri = editor.open("model.onnxtxt", 'g (float[N] x) => (float[N] y) {\n"😀" = Abs (x) y = Neg ("😀")\n}')
