@@ -106,6 +106,7 @@ def test_comparing_numbers_asks_for_a_reference_and_shows_the_verdict_first(wind
     window.command("ONNX: Compare Numbers with Reference")
     window.choose_file("Choose the reference", "reference.onnxtxt")
     expect(window.graph.locator(".verdict.differs")).to_contain_text("y is off by up to")
+    expect(window.graph.locator(".circumstances")).to_contain_text(re.compile("reference.onnxtxt.* seed"))
     expect(window.graph.locator(".suspects .node")).to_have_text(["Tanh t1"])
     expect(window.graph.locator(FOCUS)).to_have_text(["Relu"])
     expect(window.text).to_contain_text("100%")
@@ -275,6 +276,18 @@ def test_the_graph_view_of_a_long_model_moves_with_the_cursor(window):
     window.go_to(1501, 1)
     expect(window.graph.locator(".box.focus > .name")).to_have_text("v1500")
     expect(window.graph.locator(".box.focus")).to_be_in_viewport()
+
+
+def test_the_blocks_of_a_large_graph_catch_up_with_an_edit(window):
+    nodes = "".join(f'"/block{n // 6000}/v{n}" = Neg (x)\n' for n in range(12_000))
+    window.open(
+        "large.onnxtxt", f'g (float x) => (float y) {{\n"/new/a" = Sin (x)\n"/xnew/b" = Cos (x)\n{nodes}y = Abs (x)\n}}'
+    )
+    window.command("ONNX: Show Graph")
+    expect(window.graph.locator("#count")).to_have_text("12,003 nodes")
+    window.go_to(3, 3)
+    window.keyboard.press("Delete")
+    expect(window.graph.locator('[data-id="block:new"]')).to_be_attached()
 
 
 def test_an_export_reads_by_blocks_and_leads_to_its_real_names_and_its_source(window):
@@ -525,9 +538,43 @@ def test_a_layer_is_changed_from_the_text_and_from_the_graph(window):
     window.open("blocks.onnx")
     window.command("ONNX: Show Graph")
     window.graph.locator(".box.block").first.click(button="right")
-    window.pick("Simplify", "Simplify the block `layer.0-2`")
+    window.graph.get_by_role("menuitem", name="Simplify the block `layer.0-2`").click()
     window.choose_file("Save the result as", "blocks_simple.onnx")
     expect(window.notifications.filter(has_text="18 → 15 nodes")).to_be_visible()
+    window.page.get_by_role("button", name="Show in the Graph").click()
+    expect(window.find(".tab.active", has_text="before and after")).to_be_visible()
+    pages = window.find("iframe.webview.ready")
+    expect(pages).to_have_count(2)
+    removed = pages.last.content_frame.frame_locator("#active-frame").locator(".box.removed > .title")
+    expect(removed).to_have_text(["Identity"] * 3)
+
+
+def test_the_graph_of_a_binary_model_has_a_panel_and_find_forgets_another_model(window):
+    onnx.save(network("paths"), window.folder / "panel.onnx")
+    window.open("panel.onnx")
+    window.command("ONNX: Show Graph")
+    graph, details = window.graph, window.graph.locator("#details")
+    expect(graph.locator(".box.block").first).to_be_visible()
+    graph.locator("#search").fill("/layers.1/mlp/up/MatMul")
+    graph.locator(".match").first.click()
+    expect(details.get_by_label("Operands")).to_contain_text("layers.1.mlp.up.weight")
+    expect(details.get_by_label("Results")).to_contain_text("Relu /layers.1/mlp/Relu_output_0")
+    details.get_by_text("Show the values").click()
+    expect(details.locator(".histogram rect")).to_have_count(40)
+    graph.locator(".box.focus").focus()
+    for key in ("ArrowDown", "ArrowDown"):
+        window.keyboard.press(key)
+    expect(graph.locator(FOCUS)).to_have_text("Relu")
+    expect(graph.locator(".edge.lit")).to_have_attribute("data-value", "/layers.1/mlp/up/MatMul_output_0")
+    graph.locator("#search").fill("/layers.3/attn/Shape")
+    graph.locator(".match", has_text="/layers.3/attn/Shape").click()
+    expect(graph.locator(FOCUS)).to_have_text("Shape")
+    window.find(".tab", has_text="panel.onnx").first.click()
+    window.command("ONNX: Run Model")
+    expect(details.get_by_label("Results")).to_contain_text("In the last run: int64[3] {")
+    window.open("next.onnxtxt", models.MODEL)
+    expect(graph.locator("#count")).to_have_text("3 nodes")
+    expect(graph.locator("#matches > *")).to_have_count(0)
 
 
 def test_the_targets_verdict_is_in_the_status_bar(window):

@@ -19,6 +19,11 @@ def tensor_in(operation: Operation) -> Tensor | None:
     return values[0] if values and isinstance(values[0], Tensor) else None
 
 
+def weights_of(graph: Graph) -> dict[str, Tensor]:
+    """Returns the initializers."""
+    return {each.name: each.tensor for each in (*graph.inputs, *graph.values) if each.tensor}
+
+
 class Wiring:
     def __init__(self, graph: Graph, outer_constants: Iterable[str] = ()) -> None:
         self._outer_constants = outer_constants
@@ -31,8 +36,7 @@ class Wiring:
 
     @cached_property
     def weights(self) -> dict[str, Tensor]:
-        """The initializers."""
-        return {each.name: each.tensor for each in (*self.graph.inputs, *self.graph.values) if each.tensor}
+        return weights_of(self.graph)
 
     @cached_property
     def stored(self) -> dict[str, tuple[str, Tensor]]:
@@ -49,9 +53,13 @@ class Wiring:
 
     def matrices(self, index: int) -> tuple[tuple[object, ...], ...]:
         """The shapes of the matrices and kernels that a node reads. Copies of a layer agree in them."""
-        names = () if self.is_auxiliary[index] else self.graph.nodes[index].inputs
-        shapes = (found[1].type.dims or () for found in map(self.stored.get, names) if found)
-        return tuple(shape for shape in shapes if len(shape) - shape.count(1) > 1)
+        names = self.graph.nodes.items[index].inputs
+        return () if self.is_auxiliary[index] else tuple(filter(None, map(self._matrices.get, names)))
+
+    @cached_property
+    def _matrices(self) -> dict[str, tuple[object, ...]]:
+        shapes = ((name, tensor.type.dims or ()) for name, (_, tensor) in self.stored.items())
+        return {name: shape for name, shape in shapes if len(shape) - shape.count(1) > 1}
 
     @cached_property
     def is_constant(self) -> list[bool]:
