@@ -22,6 +22,7 @@ EXTRA_DIMENSIONS = 4  # with more free ones, several change their size in one tr
 SUSPECTS = 10
 RANKING_RUNS = 150
 SEARCH_SECONDS = 60.0  # for ranking nodes, and for narrowing down what an optimiser does wrong
+INT8_SECONDS = 120.0  # for trying each layer alone; with more layers than fit, neighbours are tried together
 MENDING_SECONDS = 240.0  # for trying rewrites on a target that is installed
 ADDED_ERROR_BYTES = 2 << 30  # kept on disk for the ranking
 FOLDED_BYTES = 512 << 20  # of new weights that simplifying makes, and holds in memory

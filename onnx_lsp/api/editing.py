@@ -32,6 +32,7 @@ from onnx_lsp.lint.project.settings import Configuration, Layer
 from onnx_lsp.passes.steps.registry import step_named, step_options
 from onnx_lsp.processes import Monitor, StoppedError
 from onnx_lsp.running.runtimes.worker_client import WorkerClient
+from onnx_lsp.targets.catalog import Target, runtimes_among
 from onnx_lsp.text.proto.externals import externals_in
 from onnx_lsp.text.syntax.text import Source
 
@@ -145,12 +146,19 @@ def edit_document(
     prover, first = None, edit.model
     # A threshold lets any change through, unless it is for a step that rounds by its nature.
     is_loosened = any(each not in (None, {}) for each in given.values())
-    keeps_results = not is_loosened or any(step_named(name).promise == "close" for name, _ in steps)
+    keeps_results = not is_loosened or any(step_named(name).promise in ("close", "unseen") for name, _ in steps)
     edit.may_approximate = is_loosened
     if worker:
         from onnx_lsp.api.proving import Prover
 
-        edit.runner = prover = Prover(_with_tolerances_of(asked, snapshot), samples, worker)
+        def targets() -> list[Target]:
+            of_steps = (argument_for(step_named(name), v, own, weights) for name, v in steps if name == "target")
+            return [
+                *runtimes_among(snapshot.settings.target, own.target_in),
+                *(e for e in of_steps if isinstance(e, Target)),
+            ]
+
+        edit.runner = prover = Prover(_with_tolerances_of(asked, snapshot), samples, worker, targets)
     for name, value in steps:
         step, before, shown = step_named(name), edit.model, ""
         try:

@@ -20,7 +20,7 @@ from onnx_lsp.lint.analysis.breakdown import USUAL_SIZE
 from onnx_lsp.lint.analysis.contents import table_of_contents
 from onnx_lsp.lint.analysis.costs import Cost
 from onnx_lsp.lint.project.run_results import percent
-from onnx_lsp.text.syntax.spelling import counted, listed, printable, rounded, shortened
+from onnx_lsp.text.syntax.spelling import counted, duration, listed, printable, rounded, shortened
 
 _ROWS = 40
 _LISTED = 10
@@ -56,7 +56,7 @@ def facts(survey: Survey, info: Info) -> list[tuple[str, str]]:
         "highest rank": [] if info.highest_rank is None else [str(info.highest_rank)],
         "multiply-adds": _amount(survey, survey.cost, "", names),
         "peak activations": _amount(survey, survey.peak, "B", names),
-        "time": [f"{_milliseconds(info.seconds)} in a default session"] if info.seconds is not None else [],
+        "time": [f"{duration(info.seconds)} in a default session"] if info.seconds is not None else [],
         "figures are at": _sizes(survey, [survey.cost.known, survey.peak.known], names),
         "targets": _targets(info.targets),
         "errors": _errors(survey, info),
@@ -138,10 +138,6 @@ def _with_unit(count: int, unit: str) -> str:
     return f"{rounded(count)}{' ' * (count < 1000)}{unit}".strip()
 
 
-def _milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:,.0f} ms" if seconds >= 0.1 else f"{seconds * 1e3:.3g} ms"
-
-
 def _amount(survey: Survey, cost: Cost, unit: str, names: AxisNames) -> list[str]:
     """Spells an amount as a figure, and as the formula that holds around it, without its negligible terms."""
     figure, value = survey.breakdown.figure, survey.breakdown.value
@@ -208,7 +204,7 @@ def block_table(survey: Survey, depth: int | None) -> list[list[str]]:
                 rounded(work) if work else "",
                 share(work, breakdown.totals[2]),
             ]
-            timed = [_milliseconds(spent), share(spent, seconds)] if seconds else []
+            timed = [duration(spent), share(spent, seconds)] if seconds else []
             yield [
                 entry.title,
                 f"{sum(section.node_count for section in entry.sections):,}",

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from onnx_lsp.api.run_preparation import samples_of
 from onnx_lsp.errors import DisprovedError, OnnxLspError, UnprovedError
 from onnx_lsp.files.workspace.origins import node_note
 from onnx_lsp.graph import traits
-from onnx_lsp.graph.editing.editor import Editor, Magnitudes, RuntimeAnswer
+from onnx_lsp.graph.editing.editor import Editor, Ranges, RuntimeAnswer
 from onnx_lsp.graph.model.handles import Model
 from onnx_lsp.graph.model.selection import selected_nodes
 from onnx_lsp.lint.analysis.snapshot import Snapshot
@@ -26,6 +26,7 @@ from onnx_lsp.processes import CrashError, OutOfTimeError, StoppedError
 from onnx_lsp.running.blame.findings import plain_cause
 from onnx_lsp.running.numbers.criteria import ThresholdError, criteria_of
 from onnx_lsp.running.numbers.deviations import rtol_of
+from onnx_lsp.running.quantising.bench import SampleBench
 from onnx_lsp.running.runtimes.backends import choose_engine, version_limit
 from onnx_lsp.running.runtimes.runnable import Runnable
 from onnx_lsp.running.runtimes.whole_runs import Load, WholeRun
@@ -37,9 +38,11 @@ from onnx_lsp.running.verdicts.outcomes import Run
 from onnx_lsp.running.verdicts.recipes import prove_by_recipe
 from onnx_lsp.running.verdicts.runs import Runner
 from onnx_lsp.running.verdicts.trials import MisfitError, Sample, Trials
+from onnx_lsp.targets.catalog import Target
 from onnx_lsp.text.syntax.spelling import counted
 
 CLOSE_DECIBELS = 40.0  # an error of 1%
+INT8_DECIBELS = 30.0  # an error of 3%
 _LEAST_SHARE = 0.01
 _SAME_NODES = "leaves the same nodes on the same operands"
 
@@ -56,8 +59,11 @@ class _Closeness(NamedTuple):
 
 
 class Prover:
-    def __init__(self, snapshot: Snapshot, samples: Sequence[Any], worker: WorkerClient) -> None:
-        """`snapshot` is of any version of the model, and gives the settings."""
+    def __init__(
+        self, snapshot: Snapshot, samples: Sequence[Any], worker: WorkerClient, targets: Callable[[], list[Target]]
+    ) -> None:
+        """`snapshot` is of any version of the model, and gives the settings. `targets` reads those that are set."""
+        self._targets, self._benches = targets, dict[Model, SampleBench]()
         self._snapshot, self._given, self._worker = snapshot, samples, worker
         self._last: tuple[Model, _Closeness] | None = None
 
@@ -76,7 +82,11 @@ class Prover:
         )
         try:
             for old, new in edit.side_changes:
-                _same_results(self._snapshot_of(new, dims={}), old, (), self._worker)
+                _same_results(
+                    self._snapshot_of(new, dims={}), old, samples[:1] if promise == "unseen" else (), self._worker
+                )
+            if promise == "unseen":
+                return self.bench(before).proof(after)
             if edit.recipe:
                 return prove_by_recipe(changed, edit.recipe, samples, self._worker)
             if promise is None:
@@ -89,13 +99,19 @@ class Prover:
             self._raise_unless_unrunnable(error)
             raise UnprovedError(str(error)) from None
 
+    def bench(self, model: Model) -> SampleBench:
+        if model not in self._benches:
+            snapshot_of = partial(self._with_thresholds, decibels=INT8_DECIBELS)
+            self._benches[model] = SampleBench(model, snapshot_of, self._samples, self._targets(), self._worker)
+        return self._benches[model]
+
     def answer_of(self, target: str, model: Model, *, finds_nodes: bool) -> RuntimeAnswer | None:
         return answer_of(target, self._snapshot_of(model), self._worker, self._samples, finds_nodes=finds_nodes)
 
-    def magnitudes(self, model: Model) -> Magnitudes | None:
+    def ranges(self, model: Model) -> Ranges | None:
         samples = self._samples
         try:
-            return node_by_node.magnitudes(self._snapshot_of(model), self._worker, samples)
+            return node_by_node.ranges(self._snapshot_of(model), self._worker, samples)
         except OnnxLspError as error:
             self._raise_unless_unrunnable(error)
             return None
@@ -134,10 +150,10 @@ class Prover:
             self._snapshot, source=model.source, inference=model.inference, findings=[], configuration=configuration
         )
 
-    def _with_thresholds(self, model: Model) -> Snapshot:
+    def _with_thresholds(self, model: Model, decibels: float = CLOSE_DECIBELS) -> Snapshot:
         settings = self._snapshot.settings
         is_set = any(EVERY_OUTPUT in table for table in (settings.max_error, settings.min_cosine, settings.min_snr))
-        min_snr = settings.min_snr if is_set else {EVERY_OUTPUT: CLOSE_DECIBELS, **settings.min_snr}
+        min_snr = settings.min_snr if is_set else {EVERY_OUTPUT: decibels, **settings.min_snr}
         return self._snapshot_of(model, rtol=None, atol=None, min_snr=min_snr)
 
     def _closeness(self, before: Model, after: Model) -> _Closeness:

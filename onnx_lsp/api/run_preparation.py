@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from onnx_lsp.processes import Monitor
 from onnx_lsp.running.pytorch import exports
 from onnx_lsp.running.runtimes.runnable import main_graph
 from onnx_lsp.running.runtimes.worker_client import WorkerClient
-from onnx_lsp.running.samples.sample_files import read_sample
+from onnx_lsp.running.samples.sample_files import read_sample, samples_at
 from onnx_lsp.running.verdicts.outcomes import Run
 from onnx_lsp.running.verdicts.runs import run_model
 from onnx_lsp.running.verdicts.trials import Sample
@@ -84,8 +84,12 @@ def run_on(worker: WorkerClient, snapshot: Snapshot, samples: Sequence[Any] = ()
     return run_model(snapshot, worker, samples_of(samples or snapshot.settings.sample), **options)
 
 
+def with_folders_opened(given: Iterable[Any]) -> list[Any]:
+    return [each for one in given for each in (samples_at(one) if isinstance(one, Path) else [one])]
+
+
 def samples_of(given: Sequence[Any]) -> list[Sample]:
-    samples = []
+    samples, given = [], with_folders_opened(given)
     for number, sample in enumerate(given, 1):
         words = f"the sample `{sample.name}`" if isinstance(sample, Path) else f"sample {number}"
         if isinstance(sample, Path) and not sample.is_absolute():

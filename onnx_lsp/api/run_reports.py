@@ -15,7 +15,7 @@ from onnx_lsp.running.blame.profiling import placement_in_words
 from onnx_lsp.running.runtimes.backends import runtime_in_words
 from onnx_lsp.running.verdicts.evidence import regions_in_words
 from onnx_lsp.running.verdicts.outcomes import Run, sizes_in_words
-from onnx_lsp.text.syntax.spelling import counted
+from onnx_lsp.text.syntax.spelling import counted, duration
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ def report_of(run: Run, snapshot: Snapshot, *, has_lines: bool = True) -> dict[s
         "notes": run.notes,
         "regions": run.evidence.regions if run.evidence else 0,
         "dead_outputs": list(run.evidence.dead if run.evidence else ()),
+        "seconds": dict(run.seconds),
         "providers": dict(run.placement),
     }
 
@@ -93,7 +94,12 @@ def circumstances(run: Run) -> str:
     if others:
         text += f", and with {others:,} more" if run.trials[-1].passed else f", after {others:,} that passed"
     text += f"; {counted(run.compared, 'value')} compared" if run.compared else ""
-    return f"{text}; {regions_in_words(run.evidence.regions)}." if run.evidence and run.evidence.regions else f"{text}."
+    text += f"; {regions_in_words(run.evidence.regions)}." if run.evidence and run.evidence.regions else "."
+    if run.seconds:
+        text += (
+            f" A run takes {duration(run.seconds['model'])}, and the reference's {duration(run.seconds['reference'])}."
+        )
+    return text
 
 
 def remarks(run: Run) -> list[str]:

@@ -52,6 +52,7 @@ class RunResult:
     interface: Sequence[InterfaceChange] = ()  # what a caller of the reference would notice
     notes: Sequence[str] = ()  # what was left undone, and why
     blocks: Sequence[BlockError] = ()  # how the error grows
+    seconds: Mapping[str, float] = field(default_factory=dict)  # of a run of the "model" and of the "reference"
 
     def nested(self, like: Any = None) -> Any:
         """The outputs, in order, in place of the leaves of `like`; or else nested as their names spell."""
@@ -122,6 +123,7 @@ def run(
         raise TypeError("`samples` takes a list of samples")
     given = [*([] if sample is None else [sample]), *samples]
     given = [Path(each).absolute() if isinstance(each, str | os.PathLike) else each for each in given]
+    given = run_preparation.with_folders_opened(given)
     files = {"sample": [str(each) for each in given if isinstance(each, Path)]} if given else {}
     options = {"samples": given, "seed": seed, "runtime": runtime, "ignore_interface": ignore_interface}
     with WorkerClient(Monitor()) as worker:
@@ -146,6 +148,7 @@ def run(
         done.interface,
         done.notes,
         blocks_of(done, snapshot),
+        done.seconds,
     )
 
 

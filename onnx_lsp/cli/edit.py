@@ -37,7 +37,13 @@ class _Command(click.Command):
 @click.command("edit", cls=_Command, options_metavar="")
 @click.argument("model", type=click.Path(path_type=Path, allow_dash=True), metavar="MODEL STEP... -o FILE")
 @target_option
-@click.option("--sample", "samples", multiple=True, type=click.Path(path_type=Path), help="Verify on this. Repeatable.")
+@click.option(
+    "--sample",
+    "samples",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Verify on this, or on each in this folder. Repeatable.",
+)
 @click.option("--no-verify", is_flag=True, help="Do not run each step against the model before it.")
 @threshold_options
 @force_option

@@ -32,7 +32,7 @@ _FILE = click.Path(path_type=Path)
     "--sample",
     type=_FILE,
     multiple=True,
-    help="The inputs: .json, .npz or .npy. Repeatable. By default they are seeded.",
+    help="The inputs: .json, .npz or .npy, or a folder of them. Repeatable. By default they are seeded.",
 )
 @dim_option
 @click.option("--reference", type=_FILE, help="A model file, or FILE.py:FUNCTION, to compare the numbers with.")
@@ -78,9 +78,7 @@ def command(
     from onnx_lsp.running.runtimes.worker_client import WorkerClient
 
     options = {key: given.pop(key) for key in ("seed", "runtime", "ignore_interface", "force")}
-    settings = {key.replace("_", "-"): value for key, value in given.items()} | {
-        "sample": list(map(str, sample)) or None
-    }
+    settings = {key.replace("_", "-"): value for key, value in given.items()}
     if save_sample and save_sample.exists():
         raise OnnxLspError(f"cannot write {save_sample}: it exists")
     with (
@@ -88,8 +86,10 @@ def command(
         WorkerClient(monitor) as worker,
     ):  # the worker and this process import onnx side by side
         from onnx_lsp.api import running
+        from onnx_lsp.api.run_preparation import with_folders_opened
         from onnx_lsp.cli import files, run_output
 
+        settings["sample"] = list(map(str, with_folders_opened(sample))) or None
         document = files.read(model, force=options["force"])
         run, snapshot, diagnostics = running.run_document(document, settings, "the command line", worker, **options)
     if save_sample:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import difflib
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,9 +25,7 @@ from onnx_lsp.server.core import Server
 from onnx_lsp.server.dialogs import Dialogs
 from onnx_lsp.server.pages import cached_file, show_page
 from onnx_lsp.server.step_requests import StepRequest
-from onnx_lsp.text.spec import tensors
-from onnx_lsp.text.syntax.literal_sites import literals_in
-from onnx_lsp.text.syntax.spelling import rounded
+from onnx_lsp.text.syntax.spelling import size_in_words
 from onnx_lsp.text.syntax.text import Source
 
 if TYPE_CHECKING:
@@ -154,18 +151,13 @@ def _answer(request: StepRequest, outcome: Outcome) -> dict[str, Any]:
     return {
         "uri": outcome.files[0].as_uri() if is_saved else None,
         "nodes": list(map(node_count, models)),
-        "bytes": list(sizes if is_saved else map(_weight_bytes, models)),
+        "bytes": list(sizes if is_saved else (each.weight_bytes for each in models)),
         "notes": [*unproved, *sorted(outcome.edited.notes, key=lambda note: note not in proofs), *outcome.warnings],
     }
 
 
-def _weight_bytes(model: Model) -> int:
-    literals = (tensor for _, tensor in literals_in(model.tree))
-    return sum(tensors.byte_size(each.type.element, math.prod(tensors.dims_of(each))) or 0 for each in literals)
-
-
 def _figures(answer: dict[str, Any], outcome: Outcome) -> str:
-    nodes, sizes = answer["nodes"], [f"{rounded(size)}{' ' * (size < 1000)}B" for size in answer["bytes"]]
+    nodes, sizes = answer["nodes"], list(map(size_in_words, answer["bytes"]))
     files = " and ".join(path.name for path in outcome.files)
     where = f", saved as {files}" if answer["uri"] else f" of weights{files and f', the new ones in {files}'}"
     return f"{nodes[0]:,} → {nodes[1]:,} nodes, {sizes[0]} → {sizes[1]}{where}."

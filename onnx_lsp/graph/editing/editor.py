@@ -40,7 +40,16 @@ class Reviewer(Protocol):
         """The changes, and the model of the same text whose handles they hold."""
 
 
-Magnitudes = Mapping[tuple[int, str], float]  # by where a value's graph starts in the text, and by its name
+class Range(NamedTuple):
+    """What runs have shown of a value. The shape is that of the first."""
+
+    element: str
+    shape: tuple[int, ...]
+    low: float
+    high: float
+
+
+Ranges = Mapping[tuple[int, str], Range]  # by where a value's graph starts in the text, and by its name
 
 
 class RuntimeAnswer(NamedTuple):
@@ -64,8 +73,8 @@ class Stage(NamedTuple):
 class Runner(Protocol):
     """What runs say of a model. `api/` implements it."""
 
-    def magnitudes(self, model: Model) -> Magnitudes | None:
-        """The largest of each float that a run shows. None if the model does not run here."""
+    def ranges(self, model: Model) -> Ranges | None:
+        """Those of the values that a run shows. None if the model does not run here."""
 
     def suspects(self, before: Model, after: Model) -> Mapping[str, float] | None:
         """The values whose nodes most keep the outputs from being close, with their shares. None if they are close."""
@@ -214,6 +223,10 @@ class Editor:
         trial = Editor(model or self.model, self.reviewer, self.keep)
         trial.may_approximate = self.may_approximate
         return trial
+
+    def take(self, model: Model) -> None:
+        """Goes on from a later version of the text, which is still to be verified."""
+        self._begin(model)
 
     def adopt(self, finished: Editor) -> None:
         self._begin(finished.model)

@@ -5,6 +5,7 @@ A graph's handle is its `Site`. Handles are cheap, compare by what they stand fo
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cached_property
@@ -23,6 +24,7 @@ from onnx_lsp.graph.shapes.inference import Environment, Inference, infer
 from onnx_lsp.text.spec import schemas, tensor_faults, tensors
 from onnx_lsp.text.spec.schemas import Schema
 from onnx_lsp.text.spec.weights import Weights
+from onnx_lsp.text.syntax.literal_sites import literals_in
 from onnx_lsp.text.syntax.parser import parse
 from onnx_lsp.text.syntax.sites import Definition, Site, top_level_sites
 from onnx_lsp.text.syntax.text import Edit, Source, Span
@@ -97,6 +99,11 @@ class Model:
     def undefined_names(self) -> list[str]:
         """The names that are read, also in bodies and functions, and that nothing defines."""
         return [name for top in self.tree.graphs for name in top.captures if name not in top.producers]
+
+    @property
+    def weight_bytes(self) -> int:
+        literals = (tensor for _, tensor in literals_in(self.tree))
+        return sum(tensors.byte_size(each.type.element, math.prod(tensors.dims_of(each))) or 0 for each in literals)
 
     def hierarchy(self, site: Site) -> Hierarchy:
         """A graph's blocks. It takes a pass over all nodes, so it is not for each keystroke."""

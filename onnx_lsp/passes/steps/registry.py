@@ -18,8 +18,9 @@ from onnx_lsp.text.syntax.spelling import did_you_mean
 from onnx_lsp.text.syntax.text import Span
 
 Function = TypeVar("Function", bound=Callable[..., None])
-# What is verified: that the results are the same, close, or those of each row alone. None promises nothing.
-Promise = Literal["same", "close", "rows"] | None
+# What is verified: that the results are the same, close, close on real samples that the step has not seen, or those of
+# each row alone. None promises nothing.
+Promise = Literal["same", "close", "unseen", "rows"] | None
 
 
 class Offer(NamedTuple):

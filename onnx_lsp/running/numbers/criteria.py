@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +11,8 @@ from onnx_lsp.lint.project.run_results import EVERY_OUTPUT, number
 from onnx_lsp.lint.project.settings import Settings
 from onnx_lsp.running.numbers.deviations import Deviation, Tolerance, is_beyond, rtol_of
 from onnx_lsp.text.syntax.spelling import did_you_mean
+
+_JUST_TOO_MUCH = 1.1  # the share of an output that must be equal, and is not
 
 
 class ThresholdError(OnnxLspError):
@@ -59,6 +62,17 @@ class Criteria:
         if snr is not None and (deviation.snr_db is None or deviation.snr_db < snr):
             missed.append(f"`min-snr` is {number(snr, 9)} dB")
         return missed
+
+    def share_of_the_allowed(self, output: str, deviation: Deviation) -> float:
+        """Returns the error's square over that of the threshold, since the squares of independent errors add up."""
+        most, cosine, snr = self._thresholds(output, deviation)
+        if deviation.max_error is None or deviation.cosine is None:
+            return math.inf
+        pairs = [] if most is None else [(deviation.max_error**2, most**2)]
+        pairs += [] if cosine is None else [(1 - deviation.cosine, 1 - cosine)]
+        pairs += [] if snr is None else [(deviation.relative**2, 10 ** (-snr / 10))]
+        shares = [error / allowed for error, allowed in pairs if allowed]
+        return max(shares, default=0.0) if self.accepts(output, deviation) else max([*shares, _JUST_TOO_MUCH])
 
     def _thresholds(self, output: str, deviation: Deviation) -> list[float | None]:
         """Labels and counts must be equal, unless a threshold names them."""

@@ -113,17 +113,24 @@ class OnnxRuntime:
     """For the engine of another runtime, it hands the default sessions to that one."""
 
     def __init__(
-        self, engine: Engine, *, is_timed: bool = False, profile_in: str = "", keeps_sessions: bool = False
+        self,
+        engine: Engine,
+        *,
+        is_timed: bool = False,
+        profile_in: str = "",
+        keeps_sessions: bool = False,
+        threads: int = 0,
     ) -> None:
         import onnxruntime
 
         self._library, self._is_timed, self._profile_in = onnxruntime, is_timed, profile_in
         onnxruntime.set_default_logger_severity(4)
-        self._engine, self._keeps_sessions = engine, keeps_sessions
+        self._engine, self._keeps_sessions, self._threads = engine, keeps_sessions, threads
         self._kept_stage = lru_cache(_KEPT_SESSIONS)(self._stage)
 
     def _options(self, *, optimised: bool) -> Any:
         options = self._library.SessionOptions()
+        options.intra_op_num_threads = self._threads  # 0 is one for each core
         # Without them a value is freed when it is dropped, at some cost in time.
         options.enable_cpu_mem_arena = options.enable_mem_pattern = self._is_timed
         if not optimised:

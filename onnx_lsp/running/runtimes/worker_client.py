@@ -38,7 +38,8 @@ class WorkerClient:
         def on_note(note: Stage | Session | Progress) -> None:
             self._last = note
             if isinstance(note, Progress):
-                self.monitor.report(*note)
+                if note.message:  # without one, it only starts the clock
+                    self.monitor.report(*note)
             elif isinstance(note, Session):
                 self.monitor.report(f"Running the {'reference' if note.in_reference else 'model'}", None)
             elif nodes and not note.in_reference:

@@ -27,6 +27,7 @@ from onnx_lsp.running.samples import arrays, nesting
 from onnx_lsp.running.samples.nesting import KeyPath
 from onnx_lsp.text.spec.elements import element_of
 
+_SUFFIXES = (".json", ".npz", ".npy")
 _STRUCTURE = "$structure"
 _WHOLE = "$sample"  # holds a sample that is no JSON object
 _DAMAGED = (ValueError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError, MemoryError)
@@ -36,7 +37,7 @@ Structure = dict[str, Any]
 def read_sample(path: Path, on_read: Callable[[Path], object] = lambda _: None) -> Any:
     """`on_read` hears of each file before it is opened."""
     suffix = path.suffix.lower()
-    if suffix not in (".json", ".npz", ".npy"):
+    if suffix not in _SUFFIXES:
         raise OnnxLspError(f"{path}: a sample is a .json, .npz or .npy file")
     on_read(path)
     try:
@@ -61,6 +62,17 @@ def read_sample(path: Path, on_read: Callable[[Path], object] = lambda _: None) 
         return _restored(_from_entries(data, structure) if suffix == ".npz" and structure else data, structure)
     except (KeyError, TypeError, AttributeError, ValueError, SyntaxError, RecursionError):
         raise OnnxLspError(f"{path}: its `{_STRUCTURE}` does not describe it") from None
+
+
+def samples_at(path: Path) -> list[Path]:
+    """Returns the samples in a folder, by their names, or else the path. A file that a JSON sample names is none."""
+    if not path.is_dir():
+        return [path]
+    files = sorted(each for each in path.iterdir() if each.suffix.lower() in _SUFFIXES and each.name[0] != ".")
+    named = {each for file in files if file.suffix.lower() == ".json" for each in files_named_in(file)}
+    if samples := [each for each in files if each not in named]:
+        return samples
+    raise OnnxLspError(f"the folder {path} has no .json, .npz or .npy file")
 
 
 def files_named_in(path: Path) -> list[Path]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from onnx_lsp.errors import OnnxLspError, UnprovedError
+from onnx_lsp.graph.editing.editor import Range, Ranges
 from onnx_lsp.lint.analysis.snapshot import Snapshot
 from onnx_lsp.lint.project.host import OtherModel
 from onnx_lsp.lint.project.run_results import Summary, Verdict
@@ -28,23 +29,25 @@ class NodeFailsError(OnnxLspError):
         self.results = model.origin(failure.node).node.syntax.outputs
 
 
-def magnitudes(snapshot: Snapshot, worker: WorkerClient, samples: Sequence[Sample]) -> dict[tuple[int, str], float]:
-    """Returns the largest finite magnitude of each float in the main graph, and in the branches that are taken.
+def ranges(snapshot: Snapshot, worker: WorkerClient, samples: Sequence[Sample], *, only_these: bool = False) -> Ranges:
+    """Returns the finite range of each tensor in the main graph, and in the branches that are taken.
 
+    Unless it is to take `only_these`, it adds made-up samples for the branches that the given ones do not take.
     Two branches may use one name, so a value is known by where its graph starts and by its name.
     Raises OnnxLspError if the model does not run, or if its outputs show nothing to go by.
     """
-    whole, found, runs = _runnable(snapshot, worker), dict[tuple[int, str], float](), list[list[Summary]]()
+    whole, found, runs = _runnable(snapshot, worker), dict[tuple[int, str], Range](), list[list[Summary]]()
     outputs = [each.name for each in whole.graph.outputs]
-    for trial in _trials(snapshot, samples):
+    for trial in (each for each in _trials(snapshot, samples) if each.kind == "given" or not only_these):
         model = as_taken(whole, trial.feeds, worker)
         measured = measure(worker, Observe(model.program(trial.feeds)))
         if measured.failure and trial.kind != "extra":
             raise NodeFailsError(model, measured.failure)
         for name, summary in measured.values.items():
-            if summary.type == "float" and summary.min is not None and summary.max is not None:
+            if summary.shape is not None and summary.min is not None and summary.max is not None:
                 own = _graph_and_name(model, name)
-                found[own] = max(found.get(own, 0.0), -summary.min, summary.max)
+                known = found.get(own, Range(summary.type, summary.shape, summary.min, summary.max))
+                found[own] = known._replace(low=min(known.low, summary.min), high=max(known.high, summary.max))
         runs += [[measured.values[name] for name in outputs]] if measured.values.keys() >= set(outputs) else []
     if runs and len(dead := dead_outputs(whole.graph, range(len(outputs)), runs)) == len(outputs):
         raise UnprovedError(Evidence(dead=dead).dead_in_words)

@@ -49,6 +49,7 @@ class Run:
     is_unsupported: bool = False  # it failed because the runtime lacks an opset or a kernel
     evidence: Evidence | None = None  # for a verdict of agreement, or against one
     placement: Mapping[str, int] = field(default_factory=dict)  # how many nodes each provider ran, if one was asked for
+    seconds: Mapping[str, float] = field(default_factory=dict)  # of the "model" and the "reference"
     compared: int = 0  # how many values had a counterpart
 
     def kept_for(self, source: Source) -> LastRun:

@@ -111,7 +111,7 @@ class Runner:
 
     def run(self, samples: Sequence[Sample], seed: int) -> Run:
         """Runs the whole models, weighs the evidence if they agree, and then looks at every value."""
-        run, judge = self.run_whole(samples, seed), self._judge
+        run, judge = self.run_whole(samples, seed, is_timed=True), self._judge
         shown, theirs = self.whole_run.shown, self.whole_run.reference_failure
         if self._is_against_itself and not theirs and shown.failure is None:
             self._look_inside(run, self._trials, self.whole_run, None)
@@ -130,7 +130,9 @@ class Runner:
         self.explain(run)
         return run
 
-    def run_whole(self, samples: Sequence[Sample], seed: int, *, breaks_names: bool = False) -> Run:
+    def run_whole(
+        self, samples: Sequence[Sample], seed: int, *, breaks_names: bool = False, is_timed: bool = False
+    ) -> Run:
         """Runs default sessions only. What they showed is then in `whole_run`."""
         judge, notes = self._judge, list[str]()
         trials = self._trials_of(samples, seed, notes, breaks_names=breaks_names)
@@ -139,6 +141,7 @@ class Runner:
             for t in trials
         ]
         task = judge.whole_task(cases) if judge else RunWhole(self._model.whole, self._outputs, cases, Criteria())
+        task.is_timed = is_timed and task.reference is not None
         whole_run = self.whole_run = self._worker.run_whole(task)
         if len(task.cases) < len(cases):
             trials = [trial for trial in trials if trial.kind != "extra"]
@@ -151,6 +154,7 @@ class Runner:
         ]
         self._trials, trial = trials, trials[whole_run.shown.trial]
         run = Run(self._engine, trial.words, trial.feeds, results, whole_run.outputs, notes=notes)
+        run.seconds = whole_run.seconds if len(whole_run.seconds) == 2 else {}
         if task.reference and whole_run.taken and not whole_run.shown.fails:
             run.notes += _left_out(trials, whole_run.taken, "reference")
         for each in trials:

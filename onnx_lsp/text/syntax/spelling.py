@@ -81,6 +81,14 @@ def rounded(count: float) -> str:
     return f"{count / 1000**power:.3g} {' kMGTP'[power]}".rstrip()
 
 
+def size_in_words(size: float) -> str:
+    return f"{rounded(size)}{' ' * (size < 999.5)}B"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e3:,.0f} ms" if seconds >= 0.1 else f"{seconds * 1e3:.3g} ms"
+
+
 def printable(text: str) -> str:
     """A user's text on one line, with nothing in it that a terminal would act on."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

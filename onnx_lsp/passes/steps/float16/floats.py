@@ -63,7 +63,7 @@ class Floats:
             literal = next((each for each in node.attributes.values() if isinstance(each, Tensor)), None)
         elif literal is None:
             return None
-        is_plain = (node is not None or value.is_constant) and not _carries_more(value)
+        is_plain = (node is not None or value.is_constant) and not carries_more(value)
         if literal is None or literal.external is None:
             array = tensors.tensor_to_array(literal, None) if literal else value.constant
             array = np.zeros(1, np.float32) if array is None and not value.is_constant else array
@@ -77,7 +77,7 @@ class Floats:
         return Stored(external, None, tensors.dims_of(literal), *self._ranges[external], is_plain and self.can_store)
 
 
-def _carries_more(value: Value) -> bool:
+def carries_more(value: Value) -> bool:
     """Says whether a `carry` comment changes the numbers that the text shows."""
     site, source = value.graph.site, value.graph.model.source
     if value.producer:

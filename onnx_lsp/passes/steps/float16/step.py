@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from onnx_lsp import limits
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.graph.editing.editor import Editor, Magnitudes
+from onnx_lsp.graph.editing.editor import Editor, Ranges
 from onnx_lsp.graph.live.branches import branch_of
 from onnx_lsp.graph.live.graph import Graph, Node, Value
 from onnx_lsp.graph.model.handles import Model, NodeHandle
@@ -32,13 +32,7 @@ _HEADROOM = 4  # other inputs give larger values than the samples
 @step("float16", "Compute in float16 where that is safe", promise="close")
 def float16(edit: Editor, *, keep_float: Sequence[str] = ()) -> None:
     _require_convertible(edit.model)
-    operators = {name for node in edit.model.nodes() for name in (node.operator, node.callee.name)} & set(keep_float)
-    named = {(node.site.depth, node.syntax.outputs) for node in _named(edit.model, keep_float, operators)}
-
-    def is_kept(node: NodeHandle) -> bool:
-        return (node.site.depth, node.syntax.outputs) in named or bool(operators & {node.operator, node.callee.name})
-
-    inlined = edit.trial()
+    is_kept, inlined = kept_in_float(edit.model, keep_float), edit.trial()
     freeze_exported_weights(inlined)
     has_calls = inline_calls(inlined, but=is_kept)
     inlined.finish()
@@ -74,6 +68,15 @@ def _require_convertible(model: Model) -> None:
     require_opset(model.top_level[0], _FIRST_OPSET)
 
 
+def kept_in_float(model: Model, names: Sequence[str]) -> Callable[[NodeHandle], bool]:
+    """Returns the test for the nodes that `--keep-float` names, which also holds in later versions of the model."""
+    operators = {name for node in model.nodes() for name in (node.operator, node.callee.name)} & set(names)
+    named = {(node.site.depth, node.syntax.outputs) for node in _named(model, names, operators)}
+    return lambda node: (
+        (node.site.depth, node.syntax.outputs) in named or bool(operators & {node.operator, node.callee.name})
+    )
+
+
 def _named(model: Model, names: Sequence[str], operators: Collection[str]) -> list[NodeHandle]:
     nodes = []
     for name in names:
@@ -101,20 +104,20 @@ def _convert(edit: Editor, model: Model, only: Collection[NodeHandle] | None, ke
         floats = Floats(trial.main, ranges, can_store=edit.keep is not None)
         chooser = Chooser(floats, None if only is None else set(map(trial.node, only)))
         if round_ == 1:
-            magnitudes = runner.magnitudes(model) if runner and (chooser.candidates or floats.stored) else None
-        extreme, in_float = _extreme(floats, magnitudes or {}), set(map(trial.node, retreat.in_float))
+            seen = runner.ranges(model) if runner and (chooser.candidates or floats.stored) else None
+        extreme, in_float = _extreme(floats, seen or {}), set(map(trial.node, retreat.in_float))
         # A Cast right after a suspect would round its result all the same.
         wide = [*extreme, *(value for node in in_float for value in node.results)]
-        idle = list(_never_run(floats, magnitudes)) if only is None and magnitudes is not None else []
+        idle = list(never_run(floats.graph, seen)) if only is None and seen is not None else []
         wide += (value for node in idle for value in node.reads)
         choice = chooser.choose({*idle, *map(trial.node, (*kept, *retreat.kept))}, in_float, wide)
-        notes = list(_notes(chooser, choice, extreme, retreat, has_run=magnitudes is not None))
+        notes = list(_notes(chooser, choice, extreme, retreat, has_run=seen is not None))
         notes += ["a branch that no sample takes stays as it is"] if any(map(floats.results.get, idle)) else []
         attempt = Attempt(floats, choice)
         attempt.add_names(convert(floats, choice, edit.keep))
         trial.finish()
         is_changed = bool(choice.nodes or choice.packed)
-        suspects = runner.suspects(model, trial.model) if runner and magnitudes is not None and is_changed else None
+        suspects = runner.suspects(model, trial.model) if runner and seen is not None and is_changed else None
         if suspects is None or not retreat.follow(attempt, suspects):
             break
     if is_changed:
@@ -124,10 +127,10 @@ def _convert(edit: Editor, model: Model, only: Collection[NodeHandle] | None, ke
     return is_changed
 
 
-def _never_run(floats: Floats, magnitudes: Magnitudes) -> Iterator[Node]:
-    """Yields the nodes of the branches that no sample took, since nothing shows what float16 would do to them."""
-    seen = {start for start, _ in magnitudes}
-    for graph in floats.graph.graphs():
+def never_run(main: Graph, ranges: Ranges) -> Iterator[Node]:
+    """Yields the nodes of the branches that no sample took, since nothing shows what rounding would do to them."""
+    seen = {start for (start, _), found in ranges.items() if found.element == "float"}
+    for graph in main.graphs():
         if graph.holder and graph.holder.operator == "If" and graph.site.origin not in seen and _can_run(graph):
             yield from graph
 
@@ -141,9 +144,10 @@ def _can_run(graph: Graph) -> bool:
     return not is_ruled_out and _can_run(holder.graph)
 
 
-def _extreme(floats: Floats, magnitudes: Magnitudes) -> list[Value]:
+def _extreme(floats: Floats, ranges: Ranges) -> list[Value]:
     def is_extreme(value: Value) -> bool:
-        most = magnitudes.get((value.graph.site.origin, value.name), 0.0)
+        found = ranges.get((value.graph.site.origin, value.name))
+        most = max(-found.low, found.high) if found and found.element == "float" else 0.0
         return most * _HEADROOM > halves.LARGEST or 0 < most < halves.SMALLEST
 
     values = (*floats.graph.inputs, *(value for results in floats.results.values() for value in results))
