@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from onnx_lsp.api.informing import BlockInfo as BlockInfo
     from onnx_lsp.api.informing import Info as Info
     from onnx_lsp.api.informing import info as info
+    from onnx_lsp.api.reducing import Reduced as Reduced
+    from onnx_lsp.api.reducing import reduce as reduce
     from onnx_lsp.api.run_reports import NumericDifference as NumericDifference
     from onnx_lsp.api.running import RunResult as RunResult
     from onnx_lsp.api.running import load_sample as load_sample
@@ -53,6 +55,7 @@ _HOMES = {
     "NumericDifference": "api.run_reports",
     "OnnxLspError": "errors",
     "OutputError": "lint.project.run_results",
+    "Reduced": "api.reducing",
     "RunResult": "api.running",
     "Shapes": "api.inferring",
     "SizeCondition": "api.size_conditions",
@@ -68,6 +71,7 @@ _HOMES = {
     "infer_shapes": "api.inferring",
     "info": "api.informing",
     "load_sample": "api.running",
+    "reduce": "api.reducing",
     "run": "api.running",
     "save_sample": "api.running",
 }

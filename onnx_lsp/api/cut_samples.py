@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
 from io import BytesIO
 from itertools import count
 from os.path import lexists
@@ -11,7 +13,11 @@ from typing import Any
 
 from onnx_lsp.api.run_preparation import samples_of
 from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.files.workspace.documents import Document
+from onnx_lsp.files.workspace.safe_writes import write_file
+from onnx_lsp.files.workspace.saving import Saved, format_of_target, save_document
 from onnx_lsp.graph.model.handles import NodeHandle, ValueHandle
+from onnx_lsp.graph.text_edits.directives import toml_value
 from onnx_lsp.lint.analysis.snapshot import Snapshot
 from onnx_lsp.passes.extraction.standalone import Standalone
 from onnx_lsp.processes import Monitor
@@ -22,6 +28,7 @@ from onnx_lsp.running.samples.feeding import feed, inputs_of
 from onnx_lsp.running.samples.sample_files import write_sample
 from onnx_lsp.running.verdicts.runs import values_on
 from onnx_lsp.text.syntax.parser import parse
+from onnx_lsp.text.syntax.text import Source
 
 
 def sample_at(snapshot: Snapshot, part: Standalone, sample: Any, monitor: Monitor) -> dict[str, Any]:
@@ -55,14 +62,23 @@ def _inlined_name(model: Runnable, value: ValueHandle, call: NodeHandle | None) 
     raise OnnxLspError(f"`{value.name}` cannot be recorded: its function is not called from the main graph")
 
 
-def packed(sample: dict[str, Any]) -> bytes:
-    write_sample(sample, file := BytesIO(), ".npz")
+def packed(sample: dict[str, Any], *, is_plain: bool = False) -> bytes:
+    write_sample(sample, file := BytesIO(), ".npz", is_plain=is_plain)
     return file.getvalue()
 
 
-def file_for(target: Path, data: bytes) -> Path:
-    """Beside the part. A file that holds anything else is left alone."""
-    return next(path for path in _names(target) if not lexists(path) or _holds(path, data))
+def save_with_sample(document: Document, target: Path, data: bytes, inputs: Collection[Path]) -> Saved:
+    """Writes a part and, beside it, the sample that it names. A file that holds anything else is left alone."""
+    format_of_target(target)  # refuses before anything is written
+    path = next(path for path in _names(target) if not lexists(path) or _holds(path, data))
+    directive = f"# onnx-lsp: sample = {toml_value(path.name)}{Source(document.text).newline}"
+    with ExitStack() as undoing:
+        if not path.exists():
+            write_file(path, lambda file: file.write(data), replace=False)
+            undoing.callback(path.unlink)
+        saved = save_document(replace(document, text=directive + document.text), target, inputs=inputs)
+        undoing.pop_all()
+    return saved._replace(sample=path)
 
 
 def _names(target: Path) -> Iterator[Path]:

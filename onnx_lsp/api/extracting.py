@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +14,7 @@ from onnx_lsp.files.workspace.detaching import detached
 from onnx_lsp.files.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.files.workspace.host import analyze_document, overrides, require_readable
 from onnx_lsp.files.workspace.models import model_of
-from onnx_lsp.files.workspace.safe_writes import write_file
-from onnx_lsp.files.workspace.saving import Saved, format_of_target, save_document, warnings_of
+from onnx_lsp.files.workspace.saving import Saved, save_document, warnings_of
 from onnx_lsp.graph.model.selection import chosen_nodes, graph_with_values
 from onnx_lsp.graph.shapes.inference import infer
 from onnx_lsp.graph.shapes.places import by_name, require_dimensions
@@ -95,16 +93,7 @@ class Extracted:
             return save_document(document, target, inputs=inputs)
         from onnx_lsp.api import cut_samples
 
-        format_of_target(target)  # refuses before anything is written
-        path = cut_samples.file_for(target, data := cut_samples.packed(dict(self.sample)))
-        directive = f"# onnx-lsp: sample = {toml_value(path.name)}{self._whole.source.newline}"
-        with ExitStack() as undoing:
-            if not path.exists():
-                write_file(path, lambda file: file.write(data), replace=False)
-                undoing.callback(path.unlink)
-            saved = save_document(replace(document, text=directive + document.text), target, inputs=inputs)
-            undoing.pop_all()
-        return saved._replace(sample=path)
+        return cut_samples.save_with_sample(document, target, cut_samples.packed(dict(self.sample)), inputs)
 
     def _document(self, folder: Path | None) -> Document:
         return Document(self.text_in(folder), self._path, self._whole.inference.environment.weights, "model")

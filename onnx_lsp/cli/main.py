@@ -29,6 +29,7 @@ _COMMANDS = (
     "compare",
     "find",
     "run",
+    "reduce",
     "convert",
     "format",
     "rule",

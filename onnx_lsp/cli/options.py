@@ -56,6 +56,11 @@ runtimes_option = click.option(
     help="onnxruntime, onnxruntime-cuda, onnxruntime-web (or one build: -wasm, -jsep, -webgpu), openvino, opencv, "
     "tract or tensorrt; onnxruntime==1.22 names a release. Repeatable.",
 )
+runtime_option = click.option(
+    "--runtime",
+    type=click.Choice(["onnxruntime", "reference", "openvino", "opencv", "tract"]),
+    help="By default onnxruntime, if installed. The last three are held against onnxruntime.",
+)
 operator_library_option = click.option(
     "--operator-library",
     "operator_libraries",

@@ -15,6 +15,7 @@ from onnx_lsp.cli.options import (
     force_option,
     operator_library_option,
     pairs,
+    runtime_option,
     threshold_options,
     trust_option,
 )
@@ -41,11 +42,7 @@ _FILE = click.Path(path_type=Path)
 @threshold_options
 @click.option("--ignore-interface", is_flag=True, help="Accept inputs and outputs that are missing or of another type.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of made-up samples.")
-@click.option(
-    "--runtime",
-    type=click.Choice(["onnxruntime", "reference", "openvino", "opencv", "tract"]),
-    help="By default onnxruntime, if installed. The last three are held against onnxruntime.",
-)
+@runtime_option
 @click.option("--provider", metavar="NAME", help="onnxruntime's provider for the model, such as cuda.  [default: cpu]")
 @click.option(
     "--provider-option",

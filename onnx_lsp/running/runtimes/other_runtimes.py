@@ -57,14 +57,18 @@ OTHER_RUNTIMES = {
 }
 
 
+def write_with_weights(model: onnx.ModelProto, weights: Weights | None, path: Path) -> None:
+    """Writes a scratch file for another program. The weights are read into the model on the way."""
+    size = sum(len(tensor_data.load(tensor, weights).raw_data) for tensor in list(tensor_data.tensors_in(model)))
+    onnx.save(model, path, save_as_external_data=size > _ONE_FILE_BYTES)
+
+
 def other_session(runtime: str, model: onnx.ModelProto, weights: Weights | None) -> Loaded:
     """These runtimes read a file, and take no other value for an input that has a default."""
-    tensors = list(tensor_data.tensors_in(model))
-    size = sum(len(tensor_data.load(tensor, weights).raw_data) for tensor in tensors)
     defaults = {tensor.name for tensor in model.graph.initializer}
     inputs = [each.name for each in model.graph.input if each.name not in defaults]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        onnx.save(model, path := Path(scratch, "model.onnx"), save_as_external_data=size > _ONE_FILE_BYTES)
+        write_with_weights(model, weights, path := Path(scratch, "model.onnx"))
         loaded = OTHER_RUNTIMES[runtime].load(path, inputs, [each.name for each in model.graph.output])
 
     def run(feeds: Mapping[str, Any]) -> list[Any]:

@@ -186,10 +186,11 @@ class Results:
 
     model: Whole
     samples: Sequence[Mapping[str, Any]]
+    is_plain: bool = False  # it takes a session with no optimisations instead
 
     def run(self, note: Note) -> list[list[Any] | str]:
         note(Progress(""))
-        session, results = session_of(self.model, optimised=True), list[list[Any] | str]()
+        session, results = session_of(self.model, optimised=not self.is_plain), list[list[Any] | str]()
         for feeds in self.samples:
             try:
                 results.append(session(feeds))

@@ -67,11 +67,13 @@ class WorkerClient:
                         continue
                 task.crashes[self._last] = str(error)
 
-    def in_stages(self, task: Task[R], model: Program, reference: Program | None = None) -> R | Failure:
+    def in_stages(
+        self, task: Task[R], model: Program, reference: Program | None = None, *, is_quiet: bool = False
+    ) -> R | Failure:
         """After a crash among several nodes, they are run again one by one."""
         while True:
             try:
-                return self.do(task, len(model.reads))
+                return self.do(task, 0 if is_quiet else len(model.reads))
             except (CrashError, OutOfTimeError) as error:
                 assert isinstance(self._last, Stage)
                 in_reference, nodes = self._last

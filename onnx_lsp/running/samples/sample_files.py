@@ -175,7 +175,8 @@ def _loaded_class(name: str) -> Any:
     return found if isinstance(found, type) else None
 
 
-def write_sample(sample: Any, file: BinaryIO, suffix: str) -> None:
+def write_sample(sample: Any, file: BinaryIO, suffix: str, *, is_plain: bool = False) -> None:
+    """With `is_plain`, an `.npz` of named arrays has nothing else, so that any script can feed all that it holds."""
     entries: dict[str, arrays.Array] = {}
     data, structure = _described(sample, (), entries)
     if suffix == ".json":
@@ -186,8 +187,10 @@ def write_sample(sample: Any, file: BinaryIO, suffix: str) -> None:
         )
         file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
     elif suffix == ".npz":
+        if not (is_plain and all(isinstance(each, np.ndarray) for each in sample.values())):
+            entries[_STRUCTURE] = np.array(json.dumps(structure))
         with zipfile.ZipFile(file, "w") as archive:  # np.savez would take an entry named `file` for its own argument
-            for name, array in (entries | {_STRUCTURE: np.array(json.dumps(structure))}).items():
+            for name, array in entries.items():
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
     elif suffix == ".npy" and structure["kind"] == "array":

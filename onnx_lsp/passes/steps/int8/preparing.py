@@ -39,7 +39,10 @@ def prepared(edit: Editor, is_kept: Callable[[NodeHandle], bool], targets: Seque
             trial.finish()
         except OnnxLspError:  # the search then has less to choose from
             return model
-        return model if new_objection(model, trial.model, targets) else trial.model
+        if new_objection(model, trial.model, targets):
+            return model
+        edit.notes += trial.notes
+        return trial.model
 
     def simplify(trial: Editor) -> None:
         nodes = trial.model.nodes_of(trial.model.top_level[0])
