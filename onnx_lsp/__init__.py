@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from onnx_lsp.api.inferring import infer_shapes as infer_shapes
     from onnx_lsp.api.informing import BlockInfo as BlockInfo
     from onnx_lsp.api.informing import Info as Info
-    from onnx_lsp.api.informing import info as info
     from onnx_lsp.api.reducing import Reduced as Reduced
     from onnx_lsp.api.reducing import reduce as reduce
     from onnx_lsp.api.run_reports import NumericDifference as NumericDifference
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from onnx_lsp.api.size_conditions import SizeCondition as SizeCondition
     from onnx_lsp.errors import OnnxLspError as OnnxLspError
     from onnx_lsp.graph.model.interface import InterfaceChange as InterfaceChange
+    from onnx_lsp.ide.graph_view.notebook import info as info
     from onnx_lsp.lint.analysis.error_growth import BlockError as BlockError
     from onnx_lsp.lint.project.run_results import OutputError as OutputError
     from onnx_lsp.lint.project.run_results import Summary as Summary
@@ -69,7 +69,7 @@ _HOMES = {
     "find": "api.comparing",
     "infer_input_info": "running.pytorch.inputs",
     "infer_shapes": "api.inferring",
-    "info": "api.informing",
+    "info": "ide.graph_view.notebook",
     "load_sample": "api.running",
     "reduce": "api.reducing",
     "run": "api.running",

@@ -25,7 +25,7 @@ ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 # These never end, or need a GPU or a library, or would leave a plugin loaded.
-CANNOT_RUN = {"server", "--watch", "--provider", "--runtime", "--operator-library", "--plugin"}
+CANNOT_RUN = {"server", "--watch", "--fails", "--provider", "--runtime", "--operator-library", "--plugin"}
 
 BLOCK = re.compile(r"(?ms)^ *```[^\n]*\n(.*?)^ *```$|(?<=\n\n)((?: {4}[^\n]*\n|\n(?= {4}))+)")
 COMMAND = re.compile(r"\s*(?:\$ |- run: )?onnx-lsp (.*)")
@@ -69,6 +69,9 @@ def stand_ins(tmp_path_factory):
         for name in names:
             onnx.save(model, folder / f"{name}.onnx")
     np.savez(folder / "real.npz", x=random.normal(size=(2, 3, 16)).astype(np.float32))
+    (folder / "sentences").mkdir()
+    for number in range(4):
+        np.savez(folder / "sentences" / f"{number}.npz", x=random.normal(size=(2, 3, 16)).astype(np.float32))
     np.save(folder / "w.npy", weight)
     (folder / "model.py").write_text(MODULE, "utf-8")
     return folder

@@ -40,6 +40,7 @@ command("OnnxSource", "open_source", "Open the Python that the node was exported
 command("OnnxRun", "run", "Run the model", file_and_bang)
 command("OnnxCompareNumbers", "compare_numbers", "Find where the numbers part from a reference's", file_and_bang)
 command("OnnxRunOn", "run_on", "Run the model on another runtime", { nargs = "?" })
+command("OnnxReduce", "reduce", "Cut a failing model down for a bug report", { nargs = "?", complete = "file" })
 command("OnnxStop", "stop", "Stop a run, and clear its results")
 command("OnnxSaveSample", "save_sample", "Write a sample to start from", { nargs = 1, complete = "file", bang = true })
 command("OnnxExportReference", "export_reference", "Export the PyTorch reference afresh")

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnx_lsp.api.example_sizes import example_sizes
@@ -14,7 +13,7 @@ from onnx_lsp.api.inferring import ValueType, value_type
 from onnx_lsp.api.size_conditions import SizeCondition, size_conditions
 from onnx_lsp.api.target_summaries import TargetInfo, target_summaries, with_real_runs
 from onnx_lsp.errors import OnnxLspError
-from onnx_lsp.files.workspace.documents import Document, ModelLike, as_document
+from onnx_lsp.files.workspace.documents import Document
 from onnx_lsp.files.workspace.host import analyze_document, overrides, require_readable
 from onnx_lsp.files.workspace.weights import INLINE_LOCATION
 from onnx_lsp.graph.model.blocks.hierarchy import Nodes
@@ -76,6 +75,13 @@ class Info:
     metadata: Mapping[str, str]  # the model's `metadata_props`
     data_files: Mapping[str, int]  # the bytes that the model takes from each
     highest_rank: int | None  # among the values whose rank is known
+
+    def _repr_html_(self) -> str | None:
+        """A notebook calls this. `onnx_lsp.info` gives the result what it needs, which is no field."""
+        return vars(self)["_html"]() if "_html" in vars(self) else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_html"}
 
 
 class Survey:
@@ -201,27 +207,3 @@ def _ranks_in(scope: Scope, seen: set[Scope]) -> Iterator[int]:
     yield from (fact.rank for fact in facts if fact and fact.rank is not None)
     for inner in (inner for each in outcomes for inner in (each.callee, *(each.bodies or {}).values())):
         yield from _ranks_in(inner, seen) if inner and inner not in seen else ()
-
-
-def info(
-    model: ModelLike,
-    *,
-    dims: Mapping[str, int] | None = None,
-    depth: int | None = None,
-    profile: bool = False,
-    sample: Any = None,
-    force: bool = False,
-    target: str | Sequence[str] | None = None,
-    trust: bool = False,
-) -> Info:
-    """What a model is made of, and what it costs. It reads no weights unless it is to `profile` the model.
-
-    `dims` binds dimension names to sizes, and `depth` limits the levels of `blocks`. `sample` and `force` are for the
-    profile, as in `run`. `target` picks the runtimes to sum up; OpenVINO, OpenCV and tract then run the model, if they
-    are installed. `trust` is as for `check`.
-    """
-    survey = Survey(as_document(model), dims or {}, "the call", target, trust=trust)
-    if profile:
-        sample = Path(sample).absolute() if isinstance(sample, str | Path) else sample
-        survey.profile(sample, Monitor(), force=force, how_to_force="`force=True`")
-    return survey.info(depth)

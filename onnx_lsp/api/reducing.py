@@ -161,9 +161,7 @@ def _left(reducer: Reducer, private: Sequence[str]) -> Iterator[str]:
 
 def _words_of(command: Command) -> list[str]:
     try:
-        words = (
-            shlex.split(command, posix=os.name != "nt") if isinstance(command, str) else list(map(str, command))
-        )
+        words = shlex.split(command, posix=os.name != "nt") if isinstance(command, str) else list(map(str, command))
     except ValueError as error:
         raise OnnxLspError(f"the command cannot be read: {error}") from None
     if not any("{}" in word for word in words):

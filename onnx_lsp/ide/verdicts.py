@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from lsprotocol import types as lsp
@@ -19,7 +19,9 @@ from onnx_lsp.text.syntax.spelling import counted, first_few
 CHOOSE_TARGETS = "onnx-lsp.chooseTargets"
 SET_THRESHOLD = "onnx-lsp.setThreshold"
 SHOW_FINDING = "onnx-lsp.showFinding"
+REDUCE = "onnx-lsp.reduce"
 _COMPARE_NUMBERS = "onnx-lsp.compareNumbers"
+_RUNTIME_FAULTS = ("run-failure", "optimiser-difference")
 
 
 class Line(NamedTuple):
@@ -37,7 +39,11 @@ class Line(NamedTuple):
 def verdicts(view: View) -> list[Line]:
     """Returns those of the last run, of the reference and of the targets, in this order."""
     run = view.snapshot.memory.last_run
-    of_the_run = () if run is None else _of_numbers(run, run.verdict) if run.verdict else [_of_a_run(run)]
+    of_the_run: Iterable[Line] = (
+        () if run is None else _of_numbers(run, run.verdict) if run.verdict else [_of_a_run(run)]
+    )
+    has_failed = run is not None and any(finding.code in _RUNTIME_FAULTS for finding in run.findings)
+    of_the_run = [*of_the_run, *[Line("Cut it down for a bug report", None, REDUCE)] * has_failed]
     is_due = not (run and run.verdict) and _compares_numbers(view)
     due = [Line("The numbers are not compared yet", None, _COMPARE_NUMBERS)] if is_due else []
     return [*of_the_run, *due, *_of_structure(view), *_of_targets(view)]

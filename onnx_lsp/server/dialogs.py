@@ -53,11 +53,11 @@ class Dialogs:
         name = await self.pick(title, [Choice(path.name) for path in likely])
         return next((path for path in likely if path.name == name), None)
 
-    async def file_to_write(self, title: str, suggested: Path) -> Path | None:
+    async def file_to_write(self, title: str, suggested: Path, *, may_replace: bool = True) -> Path | None:
         """A client that lets the user name a file also asks before that replaces one."""
         if self._server.client_has_dialogs:
             return _path(await self._ask("save", title, value=suggested.as_uri()))
-        own = self._view.path
+        own = self._view.path if may_replace else None
         paths = {f"Save as {suggested.name}": suggested, **({f"Replace {own.name}": own} if own else {})}
         chosen = paths.get(await self._server.ask(title, lsp.MessageType.Info, list(paths)) or "")
         if chosen == suggested and os.path.lexists(suggested):

@@ -64,13 +64,13 @@ class StepReports:
         server, target = self._server, request.target if outcome.files else None
         answer = await asyncio.to_thread(_answer, request, outcome)
         if not (outcome.source or outcome.files):
-            notes = _sentences(outcome.edited.notes[:-1], view.path)
+            notes = sentences(outcome.edited.notes[:-1], view.path)
             server.show(f"{request.title}: there is nothing to change. {notes}".strip())
             return answer
         diff = self._last = await asyncio.to_thread(_diff, view, target, outcome)
         errors = await asyncio.to_thread(lambda: outcome.edited.errors)
         faults = [f"it has errors; the first: {errors[0].message}"] if errors else []
-        notes = _sentences([*answer["notes"], *faults], view.path, target)
+        notes = sentences([*answer["notes"], *faults], view.path, target)
         message = f"{request.title}: {_figures(answer, outcome)} {notes}"
         kind = lsp.MessageType.Info if request.verify and not faults else lsp.MessageType.Warning
         if server.client_has_dialogs:
@@ -118,7 +118,7 @@ class StepReports:
             changes["Do it without proof"] = {"verify": False}
         if isinstance(cause, NewFaultError):
             changes["Do it all the same"] = {"force": True}
-        reason = _sentences([reason], view.path, request.target, *request.samples)
+        reason = sentences([reason], view.path, request.target, *request.samples)
         self._offer(view, request, f"{request.title}: refused{place}. {reason}", changes)
 
     def first_error(self, view: View) -> None:
@@ -163,7 +163,7 @@ def _figures(answer: dict[str, Any], outcome: Outcome) -> str:
     return f"{nodes[0]:,} → {nodes[1]:,} nodes, {sizes[0]} → {sizes[1]}{where}."
 
 
-def _sentences(notes: Iterable[str], *files: Path | None) -> str:
+def sentences(notes: Iterable[str], *files: Path | None) -> str:
     """A note may start with a name, which keeps its case. Only a file's name can look like a plain word."""
     names = tuple(file.name for file in files if file)
 

@@ -95,7 +95,7 @@ async def request_of(server: Server, view: View, given: dict[str, Any]) -> StepR
     request.verify, request.force = given.get("verify") is not False, bool(given.get("force"))
     request.thresholds = {name: given[name] for name in _THRESHOLDS if name in given}
     samples = given.get("sample") or []
-    request.samples = [_file(view, each, given) for each in (samples if isinstance(samples, list) else [samples])]
+    request.samples = [file_named(view, each, given) for each in (samples if isinstance(samples, list) else [samples])]
     _take_named_target(view, request, given)
     selection = view.span(server.structure(given["range"], lsp.Range)) if given.get("range") else Span(0, 0)
     for position, (name, value) in enumerate(request.steps):
@@ -121,13 +121,15 @@ def _with_its_path(view: View, name: str, value: Any, given: dict[str, Any]) -> 
     """The files that an argument names do not lie where the server was started."""
     step = all_steps().get(name)
     if step and step.reads_arrays and isinstance(value, dict):
-        return {key: str(_file(view, each, given)) if is_an_array_file(each) else each for key, each in value.items()}
+        return {
+            key: str(file_named(view, each, given)) if is_an_array_file(each) else each for key, each in value.items()
+        }
     if (
         step
         and isinstance(value, str)
         and (is_a_file(value) if step.takes is Target else step.takes is Part and not is_text(value))
     ):
-        return str(_file(view, value, given))
+        return str(file_named(view, value, given))
     return value
 
 
@@ -247,18 +249,18 @@ def _blocks_and_nodes(model: Model) -> Iterator[Choice]:
 async def _with_its_files(
     dialogs: Dialogs, view: View, request: StepRequest, given: dict[str, Any]
 ) -> StepRequest | None:
-    folder = view.snapshot.host.folder
-    if "sample" in (given.get("ask") or ()):
-        beside = (
-            [path for pattern in ("*.npz", "*.npy", "*sample*.json") for path in sorted(folder.glob(pattern))]
-            if folder
-            else []
-        )
-        likely = list(dict.fromkeys((*view.snapshot.settings.sample, *beside)))
+    asked = given.get("ask") or ()
+    needs_samples = any(name in all_steps() and step_named(name).promise == "unseen" for name, _ in request.steps)
+    if needs_samples and ("sample" in asked or not request.samples):
+        if not (samples := await _real_samples(dialogs, view)):
+            return None
+        request.samples = samples
+    elif "sample" in asked:
+        likely = list(dict.fromkeys((*view.snapshot.settings.sample, *samples_beside(view))))
         if (sample := await dialogs.file_to_read("Choose the sample (.npz, .npy or .json)", likely)) is None:
             return None
         request.samples = [sample]
-    if "min-snr" in (given.get("ask") or ()):
+    if "min-snr" in asked or (needs_samples and not request.thresholds and not given.get("sample")):
         if (word := await dialogs.text("The least signal-to-noise ratio of each output, in decibels", "30")) is None:
             return None
         request.thresholds["min-snr"] = thresholds_in([word])
@@ -280,10 +282,35 @@ async def _with_its_files(
     return request
 
 
+def samples_beside(view: View) -> list[Path]:
+    folder = view.snapshot.host.folder
+    return _samples_in(folder) if folder else []
+
+
+def _samples_in(folder: Path) -> list[Path]:
+    return [path for pattern in ("*.npz", "*.npy", "*sample*.json") for path in sorted(folder.glob(pattern))]
+
+
+async def _real_samples(dialogs: Dialogs, view: View) -> list[Path] | None:
+    """Offers the setting's samples, those beside the model, and each folder of them that lies there."""
+    folder, other = view.snapshot.host.folder, "Choose a file in another folder of samples…"
+    inner = sorted(each for each in folder.iterdir() if each.is_dir() and not each.is_symlink()) if folder else []
+    sets = {
+        "The samples of the settings": list(view.snapshot.settings.sample),
+        "Those beside the model": samples_beside(view),
+    }
+    sets |= {f"{each.name}/": _samples_in(each) for each in inner}
+    choices = [Choice(label, counted(len(files), "file")) for label, files in sets.items() if len(files) > 1]
+    chosen = await dialogs.pick("The real samples to quantise with", [*choices, Choice(other)])
+    if chosen == other:
+        return [path.parent] if (path := await dialogs.file_to_read("Choose any of the samples", [])) else None
+    return [folder / chosen] if folder and chosen and chosen.endswith("/") else sets.get(chosen or "")
+
+
 def _take_named_target(view: View, request: StepRequest, given: dict[str, Any]) -> None:
     """A client has asked before it gives a `target` that exists. Nobody has for the `-o` among some words."""
     if named := given.get("output") or given.get("target"):
-        _set_target(request, target := _file(view, named, given))
+        _set_target(request, target := file_named(view, named, given))
         request.stamp = given.get("stamp") or request.stamp
         if given.get("output") and given.get("replace") is not True and os.path.lexists(target):
             raise OnnxLspError(f"{target} exists; add ! to replace it")
@@ -294,7 +321,7 @@ def _set_target(request: StepRequest, target: Path) -> None:
     request.target, request.stamp = target, str(stamp_of(target))
 
 
-def _file(view: View, name: object, given: dict[str, Any]) -> Path:
+def file_named(view: View, name: object, given: dict[str, Any]) -> Path:
     """A relative path starts at the argument's `folder`, or else at the model's."""
     folder = Path(given.get("folder") or view.snapshot.host.folder or "")
     # `Path.expanduser` would raise for an unknown user, whose `~name` a shell leaves as it is.

@@ -73,3 +73,16 @@ def assert_is_the_chain_of_steps(original, text):
     wanted = onnx_lsp.edit(original, simplify=True, float16=True, readable=True)
     assert onnx_lsp.compare(text, wanted.to_proto()).isomorphic
     assert text.stat().st_size < 10_000 < bytes_on_disk(text) < 0.52 * original.stat().st_size
+
+
+def write_samples(model, folder):
+    """Writes some samples for a model, as `--int8` needs them."""
+    folder.mkdir()
+    for seed in range(4):
+        onnx_lsp.save_sample(dict(onnx_lsp.run(model, seed=seed).inputs), folder / f"{seed}.npz")
+
+
+def write_failing(path):
+    """Writes a model that gives NaN at its Sqrt."""
+    graph = "g (float[64] x) => (float[64] y) { a = Abs (x) b = Neg (a) c = Sqrt (b) y = Tanh (c) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 18]> {graph}'), path)

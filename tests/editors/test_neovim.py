@@ -401,6 +401,28 @@ def test_a_binary_model_is_simplified_halved_and_made_readable_with_proof(nvim, 
     models.assert_is_the_chain_of_steps(tmp_path / "layers.onnx", tmp_path / "final.onnxtxt")
 
 
+def test_a_binary_model_is_renamed_quantised_and_cut_down(nvim, tmp_path):
+    models.write_samples(models.write_layers(tmp_path / "layers.onnx"), tmp_path / "real")
+    models.write_failing(tmp_path / "failing.onnx")
+    nvim("""
+        function vim.ui.input(options, confirm) confirm(options.default) end
+        function vim.ui.select(items, _, confirm) confirm(items[1], 1) end
+        open("layers.onnx")
+        vim.cmd("OnnxInt8")
+        wait_for_message("--int8 keeps to the threshold on 1 held-back sample")
+        open("failing.onnx")
+        vim.cmd("OnnxReduce")
+        wait_for_message("1 of 4 nodes left")
+        wait(function() return vim.fn.expand("%:t") == "failing_small.onnxtxt" and text():find("Sqrt") end)
+        open("failing.onnx")
+        go_to("x) =>")
+        vim.lsp.buf.rename("audio")
+        wait_for_message("--rename")
+    """)
+    assert (tmp_path / "layers_int8.onnx").stat().st_size < 0.4 * (tmp_path / "layers.onnx").stat().st_size
+    assert onnx.load(tmp_path / "failing_rename.onnx").graph.input[0].name == "audio"
+
+
 def test_steps_complete_the_models_names_and_replace_no_file_unasked(nvim, tmp_path):
     original = models.write_layers(tmp_path / "layers.onnx", 4).read_bytes()
     nvim("""

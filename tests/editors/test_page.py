@@ -1,11 +1,13 @@
 """`info --html` and `compare --html` in a real browser."""
 
+import pickle
 import re
 
 import onnx
 import pytest
 from playwright.sync_api import expect
 
+import onnx_lsp
 from onnx_lsp.ide.graph_view.search import search
 from tests.editors import workbench
 from tests.files.reading.networks import network
@@ -293,3 +295,14 @@ def test_names_stay_text(page_of):
     for place in ("#matches", "#details h2"):
         expect(page.locator(place)).to_contain_text(markup)
     expect(page.locator("img")).to_have_count(0)
+
+
+def test_a_notebook_shows_the_summary_and_the_graph(browser):
+    result = onnx_lsp.info(HEADER + TWO_BLOCKS.replace("(float[2] x)", '(float[2] x, float "</pre><b>")'))
+    page, complaints = browser.new_page(), []
+    page.on("pageerror", complaints.append)
+    page.set_content(result._repr_html_())
+    expect(page.locator("pre")).to_contain_text("</pre><b>")
+    page.frame_locator("iframe").locator(".box").first.click()
+    assert (complaints, pickle.loads(pickle.dumps(result)).nodes) == ([], 5)
+    page.close()

@@ -511,6 +511,33 @@ def test_a_binary_model_is_simplified_halved_and_made_readable_with_proof(window
     assert (window.folder / "layers.onnx").stat().st_size == size
 
 
+def test_a_binary_model_is_quantised_on_a_folder_of_samples(window):
+    models.write_samples(models.write_layers(window.folder / "floats.onnx"), window.folder / "real")
+    window.open("floats.onnx")
+    window.command("ONNX: Quantise to int8, as far as a threshold allows")
+    window.pick("real", "real/")
+    window.answer("signal-to-noise", "25")
+    window.choose_file("Save the result as", "codes.onnx")
+    expect(window.notifications.filter(has_text="saved as codes.onnx")).to_contain_text("held-back sample")
+    assert (window.folder / "codes.onnx").stat().st_size < 0.4 * (window.folder / "floats.onnx").stat().st_size
+
+
+def test_a_binary_model_is_cut_down_and_its_input_renamed(window):
+    models.write_failing(window.folder / "failing.onnx")
+    window.open("failing.onnx")
+    window.text.get_by_text("x", exact=True).last.click()
+    window.keyboard.press("F2")
+    window.answer("The new name of x", "audio")
+    window.choose_file("Save the result as", "renamed.onnx")
+    expect(window.notifications.filter(has_text="saved as renamed.onnx")).to_be_visible()
+    assert onnx.load(window.folder / "renamed.onnx").graph.input[0].name == "audio"
+    window.command("ONNX: Cut a Failing Model Down for a Bug Report…")
+    window.pick("onnxruntime", "onnxruntime")
+    window.choose_file("Save the small model as", "small.onnxtxt")
+    expect(window.find(".tab.active", has_text="small.onnxtxt")).to_be_visible()
+    assert [node.op_type for node in onnx.load(window.folder / "small.onnxtxt").graph.node] == ["Sqrt"]
+
+
 def test_a_step_on_an_editable_copy_is_one_undo_and_leaves_a_whole_model(window):
     models.write_layers(window.folder / "copied.onnx")
     window.open("copied.onnx")

@@ -70,6 +70,7 @@ export function registerCommands(
     run: onModel((model) => server.execute("run", model)),
     runDespiteErrors: onModel((model) => server.execute("run", model, { force: true })),
     runOnRuntime: onModel((model) => server.execute("run", model, { runtime: true })),
+    reduce: onModel((model) => server.execute("reduce", model)),
     runOnSample: onModel(async (model) => {
       const sample = await askForFile(model, "Choose the sample", { Samples: [...SAMPLES.Samples, "npy"] });
       if (sample) await server.execute("run", model, { sample: sample.fsPath });

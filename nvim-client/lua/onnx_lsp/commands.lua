@@ -193,6 +193,10 @@ function M.run(buffer, command)
   server.execute(buffer, "run", { sample = path_in(command), force = command.bang })
 end
 
+function M.reduce(buffer, command)
+  server.execute(buffer, "reduce", { sample = path_in(command) })
+end
+
 function M.run_on(buffer, command)
   server.execute(buffer, "run", { runtime = command.fargs[1] or true })
 end

@@ -213,8 +213,8 @@ def without_metadata(case: Case) -> Case:
     _strip(new.model)
     new.model.ClearField("domain")
     nodes = [node for graph in (new.model.graph, *new.model.functions) for node in nodes_in(graph)]  # type: ignore[arg-type]
-    for node in nodes:
-        node.domain = node.domain  # a text needs a comment to say that this field is not set
+    for each in (*nodes, *new.model.opset_import):
+        each.domain = each.domain  # type: ignore[attr-defined]  # a text needs a comment to say that this is not set
     used = [each for each in new.model.opset_import if each.domain in {"", "ai.onnx", *(node.domain for node in nodes)}]
     del new.model.opset_import[:]
     new.model.opset_import.extend(used)

@@ -149,7 +149,7 @@ class RunTest:
         try:
             (results,) = self.worker.do(Results(case.whole(engine), [case.feeds], is_plain))
         except CrashError as error:
-            return Symptom(f"{title} crashes, and {str(error).partition(':')[0]}")
+            return Symptom(f"{title} crashes ({str(error).partition(':')[0]})")
         except OutOfTimeError:
             return Symptom(f"{title} does not end in time")
         if isinstance(results, str):

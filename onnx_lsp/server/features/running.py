@@ -32,23 +32,6 @@ _SHOWN_REMARKS = 3
 
 
 def register(server: Server) -> None:
-    async def prepared(arguments: dict[str, Any], *, compares: bool, force: bool) -> tuple[View, Snapshot]:
-        """An analysis of its own, under the command's settings."""
-        view = await server.view(arguments["uri"], complete=True)
-        host = server.documents[view.uri].host
-        values = {key: _local(arguments.get(key)) for key in ("sample", "dims", "reference") if arguments.get(key)}
-        if not compares and (view.snapshot.settings.compare != "numbers" or arguments.get("runtime")):
-            values["reference"] = ""
-        layer = Layer(values | {"compare": "numbers"}, host.folder, "the command", wins=True, by_user=True)
-        if complaints := read_layer(layer)[1]:
-            raise OnnxLspError(str(complaints[0]))
-        host = host.with_layer(layer)
-        configuration = await asyncio.to_thread(configuration_of, list(directives(view.snapshot.tree)), host)
-        if configuration.refusals:
-            await confirm_paths(server, configuration.refusals)
-            view = await server.view(view.uri, complete=True)
-        return view, await asyncio.to_thread(_runnable, view, host, force)
-
     async def picked_runtime(uri: str) -> str | None:
         from onnx_lsp.running.runtimes.backends import RUNTIMES, is_installed
 
@@ -64,7 +47,7 @@ def register(server: Server) -> None:
         if (runtime := arguments.get("runtime")) is True and not (runtime := await picked_runtime(arguments["uri"])):
             return None
         with job(server, arguments["uri"]) as stop:
-            view, snapshot = await prepared(arguments, compares=compares, force=bool(arguments.get("force")))
+            view, snapshot = await prepared(server, arguments, compares=compares, force=bool(arguments.get("force")))
             if compares and snapshot.settings.reference is None:
                 raise OnnxLspError(NO_REFERENCE)
             if (allowed := await export_if_needed(server, view.uri, snapshot, stop, will_run=True)) is None:
@@ -106,7 +89,7 @@ def register(server: Server) -> None:
             document.refresh()
 
     async def save_sample(arguments: dict[str, Any]) -> str:
-        view, snapshot = await prepared(arguments, compares=False, force=True)  # a sample needs only the inputs
+        view, snapshot = await prepared(server, arguments, compares=False, force=True)  # a sample needs only the inputs
         name, folder = _local(arguments["path"]), snapshot.host.folder
         if not isinstance(name, str) or "\0" in name or not (target := (folder or Path()) / name).is_absolute():
             raise OnnxLspError("`path` must name a file")
@@ -131,6 +114,24 @@ def register(server: Server) -> None:
     server.on_close.append(lambda uri: stop_jobs(server, uri))
     _keep_exports_current(server)
     _announce_outdated_results(server)
+
+
+async def prepared(server: Server, arguments: dict[str, Any], *, compares: bool, force: bool) -> tuple[View, Snapshot]:
+    """Returns an analysis of its own, under the command's settings."""
+    view = await server.view(arguments["uri"], complete=True)
+    host = server.documents[view.uri].host
+    values = {key: _local(arguments.get(key)) for key in ("sample", "dims", "reference") if arguments.get(key)}
+    if not compares and (view.snapshot.settings.compare != "numbers" or arguments.get("runtime")):
+        values["reference"] = ""
+    layer = Layer(values | {"compare": "numbers"}, host.folder, "the command", wins=True, by_user=True)
+    if complaints := read_layer(layer)[1]:
+        raise OnnxLspError(str(complaints[0]))
+    host = host.with_layer(layer)
+    configuration = await asyncio.to_thread(configuration_of, list(directives(view.snapshot.tree)), host)
+    if configuration.refusals:
+        await confirm_paths(server, configuration.refusals)
+        view = await server.view(view.uri, complete=True)
+    return view, await asyncio.to_thread(_runnable, view, host, force)
 
 
 def _local(value: Any) -> Any:

@@ -27,7 +27,7 @@ from tests.support import assert_close
 SEEDS = range(8 * int(os.environ.get("ONNX_LSP_FUZZ", "1")))
 INLINING = ("inline", "inline-functions", "dynamic", "float16", "target")
 LACKING = ({"If", "Loop"}, {"Identity", "LeakyRelu", "Neg", "Relu", "Softmax"})
-OF_OTHER_RESULTS = {"append", "prepend", "retype", "set"}  # their own tests hold them against numpy
+OF_OTHER_RESULTS = {"append", "int8", "prepend", "retype", "set"}  # their own tests hold them against numpy
 SETTING = '# onnx-lsp: target = "onnx"'
 
 

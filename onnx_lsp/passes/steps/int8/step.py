@@ -26,6 +26,7 @@ _FIRST_SHARE = 0.7  # of the allowed error, since other samples will be worse th
 _RETREATS = 4
 _LEAST_GAIN = 0.1  # of a node's time
 _NOISE = 0.05  # two times that are closer than this are the same
+_TICK = 2e-6  # seconds, by which two sessions of one tiny model may differ
 Convert = Callable[[Choice], Model]
 
 
@@ -161,7 +162,7 @@ def _times_of(before: Model, after: Model, bench: Bench) -> tuple[float, float]:
     bench.report("Timing the result")
     for _ in range(3):
         old, new = bench.seconds([before, after])
-        if new <= (1 + _NOISE) * old:
+        if new <= (1 + _NOISE) * old + _TICK:
             return old, new
     raise OnnxLspError(f"the best that was found is slower than the model: {duration(new)}, against {duration(old)}")
 
