@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from lsprotocol import types as lsp
 
@@ -79,7 +80,7 @@ def _members(view: View, site: Site) -> list[lsp.DocumentSymbol]:
         spans = whole, Span(whole.start, whole.start)
         members.append(_symbol(view, "initializers", _Kind.Namespace, spans, f"{len(weights):,}", weights))
     hierarchy = view.snapshot.model.hierarchy(site)
-    return [*members, *_in_block(view, hierarchy, hierarchy.root)]
+    return [*members, *_in_block(view, hierarchy, hierarchy.root, hierarchy.root.nodes)]
 
 
 def _declarations(
@@ -92,7 +93,8 @@ def _declarations(
             yield _symbol(view, declaration.name, kind, spans, f"{word} {_type(view, site, declaration.name)}".strip())
 
 
-def _in_block(view: View, hierarchy: Hierarchy, outer: Block) -> list[lsp.DocumentSymbol]:
+def _in_block(view: View, hierarchy: Hierarchy, outer: Block, inside: list[int]) -> list[lsp.DocumentSymbol]:
+    """Returns the symbols of some of a block's nodes, which stand together."""
     site, reading = hierarchy.site, view.reading
 
     def group(name: str, kind: str, nodes: list[int], children: list[lsp.DocumentSymbol]) -> lsp.DocumentSymbol:
@@ -103,14 +105,38 @@ def _in_block(view: View, hierarchy: Hierarchy, outer: Block) -> list[lsp.Docume
             view, name, _Kind.Namespace, spans, f"{kind} {counted(hierarchy.count(nodes), 'node')}".strip(), children
         )
 
-    symbols = list(_nodes(view, site, outer.own))
-    ranks = {block: rank for rank, block in enumerate(m for m in hierarchy.members[outer] if isinstance(m, Block))}
-    for series in series_in(hierarchy, outer):
-        copies = [group(each.name, each.kind, each.nodes, _in_block(view, hierarchy, each)) for each in series.blocks]
-        # Where two series take turns, a symbol for one would span the other's nodes, and be their breadcrumb.
-        is_whole = 0 < ranks[series.blocks[-1]] - ranks[series.blocks[0]] < series.repeats
-        symbols += [group(series.title, series.blocks[0].kind, series.nodes, copies)] if is_whole else copies
+    stretches = _stretches(hierarchy, outer, None if reading else inside)
+    series_of = {block: series for series in series_in(hierarchy, outer) for block in series.blocks}
+    symbols: list[lsp.DocumentSymbol] = []
+    # A symbol that spanned another's nodes would be their breadcrumb.
+    for series, adjacent in groupby(stretches, lambda stretch: series_of.get(stretch[0])):
+        some = list(adjacent)
+        nodes = [index for _, indexes in some for index in indexes]
+        if series is None:
+            loose = list(_nodes(view, site, nodes))
+            are_strays = len(some) > 1 and all(map(hierarchy.wiring.is_constant.__getitem__, nodes))
+            symbols += [group("constants", "", nodes, loose)] if are_strays else loose
+            continue
+        copies = [group(each.name, each.kind, own, _in_block(view, hierarchy, each, own)) for each, own in some]
+        is_whole = 1 < series.repeats == len({block for block, _ in some})
+        symbols += [group(series.title, series.blocks[0].kind, nodes, copies)] if is_whole else copies
     return sorted(symbols, key=lambda symbol: (symbol.range.start.line, symbol.range.start.character))
+
+
+def _stretches(hierarchy: Hierarchy, outer: Block, nodes: list[int] | None) -> Iterator[tuple[Block, list[int]]]:
+    """Splits the nodes where they pass into another of a block's blocks. The text for reading has each in one piece.
+
+    Constants that stand apart from their block count as the outer block's own, since some exporters write all on top.
+    """
+    if nodes is None:
+        yield outer, outer.own
+        yield from ((each, each.nodes) for each in hierarchy.members[outer] if isinstance(each, Block))
+        return
+    depth, is_constant = len(outer.chain), hierarchy.wiring.is_constant
+    for (block, *_), run in groupby(nodes, lambda index: hierarchy.block_of[index].chain[depth : depth + 1] or [outer]):
+        indexes = list(run)
+        is_stray = len(indexes) < len(block.nodes) and all(map(is_constant.__getitem__, indexes))
+        yield outer if is_stray else block, indexes
 
 
 def _nodes(view: View, site: Site, indexes: list[int]) -> Iterator[lsp.DocumentSymbol]:

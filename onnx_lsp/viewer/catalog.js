@@ -41,13 +41,8 @@ export class Catalog {
     return { producers: matches(this.#producers.get(key)), readers: matches(this.#readers.get(key)) };
   }
 
-  /** @param {string} query @param {number} limit */
+  /** The `exact` matches have the query as their very name. @param {string} query @param {number} limit */
   search(query, limit) {
-    const steps = query.toLowerCase().split(" > ");
-    if (steps.length > 1)
-      return this.#runs(steps)
-        .slice(0, limit)
-        .map((entry) => this.#boxMatch(entry));
     const words = query
       .toLowerCase()
       .trim()
@@ -56,7 +51,7 @@ export class Catalog {
     /** @param {(string | undefined)[]} texts */
     const has = (...texts) => {
       const lines = texts.map((text = "") => text.toLowerCase());
-      return words.every((pieces) => lines.some((line) => hasInOrder(line, pieces)));
+      return texts.includes(query.trim()) || words.every((pieces) => lines.some((line) => hasInOrder(line, pieces)));
     };
     /** @type {[Match[], Match[]]} */
     const [exact, others] = [[], []];
@@ -84,7 +79,16 @@ export class Catalog {
         add([this.#nameOf(key), node], () => ({ ...matchOf(reader, "constant", this.#nameOf(key)), value: key }));
       }
     }
-    return [...exact, ...others].slice(0, limit);
+    for (const [key, { isStored }] of Object.entries(this.#values)) {
+      const name = this.#nameOf(key);
+      if (isStored && !this.#readers.has(key) && !this.#producers.has(key) && has(name)) {
+        add([name], () => ({ title: "unread constant", detail: name, chain: [], value: key }));
+      }
+    }
+    // A name may look like a pattern, so a query is taken as both.
+    const steps = query.toLowerCase().split(" > ");
+    const runs = steps.length > 1 ? this.#runs(steps).slice(0, limit) : [];
+    return { exact, others: [...others, ...runs.map((entry) => this.#boxMatch(entry))] };
   }
 
   /** The first node of each run of these operators in which one feeds the next. @param {string[]} operators */

@@ -34,6 +34,10 @@ export function sceneOf({ levels, values, operators }, open, isUnfolded) {
   for (const leaf of leaves) {
     for (const key of endsOf(leaf.box, levels, isUnfolded).outputs) if (key) added(producers, key, leaf);
   }
+  // An open node gives those results itself that no output of a body stands for.
+  for (const holder of all.filter(({ box, inside }) => inside && box.kind === "node").reverse()) {
+    for (const key of holder.box.outputs ?? []) if (key && !producers.has(key)) added(producers, key, holder);
+  }
   const wires = all.flatMap((target) => {
     const ends = target.inside ? ownEnds(target, producers) : endsOf(target.box, levels, isUnfolded);
     return wiresTo(target, { ...ends, sizes: isUnfolded ? [] : ends.sizes }, producers);

@@ -163,6 +163,8 @@ export interface Match {
   chain: string[];
   /** If it is a value that matches. */
   value?: string;
+  /** A page searches all of a model's graphs, and says in which one it is. */
+  graph?: string;
 }
 
 /** The answer to `onnx/valueEnds`. */

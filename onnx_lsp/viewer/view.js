@@ -13,7 +13,7 @@ import { Search } from "./search.js";
 import { Toolbar } from "./toolbar.js";
 import { Walk } from "./walking.js";
 /** @import { Activation } from "./drawing.js" */
-/** @import { Action, Box, Cause, Host, Overview, Place, Point, Selection } from "./internal" */
+/** @import { Action, Box, Cause, Host, Match, Overview, Place, Point, Selection } from "./internal" */
 
 const DOUBLE_CLICK_MILLISECONDS = 300;
 const PAUSE_MILLISECONDS = 2000;
@@ -41,6 +41,8 @@ export class GraphView {
   #selection = { chain: [] };
   /** What the picture and the panel were last made of. */
   #states = { picture: "", panel: "" };
+  /** @type {(() => void) | undefined} It shows a match of Find, once that match's graph is on the screen. */
+  #onArrival;
   #requests = 0;
   #isNewDocument = true;
   #steps = Promise.resolve();
@@ -50,8 +52,7 @@ export class GraphView {
     this.#host = host;
     this.#search = new Search(
       (query, limit) => host.search(query, limit),
-      (match, takeFocus) =>
-        void this.show({ ...match, isValue: match.value !== undefined }, { takeFocus, isOnward: false }),
+      (match, takeFocus) => this.#showMatch(match, takeFocus),
     );
     this.#toolbar = new Toolbar(this.#search.field, [
       ["unfold", "Shapes", "Show the nodes that compute shapes and constants", () => this.#unfold(!this.#isUnfolded)],
@@ -98,7 +99,7 @@ export class GraphView {
     const isEdited = earlier?.overview.version !== overview.version;
     if (!earlier) {
       [this.#open, this.#followed, this.#isNewDocument] = [new Set(overview.open), [], false];
-      void this.#search.set("");
+      if (!this.#onArrival) void this.#search.set("");
     } else if (follow && overview.focus.length) this.#followed = overview.focus.slice(0, -1);
     if (earlier && (isEdited || cause === "content")) void this.#search.renew();
     const hasMoved = exact && overview.focus.at(-1) === this.#selection.chain.at(-1); // into another block
@@ -119,6 +120,17 @@ export class GraphView {
     const isWanted = earlier ? follow || isEdited || anchor || selection : chain.length === 1;
     if (isWanted) this.#bringIntoView(anchor ?? chain);
     else if (!earlier) this.#bringIntoView(this.#picture?.startingPlace?.chain ?? []);
+    const arrive = this.#onArrival;
+    this.#onArrival = undefined;
+    arrive?.();
+  }
+
+  /** @param {Match} match @param {boolean} takeFocus */
+  #showMatch(match, takeFocus) {
+    const show = () => void this.show({ ...match, isValue: match.value !== undefined }, { takeFocus, isOnward: false });
+    if (!match.graph || match.graph === this.#picture?.overview.graph) return show();
+    this.#onArrival = show;
+    this.#host.reveal({ graph: match.graph }, false);
   }
 
   /** Selects a box or a value. The blocks around it open, and with `isOnward` those around the last one stay so. */

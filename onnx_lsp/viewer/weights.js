@@ -22,6 +22,7 @@ export function weightButton(read, canTurn) {
 
 /** @param {Weight} weight @param {false | ((start: number) => unknown)} turn */
 function weightReport({ shape, count, start, summary, histogram, range, values }, turn) {
+  if (!count) return [html("p", { class: "summary" }, "It is empty.")];
   const rows = [];
   const length = Math.max(shape.at(-1) ?? 1, 1) > 1 ? (shape.at(-1) ?? 1) : count;
   for (let at = 0, width; at < values.length; at += width) {

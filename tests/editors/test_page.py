@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from onnx_lsp.ide.graph_view.search import search
 from tests.editors import workbench
 from tests.files.reading.networks import network
-from tests.files.reading.test_graph import levels_of
+from tests.files.reading.test_graph import data_of, levels_of
 from tests.files.reading.test_text import scattered
 from tests.support import HEADER, cli
 
@@ -293,3 +293,54 @@ def test_names_stay_text(page_of):
     for place in ("#matches", "#details h2"):
         expect(page.locator(place)).to_contain_text(markup)
     expect(page.locator("img")).to_have_count(0)
+
+
+@pytest.mark.parametrize("flags", [(), ("--weights",)])
+def test_weights_in_attributes_and_short_weights_are_in_a_page_only_on_request(page_of, tmp_path, flags):
+    values = ", ".join(["0.8125"] * 20)
+    page_of(
+        f"""g (float[1,20] x) => (y, k, z) <float[20] bias = {{{values}}}> {{
+          y = ai.onnx.ml.LinearRegressor <coefficients = [{values}]> (x)
+          k = Constant <value = float[20] {{{values}}}> ()
+          z = Add (x, bias)
+        }}""",
+        *flags,
+    )
+    assert ("0.8125" in str(data_of((tmp_path / "m.html").read_text()))) == bool(flags)
+
+
+@pytest.mark.parametrize(("flags", "text"), [((), "--weights"), (("--weights",), "It is empty.")])
+def test_a_weight_may_be_empty_and_have_a_name_of_javascripts_own(page_of, flags, text):
+    page = page_of("g (float[1] x) => (y) <double[0,99] constructor = {}> { y = Custom (x, constructor) }", *flags)
+    find(page, "constructor")
+    page.get_by_text("Show the values").click()
+    expect(page.locator(".weight")).to_contain_text(text)
+
+
+def test_an_operator_that_feeds_its_body_in_its_own_way_keeps_its_lines(page_of):
+    page = page_of("g (float x) => (float y) { y = Search <decoder = d (float p) => (float q) { q = Abs (p) }> (x) }")
+    assert sorted(line[1:] for line in lines(page)) == [
+        *(("Abs", "q"), ("Search (y)", "y"), ("p", "Abs"), ("x", "Search (y)"))
+    ]
+
+
+@pytest.mark.parametrize("name", ["a > b", "y = f (x)", "op:one", "idle"])
+def test_find_takes_a_name_that_looks_like_a_pattern_or_that_nothing_reads(page_of, name):
+    model = """g (float x) => (float y) <float idle = {1}> {
+      "a > b" = Abs (x)  "y = f (x)" = Neg ("a > b")  "op:one" = Sin ("y = f (x)")  y = Cos ("op:one") }"""
+    page, first = page_of(model), search(levels_of(HEADER + model), name)[0]
+    find(page, name)
+    assert first["detail"] == name
+    expect(page.locator("#matches .match")).to_have_text([f"{first['title']} {name}"])
+    expect(page.locator("#details h2")).to_have_text(name if name == "idle" else first["title"])
+
+
+def test_find_leads_into_a_function_and_back(page_of):
+    function = '<domain: "", opset_import: ["" : 21]> Twice (v) => (w) { w = Add (v, v) }'
+    page = page_of(f"g (float x) => (float y) {{ t = Add (x, x) y = Twice (t) }} {function}")
+    find(page, "op:Add")
+    expect(page.locator("#matches .match")).to_have_text(["Add t", "Add w in function Twice"])
+    for path, name in ((["g", "Twice"], "w"), (["g"], "t")):
+        page.press("#search", "Enter")
+        expect(page.locator("#path button")).to_have_text(path)
+        expect(page.locator(".box.focus > .name")).to_have_text(name)

@@ -15,7 +15,7 @@ from onnx_lsp.ide.graph_view.search import ends_of, search
 from onnx_lsp.ide.graph_view.weights import weight_report
 from onnx_lsp.ide.view import View
 from onnx_lsp.lint.analysis.snapshot import analyze
-from onnx_lsp.text.syntax.text import Edit, Source
+from onnx_lsp.text.syntax.text import Edit, Source, Span
 from tests.files.reading.networks import network
 from tests.files.reading.test_graph import all_boxes
 from tests.files.reading.test_text import scattered
@@ -243,3 +243,33 @@ def test_a_structure_that_is_carried_over_edits_has_each_node_with_its_operands(
         assert sorted(drawn) == sorted((levels.id_of(at), list(node.inputs)) for at, node in nodes if at not in hidden)
         seen = overview(levels, [], span.start, follow=True, is_unfolded=bool(number % 2))
         assert seen["isProvisional"] and set(seen["focus"][:-1]) <= set(seen["levels"])
+
+
+def test_a_carried_structure_has_no_line_from_a_value_whose_size_is_no_longer_read():
+    text = (
+        HEADER
+        + """g (float[N] a, float[M] b) => (y) {
+      t = Abs (a)
+      s = Shape (a)
+      n = Add (s, s)
+      m = Abs (n)
+      y = Expand (b, m)
+    }"""
+    )
+    snapshot, start = analysis(text), text.index("s = Shape")
+    earlier = levels_at(View(snapshot), start).exact
+    edit = Edit(Span(start, text.index("\n", start)), "s = Shape (b)")
+    snapshot = analyze(snapshot.source.edited([edit]), snapshot.host, snapshot)
+    levels = Levels(Subject(View(snapshot), has_short_names=False, earlier=earlier), snapshot.model.main)
+    assert levels.exact[""] is earlier[""]
+    assert [box["sizes"] for box in all_boxes(levels) if box["title"] == "Expand"] == [["s"]]
+
+
+def test_an_attribute_keeps_the_spaces_in_its_strings():
+    result = drawn('$0g (x) => (y) { y = Op <words = ["a  #  b",  # a note\n   "\\"  c"]> (x) }')
+    assert boxes(result)["y"]["attributes"] == [("words", '["a  #  b", "\\"  c"]')]
+
+
+def test_an_error_in_a_function_marks_its_call():
+    levels = levels_at(View(analysis(HEADER + BRANCHING.replace("Add (v, v)", "Add (v, lost)"))), len(HEADER) + 1)
+    assert [box["title"] for box in all_boxes(levels) if box.get("status") == "error"] == ["If", "Twice"]

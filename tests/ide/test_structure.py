@@ -116,10 +116,17 @@ def test_workspace_symbols(tmp_path):
     assert search("chan") == [("changed", None)]
 
 
-def test_a_block_whose_nodes_are_scattered_is_in_the_outline_once():
+def test_a_block_whose_nodes_are_scattered_is_in_the_outline_at_each_place():
     nodes = "".join(f'"/{side}/{n}" = Neg (x)\n' for n in range(3) for side in ("encoder", "decoder"))
     (graph,) = outline(view_of(f"g (float x) => () {{\n{nodes}}}"))
-    assert [symbol.name for symbol in graph.children] == ["x", "encoder", "decoder"]
+    assert [symbol.name for symbol in graph.children] == ["x", *("encoder", "decoder") * 3]
+
+
+def test_constants_at_the_top_are_one_symbol_and_leave_their_blocks_whole():
+    constants = "".join(f'"/{side}/k{n}" = Constant <value_float = 1.0> ()\n' for side in "ab" for n in range(5))
+    nodes = "".join(f'"/{side}/{n}" = Add (x, "/{side}/k{n}")\n' for side in "ab" for n in range(5))
+    (graph,) = outline(view_of(f"g (float x) => () {{\n{constants}{nodes}}}"))
+    assert [symbol.name for symbol in graph.children] == ["x", "constants", "a", "b"]
 
 
 def test_a_label_is_a_symbol():

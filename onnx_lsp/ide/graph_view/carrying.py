@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from functools import partial
-from itertools import chain, count, filterfalse, repeat
+from itertools import chain, compress, count, filterfalse, repeat
 from typing import NamedTuple
 
-from onnx_lsp.ide.graph_view.folding import Border, Folding
+from onnx_lsp.ide.graph_view.folding import Border, Folding, trace
 from onnx_lsp.ide.graph_view.parts import Item, Part
 from onnx_lsp.ide.graph_view.structure import Structure
 from onnx_lsp.text.syntax.splice import indexes_of_true
@@ -64,16 +64,26 @@ class CarriedStructure:
         self._earlier, self._graph, self._moves = earlier, graph, moves
         self._originals: dict[Part, Part] = {}
         old, (costs, total), indexes = earlier.folding, earlier.costs, moves.indexes
-        origins = dict(old.origins)
-        for name in (name for index in moves.gone for name in earlier.hierarchy.graph.nodes[index].outputs):
-            origins.pop(name, None)
+        is_folded = list(map([*old.is_folded, False].__getitem__, moves.places))
         self.folding = Folding(
-            list(map([*old.is_folded, False].__getitem__, moves.places)),
+            is_folded,
             {indexes[index]: indexes[host] for index, host in old.hosts.items() if index in indexes},
-            origins,
+            self._origins(is_folded),
         )
         self.costs = list(map([*costs, 0].__getitem__, moves.places)), total
         self.cost_unit, self.root = earlier.cost_unit, self._part(earlier.root)
+
+    def _origins(self, is_folded: list[bool]) -> dict[str, tuple[str, ...]]:
+        """What is computed from a folded node that has changed or gone no longer comes from that node's origins."""
+        origins, nodes = dict(self._earlier.folding.origins), self._earlier.hierarchy.graph.nodes
+        stale = {name for index in self._moves.gone for name in nodes[index].outputs if name in origins}
+        for name in stale:
+            del origins[name]
+        for node in compress(self._graph.nodes.items, is_folded) if stale else ():
+            if not stale.isdisjoint(node.inputs):
+                trace(node, origins, self._earlier.hierarchy.wiring.weights)
+                stale.update(node.outputs)
+        return origins
 
     def border_of(self, part: Part, *, is_unfolded: bool) -> Border:
         if any(map((old := self._originals[part]).holds, self._moves.touched)):

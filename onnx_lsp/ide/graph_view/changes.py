@@ -16,6 +16,7 @@ from onnx_lsp.lint.project.settings import Configuration
 from onnx_lsp.lint.rules.context import Memory
 from onnx_lsp.passes.comparison.comparing import Alignment
 from onnx_lsp.passes.comparison.differences import Difference
+from onnx_lsp.passes.comparison.flow import Flow
 from onnx_lsp.passes.comparison.wording import account_of, verdict
 from onnx_lsp.text.syntax.parser import parse
 from onnx_lsp.text.syntax.sites import site_at
@@ -36,12 +37,19 @@ def page_of_changes(outcome: Alignment, name: str, other: str) -> str:
         each
         for each in found
         if each.is_sharing
+        or any(_is_unread(ours, vertex) for vertex in (*each.changed, *each.inserted))
+        or any(_is_unread(theirs, vertex) for vertex in each.removed)
         or any(ours.kind(vertex) == "scope" for vertex in each.changed)
         or any(theirs.kind(vertex) == "scope" and theirs.site(vertex).is_function for vertex in each.removed)
     ]
     lines += _under("not drawn", [account_of(outcome, each).message for each in unseen[:_LISTED]])
     lines += _under("marks", ["+ only in this model", f"\N{MINUS SIGN} only in {other}", "≠ changed"] if found else [])
     return page_of(subject_of_changes(outcome, other), f"{name} against {other}", lines)
+
+
+def _is_unread(flow: Flow, vertex: int) -> bool:
+    """Says whether it is a weight that nothing reads, and that so has no place in the picture."""
+    return flow.kind(vertex) == "constant" and flow.roles[vertex] != "nodes" and not flow.uses[vertex]
 
 
 def _under(heading: str, lines: list[str]) -> list[tuple[str, str]]:
@@ -83,4 +91,6 @@ def _marks(outcome: Alignment, merged: Merged, other: str) -> Iterator[Mark]:
         yield from (change(vertex, Difference(rewired=[vertex], kind="rewired")) for vertex in difference.rewired)
         for vertex in difference.inserted:
             if ours.kind(vertex) not in ("result", "free", "scope"):
-                yield Mark(merged.moved(ours.span(vertex).start), "added", f"{other} does not have this")
+                # A constant's mark stands on its readers too, which the other model may well have.
+                what = f"`{ours.names[vertex]}`" if ours.kind(vertex) == "constant" else "this"
+                yield Mark(merged.moved(ours.span(vertex).start), "added", f"{other} does not have {what}")

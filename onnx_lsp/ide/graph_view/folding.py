@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import chain, compress, count, filterfalse
@@ -12,7 +12,7 @@ from operator import attrgetter
 from onnx_lsp.graph.model.blocks.wiring import SIZES, Wiring
 from onnx_lsp.graph.shapes.facts import Fact
 from onnx_lsp.graph.shapes.scope import Scope
-from onnx_lsp.text.syntax.tree import Graph
+from onnx_lsp.text.syntax.tree import Graph, Node
 
 _SMALL_TENSOR = 64  # elements
 Border = tuple[list[str], set[str]]
@@ -63,13 +63,17 @@ def folding_of(wiring: Wiring, scope: Scope | None, kept: Collection[int]) -> Fo
         if index not in kept:
             flags[index] = True
             folded.append(index)
-            sources = (origins.get(name, (name,)) for name in node.inputs if name and name not in weights)
-            origins.update(dict.fromkeys(node.outputs, tuple({name: None for each in sources for name in each})))
+            trace(node, origins, weights)
     for index in reversed(folded):
         reader = wiring.readers[index][0]
         folding.hosts[index] = folding.hosts.get(reader, reader)
-    origins.pop("", None)
     return folding
+
+
+def trace(node: Node, origins: dict[str, tuple[str, ...]], weights: Container[str]) -> None:
+    """Enters the origins of a folded node's results, which follow from those of its operands."""
+    sources = (origins.get(name, (name,)) for name in node.inputs if name and name not in weights)
+    origins.update(dict.fromkeys(filter(None, node.outputs), tuple({name: None for each in sources for name in each})))
 
 
 def _is_small(fact: Fact) -> bool:

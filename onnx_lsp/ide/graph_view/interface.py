@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from onnx_lsp.graph.model.blocks.wiring import weights_of
 from onnx_lsp.ide.graph_view.marks import Mark, marked, marks_in
@@ -11,8 +12,11 @@ from onnx_lsp.ide.graph_view.operators import Json, short
 from onnx_lsp.ide.graph_view.values import Values
 from onnx_lsp.ide.view import View
 from onnx_lsp.text.syntax.sites import DeclarationRole, Site
+from onnx_lsp.text.syntax.tree import Callee
 
 _BOXES = 12
+# Other operators, such as BeamSearch, feed their bodies in ways of their own.
+_PASSING = {Callee("", name) for name in ("If", "Loop", "Scan", "SequenceMap")}
 
 
 def interface_boxes(
@@ -21,12 +25,14 @@ def interface_boxes(
     def boxes(role: DeclarationRole, passed: Sequence[str]) -> Iterator[Json]:
         items, kind = site.declarations(role), role.removesuffix("s")
         # They pair from the end, since a Loop's condition and an If's have no counterpart.
-        partners = dict(zip(reversed(range(len(items))), reversed(passed), strict=False))
-        for title, group in _groups(site, role).items():
+        groups = _groups(site, role)
+        partners = dict(zip(sorted(chain(*groups.values()), reverse=True), reversed(passed), strict=False))
+        for title, group in groups.items():
             names, spans = [items[at].name for at in group], [items.span_of(at).shifted(site.origin) for at in group]
             others = [partners[at] for at in group if partners.get(at)]
             own, passing = list(map(values.key, names)), list(map(outer.key, others)) if outer else []
             found = [mark for span in spans for mark in marks_in(marks, span)]
+            found += (mark for name in names if kind == "output" for mark in values.marks_of_a_weight(name))
             holder, read = (outer, others) if kind == "input" else (values, names)
             yield marked(found) | {
                 "id": f"{prefix}{kind}:{group[0]}",
@@ -42,6 +48,7 @@ def interface_boxes(
             }
 
     node = site.parent.graph.nodes[site.holder[0]] if site.parent else None
+    node = node if node and node.operation.callee in _PASSING else None
     inputs, outputs = list(boxes("inputs", node.inputs if node else ())), boxes("outputs", node.outputs if node else ())
     return [*inputs, *(() if outer else _undefined(view, site, values))], list(outputs)
 

@@ -10,6 +10,7 @@ from itertools import chain, filterfalse
 from onnx_lsp.api.example_sizes import example_sizes
 from onnx_lsp.graph import traits
 from onnx_lsp.graph.model.blocks.provenance import provenance_of
+from onnx_lsp.ide.graph_view.call_marks import marks_of_calls
 from onnx_lsp.ide.graph_view.carrying import carried
 from onnx_lsp.ide.graph_view.interface import interface_boxes
 from onnx_lsp.ide.graph_view.marks import Mark, PlacedMarks, marked, marks_of_findings
@@ -36,6 +37,7 @@ class Subject:
     size: int = DEFAULT_SIZE
     has_short_names: bool = True
     has_positions: bool = True  # a page has no text to go to
+    has_weights: bool = True  # without them, no long list of values is shown, so that a page can be passed on
     seconds: Mapping[Site, Mapping[int, float]] = field(default_factory=dict)  # that each node took
     changes: Sequence[Mark] | None = None  # from another model; they stand in place of the findings
     breakdown: Breakdown | None = None  # of the main graph, if it is at hand
@@ -43,7 +45,9 @@ class Subject:
 
     @cached_property
     def marks(self) -> list[Mark]:
-        return sorted(marks_of_findings(self.view) if self.changes is None else self.changes)
+        own = sorted(marks_of_findings(self.view) if self.changes is None else self.changes)
+        model = self.view.snapshot.model
+        return sorted([*own, *marks_of_calls(model.top_level, model.functions, own)])
 
 
 class Levels:
@@ -53,7 +57,7 @@ class Levels:
         self.subject, self.view, self.site, self.graph, self.outer = subject, subject.view, site, site.graph, outer
         self.prefix: str = f"{outer.id_of(site.holder[0])}/{site.holder[1]}/" if outer else ""
         self.identity = identity_of(site.root)
-        self.marks = PlacedMarks(self.view, site, subject.marks)
+        self.marks: PlacedMarks = PlacedMarks(self.view, site, subject.marks, outer.marks.of_values if outer else {})
         earlier = subject.earlier.get(self.prefix)
         self._outline = (earlier and carried(earlier, site.graph, self.marks.kept)) or self.structure
         self.root, self.folding, self.cost_unit = self._outline.root, self._outline.folding, self._outline.cost_unit
@@ -68,6 +72,7 @@ class Levels:
             outer.values if outer else None,
             self.prefix,
             has_short_names=subject.has_short_names,
+            has_weights=subject.has_weights,
         )
         self.operators: dict[str, Json] = outer.operators if outer else {}
         self._calls: dict[Operation, Call] = {}
@@ -182,7 +187,8 @@ class Levels:
         node, site, values = self.graph.nodes.items[index], self.site, self.values
         operation, reads = node.operation, node.reads
         if (call := self._calls.get(operation)) is None:
-            call = self._calls[operation] = call_of(self.view, site, index, self.operators)
+            call = call_of(self.view, site, index, self.operators, has_weights=self.subject.has_weights)
+            self._calls[operation] = call
         box: Json = {
             "id": self.id_of(index),
             "kind": "node",

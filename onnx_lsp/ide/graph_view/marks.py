@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from onnx_lsp.graph import traits
@@ -65,13 +65,18 @@ def marks_in(marks: Sequence[Mark], span: Span) -> Sequence[Mark]:
 class PlacedMarks:
     """These are the marks and the suspects of one graph, by node. A constant's mark also stands on all that read it."""
 
-    def __init__(self, view: View, site: Site, marks: Sequence[Mark]) -> None:
+    def __init__(self, view: View, site: Site, marks: Sequence[Mark], outer: Mapping[str, list[Mark]]) -> None:
+        """`outer` has the marks of the constants in the graph around a body."""
         self._site, self._graph = site, site.graph
         self.of_nodes: dict[int, list[Mark]] = {}
         self.of_values: dict[str, list[Mark]] = {}
         self.shares: dict[int, float] = {}  # of the error that the last comparison of numbers found
         for mark in marks_in(marks, Span(site.origin, site.origin + site.graph.length)):
             self._place(mark)
+        for name in filter(outer.__contains__, site.graph.captures if outer else ()):
+            self.of_values[name] = outer[name]
+            for index in site.graph.chunks.readers(name):
+                self.of_nodes.setdefault(index, []).extend(map(Mark.from_afar, outer[name]))
         verdict = verdict_of(view)
         for suspect, own, calls in verdict.accused if verdict else ():
             for index in {index for span in (own, *calls) for index in self.nodes_at(span.start)[1][:1]}:

@@ -11,6 +11,7 @@ from onnx_lsp.graph.model.names import Names
 from onnx_lsp.passes.comparison.flow import NONE, ROOT
 from onnx_lsp.passes.comparison.pairing import Pairing
 from onnx_lsp.text.syntax.parser import layout_of
+from onnx_lsp.text.syntax.sites import DECLARATION_ROLES, Site
 from onnx_lsp.text.syntax.text import Edit, Span, apply_edits
 from onnx_lsp.text.syntax.tokens import spell
 
@@ -18,6 +19,20 @@ from onnx_lsp.text.syntax.tokens import spell
 class _Ghost(NamedTuple):
     offset: int  # in the first model's text
     text: str  # with one character of room before it
+
+
+def _names_in(site: Site, index: int) -> Iterator[tuple[str, Span]]:
+    """Yields each value's name that is written in a node, also in its bodies."""
+    node, start = site.graph.nodes[index], site.node_start(index)
+    spans = (span.shifted(start) for span in (*layout_of(node).outputs, *layout_of(node).inputs))
+    yield from zip((*node.outputs, *node.inputs), spans, strict=True)
+    for body in (site.body(index, position) for position in node.operation.bodies):
+        for role in DECLARATION_ROLES:
+            yield from (
+                (each.name, body.declared_name_span(role, at)) for at, each in enumerate(body.declarations(role))
+            )
+        for at in range(len(body.graph.nodes)):
+            yield from _names_in(body, at)
 
 
 class Merged:
@@ -87,11 +102,13 @@ class Merged:
             data = '["location" : ""]' if declaration.tensor.data is None else f"{{{declaration.tensor.data}}}"
             type_ = text[span.start : span.start + declaration.tensor.type.length]
             return f"{spell(self.name_of(vertex))} = Constant <value = {type_} w = {data}> ()"
-        layout, named = layout_of(node), (*theirs.operands(vertex), *theirs.results(vertex).values())
-        names = {theirs.names[each]: spell(self.name_of(each)) for each in named}
-        written = zip((*node.outputs, *node.inputs), (*layout.outputs, *layout.inputs), strict=True)
+        inner = [each for body in theirs.bodies(vertex) for each in theirs.within(body)]
+        read = (operand for each in (vertex, *inner) for operand in theirs.operands(each))
+        names = {theirs.names[each]: spell(self.name_of(each)) for each in (*read, *theirs.results(vertex).values())}
+        written = _names_in(theirs.site(vertex), theirs.items[vertex])
+        edits = [Edit(at.shifted(-span.start), names[name]) for name, at in written if name and name in names]
         rest = text[span.end : end if (end := text.find("\n", span.end)) >= 0 else None]
-        renamed = apply_edits(span.of(text), [Edit(at, names[name]) for name, at in written if name and name in names])
+        renamed = apply_edits(span.of(text), edits)
         return renamed + (rest if rest.lstrip().startswith("#") else "")  # the comment may name its block
 
     def _interface(self) -> Iterator[_Ghost]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ from onnx_lsp.files.reading.attributes import is_default
 from onnx_lsp.graph import traits
 from onnx_lsp.ide.callees import Signature, describe_parameter, prose, signature_of, value_text
 from onnx_lsp.ide.markup import Markup
+from onnx_lsp.ide.tensor_summary import SHOWN_VALUES
 from onnx_lsp.ide.view import View
 from onnx_lsp.lint.analysis.costs import does_multiply_adds
 from onnx_lsp.text.spec import schemas
@@ -16,11 +19,13 @@ from onnx_lsp.text.spec.schemas import Parameter
 from onnx_lsp.text.syntax.sites import Site
 from onnx_lsp.text.syntax.spelling import shortened
 from onnx_lsp.text.syntax.tokens import ELEMENT_NAMES
+from onnx_lsp.text.syntax.tree import Attribute, Tensor
 
 Json = dict[str, Any]
 PLAIN = Markup(markdown=False)
 _TEXT_LENGTH = 200
 _ATTRIBUTE_LENGTH = 2_000
+_STRING_OR_GAP = re.compile(r'("(?:[^"\\]|\\.)*+"?)|(?:\s|#[^\n]*)+', re.DOTALL)
 
 
 def short(text: str) -> str:
@@ -40,14 +45,14 @@ class Call(NamedTuple):
     attributes: list[tuple[str, str]]  # for the panel
 
 
-def call_of(view: View, site: Site, index: int, operators: dict[str, Json]) -> Call:
+def call_of(view: View, site: Site, index: int, operators: dict[str, Json], *, has_weights: bool) -> Call:
     """Describes a node's operation, and adds its operator to a table by title."""
     operation, snapshot = site.graph.nodes[index].operation, view.snapshot
     title = short(str(operation.callee)) if operation.callee.name else "?"
     signature = signature_of(snapshot, site, operation.callee)
     if signature and title not in operators:
         operators[title] = _operator(signature)
-    attributes, rows = list(_attribute_texts(view, site, index, signature)), list[Json]()
+    attributes, rows = list(_attribute_texts(view, site, index, signature, has_weights=has_weights)), list[Json]()
     if function := snapshot.model.functions.get(operation.callee):
         place = {"position": view.position(function.name_span.start), "graph": identity_of(function)}
         rows.append({"text": short(f"function {function.graph.name}"), "opens": True, **place})
@@ -60,17 +65,29 @@ def call_of(view: View, site: Site, index: int, operators: dict[str, Json]) -> C
     return Call(title, rows, attributes)
 
 
-def _attribute_texts(view: View, site: Site, index: int, signature: Signature | None) -> Iterator[tuple[str, str]]:
+def _attribute_texts(
+    view: View, site: Site, index: int, signature: Signature | None, *, has_weights: bool
+) -> Iterator[tuple[str, str]]:
     for position, attribute in enumerate(site.graph.nodes[index].operation.attributes):
         first, last = attribute.value_span.shifted(site.attribute_start(index, position))
         if attribute.body:
             text = f"graph {attribute.body.name}"
+        elif not has_weights and (count := _count_of(attribute)) > SHOWN_VALUES:
+            text = f"{count:,} values"
         elif signature and attribute.kind == "int" and attribute.values and not attribute.reference:
             text = _value_text(signature, attribute.name, attribute.values[0])
         else:
-            text = " ".join(view.snapshot.text[first : min(last, first + _ATTRIBUTE_LENGTH)].split())
-        is_cut = not attribute.body and last - first > _ATTRIBUTE_LENGTH
-        yield attribute.name, text + "…" * is_cut
+            written = view.snapshot.text[first : min(last, first + _ATTRIBUTE_LENGTH)]
+            text = _STRING_OR_GAP.sub(lambda found: found[1] or " ", written) + "…" * (len(written) < last - first)
+        yield attribute.name, text
+
+
+def _count_of(attribute: Attribute) -> int:
+    """Counts the elements of its tensors too. The operators of `ai.onnx.ml` keep all their weights in attributes."""
+    return sum(
+        math.prod(size for size in each.type.dims or () if isinstance(size, int)) if isinstance(each, Tensor) else 1
+        for each in attribute.values
+    )
 
 
 def _value_text(signature: Signature, name: str, value: Any) -> str:

@@ -9,6 +9,7 @@ import html
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
@@ -41,8 +42,9 @@ def page_of(
     with_weights: bool = False,
 ) -> str:
     """The lines stand beside the graph, each under a heading that may be empty. It opens at the offset in the text."""
+    subject = replace(subject, has_weights=with_weights)
     tops = {site: Levels(subject, site) for site in subject.view.snapshot.model.top_level}
-    graphs = {top.identity: _whole(top, with_weights=with_weights) for top in tops.values()}
+    graphs = {top.identity: _whole(top) for top in tops.values()}
     first = tops[site] if (site := graph_at(subject.view, offset or 0)) else None
     start = {"graph": first.identity, "chain": [] if offset is None else chain_at(first, offset)} if first else None
     data = {"title": title, "facts": lines, "graphs": graphs, "start": start}
@@ -69,10 +71,13 @@ def page_of(
 """
 
 
-def _whole(top: Levels, *, with_weights: bool) -> Json:
+def _whole(top: Levels) -> Json:
     levels = {graph.id_of(item): {"boxes": boxes_in(graph, item)} for graph, item in open_items(top, None)}
+    for graph in top.walk():
+        for name in graph.structure.hierarchy.wiring.weights:  # Find takes also those that nothing reads
+            graph.values.key(name)
     weights = top.view.snapshot.inference.environment.weights
-    tensors = top.values.tensors if with_weights else {}
+    tensors = top.values.tensors if top.subject.has_weights else {}
     return heading_of(top, first_opened(top)) | {
         "focus": [],
         "levels": levels,

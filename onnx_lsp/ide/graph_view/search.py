@@ -33,14 +33,19 @@ class _Hit(NamedTuple):
 
 def search(top: Levels, query: str, limit: int = MATCHES) -> list[Json]:
     """Returns what has the query as its very name, and then the blocks, inputs, nodes and weights that match it."""
-    if _NODES.fullmatch(query):
-        return list(islice(_occurrences(top, query), limit))
-    if len(steps := query.split(" > ")) > 1:
-        tests = [re.compile(_expression(step.strip()), re.IGNORECASE).fullmatch for step in steps]
-        return list(islice((match for levels in top.walk() for match in _runs(levels, tests)), limit))
     words = [re.compile(_expression(word) + " " * word.startswith("op:")).search for word in query.lower().split()]
     hits = [hit for levels in top.walk() for hit in _hits(levels, words, query.strip())] if words else []
-    return [hit.match() for hit in sorted(hits, key=lambda hit: not hit.is_exact)[:limit]]
+    named = (hit.match() for hit in sorted(hits, key=lambda hit: not hit.is_exact))
+    return list(islice(chain(named, _as_a_pattern(top, query)), limit))
+
+
+def _as_a_pattern(top: Levels, query: str) -> Iterator[Json]:
+    """A name may look like a pattern, so a query is taken as both."""
+    if _NODES.fullmatch(query):
+        yield from _occurrences(top, query)
+    elif len(steps := query.split(" > ")) > 1:
+        tests = [re.compile(_expression(step.strip()), re.IGNORECASE).fullmatch for step in steps]
+        yield from (match for levels in top.walk() for match in _runs(levels, tests))
 
 
 def _expression(word: str) -> str:
@@ -52,9 +57,9 @@ def _expression(word: str) -> str:
 def _hits(levels: Levels, words: Sequence[_Test], name: str) -> Iterator[_Hit]:
     def has(*texts: str) -> bool:
         text = "\n".join(texts).lower()
-        for word in words:  # noqa: SIM110, since a generator for each node would double the time
+        for word in words:
             if not word(text):
-                return False
+                return name in texts
         return True
 
     hierarchy, marks = levels.structure.hierarchy, levels.marks
@@ -66,7 +71,7 @@ def _hits(levels: Levels, words: Sequence[_Test], name: str) -> Iterator[_Hit]:
         for key in filter(None, box["inputs" if box["kind"] == "output" else "outputs"]):
             if has(own := levels.values.table[key].get("name", key), _is(box.get("status", ""))):
                 yield _Hit(own == name, _match(levels, box["kind"], own, [*levels.chain, box["id"]].copy, key))
-    stored = list(hierarchy.wiring.weights)
+    stored = [each for each in hierarchy.wiring.weights if each not in levels.graph.outputs.by_name]
     for index, node in enumerate(levels.graph.nodes):
         label, callee = node.label or "", node.operation.callee
         if levels.is_constant(index):
@@ -82,9 +87,14 @@ def _hits(levels: Levels, words: Sequence[_Test], name: str) -> Iterator[_Hit]:
             yield _Hit(name == label or name in node.outputs, _node_match(levels, index))
     for each in stored:
         label = levels.values.label_of(each)
-        if has(each, label) and (readers := levels.graph.chunks.readers(each)):
-            way, key = partial(levels.chain_to, readers[0]), levels.values.key(each)
-            yield _Hit(name in (each, label), _match(levels, "constant", each, way, key))
+        if has(each, label):
+            yield _Hit(name in (each, label), partial(_constant_match, levels, each))
+
+
+def _constant_match(levels: Levels, name: str) -> Json:
+    if readers := levels.graph.chunks.readers(name):
+        return _match(levels, "constant", name, partial(levels.chain_to, readers[0]), levels.values.key(name))()
+    return _match(levels, "unread constant", name, levels.chain.copy, levels.values.key(name))()
 
 
 def _is(status: str) -> str:

@@ -14,6 +14,7 @@ from onnx_lsp.ide.graph_view.marks import Mark, marked
 from onnx_lsp.ide.graph_view.operators import PLAIN, Json, short
 from onnx_lsp.ide.hover_values import contents_text
 from onnx_lsp.ide.run_results import describe_run
+from onnx_lsp.ide.tensor_summary import SHOWN_VALUES
 from onnx_lsp.ide.view import View
 from onnx_lsp.text.syntax.sites import Site
 from onnx_lsp.text.syntax.tree import Tensor
@@ -35,11 +36,13 @@ class Values:
         prefix: str = "",
         *,
         has_short_names: bool,
+        has_weights: bool,
     ) -> None:
         self._view, self._site, self._outer, self._prefix = view, site, outer, prefix
         self._origins, self._marks, self._has_short_names = folding.origins, marks, has_short_names
         self._graph, self._scope = site.graph, view.snapshot.inference.scope_of(site)
         self._weights, self._has_run = weights_of(site.graph), view.snapshot.memory.last_run is not None
+        self._has_weights = has_weights
         self._types: dict[Fact, Json] = {}
         self._keys = {"": ""}
         self.table: dict[str, Json] = outer.table if outer else {}  # by key, of those that were asked for
@@ -52,6 +55,10 @@ class Values:
         """Returns the label of the node that gives a value, if it has one."""
         index = self._graph.producers.get(name)
         return "" if index is None else self._graph.nodes[index].label or ""
+
+    def marks_of_a_weight(self, name: str) -> list[Mark]:
+        """Returns the marks that a box gets by reading a constant which no node of this graph gives."""
+        return [] if name in self._graph.producers else [mark.from_afar() for mark in self._marks.get(name, ())]
 
     def key(self, name: str) -> str:
         """Returns the key of what a name means in this graph, and enters that value in the table."""
@@ -116,7 +123,7 @@ class Values:
     def _typed(self, fact: Fact) -> Json:
         """The label has short names for sizes, and the elements of a small tensor such as a computed shape."""
         label = type_ = "?" if fact is ANYTHING else str(fact)
-        contents = contents_text(fact)
+        contents = contents_text(fact) if self._has_weights or len(fact.contents or ()) <= SHOWN_VALUES else ""
         if fact.contents is not None and len(fact.contents) <= _SHOWN_ELEMENTS:
             label = f"{type_} {{{', '.join(map(elements.show, fact.contents))}}}"
         label = short(self._view.size_names.applied(label, fact, self._view.snapshot.inference.evaluator.names.in_use))

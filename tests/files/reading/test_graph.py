@@ -1,5 +1,10 @@
 """The levels of the graph view."""
 
+import base64
+import gzip
+import json
+import re
+
 import pytest
 from lsprotocol import types as lsp
 
@@ -33,6 +38,10 @@ def titles(level):
 
 def all_boxes(levels):
     return [box for graph, item in open_items(levels, None) for box in boxes_in(graph, item)]
+
+
+def data_of(page):
+    return json.loads(gzip.decompress(base64.b64decode(re.search('id="model">([^<]*)', page)[1])))
 
 
 def test_it_opens_on_the_whole_model():
@@ -136,3 +145,18 @@ def test_the_breadcrumb_has_a_nodes_own_block_where_two_series_take_turns():
         place = view.position(view.snapshot.text.index(f'"{name}" ='))
         around = next(each for each in graph.children if each.range.start <= place <= each.range.end)
         assert around.name == name.split("/")[1]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_in_an_editable_text_a_breadcrumb_has_only_blocks_that_hold_the_node(seed):
+    snapshot = analyze_document(as_document(scattered(seed)))
+    view = View(snapshot, client=Client(lsp.ClientCapabilities(text_document=HIERARCHICAL)))
+    site, (graph, *_) = snapshot.model.main, outline(view)
+    hierarchy = snapshot.model.hierarchy(site)
+    for index, block in enumerate(hierarchy.block_of):
+        place, symbol, crumbs = view.position(site.operator_span(index).start), graph, []
+        while symbol.kind != lsp.SymbolKind.Variable:
+            (symbol,) = (each for each in symbol.children if each.range.start <= place <= each.range.end)
+            crumbs += [symbol.name] * ("\N{MULTIPLICATION SIGN}" not in symbol.name and symbol.name != "constants")
+        names = [each.name for each in block.chain[1:]]
+        assert crumbs[:-1] == (names[: len(crumbs) - 1] if hierarchy.wiring.is_constant[index] else names)
