@@ -17,5 +17,6 @@ def checked_out(commit: str = BASELINE) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.run(["git", "archive", commit, "onnx_lsp"], cwd=ROOT, capture_output=True, check=True)
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-        compileall.compile_dir(folder, quiet=2)
+        for package in (folder, ROOT / "onnx_lsp"):  # or only one side would pay for compiling at each start
+            compileall.compile_dir(package, quiet=2)
         yield Path(folder)

@@ -49,11 +49,13 @@ def command(
     """Tell what a model is: its interface, its blocks, its costs and where it runs."""
     from onnx_lsp.api.informing import Survey
     from onnx_lsp.cli import files
+    from onnx_lsp.cli.collector import without_collections
 
     if sample and not profile:
         raise click.UsageError("--sample is for --profile.")
     if weights and not html:
         raise click.UsageError("--weights is for --html.")
+    click.get_current_context().with_resource(without_collections())
     survey = Survey(files.read(path, force=force), dims, "the command line", targets, trust=trust)
     if profile:
         from onnx_lsp.cli.run import monitored

@@ -93,8 +93,7 @@ def _nodes(model: Model, nodes: Sorted, target: Target, checkpoint: Callable[[],
         checkpoint()
         if kind.need == Need.UNUSED and target.drops_unused:
             continue
-        handles = [NodeHandle(model, *place) for place in alike]
-        in_place = breaches_in_place(target.restrictions, kind, handles)
+        in_place = breaches_in_place(target.restrictions, kind, (NodeHandle(model, *place) for place in alike))
         for problem, where in (
             *((problem, alike) for problem in objections(kind, target)),
             *((problem, [Place(node.site, node.at)]) for problem, node in in_place),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import repeat
 from typing import NamedTuple
 
 from onnx_lsp.graph import traits
@@ -38,16 +39,25 @@ class Sorted:
             self._visit(top, scope, {}, Need.NEEDED)
 
     def _visit(self, site: Site, scope: Scope, outer: Mapping[str, Origin], need: Need) -> None:
-        origins_by_name = dict(outer) | _declared_origins(site, scope)
+        origins_by_name = dict(outer) | _declared_origins(site, scope) | {"": Origin.WRITTEN}
         opsets, unused = opsets_at(site), _unused_nodes(site.graph)
+        results, computed = site.graph.outputs.by_name.keys(), repeat(Origin.COMPUTED)
+        # Most nodes repeat an earlier one in all but their names, and take its results' origins and its kind.
+        known: dict[object, tuple[tuple[Origin, ...], list[Place]]] = {}
         for index, (node, outcome) in enumerate(zip(site.graph.nodes, scope.outcomes, strict=True)):
             if not index % CHUNK_SIZE:
                 self._checkpoint()
             callee, own_need = node.operation.callee, Need.UNUSED if index in unused else need
-            origins = tuple(
-                origins_by_name.get(name, Origin.COMPUTED) if name else Origin.WRITTEN for name in node.reads
-            )
-            origins_by_name.update(zip(node.outputs, _origins_after(node, outcome, origins), strict=False))
+            origins = tuple(map(origins_by_name.get, node.reads, computed))
+            gives_an_output = not results.isdisjoint(node.outputs)
+            key = node.operation, outcome, origins, own_need, gives_an_output, len(node.outputs)
+            is_plain = not (node.broken or node.operation.bodies or "" in node.outputs or "" in node.inputs)
+            after, places = (is_plain and known.get(key)) or (tuple(_origins_after(node, outcome, origins)), [])
+            origins_by_name.update(zip(node.outputs, after, strict=False))
+            origins_by_name[""] = Origin.WRITTEN
+            if places:
+                places.append(Place(site, index))
+                continue
             for position, body in (outcome.bodies or {}).items():
                 inner = max(own_need, Need.UNTAKEN) if _is_never_taken(node, outcome, position) else own_need
                 self._visit(site.body(index, position), body, dict(zip(node.reads, origins, strict=True)), inner)
@@ -65,9 +75,12 @@ class Sorted:
                     _bodies_of(node, outcome),
                     own_need,
                     callee in self._local,
-                    any(name in site.graph.outputs.by_name for name in node.outputs),
+                    gives_an_output,
                 )
-                self.kinds.setdefault(kind, []).append(Place(site, index))
+                places = self.kinds.setdefault(kind, [])
+                places.append(Place(site, index))
+            if is_plain:
+                known[key] = after, places
 
     def _call(self, scope: Scope, origins: tuple[Origin, ...], need: Need) -> None:
         if (scope, origins, need) not in self._called:

@@ -40,7 +40,7 @@ def oversized_results(kind: Kind, target: Target) -> Iterator[TargetProblem]:
 
 def oversized_weights(model: Model, target: Target) -> Iterator[PlacedProblem]:
     """Only weights in data files can be so large."""
-    literals = literals_in(model.tree) if target.module else ()
+    literals = literals_in(model.tree) if target.module and '"location"' in model.tree.text else ()
     spans = {
         external: tensor.data_span.shifted(start) for start, tensor in literals if (external := external_of(tensor))
     }

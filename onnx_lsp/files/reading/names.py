@@ -99,9 +99,11 @@ class ShortNames:
 
     def in_its_place(self, value: str) -> str:
         """Returns the name of a node's result as it reads under that node's own heading."""
+        if (word := self._local.get(value)) is None:
+            return spelled(self._kept.get(value, value))
         block = self._hierarchy.block_of[self._hierarchy.graph.producers[value]]
         section = self._sections[block]
-        return spelled(self._local[value]) if block is section and value in self._local else self.name(value, section)
+        return spelled(word) if block is section else self.name(value, section)
 
     def name(self, value: str, section: Block | None = None) -> str:
         """Returns a name as it reads under a heading or, with none, from anywhere."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, filterfalse
@@ -178,10 +178,10 @@ class Levels:
         rows = [{"text": counted(self.graph.node_count, "node")}]
         return box | {"rows": rows, "range": self.view.range(self.site.name_span)}
 
-    def name_of(self, value: str) -> str:
-        if not self.subject.has_short_names:
-            return value
-        return self.structure.short_names.in_its_place(value)
+    @cached_property
+    def name_of(self) -> Callable[[str], str]:
+        """It gives what a node's result is called in its box."""
+        return self.structure.short_names.in_its_place if self.subject.has_short_names else str
 
     def _of_node(self, index: int) -> Json:
         node, site, values = self.graph.nodes.items[index], self.site, self.values

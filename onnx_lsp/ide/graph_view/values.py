@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import cache
 from itertools import filterfalse
 
 from onnx_lsp.files.reading.constants import short_name
@@ -44,7 +45,7 @@ class Values:
         self._weights, self._has_run = weights_of(site.graph), view.snapshot.memory.last_run is not None
         self._has_weights = has_weights
         self._types: dict[Fact, Json] = {}
-        self._keys = {"": ""}
+        self.key: Callable[[str], str] = cache(self._key)
         self.table: dict[str, Json] = outer.table if outer else {}  # by key, of those that were asked for
         self.tensors: dict[str, Tensor] = outer.tensors if outer else {}  # the same, for those that are stored
 
@@ -60,15 +61,12 @@ class Values:
         """Returns the marks that a box gets by reading a constant which no node of this graph gives."""
         return [] if name in self._graph.producers else [mark.from_afar() for mark in self._marks.get(name, ())]
 
-    def key(self, name: str) -> str:
+    def _key(self, name: str) -> str:
         """Returns the key of what a name means in this graph, and enters that value in the table."""
-        if (key := self._keys.get(name)) is None:
-            if self._outer and not self.defines(name):
-                key = self._outer.key(name)
-            else:
-                key = self._prefix + name
-                self.table[key] = self._described(name, key)
-            self._keys[name] = key
+        if self._outer and not self.defines(name):
+            return self._outer.key(name)
+        if key := name and self._prefix + name:
+            self.table[key] = self._described(name, key)
         return key
 
     def sizes_behind(self, name: str) -> list[str]:

@@ -37,13 +37,14 @@ def peak_memory(main: Scope, wiring: Wiring, figure: Callable[[Dim], int]) -> Co
         total = dims.total(live.values())
         peaks = {total: None}
         for index, (node, outcome) in enumerate(zip(graph.nodes, scope.outcomes, strict=True)):
-            before, unchanged = total, _passed_through(node)
+            before, unchanged = total, _passed_through(node) if node.operation.bodies else ()
+            if own.is_constant[index]:
+                constants.update(node.outputs)
             for name, fact in zip(node.outputs, () if own.is_constant[index] else outcome.outputs, strict=False):
                 if name and name not in unchanged:
-                    if (larger := plain_sum(total, size(fact))) is not UNKNOWN:
-                        total, live[name] = larger, size(fact)
+                    if (larger := plain_sum(total, taken := size(fact))) is not UNKNOWN:
+                        total, live[name] = larger, taken
                     is_whole &= larger is not UNKNOWN
-            constants.update(node.outputs if own.is_constant[index] else ())
             peaks[total] = None
             if outcome.bodies or outcome.callee:
                 runs = body_runs(node.operation, outcome)
@@ -53,8 +54,8 @@ def peak_memory(main: Scope, wiring: Wiring, figure: Callable[[Dim], int]) -> Co
                 for inner in (peak_of(s, frozenset(constants.intersection(s.graph.captures))) for s in scopes if s):
                     peaks[larger := plain_sum(around, inner.known)] = None
                     is_whole &= inner.is_whole and larger is not UNKNOWN
-            for name in (*node.reads, *node.outputs):
-                if last.get(name, index) == index and name in live:
+            for name in node.reads + node.outputs:
+                if name in live and last.get(name, index) == index:
                     total = plain_sum(total, live.pop(name), -1)
         return Cost(max((peak for peak in peaks if peak is not UNKNOWN), key=figure, default=0), is_whole)
 
@@ -63,7 +64,7 @@ def peak_memory(main: Scope, wiring: Wiring, figure: Callable[[Dim], int]) -> Co
 
 def _passed_through(node: Node) -> Set[str]:
     """Returns the results of a Loop that are its operands unchanged, as the weights of a Keras layer are."""
-    if not node.operation.bodies or node.operation.callee.name != "Loop":
+    if node.operation.callee.name != "Loop":
         return frozenset()
     body = next(iter(node.operation.bodies.values()))
     carried = zip(node.outputs, body.inputs.items[2:], body.outputs.items[1:], strict=False)

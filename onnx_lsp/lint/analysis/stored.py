@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
 from operator import attrgetter
 
 from onnx_lsp.graph.model.blocks.hierarchy import Hierarchy
@@ -31,11 +32,16 @@ def parameters_by_node(top: Hierarchy) -> dict[Hierarchy, list[int]]:
     """For a graph and for each body in it. A weight counts for the first node that reads it, and for those around."""
     unread, found = dict[str, Tensor](), dict[Hierarchy, list[int]]()
 
+    in_operation = cache(lambda operation: _parameters_in(tensor_in(operation)))
+
+    def first_read_by(operands: tuple[str, ...]) -> int:
+        return sum(_parameters_in(unread.pop(name)) for name in operands if name in unread)
+
     def visit(hierarchy: Hierarchy) -> int:
         unread.update(hierarchy.wiring.weights)
         counts = found[hierarchy] = [
-            _parameters_in(tensor_in(node.operation))
-            + sum(_parameters_in(unread.pop(name)) for name in node.inputs if name in unread)
+            in_operation(node.operation)
+            + (0 if unread.keys().isdisjoint(node.inputs) else first_read_by(node.inputs))
             + (sum(map(visit, hierarchy.bodies[index].values())) if node.operation.bodies else 0)
             for index, node in enumerate(hierarchy.graph.nodes)
         ]

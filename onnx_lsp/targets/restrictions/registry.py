@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -115,11 +115,14 @@ def _problem(demand: str, violation: Violation) -> TargetProblem:
 
 
 def breaches_in_place(
-    names: Iterable[str], kind: Kind, nodes: Sequence[NodeHandle]
+    names: Iterable[str], kind: Kind, nodes: Iterable[NodeHandle]
 ) -> Iterator[tuple[TargetProblem, NodeHandle]]:
-    """The `nodes` are all of that kind."""
-    for operators, demand, _, test in map(all_restrictions().__getitem__, names):
-        for node in nodes if test and kind.key in operators else ():
+    """The `nodes` are all of that kind. They are taken only if a restriction applies, which is rare."""
+    named = map(all_restrictions().__getitem__, names)
+    applying = [each for each in named if each.test_in_place and kind.key in each.operators]
+    alike = list(nodes) if applying else []
+    for _, demand, _, test in applying:
+        for node in alike:
             if test and (violation := test(node)):
                 yield _problem(demand.format(kind.callee), violation), node
 

@@ -25,7 +25,7 @@ Address = External | bytes  # where a tensor's bytes are, or the bytes themselve
 
 def externals_in(tree: Tree) -> Iterator[tuple[External, Callable[[Address], Edit]]]:
     """Each piece of external data, and how to make the text name another. Of edits to one span, the last counts."""
-    for start, tensor in literals_in(tree):
+    for start, tensor in literals_in(tree) if '"location"' in tree.text else ():
         if tensor.external and (external := extent(entries_in(tensor), tensor.type.element, dims_of(tensor))):
             yield external, partial(_edit_entries, tensor, start)
     for found in carried.carried_in(tree) if '"external_data"' in tree.text else ():

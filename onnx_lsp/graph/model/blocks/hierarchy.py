@@ -105,7 +105,10 @@ class Hierarchy:
             block = self.block_of[index]
             for producer in sorted(producers):
                 depth, other = len(block.around), self.block_of[producer]
-                while other is not block and not block.chain[depth].holds(other):
+                if other is block:  # the usual case, for which the walk below is not needed
+                    needs.setdefault(index, {})[producer] = None
+                    continue
+                while not block.chain[depth].holds(other):
                     depth -= 1
                 needed = self.member_at(producer, depth)
                 # Exporters share sizes among blocks, in any direction.
