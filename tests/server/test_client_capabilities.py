@@ -93,6 +93,11 @@ EVERYTHING = {
 }
 
 
+@pytest.fixture(autouse=True)
+def pages_in_a_folder_of_their_own(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
 def fields_in(value):
     """Each with its value. What a client only hands back is opaque, and the keys of `changes` are URIs."""
     for item in value if isinstance(value, list) else ():
@@ -158,7 +163,7 @@ def run_every_command(wire, uri, folder):
         "findSelection": {"range": selection},
         "setThreshold": {"min-snr": 30},
         "showFinding": {"codes": ["unused-value"]},
-        "showDiff": {},
+        **{name: {} for name in ("showDiff", "showChange", "showGraph", "compareGraphs")},
         "openSource": at(4, 3),
         "saveSample": {"path": "sample.json"},
         "setReference": {"path": "binary.onnx"},
