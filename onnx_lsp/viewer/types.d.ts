@@ -177,7 +177,7 @@ export interface ValueEnds {
 export type Cause = "reveal" | "cursor" | "content" | "document";
 
 export type ToView =
-  | { kind: "changed"; cause: Cause; model?: string }
+  | { kind: "changed"; cause: Cause; hasCursorMoved: boolean; model?: string }
   | { kind: "answer"; id: number; result: unknown }
   | { kind: "export" };
 

@@ -44,6 +44,8 @@ export class GraphView {
   /** @type {(() => void) | undefined} It shows a match of Find, once that match's graph is on the screen. */
   #onArrival;
   #requests = 0;
+  /** What the request under way was to show. One that overtakes it must show that too. */
+  #owed = { follow: false, isChanged: false };
   #isNewDocument = true;
   #steps = Promise.resolve();
 
@@ -82,9 +84,13 @@ export class GraphView {
     this.#search.field.addEventListener("keydown", ({ key }) => key === "ArrowDown" && this.#takeFocus());
   }
 
-  /** @param {Cause} cause @param {{ anchor?: string[], selection?: Selection, exact?: boolean }} wishes The anchor stays where it is on the screen. */
-  async update(cause, { anchor, selection, exact } = {}) {
-    const [request, follow] = [++this.#requests, cause === "cursor"];
+  /** @param {Cause} cause @param {{ anchor?: string[], selection?: Selection, exact?: boolean, hasCursorMoved?: boolean }} wishes The anchor stays where it is on the screen. */
+  async update(cause, { anchor, selection, exact, hasCursorMoved = cause === "cursor" } = {}) {
+    const request = ++this.#requests;
+    const { follow, isChanged } = (this.#owed = {
+      follow: hasCursorMoved || (this.#owed.follow && !selection && !anchor),
+      isChanged: cause === "content" || this.#owed.isChanged,
+    });
     this.#isNewDocument ||= cause === "document";
     if (this.#isNewDocument) this.#isUnfolded = false;
     if (selection) this.#selection = selection;
@@ -92,6 +98,7 @@ export class GraphView {
     const query = known ? { graph: known, open: [...this.#open, ...this.#followed], follow: follow || exact } : {};
     const overview = await this.#host.overview({ ...query, unfold: this.#isUnfolded, exact });
     if (request !== this.#requests) return;
+    this.#owed = { follow: false, isChanged: false };
     if (typeof overview === "string") return this.#showNotice(overview);
     const renew = () => request === this.#requests && this.update("reveal", { exact: true });
     if (overview.isProvisional) setTimeout(() => void renew(), PAUSE_MILLISECONDS);
@@ -101,14 +108,14 @@ export class GraphView {
       [this.#open, this.#followed, this.#isNewDocument] = [new Set(overview.open), [], false];
       if (!this.#onArrival) void this.#search.set("");
     } else if (follow && overview.focus.length) this.#followed = overview.focus.slice(0, -1);
-    if (earlier && (isEdited || cause === "content")) void this.#search.renew();
+    if (earlier && (isEdited || isChanged)) void this.#search.renew();
     const hasMoved = exact && overview.focus.at(-1) === this.#selection.chain.at(-1); // into another block
     if (!earlier || follow || isEdited || hasMoved) this.#selection = { chain: overview.focus };
     if (hasMoved && this.#followed.length) this.#followed = overview.focus.slice(0, -1);
     const { chain } = this.#selection;
     const open = new Set([...this.#open, ...this.#followed]);
     const state = JSON.stringify([overview.version, overview.isProvisional, this.#isUnfolded, [...open].sort()]);
-    if (!earlier || cause === "content" || state !== this.#states.picture) {
+    if (!earlier || isChanged || state !== this.#states.picture) {
       this.#states.picture = state;
       const picture = (this.#picture = new Picture(overview, open, this.#isUnfolded, measurer(this.#canvas)));
       this.#describe(overview, !earlier);

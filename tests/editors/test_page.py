@@ -1,11 +1,14 @@
 """`info --html` and `compare --html` in a real browser."""
 
+import json
 import re
 
 import onnx
 import pytest
 from playwright.sync_api import expect
 
+from onnx_lsp.ide.graph_view.overview import overview
+from onnx_lsp.ide.graph_view.page import _bundled
 from onnx_lsp.ide.graph_view.search import search
 from tests.editors import workbench
 from tests.files.reading.networks import network
@@ -344,3 +347,21 @@ def test_find_leads_into_a_function_and_back(page_of):
         page.press("#search", "Enter")
         expect(page.locator("#path button")).to_have_text(path)
         expect(page.locator(".box.focus > .name")).to_have_text(name)
+
+
+@pytest.mark.parametrize("causes", [["cursor", "content"], ["content", "cursor"]])
+def test_a_request_that_overtakes_another_shows_what_both_were_for(browser, causes):
+    first = overview(levels_of(HEADER + "g (float x) => (float y) { y = Abs (x) }"), None)
+    text = json.dumps(first, default=lambda _: None)
+    renewed = json.dumps(json.loads(text.replace("Abs", "Neg")) | {"focus": ["node:0"]})
+    script = """
+      let answer = first;
+      const view = new GraphView(document.body, { overview: async () => JSON.parse(answer) });
+      await view.update("document");
+      answer = renewed;
+      await Promise.all(causes.map((cause) => view.update(cause)));"""
+    with browser.new_page() as page:
+        page.evaluate(
+            f"async ([first, renewed, causes]) => {{ {_bundled('view', set())} {script} }}", [text, renewed, causes]
+        )
+        assert page.locator(".box.focus > .title").all_text_contents() == ["Neg"]

@@ -18,6 +18,7 @@ export class GraphPanel implements vscode.Disposable {
   private editor: vscode.TextEditor | undefined;
   private revealed: vscode.Position | undefined;
   private pending: Cause | undefined;
+  private hasCursorMoved = false; // since the last message, whatever cause is pending
   private timer: NodeJS.Timeout | undefined;
   private actions: vscode.Command[] = []; // of the last menu
   private moving = Promise.resolve();
@@ -135,10 +136,12 @@ export class GraphPanel implements vscode.Disposable {
     if (!this.panel?.visible) return; // it says "ready" when it is shown again
     const weightiest = this.pending && WEIGHTS.indexOf(this.pending) > WEIGHTS.indexOf(cause) ? this.pending : cause;
     this.pending = weightiest;
+    this.hasCursorMoved ||= cause === "cursor";
     clearTimeout(this.timer);
     this.timer = setTimeout(() => {
-      this.pending = undefined;
-      this.post({ kind: "changed", cause: weightiest, model: this.editor?.document.uri.toString() });
+      const { hasCursorMoved } = this;
+      [this.pending, this.hasCursorMoved] = [undefined, false];
+      this.post({ kind: "changed", cause: weightiest, hasCursorMoved, model: this.editor?.document.uri.toString() });
     }, DELAYS[weightiest]);
   }
 

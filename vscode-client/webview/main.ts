@@ -51,7 +51,7 @@ window.addEventListener("message", ({ data }: MessageEvent<ToView>) => {
   if (data.kind === "export") view.export();
   if (data.kind === "changed") {
     editor.setState(data.model);
-    void view.update(data.cause);
+    void view.update(data.cause, { hasCursorMoved: data.hasCursorMoved });
   }
   if (data.kind === "answer") {
     waiting.get(data.id)?.(data.result);
