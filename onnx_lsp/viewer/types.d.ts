@@ -163,6 +163,8 @@ export interface Match {
   chain: string[];
   /** If it is a value that matches. */
   value?: string;
+  /** A page searches all of a model's graphs, and says in which one it is. */
+  graph?: string;
 }
 
 /** The answer to `onnx/valueEnds`. */
@@ -175,7 +177,7 @@ export interface ValueEnds {
 export type Cause = "reveal" | "cursor" | "content" | "document";
 
 export type ToView =
-  | { kind: "changed"; cause: Cause; model?: string }
+  | { kind: "changed"; cause: Cause; hasCursorMoved: boolean; model?: string }
   | { kind: "answer"; id: number; result: unknown }
   | { kind: "export" };
 
