@@ -29,6 +29,7 @@ class TargetProblem(NamedTuple):
     message: str  # follows the target's name, and may hold `operand_name` placeholders
     blame: Blame | None = None
     step: Remedy | None = None
+    is_of_a_fusion: bool = False  # the runtime would take the node if it stood apart from those before it
 
     def as_doubt(self, reason: str) -> TargetProblem:
         return (

@@ -1,9 +1,7 @@
 """`info --html` and `compare --html` in a real browser."""
 
-import pickle
-
-
 import json
+import pickle
 import re
 
 import onnx
@@ -11,8 +9,6 @@ import pytest
 from playwright.sync_api import expect
 
 import onnx_lsp
-
-
 from onnx_lsp.ide.graph_view.overview import overview
 from onnx_lsp.ide.graph_view.page import _bundled
 from onnx_lsp.ide.graph_view.search import search

@@ -149,7 +149,7 @@ def _unreadable(context: Context, error: OnnxLspError) -> Finding:
 
 
 def _finding(context: Context, target: Target, placed: PlacedProblem) -> Finding:
-    code, _, blame, remedy = placed.problem
+    code, _, blame, remedy, _ = placed.problem
     shown, rest = placed.nodes[: _SHOWN_OTHERS + 1], placed.nodes[_SHOWN_OTHERS + 1 :]
     first, *others = [placed.span] if placed.span else [span_of(site, at, blame) for site, at in shown]
     fixes = []

@@ -22,8 +22,18 @@ def deep_bias(node: NodeHandle) -> Violation | None:
             weights, sizes = product.inputs[1], bias.type.shape or ()
             is_a_row = math.prod(s for s in sizes if isinstance(s, int)) in (1, *(weights.type.shape or ())[-1:])
             if weights.is_constant and weights.type.rank == 2 and is_a_row:
-                return Violation(f"{operand_name(at)} is {bias.type}", at)
+                return Violation(f"{operand_name(at)} is {bias.type}", at, is_of_a_fusion=True)
     return None
+
+
+@restriction_in_place(
+    "quantised-gemm-bias", "Gemm", "fuses a quantised {} into one layer, which fails on a quantised bias"
+)
+def quantised_bias(node: NodeHandle) -> Violation | None:
+    sources = [each.producer for each in node.inputs]
+    operands = [len(each.syntax.inputs) if each and each.operator == "DequantizeLinear" else 0 for each in sources]
+    is_fused = operands == [3, 3, 3] and [use.node.operator for use in node.output.uses] == ["QuantizeLinear"]
+    return Violation(f"{operand_name(2)} is one", 2, is_of_a_fusion=True) if is_fused else None
 
 
 def _chains(node: NodeHandle, operators: Sequence[str]) -> Iterator[list[NodeHandle]]:
@@ -47,7 +57,8 @@ def _gelu(name: str, operators: str, operand: int, numbers: dict[int, float]) ->
             for link, wanted in numbers.items():
                 if not (value := chain[link].inputs[operand]).is_constant:
                     return Violation(
-                        f"this ends one that lacks {wanted:.4g} as the {side} operand of its {chain[link].operator}"
+                        f"this ends one that lacks {wanted:.4g} as the {side} operand of its {chain[link].operator}",
+                        is_of_a_fusion=True,
                     )
                 if (held := value.constant) is None or not held.size or abs(held.flat[0] - wanted) > _CLOSE:
                     break

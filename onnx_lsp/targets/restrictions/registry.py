@@ -23,6 +23,7 @@ class Violation(NamedTuple):
     blame: Blame | None = None
     step: Remedy | None = None
     is_certain: bool = True
+    is_of_a_fusion: bool = False
 
 
 Test = Callable[[Kind], Violation | None]
@@ -111,7 +112,9 @@ def all_restrictions() -> dict[str, Restriction]:
 
 def _problem(demand: str, violation: Violation) -> TargetProblem:
     code = "target-restriction" if violation.is_certain else UNKNOWN_SUPPORT
-    return TargetProblem(code, f"{demand}, but {violation.fact}", violation.blame, violation.step)
+    return TargetProblem(
+        code, f"{demand}, but {violation.fact}", violation.blame, violation.step, violation.is_of_a_fusion
+    )
 
 
 def breaches_in_place(

@@ -356,3 +356,24 @@ def test_the_proof_of_an_unrolled_loop_is_no_weaker_than_any_other():
     assert onnx_lsp.run(
         model_of(signature, "c = Clip (x, low, high) y = Sin (c)"), reference="loop.onnx"
     ).first_difference
+
+
+def test_nodes_that_a_runtime_would_fuse_wrongly_are_parted():
+    nodes = "a = Div (x, r) e = Erf (a) b = Add (e, o) m = Mul (h, b) y = Mul (x, m)"
+    model = model_of("(float[4] x) => (float[4] y) <float r = {1.4142135}, float o = {1}, float h = {0.5}>", nodes)
+    assert [each.code for each in onnx_lsp.check(model, target="opencv")] == ["target-restriction"]
+    result = onnx_lsp.edit(model, target="opencv").to_proto()
+    assert ([node.op_type for node in result.graph.node[-2:]], onnx_lsp.check(result, target="opencv")) == (
+        ["Identity", "Mul"],
+        [],
+    )
+
+
+def test_a_loop_is_unrolled_if_a_later_spelling_needs_its_sizes():
+    nodes = """s = Loop (n, , x) <body = b (int64 i, bool c, float[?,1] v) => (bool d, float[?,1] w) {
+      d = Identity (c) w = Concat <axis = 0> (v, v)
+    }>
+    y = ReverseSequence (s, l)"""
+    model = model_of("(float[1,1] x) => (float[?,1] y) <int64 n = {2}, int64[1] l = {4}>", nodes)
+    result = onnx_lsp.edit(model, target="opencv").to_proto()
+    assert {"Loop", "ReverseSequence"}.isdisjoint(node.op_type for node in result.graph.node)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ import numpy as np
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.editing.editor import Editor
+from onnx_lsp.graph.live.builder import Builder
 from onnx_lsp.graph.live.graph import Node
 from onnx_lsp.graph.model.dependencies import domains_of
 from onnx_lsp.graph.model.handles import Model, ir_version, opsets_at
@@ -53,7 +54,10 @@ class Mender:
 
         With `only`, the obstacles are just the nodes that give these values.
         """
-        stages = self._take_steps, self._fold, self._flatten, self._spell_out, self._change_versions, self._simplify
+        stages = (
+            *(self._take_steps, self._fold, self._flatten, self._part, self._spell_out),
+            *(self._change_versions, self._simplify, self._flatten_what_hides_sizes),
+        )
         for round_ in range(_ROUNDS + 1):
             self.obstacles = self.obstacles_of(self._edit.model)
             if only is not None:
@@ -126,9 +130,9 @@ class Mender:
         if blamed:
             fold(self._edit.main, blamed, room_of(self._edit, np.inf))
 
-    def _flatten(self) -> None:
+    def _flatten(self, nodes: Iterable[Node] | None = None) -> None:
         made: list[Node] = []
-        for node in self._refused():
+        for node in self._refused() if nodes is None else nodes:
             if node.operator in _FLATTENED and _is_alive(node):
                 try:
                     made += flatten(node)
@@ -136,6 +140,23 @@ class Mender:
                     self.reasons[node.operator] = str(error)
         if made:
             tidy(self._edit.main, room_of(self._edit), made)
+
+    def _flatten_what_hides_sizes(self) -> None:
+        """After a Loop no size is certain, even if all are fixed, and some spellings need them."""
+        pending = [node for node in self._refused() if "`--dim`" in self.reasons.get(node.operator, "")]
+        seen, hiding = set(pending), []
+        for node in pending:
+            hiding += [node] if node.bodies else []
+            unsure = (each for each in node.reads if not all(isinstance(n, int) for n in each.fact.shape or [None]))
+            pending += (new := {each.producer for each in unsure if each.producer} - seen)
+            seen |= new
+        self._flatten(sorted(hiding, key=lambda node: node.origin.span.start))
+
+    def _part(self) -> None:
+        """An Identity keeps a runtime from fusing a node with those before it."""
+        for node in (node for each in self.obstacles if each.problem.is_of_a_fusion for node in self._nodes_of(each)):
+            parted = (Builder.before(node).Identity(e) if e.producer and not e.is_constant else e for e in node.inputs)
+            node.set_inputs(list(parted))
 
     def speller(self, shunned: Sequence[Kind] = ()) -> Speller:
         """Returns a speller that allows what the target has, other than nodes of the `shunned` kinds."""
