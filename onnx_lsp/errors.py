@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from typing import Self
 
 
+class Terminated(BaseException):
+    """The process got SIGTERM. It is no SystemExit, since that counts as the failure of a plugin that is running."""
+
+
 class OnnxLspError(Exception):
     """A job could not be done. The message says why, in the user's terms."""
 

@@ -25,7 +25,7 @@ def run_as_its_types_suit(snapshot: Snapshot, monitor: Monitor, runtime: str | N
     """Holds the outputs that float16 reaches to what `--float16` promises. Also returns a `min-snr` that all meet."""
     settings = snapshot.settings
     with WorkerClient(monitor) as worker:
-        run = run_on(worker, snapshot, runtime=runtime)
+        run = run_on(worker, snapshot, runtime=runtime, is_timed=True)
         is_set = settings.min_snr or settings.min_cosine or settings.max_error or settings.rtol or settings.atol
         if is_set or runtime or not (run.verdict and run.verdict.rejected):
             return run, None
@@ -33,7 +33,11 @@ def run_as_its_types_suit(snapshot: Snapshot, monitor: Monitor, runtime: str | N
         halves = [output.name for output in floats if _is_reached_by_float16(output)]
         if any(name in halves for name in run.verdict.rejected):
             lenient = replace(settings, min_snr=dict.fromkeys(halves, CLOSE_DECIBELS))
-            run = run_on(worker, replace(snapshot, configuration=replace(snapshot.configuration, settings=lenient)))
+            run = run_on(
+                worker,
+                replace(snapshot, configuration=replace(snapshot.configuration, settings=lenient)),
+                is_timed=True,
+            )
             held = f"{CLOSE_DECIBELS:g} dB is enough for {first_few(halves)}"
             run.notes.insert(0, f"it computes in float16 and no threshold is set, so {held}")
     snr = _worst_snr(run) - _MARGIN_DECIBELS

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shlex
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,14 @@ from typing import Any
 import onnx
 
 from onnx_lsp.api import cut_samples, run_preparation
-from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.errors import OnnxLspError, Terminated
 from onnx_lsp.files.workspace.documents import Document, ModelLike, as_document
 from onnx_lsp.files.workspace.host import analyze_document, arguments
 from onnx_lsp.files.workspace.projects import real_path
 from onnx_lsp.files.workspace.safe_writes import free_name
 from onnx_lsp.files.workspace.saving import Saved, format_of_target, save_document, warnings_of
 from onnx_lsp.graph.model.interface import names_of, pairs_of
+from onnx_lsp.graph.text_edits.directives import toml_value
 from onnx_lsp.lint.analysis.snapshot import Snapshot
 from onnx_lsp.lint.project.run_results import EVERY_OUTPUT, is_module
 from onnx_lsp.lint.project.trust import require_trust
@@ -28,11 +30,12 @@ from onnx_lsp.running.blame.divergence import Pairs
 from onnx_lsp.running.blame.narrowing import rounding_of
 from onnx_lsp.running.numbers.criteria import Criteria
 from onnx_lsp.running.numbers.deviations import Tolerance
+from onnx_lsp.running.reducing import privacy
 from onnx_lsp.running.reducing.cases import Case, Watcher
 from onnx_lsp.running.reducing.cutting import fed_alike
 from onnx_lsp.running.reducing.search import Reducer
-from onnx_lsp.running.reducing.shrinking import renamed, users_numbers
-from onnx_lsp.running.reducing.symptoms import CommandTest, RunTest, Test
+from onnx_lsp.running.reducing.shrinking import renamed
+from onnx_lsp.running.reducing.symptoms import CommandTest, RunTest, Symptom, Test, harmless_nans, idle_case
 from onnx_lsp.running.runtimes.backends import choose_engine
 from onnx_lsp.running.runtimes.runnable import Runnable, main_graph
 from onnx_lsp.running.runtimes.worker_client import WorkerClient
@@ -71,11 +74,14 @@ class Reduced:
 
     def saved_as(self, target: Path) -> tuple[Saved, list[str]]:
         """Also returns notes on the other files."""
-        data = cut_samples.packed(dict(self.sample), is_plain=True)
-        saved = cut_samples.save_with_sample(as_document(self.to_proto()), target, data, self._inputs)
+        data, document = cut_samples.packed(dict(self.sample), is_plain=True), as_document(self.to_proto())
         if self._case.reference is None:
-            return saved, []
+            return cut_samples.save_with_sample(document, target, data, self._inputs), []
         path = free_name(target, f"{target.stem}_reference", target.suffix)
+        directive = f'# onnx-lsp: reference = {toml_value(path.name)}\n# onnx-lsp: compare = "numbers"\n'
+        saved = cut_samples.save_with_sample(
+            replace(document, text=directive + document.text), target, data, self._inputs
+        )
         save_document(as_document(_loaded(self._case.reference)), path, inputs=self._inputs)
         return saved, [f"the same part of the reference is in {path}"]
 
@@ -118,44 +124,57 @@ def reduce_snapshot(
     with WorkerClient(monitor) as worker:
         worker.seconds = settings.timeout
         test = _test_for(snapshot, model, worker) if fails is None else CommandTest(_words_of(fails), folder, worker)
-        monitor.report("Looking for the failure", None)
-        for tried, case in enumerate(_cases(snapshot, model, samples, worker), 1):  # noqa: B007
-            start = time.monotonic()
-            if symptom := test(case):
-                break
-        else:
-            what = "the command ends with status 0" if fails is not None else "the model does not fail"
-            raise OnnxLspError(f"{what} on {counted(tried, 'sample')}, so there is nothing to keep")
-        worker.seconds = min(settings.timeout or float("inf"), _PATIENCE * (time.monotonic() - start + 1))
+        case, symptom, seconds = _failing(_cases(snapshot, model, samples, worker), test, monitor)
+        worker.seconds = min(settings.timeout or math.inf, _PATIENCE * (seconds + 1))
         watcher = Watcher(case, model.engine.for_a_reference, worker)
+        if isinstance(test, RunTest):
+            test.harmless = harmless_nans(watcher)
         reducer = Reducer(watcher, symptom, test, lambda message: monitor.report(message, None))
-        try:
-            reducer.run()
-            caveats = (
-                []
-                if reducer.fails_again()
-                else ["it did not fail when it was tested once more, so the failure comes and goes"]
-            )
-        except (StoppedError, KeyboardInterrupt):
-            caveats = ["it was stopped early, so this is the smallest so far"]
+        caveats = _run(reducer)
     best, locations = reducer.best, {external.location for external, _ in externals_in(snapshot.tree)}
     own = [path, *(path.parent / each for each in locations)] if path else []
     inputs = (*own, *(each for each in (settings.reference, *samples, *settings.sample) if isinstance(each, Path)))
-    nodes, private = (case.node_count, best.node_count), tuple(users_numbers(best))
-    summary = f"{nodes[1]:,} of {counted(nodes[0], 'node')} left after {counted(reducer.tests, 'test')}, and {symptom}"
-    return Reduced(
-        best, inputs, str(symptom), reducer.tests, nodes, private, (summary, *caveats, *_left(reducer, private))
-    )
+    nodes, failure = (case.node_count, best.node_count), str(reducer.symptom)
+    summary = f"{nodes[1]:,} of {counted(nodes[0], 'node')} left after {counted(reducer.tests, 'test')}, and {failure}"
+    notes = summary, *caveats, *_left_in(best)
+    return Reduced(best, inputs, failure, reducer.tests, nodes, tuple(privacy.users_numbers(best)), notes)
 
 
-def _left(reducer: Reducer, private: Sequence[str]) -> Iterator[str]:
-    if private:
+def _failing(cases: Iterable[Case], test: Test, monitor: Monitor) -> tuple[Case, Symptom, float]:
+    """Returns the first case that fails, how it does, and the seconds that its test took."""
+    monitor.report("Looking for the failure", None)
+    tried = 0
+    for case in cases:
+        start, tried = time.monotonic(), tried + 1
+        if symptom := test(case):
+            seconds = time.monotonic() - start
+            if isinstance(test, CommandTest) and (idle := test(idle_case(case))) and idle.is_like(symptom):
+                raise OnnxLspError(f"{symptom}; it does so on a trivial model too, so this model is not the cause")
+            return case, symptom, seconds
+    if isinstance(test, RunTest) and test.obstacle:
+        raise OnnxLspError(f"the model runs, but what it is held against does not: {test.obstacle}")
+    what = "the command ends with status 0" if isinstance(test, CommandTest) else "the model does not fail"
+    raise OnnxLspError(f"{what} on {counted(tried, 'sample')}, so there is nothing to keep")
+
+
+def _run(reducer: Reducer) -> list[str]:
+    """Returns what the user must know of how the search ended. However it does, its best case is worth having."""
+    try:
+        reducer.run()
+        is_steady = reducer.fails_again()
+    except (StoppedError, KeyboardInterrupt, Terminated):
+        return ["it was stopped early, so this is the smallest so far"]
+    except Exception as error:
+        return [f"this is the smallest so far, since the search could not go on ({type(error).__name__}: {error})"]
+    return [] if is_steady else ["it did not fail when it was tested once more, so the failure comes and goes"]
+
+
+def _left_in(case: Case) -> Iterator[str]:
+    if private := privacy.users_numbers(case):
         yield f"some of your weights or data are left, in {first_few(private)}"
     else:
         yield "none of your weights or data are left, but for sizes, axes and attributes"
-    if left := [
-        word for word, is_left in (("names", reducer.has_names), ("metadata", reducer.has_metadata)) if is_left
-    ]:
+    if left := [word for word, has in (("names", privacy.has_names), ("metadata", privacy.has_metadata)) if has(case)]:
         yield f"it still has your {' and '.join(left)}"
 
 

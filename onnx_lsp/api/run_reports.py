@@ -96,9 +96,10 @@ def circumstances(run: Run) -> str:
     text += f"; {counted(run.compared, 'value')} compared" if run.compared else ""
     text += f"; {regions_in_words(run.evidence.regions)}." if run.evidence and run.evidence.regions else "."
     if run.seconds:
-        text += (
-            f" A run takes {duration(run.seconds['model'])}, and the reference's {duration(run.seconds['reference'])}."
-        )
+        ours, theirs = (duration(run.seconds[side]) for side in ("model", "reference"))
+        if run.engine == run.engine.for_a_reference:
+            return f"{text} On one thread, a run takes {ours}, and the reference's {theirs}."
+        return f"{text} A run takes {ours}, and the reference's {theirs} on one thread of onnxruntime's CPU."
     return text
 
 

@@ -72,7 +72,7 @@ def run_document(
         raise OnnxLspError(unknown.message)
     if run_preparation.needs_export(snapshot):
         run_preparation.export_reference(snapshot, worker.monitor)
-    run = run_preparation.run_on(worker, snapshot, **options)
+    run = run_preparation.run_on(worker, snapshot, is_timed=True, **options)
     snapshot = run_preparation.with_findings(snapshot, run.kept_for(snapshot.source))
     return run, snapshot, [d for d in diagnostics_of(snapshot, document) if d.code in _REPORTED]
 

@@ -16,7 +16,7 @@ import click
 
 from onnx_lsp.cli.wildcards import with_expanded_paths
 from onnx_lsp.discovery import load_plugin_files
-from onnx_lsp.errors import OnnxLspError
+from onnx_lsp.errors import OnnxLspError, Terminated
 
 # Each is a module of this package with a `command`.
 _COMMANDS = (
@@ -41,10 +41,6 @@ _PLUGINS.add_argument("--plugin", action="append", default=[])
 
 class _Failure(click.ClickException):
     exit_code = 2
-
-
-class _Terminated(BaseException):
-    """It is no SystemExit, since that counts as the failure of a plugin if it comes while one runs."""
 
 
 class _Commands(click.Group):
@@ -99,9 +95,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)  # so that half-written files are removed
     try:
         commands(prog_name="onnx-lsp", windows_expand_args=False)
-    except _Terminated:
+    except Terminated:
         sys.exit(128 + signal.SIGTERM)
 
 
 def _terminate(*_: object) -> None:
-    raise _Terminated
+    raise Terminated

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import psutil
 import pytest
 
 import onnx_lsp
@@ -114,7 +115,7 @@ def test_names_stay_if_the_failure_needs_them(reduced):
 @pytest.mark.parametrize("stop", [StoppedError("it was cancelled"), KeyboardInterrupt()])
 def test_stopping_gives_the_smallest_so_far(reduced, stop):
     def fails(case):
-        if case.node_count == 1:
+        if case.node_count == 1 and "secret" in case.model.graph.name:
             raise stop
         return has("Neg")(case)
 
@@ -166,7 +167,7 @@ def test_a_difference_from_the_reference_is_kept_with_that_s_part():
     assert cli("reduce", "m.onnx", "--reference", "reference.onnx", "-o", "small.onnxtxt").exit_code == 0
     ours, theirs = onnx.load("small.onnxtxt"), onnx.load("small_reference.onnxtxt")
     assert (operators(ours), operators(theirs)) == (["Abs"], ["Neg"])
-    assert cli("run", "small.onnxtxt", "--reference", "small_reference.onnxtxt").exit_code == 1
+    assert cli("run", "small.onnxtxt").exit_code == 1
 
 
 @pytest.mark.parametrize(
@@ -192,3 +193,70 @@ def test_two_messages_are_alike_but_for_names_numbers_and_paths():
     assert first.is_like(Symptom("fails", "Node 'x0' (Conv) in /tmp/b/m.onnx: bad input of 2", frozenset(["x0"])))
     assert not first.is_like(first._replace(message=first.message.replace("Conv", "Relu")))
     assert not first.is_like(first._replace(kind="crashes"))
+    assert not Symptom("fails", "溢出").is_like(Symptom("fails", "不支持"))
+
+
+def test_short_lists_of_the_user_s_integers_are_no_sizes(reduced):
+    model = model_of("g (int64[1,3] x) => (float[3,48] y) { i = Squeeze (x) y = Gather (secret_w, i) }")
+    result = reduced(model, has("Gather"), {"x": np.array([[41, 17, 29]])})
+    assert (result.private, len(result.to_proto().graph.input), result.sample["x0"].max() < 2) == ((), 1, True)
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        'g (float[2] x) => (float[2] y) { y = own.Chip <blob = "/home/me/secret.bin"> (x) }',
+        """g (float[2] x) => (float[2] y) { y = own.Chip (x) }
+        <domain: "own", opset_import: ["" : 21]>
+        Chip <w = float[2] {1.11, 2.22}> (a) => (b) { c = Constant <value: tensor = @w> () b = Mul (a, c) }""",
+    ],
+)
+def test_weights_in_attributes_are_told_of(monkeypatch, graph):
+    monkeypatch.setattr(CommandTest, "__call__", lambda _, case: Symptom("it fails") if has("Chip")(case) else None)
+    result = onnx_lsp.reduce(model_of(graph), fails="runtime {}")
+    onnx.checker.check_model(result.to_proto())
+    assert result.private
+
+
+def test_the_default_of_a_function_s_attribute_is_inlined_too(reduced):
+    graph = """g (float[2] x) => (float[2] y) { y = own.F (x) }
+    <domain: "own", opset_import: ["" : 21]>
+    F <k = 0.75> (a) => (b) { n = Neg (a) b = LeakyRelu <alpha: float = @k> (n) }"""
+    (node,) = reduced(model_of(graph), has("LeakyRelu")).to_proto().graph.node
+    assert node.attribute[0].f == 0.75
+
+
+def test_a_loop_that_carries_a_sequence_is_opened(reduced):
+    graph = """g (float[4] x) => (seq(float[4]) y) <int64 n = {2}> {
+      s = SequenceConstruct (x)
+      y = Loop (n, , s) <body = b (int64 i, bool c, seq(float[4]) v) => (bool d, seq(float[4]) w) {
+        d = Identity (c) a = SequenceAt (v, i) t = Tanh (a) w = SequenceInsert (v, t)
+      }>
+    }"""
+    assert operators(reduced(model_of(graph), has("Tanh")).to_proto()) == ["Tanh"]
+
+
+def test_a_nan_that_the_model_masks_is_not_the_failure():
+    nodes = "l = Log (x) n = IsNaN (l) m = Where (n, x, l) z = Sub (m, m) y = Div (z, z)"
+    result = onnx_lsp.reduce(model_of(f"g (float[2] x) => (float[2] y) {{ {nodes} }}"), np.float32([-1, 2]))
+    assert operators(result.to_proto()) == ["Div"]
+
+
+def test_a_reference_that_does_not_run_is_named():
+    onnx.save(model_of(CHAIN.replace("Neg", "own.Unknown")), "reference.onnx")
+    with pytest.raises(onnx_lsp.OnnxLspError, match="what it is held against does not"):
+        onnx_lsp.reduce(model_of(), reference="reference.onnx")
+
+
+def test_a_command_that_fails_on_anything_is_refused():
+    with pytest.raises(onnx_lsp.OnnxLspError, match="on a trivial model too"):
+        onnx_lsp.reduce(model_of(), fails=[sys.executable, "-I", "-S", "mistyped.py", "{}"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no process groups")
+def test_a_command_leaves_no_child_behind():
+    Path("runtime.sh").write_text("sleep 60 &\necho $! >> children\n! grep -q Tanh $1\n")
+    onnx_lsp.reduce(model_of(), fails="sh runtime.sh {}")
+    statuses = {each.pid: each.info["status"] for each in psutil.process_iter(["status"])}
+    left = [statuses.get(int(each), psutil.STATUS_ZOMBIE) for each in Path("children").read_text().split()]
+    assert set(left) == {psutil.STATUS_ZOMBIE}

@@ -53,7 +53,7 @@ async def test_extract_a_model(editor):
     _, needs = await editor.actions(uri, (4, 11), only=["refactor.extract.model"])
     assert needs.title == "Extract everything that `b` needs into a new model"
     assert operators(created(needs)[1]) == ["Neg", "Relu"]
-    assert not await editor.actions(uri, (0, 3), only=["refactor"])
+    assert not await editor.actions(uri, (0, 3), only=["refactor.extract"])
 
     untitled = editor.open("untitled:Untitled-1", MODEL.replace("Neg (x)", "mine.Op (x)"))
     action, _ = await editor.actions(untitled, (3, 2), only=["refactor.extract.model"])

@@ -68,9 +68,9 @@ class Criteria:
         most, cosine, snr = self._thresholds(output, deviation)
         if deviation.max_error is None or deviation.cosine is None:
             return math.inf
-        pairs = [] if most is None else [(deviation.max_error**2, most**2)]
+        pairs = [] if most is None else [(deviation.max_error * deviation.max_error, most * most)]
         pairs += [] if cosine is None else [(1 - deviation.cosine, 1 - cosine)]
-        pairs += [] if snr is None else [(deviation.relative**2, 10 ** (-snr / 10))]
+        pairs += [] if snr is None else [(deviation.relative * deviation.relative, 10 ** min(-snr / 10, 300))]
         shares = [error / allowed for error, allowed in pairs if allowed]
         return max(shares, default=0.0) if self.accepts(output, deviation) else max([*shares, _JUST_TOO_MUCH])
 

@@ -33,7 +33,7 @@ class Quantise:
         try:
             result = _dynamic(layer) if self.way == "dynamic" else _static(layer, self.ranges, self.way == "symmetric")
             models = [Whole(self.engine, each, None, False) for each in (self.layer, result.SerializeToString())]
-            before, after = Race(models, [feeds], _ENOUGH_SECONDS).run(note)
+            before, after = Race(models, [[feeds], [feeds]], _ENOUGH_SECONDS).run(note)
         except Exception:  # the layer then computes in float
             return None
         is_changed = any(each.data_type == onnx.TensorProto.INT8 for each in result.graph.initializer)

@@ -20,7 +20,8 @@ from onnx_lsp.text.spec.weights import Weights
 from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 
 _KEPT_BYTES = 128 << 20  # of a case's values; the others are computed again when a cut needs them
-_LONGEST_SHAPE = 10
+_NODES_IN_A_STAGE = 16
+LONGEST_SHAPE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Case:
     weights: Weights | None
     reference: Case | None = None  # its values have the names of their counterparts here
     made_up: frozenset[str] = frozenset()  # the weights and inputs that no longer hold the user's numbers
+    private: frozenset[str] = frozenset()  # those that look like sizes, but come from the user's data or weights
 
     def copy(self) -> Case:
         return replace(self, model=onnx.ModelProto.FromString(self.model.SerializeToString()), feeds=dict(self.feeds))
@@ -71,7 +73,7 @@ def is_a_constant(node: onnx.NodeProto) -> bool:
 def holds_sizes(tensor: onnx.TensorProto) -> bool:
     """Says whether it may be a shape, axes or the like, which belong to the structure and are no weights."""
     is_whole = tensor.data_type in (onnx.TensorProto.INT64, onnx.TensorProto.INT32)
-    return is_whole and len(tensor.dims) < 2 and math.prod(tensor.dims) <= _LONGEST_SHAPE
+    return is_whole and len(tensor.dims) < 2 and math.prod(tensor.dims) <= LONGEST_SHAPE
 
 
 def bodies_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:
@@ -99,6 +101,10 @@ def reads_of(node: onnx.NodeProto) -> tuple[str, ...]:
     return tuple(filter(None, dict.fromkeys(names)))
 
 
+def has_nan(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f" and bool(np.isnan(value).any())
+
+
 def type_of(array: Any) -> onnx.TypeProto:
     return onnx.helper.make_tensor_type_proto(ELEMENT_TYPES[element_of(array)], array.shape)
 
@@ -110,6 +116,7 @@ class Seen:
     types: dict[str, onnx.TypeProto] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)  # only some
     runs: bool = True
+    nans: set[str] = field(default_factory=set)  # the results that hold one
     odd: int = 0  # how many results are empty, or not finite
 
 
@@ -125,6 +132,7 @@ class Watch:
                 if isinstance(value, np.ndarray):
                     seen.types[name], room = type_of(value), room - value.nbytes
                     seen.odd += not value.size or (value.dtype.kind == "f" and not np.isfinite(value).all())
+                    seen.nans |= {name} if has_nan(value) else set()
                     seen.values |= {name: value} if room > 0 or name in self.wanted else {}
         except NodeError:
             seen.runs = False
@@ -148,18 +156,14 @@ class Watcher:
 
     def _watch(self, wanted: Collection[str]) -> Seen:
         reads = list(map(reads_of, self.case.model.graph.node))
-        whole, costs = self.case.whole(self._engine), [STAGE_BYTES // 16] * len(reads)
         program = Program(
-            whole.engine,
-            whole.model,
-            whole.weights,
-            False,
-            dict(self.case.feeds),
-            reads,
-            costs,
-            frozenset(),
-            range(len(reads)),
-            set(),
+            **vars(self.case.whole(self._engine)),
+            feeds=dict(self.case.feeds),
+            reads=reads,
+            costs=[STAGE_BYTES // _NODES_IN_A_STAGE] * len(reads),
+            halves=frozenset(),
+            order=range(len(reads)),
+            alone=set(),
         )
         while isinstance(seen := self._worker.in_stages(Watch(program, wanted), program, is_quiet=True), Failure):
             if not seen.node:
@@ -170,12 +174,29 @@ class Watcher:
     def declared(self, name: str) -> onnx.ValueInfoProto:
         """In a model with free sizes these stay free, since a runtime may fail on just those."""
         seen, inferred = self.seen.types.get(name), self._inferred.get(name)
-        if inferred and (seen is None or (inferred.tensor_type.HasField("shape") and not self.case.has_fixed_sizes)):
+        if inferred and inferred.tensor_type.HasField("shape") and (seen is None or not self.case.has_fixed_sizes):
             return onnx.ValueInfoProto(name=name, type=inferred)
+        if seen is None:
+            return onnx.ValueInfoProto(name=name, type=self._guessed(name))
         declared = onnx.ValueInfoProto(name=name, type=seen)
         for size in () if self.case.has_fixed_sizes else declared.type.tensor_type.shape.dim:
             size.Clear()
         return declared
+
+    def _guessed(self, name: str) -> onnx.TypeProto | None:
+        """An output needs a type. That of a custom operator is most likely of its first operand's kind."""
+        graph = self.case.model.graph
+        makers = {result: node for node in graph.node for result in node.output}
+        own = self._inferred.get(name, onnx.TypeProto())
+        types = {each.name: each.type for each in graph.input} | self.seen.types
+        while name not in types and name in makers and makers[name].input:
+            name = makers.pop(name).input[0]
+        like = types.get(name, onnx.TypeProto()).tensor_type
+        if own.WhichOneof("value") in (None, "tensor_type") and (
+            element := own.tensor_type.elem_type or like.elem_type
+        ):
+            return onnx.helper.make_tensor_type_proto(element, [None] * len(like.shape.dim))
+        return own if own.WhichOneof("value") else None
 
     def values(self, names: Collection[str]) -> dict[str, Any] | None:
         """Returns None if one of them is no tensor, or if nothing is known of it."""
@@ -193,4 +214,4 @@ class Watcher:
                 known[name] = np.full(
                     [max(size.dim_value, 1) for size in tensor.shape.dim], "" if dtype.kind == "O" else 1, dtype
                 )
-        return {name: known[name] for name in names}
+        return {name: known[name] for name in names} if all(isinstance(known[n], np.ndarray) for n in names) else None

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx.inliner
 
 from onnx_lsp.graph import traits
-from onnx_lsp.running.reducing.cases import Case, Watcher, bodies_of, holds_sizes, reads_of, type_of
+from onnx_lsp.running.reducing.cases import (
+    LONGEST_SHAPE,
+    Case,
+    Watcher,
+    bodies_of,
+    holds_sizes,
+    nodes_in,
+    reads_of,
+    type_of,
+)
+from onnx_lsp.running.reducing.privacy import users_numbers
 from onnx_lsp.running.runtimes.partial_runs import functions_called
 from onnx_lsp.text.spec.tensor_data import tensor_of
-
-_LARGEST_SIZES = 16  # elements; a larger value is not even looked at as a shape
 
 
 def makers_in(graph: onnx.GraphProto) -> dict[str, int]:
@@ -62,7 +71,8 @@ def _model_of(
     graph.output.extend(outputs)
     graph.initializer.extend((*(each for each in old.initializer if each.name in read), *constants))
     graph.sparse_initializer.extend(each for each in old.sparse_initializer if each.values.name in read)
-    graph.value_info.extend(e for e in old.value_info if e.name in made.difference(o.name for o in graph.output))
+    inner = made.difference(each.name for each in graph.output)
+    graph.value_info.extend(each for each in old.value_info if each.name in inner)
     listed = {each.name for each in graph.input}
     for tensor in (each for each in graph.initializer if model.ir_version < 4 and each.name not in listed):
         graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
@@ -81,22 +91,25 @@ def cut(whole: Watcher, kept: Collection[int], reference: Watcher | None = None)
     if not kept or (values := whole.values([name for name in _free_names(nodes) if name in makers])) is None:
         return None
     # What a runtime would have known before a run stays known, since it may take no other shapes or weights.
-    varying = set(case.feeds)
-    for node in graph.node:
-        varying.update(node.output if node.op_type in traits.RANDOM or not varying.isdisjoint(reads_of(node)) else ())
-    sizes = (name for name, value in values.items() if value.size <= _LARGEST_SIZES and holds_sizes(tensor_of(value)))
-    known = {name: tensor_of(values[name], name) for name in (*sizes, *(values.keys() - varying))}
+    varying, from_data = _computed_from(graph, case.feeds), _computed_from(graph, case.feeds, but_sizes=True)
+    sizes = {n for n, value in values.items() if value.size <= LONGEST_SHAPE and holds_sizes(tensor_of(value))}
+    known = {n: tensor_of(values[n], n) for n in values if n not in varying or (n in sizes and n not in from_data)}
+    private = case.private | (known.keys() & _computed_from(graph, users_numbers(case), but_sizes=True))
     used = {name for node in nodes for name in reads_of(node)}
     others = (node for at, node in enumerate(graph.node) if at not in kept)
     wanted = {*(each.name for each in graph.output), *(name for node in others for name in reads_of(node))}
     ends = (node for node in nodes if node.op_type != "Constant")
     outputs = [n for node in ends for n in node.output if n and (n in wanted or used.isdisjoint(node.output))]
-    outputs = [name for name in outputs if not reference or name in makers_in(reference.case.model.graph)]
+    if reference:
+        outputs = list(filter(makers_in(reference.case.model.graph).__contains__, outputs))
     declared = {each.name: each for each in graph.output}
     inputs = [whole.declared(name) for name in values if name not in known]
     model = _model_of(case, nodes, inputs, (declared.get(n) or whole.declared(n) for n in outputs), known.values())
     part = replace(
-        case, model=model, feeds=_feeds_for(model, {**case.feeds, **{e.name: values[e.name] for e in inputs}})
+        case,
+        private=private,
+        model=model,
+        feeds=_feeds_for(model, {**case.feeds, **{e.name: values[e.name] for e in inputs}}),
     )
     if reference is None:
         return part
@@ -104,17 +117,56 @@ def cut(whole: Watcher, kept: Collection[int], reference: Watcher | None = None)
     return theirs and replace(part, reference=theirs)
 
 
+def _computed_from(graph: onnx.GraphProto, names: Iterable[str], *, but_sizes: bool = False) -> set[str]:
+    """Returns the values that may depend on these. With `but_sizes`, their shapes do not count."""
+    found = set(names)
+    for node in (each for each in graph.node if not (but_sizes and each.op_type in traits.READ_ONLY_SIZES)):
+        if node.op_type in traits.RANDOM or node.domain or bodies_of(node) or not found.isdisjoint(reads_of(node)):
+            found.update(node.output)
+    return found
+
+
+def for_one_output(case: Case) -> Iterator[Case]:
+    """Yields the case with each of its outputs alone, and first with only the nodes that this needs."""
+    outputs = [each.name for each in case.model.graph.output]
+    for name in reversed(outputs) if len(outputs) > 1 else ():
+        yield from (_with_only(case, name, prunes=prunes) for prunes in (True, False))
+
+
+def _with_only(case: Case, output: str, *, prunes: bool) -> Case:
+    graph = case.model.graph
+    nodes = [graph.node[at] for at in sorted(ancestors(graph, [output]))] if prunes else graph.node
+    model = _model_of(case, nodes, (), (each for each in graph.output if each.name == output))
+    reference = case.reference and _with_only(case.reference, output, prunes=prunes)
+    return replace(case, model=model, feeds=_feeds_for(model, case.feeds), reference=reference)
+
+
+def inlined(case: Case) -> Case:
+    """onnx's inliner knows no defaults of attributes, so each call gets them first."""
+    model = case.copy().model
+    defaults = {(each.domain, each.name, each.overload): each.attribute_proto for each in model.functions}
+    for node in (*nodes_in(model.graph), *(node for function in model.functions for node in nodes_in(function))):
+        given = {each.name for each in node.attribute}
+        node.attribute.extend(
+            e for e in defaults.get((node.domain, node.op_type, node.overload), ()) if e.name not in given
+        )
+    model = onnx.inliner.inline_local_functions(model) if defaults else model
+    return replace(case, model=model, reference=case.reference and inlined(case.reference))
+
+
 def _counterpart(whole: Watcher, part: Case, known: Mapping[str, onnx.TensorProto]) -> Case | None:
     """Returns the reference's nodes between the same values, if it has those."""
     graph, outputs = whole.case.model.graph, [each.name for each in part.model.graph.output]
     nodes = [graph.node[at] for at in sorted(ancestors(graph, outputs, {*part.feeds, *known}))]
     free = _free_names(nodes)
-    cuts = [name for name in free if name in makers_in(graph)]
+    cuts = list(filter(makers_in(graph).__contains__, free))
     if any(name in whole.case.feeds and name not in part.feeds for name in free):
         return None
     inputs, constants = [whole.declared(n) for n in cuts if n not in known], [known[n] for n in cuts if n in known]
     model = _model_of(whole.case, nodes, inputs, map(whole.declared, outputs), constants)
-    return replace(whole.case, model=model, feeds=fed_alike(model, part.feeds))
+    return replace(
+        whole.case, private=whole.case.private | part.private, model=model, feeds=fed_alike(model, part.feeds)
+    )
 
 
 def fed_alike(reference: onnx.ModelProto, feeds: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,9 +178,13 @@ def fed_alike(reference: onnx.ModelProto, feeds: Mapping[str, Any]) -> dict[str,
 def opened(whole: Watcher, at: int, position: int) -> Case | None:
     """Returns a case that ends in one body of a node, as a part of its main graph. A loop makes its first turn."""
     case, holder = whole.case, whole.case.model.graph.node[at]
-    body = bodies_of(holder)[position]
+    body = onnx.GraphProto.FromString(bodies_of(holder)[position].SerializeToString())
     if (given := _first_operands(whole, holder, body)) is None:
         return None
+    # A sequence cannot be fed, so the body reads the loop's own operand.
+    passed = {each.name: name for each, name in zip(body.input, holder.input, strict=False) if each.name not in given}
+    for node in nodes_in(body):
+        node.input[:] = [passed.get(name, name) for name in node.input]
     before = [case.model.graph.node[each] for each in sorted(ancestors(case.model.graph, _free_names(body.node)))]
     made = {name for node in body.node for name in node.output}
     inputs = (onnx.ValueInfoProto(name=name, type=type_of(value)) for name, value in given.items())
@@ -138,23 +194,22 @@ def opened(whole: Watcher, at: int, position: int) -> Case | None:
 
 
 def _first_operands(whole: Watcher, holder: onnx.NodeProto, body: onnx.GraphProto) -> dict[str, Any] | None:
-    names = {"Loop": holder.input[2:], "Scan": holder.input[-len(body.input) :]}.get(holder.op_type, [])
-    if (values := whole.values(names)) is None:
-        return None
-    operands = [values[name] for name in names]
+    """Returns the tensors that the body's inputs hold in its first turn."""
+    names, own = [each.name for each in body.input], list(holder.input)
     if holder.op_type == "Loop":
         shapes = ([1] * len(each.type.tensor_type.shape.dim) for each in body.input)
-        operands[:0] = np.zeros(next(shapes), np.int64), np.ones(next(shapes), bool)
-    elif holder.op_type == "Scan":
-        given = {each.name: onnx.helper.get_attribute_value(each) for each in holder.attribute}
-        axes = given.get("scan_input_axes") or [0] * given["num_scan_inputs"]
-        for back, axis in enumerate(reversed(axes), 1):
-            operands[-back] = np.asarray(operands[-back].take(0, axis))
-    return (
-        dict(zip((each.name for each in body.input), operands, strict=True))
-        if len(operands) == len(body.input)
-        else None
-    )
+        given = {names[0]: np.zeros(next(shapes), np.int64), names[1]: np.ones(next(shapes), bool)}
+        found = ((name, whole.values([operand])) for name, operand in zip(names[2:], own[2:], strict=False))
+        return given | {name: value for name, values in found if values for value in values.values()}
+    if holder.op_type != "Scan" or (values := whole.values(own := own[-len(names) :])) is None:
+        return None if names else {}
+    given = {name: values[operand] for name, operand in zip(names, own, strict=False)}
+    attributes = {each.name: onnx.helper.get_attribute_value(each) for each in holder.attribute}
+    axes = attributes.get("scan_input_axes") or [0] * attributes["num_scan_inputs"]
+    for name, axis in zip(reversed(names), reversed(axes), strict=False):
+        scanned = np.moveaxis(given[name], axis, 0)
+        given[name] = np.array(scanned[0]) if len(scanned) else np.ones(scanned.shape[1:], scanned.dtype)
+    return given
 
 
 def cut_in_place(case: Case, at: int, position: int, inside: Watcher, kept: Collection[int]) -> Case | None:

@@ -11,12 +11,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-import onnx.inliner
+import onnx
 
 from onnx_lsp.running.reducing import cutting, shrinking
 from onnx_lsp.running.reducing.cases import Case, Watcher, bodies_of, reads_of
 from onnx_lsp.running.reducing.shrinking import Move
 from onnx_lsp.running.reducing.symptoms import Symptom, Test
+from onnx_lsp.text.spec.weights import WeightsError
 from onnx_lsp.text.syntax.spelling import counted
 
 _WAYS = 4  # that are tested for one change
@@ -25,8 +26,8 @@ _SIZE_ROUNDS = 3
 
 class Reducer:
     def __init__(self, first: Watcher, symptom: Symptom, test: Test, report: Callable[[str], object]) -> None:
-        self.best, self.tests, self.has_names, self.has_metadata = first.case, 1, True, True
-        self._watcher, self._symptom, self._test, self._report = first, symptom, test, report
+        self.best, self.tests = first.case, 1
+        self._watcher, self.symptom, self._test, self._report = first, symptom, test, report
         self._known: dict[bytes, bool] = {}
 
     def run(self) -> None:
@@ -38,18 +39,23 @@ class Reducer:
         self._cut_bodies()
         for change in (shrinking.with_fixed_sizes, shrinking.with_initializers):
             self._take_first(self._valid([change(self.best)]))
-        self._take_first(shrinking.with_one_output(self.best))
+        if self._take_first(cutting.for_one_output(self.best)) and self.best.node_count > 2:
+            self._cut_nodes()
+            self._take_first(cutting.for_one_output(self.best))
         self._improve(shrinking.data_moves(self.best))
         for _ in range(_SIZE_ROUNDS):
             self._improve(shrinking.size_moves(self.best))
         self._improve(shrinking.data_moves(self.best))
         self._take_first(shrinking.with_weights_as_inputs(self.best))
-        self.has_metadata = not self._take_first([shrinking.without_metadata(self.best)])
-        self.has_names = not self._take_first([shrinking.without_names(self.best)]) or bool(self.best.model.functions)
+        self._take_first([shrinking.without_metadata(self.best)])
+        self._take_first([shrinking.without_names(self.best)])
 
     def fails_again(self) -> bool:
-        self._known.clear()
-        return self._fails(self.best)
+        """Tests the result once more. `symptom` then has its own message, which quotes no name that it has lost."""
+        self.tests += 1
+        if (found := self._test(self.best)) and found.is_like(self.symptom):
+            self.symptom = found
+        return self.symptom is found
 
     def _fails(self, case: Case | None) -> bool:
         if case is None:
@@ -59,11 +65,11 @@ class Reducer:
         if key not in self._known:
             self.tests += 1
             self._report(f"{counted(self.best.node_count, 'node')} left; test {self.tests:,} has {case.node_count:,}")
-            self._known[key] = (found := self._test(case)) is not None and found.is_like(self._symptom)
+            self._known[key] = (found := self._test(case)) is not None and found.is_like(self.symptom)
         return self._known[key]
 
-    def _take_first(self, cases: Iterable[Case | None]) -> bool:
-        found = next(filter(self._fails, islice(cases, _WAYS)), None)
+    def _take_first(self, cases: Iterable[Case]) -> bool:
+        found = next(filter(self._fails, islice(_as_far_as_possible(cases), _WAYS)), None)
         self.best = found or self.best
         return found is not None
 
@@ -108,12 +114,8 @@ class Reducer:
     def _opened(self) -> Iterator[Case]:
         """Yields cases in whose main graph the nodes of a function or a body now lie."""
         case, whole = self.best, self._watched()
-        if case.model.functions and not case.reference:
-            with suppress(onnx.checker.ValidationError, RuntimeError):
-                if len((inlined := onnx.inliner.inline_local_functions(case.model)).functions) < len(
-                    case.model.functions
-                ):
-                    yield replace(case, model=inlined)
+        if _function_count(case) and _function_count(flat := cutting.inlined(case)) < _function_count(case):
+            yield from self._valid([flat])
         for at, position in () if case.reference else _bodies_in(case):
             yield from self._valid(filter(None, [cutting.opened(whole, at, position)]), must_run=False)
 
@@ -132,10 +134,16 @@ class Reducer:
         self._report(f"{counted(self.best.node_count, 'node')} left; shrinking their tensors")
         bold = self.best
         for move in moves:
-            bold = next(self._valid(move(bold)), bold)
+            bold = next(_as_far_as_possible(self._valid(move(bold))), bold)
         if bold is not self.best and not self._take_first([bold]):
             for move in moves:
                 self._take_first(self._valid(move(self.best)))
+
+
+def _as_far_as_possible(cases: Iterable[Case]) -> Iterator[Case]:
+    """The model may fail because it is damaged, and then some changes cannot be made to it."""
+    with suppress(ValueError, RuntimeError, WeightsError, onnx.checker.ValidationError):
+        yield from cases
 
 
 def _with_output_types(watcher: Watcher) -> Case:
@@ -144,6 +152,10 @@ def _with_output_types(watcher: Watcher) -> Case:
         if (declared := watcher.declared(output.name)).HasField("type"):
             output.type.CopyFrom(declared.type)
     return replace(case, reference=case.reference and _with_output_types(watcher.of(case.reference)))
+
+
+def _function_count(case: Case) -> int:
+    return sum(len(side.model.functions) for side in (case, case.reference) if side)
 
 
 def _bodies_in(case: Case) -> list[tuple[int, int]]:

@@ -11,21 +11,16 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import Message
 
 from onnx_lsp.running.reducing.cases import Case, graphs_in, holds_sizes, is_a_constant, nodes_in, type_of
 from onnx_lsp.running.reducing.cutting import fed_alike
+from onnx_lsp.running.reducing.privacy import FOR_PEOPLE, fields_in, users_numbers
 from onnx_lsp.text.spec.tensor_data import tensor_of
 
 Move = Callable[[Case], Iterator[Case]]  # yields several ways to make one change, the best first
 _SMALL_SIZES = (2, 4, 8, 32)
 _SIZES_IN = ("group", "hidden_size", "kernel_shape", "split", "shape", "num_heads", "q_num_heads", "kv_num_heads")
 _LARGEST_WRITTEN = 64  # elements of a weight in the text
-_LONGEST_SETTING = 10  # elements of an attribute; a longer one holds weights, as those of a tree or a scaler do
-_FOR_PEOPLE = (
-    *("doc_string", "metadata_props", "producer_name", "producer_version", "model_version", "denotation"),
-    *("quantization_annotation", "training_info"),
-)
 
 
 def _changed(case: Case, change: Callable[[str, Any], Any], *, in_weights: bool = True) -> Case:
@@ -74,39 +69,6 @@ def with_initializers(case: Case) -> Case:
             graph.initializer[-1].name = node.output[0]
             graph.node.remove(node)
     return new
-
-
-def with_one_output(case: Case) -> Iterator[Case]:
-    for output in reversed(case.model.graph.output) if len(case.model.graph.output) > 1 else ():
-        yield _with_only(case, output.name)
-
-
-def _with_only(case: Case, output: str) -> Case:
-    new = case.copy()
-    del new.model.graph.output[:]
-    new.model.graph.output.extend(each for each in case.model.graph.output if each.name == output)
-    return replace(new, reference=case.reference and _with_only(case.reference, output))
-
-
-def users_numbers(case: Case) -> list[str]:
-    """Returns the names of the inputs and weights that still hold them, and of the results of nodes that do."""
-    weights = (name for name, tensors in case.tensors().items() if not all(map(holds_sizes, tensors)))
-    names = [name for name in (*case.feeds, *weights) if name not in case.made_up]
-    names += (each.values.name for graph in graphs_in(case.model.graph) for each in graph.sparse_initializer)
-    own = (node for node in nodes_in(case.model.graph) if not is_a_constant(node))
-    for node in (*own, *(node for function in case.model.functions for node in nodes_in(function))):
-        names += node.output[:1] if any(_holds_weights(node, each) for each in node.attribute) else ()
-    return list(dict.fromkeys((*names, *(users_numbers(case.reference) if case.reference else ()))))
-
-
-def _holds_weights(node: onnx.NodeProto, attribute: onnx.AttributeProto) -> bool:
-    if attribute.HasField("t"):
-        return not holds_sizes(attribute.t) and node.op_type != "ConstantOfShape"
-    has_numbers = attribute.floats or attribute.strings or attribute.HasField("f") or attribute.HasField("s")
-    if has_numbers and (node.domain == "ai.onnx.ml" or node.op_type == "Constant"):
-        return True
-    longest = max(len(attribute.floats), len(attribute.ints), len(attribute.strings))
-    return bool(attribute.tensors) or attribute.HasField("sparse_tensor") or longest > _LONGEST_SETTING
 
 
 def data_moves(case: Case) -> list[Move]:
@@ -193,7 +155,7 @@ def _resized(
         for body in graphs_in(side.model.graph)[1:]:
             for size in (size for each in (*body.input, *body.output) for size in each.type.tensor_type.shape.dim):
                 size.Clear()
-    return new
+    return replace(new, private=new.private.union(shapes))  # a short piece of a weight is no list of sizes
 
 
 def with_weights_as_inputs(case: Case) -> Iterator[Case]:
@@ -210,7 +172,8 @@ def with_weights_as_inputs(case: Case) -> Iterator[Case]:
 
 def without_metadata(case: Case) -> Case:
     new = case.copy()
-    _strip(new.model)
+    for owner, name, _ in [each for each in fields_in(new.model) if each[1] in FOR_PEOPLE]:
+        owner.ClearField(name)
     new.model.ClearField("domain")
     nodes = [node for graph in (new.model.graph, *new.model.functions) for node in nodes_in(graph)]  # type: ignore[arg-type]
     for each in (*nodes, *new.model.opset_import):
@@ -219,15 +182,6 @@ def without_metadata(case: Case) -> Case:
     del new.model.opset_import[:]
     new.model.opset_import.extend(used)
     return replace(new, reference=case.reference and without_metadata(case.reference))
-
-
-def _strip(message: Message) -> None:
-    for each, value in message.ListFields():
-        if each.name in _FOR_PEOPLE:
-            message.ClearField(each.name)
-        elif each.message_type:
-            for inner in [value] if isinstance(value, Message) else value:
-                _strip(inner)
 
 
 def without_names(case: Case) -> Case:
@@ -248,11 +202,14 @@ def renamed(case: Case, name_for: Callable[[str], str], *, forgets_others: bool 
             node.input[:], node.output[:] = list(map(name_for, node.input)), list(map(name_for, node.output))
         if forgets_others:
             graph.name = "graph"
-            for size in (size for each in declared for size in each.type.tensor_type.shape.dim if size.dim_param):
-                size.dim_param = dimensions.setdefault(size.dim_param, f"d{len(dimensions)}")
-    for node in (node for graph in (new.model.graph, *new.model.functions) for node in nodes_in(graph)):  # type: ignore[arg-type]
-        for named in (node, *(each.t for each in node.attribute if each.HasField("t"))) if forgets_others else ():
-            named.ClearField("name")
+    for owner, field, value in list(fields_in(new.model)) if forgets_others else ():
+        if field == "dim_param":
+            setattr(owner, field, dimensions.setdefault(value, f"d{len(dimensions)}"))
+        elif field in ("t", "indices"):
+            value.ClearField("name")
+        elif field == "name" and isinstance(owner, onnx.NodeProto):
+            owner.ClearField(field)
     feeds = {name_for(name): value for name, value in case.feeds.items()}
     reference = case.reference and renamed(case.reference, name_for, forgets_others=forgets_others)
-    return replace(new, feeds=feeds, reference=reference, made_up=frozenset(map(name_for, case.made_up)))
+    made_up, private = (frozenset(map(name_for, sorted(each))) for each in (case.made_up, case.private))
+    return replace(new, feeds=feeds, reference=reference, made_up=made_up, private=private)

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -84,6 +85,8 @@ class Tester:
             return Result("same") if is_unreal and self._is_explained(region, trial, real) else first
         # An input that only one model has would be varied on one side alone.
         is_varied = all(term.is_shared or term.kind is Kind.CONSTANT for term in real)
+        if self.excuses and is_reached and _has_only_rounded_weights(region, real):
+            return first  # on huge operands, any gate or threshold would magnify that rounding
         if self.excuses and trial.is_narrowed:
             # A quantiser is meant only for the range that it was calibrated on.
             is_gross = is_varied and not trial.is_quantised and self._gross_difference(region, real)
@@ -359,6 +362,24 @@ def _results(nodes: Sequence[Node]) -> Iterator[Term]:
 
 def _count_of_loops(nodes: Sequence[Node]) -> int:
     return sum(node.proto.op_type in ("Loop", "Scan", *traits.RECURRENT) for node in nodes)
+
+
+def _has_only_rounded_weights(region: Region, real: Operands) -> bool:
+    """Says whether both sides are the same nodes, whose large weights differ by no more than int8 would round."""
+    sides = ([(node.proto.op_type, node.proto.attribute) for node in n] for n in (region.nodes, region.reference_nodes))
+    if next(sides) != next(sides):
+        return False
+    reads = ([term for node in nodes for term in node.reads] for nodes in (region.nodes, region.reference_nodes))
+    pairs = [(a, b) for a, b in zip_longest(*reads) if a is not b and (a in real or b in real)]
+    if not all(a in real and b in real and a.kind is b.kind is Kind.CONSTANT for a, b in pairs):
+        return False
+    return bool(pairs) and all(_is_rounded(real[ours], real[theirs]) for ours, theirs in pairs)
+
+
+def _is_rounded(weight: Any, exact: Any) -> bool:
+    are_floats = all(isinstance(each, np.ndarray) and each.dtype.kind == "f" for each in (weight, exact))
+    is_large = are_floats and weight.shape == exact.shape and exact.nbytes > _SMALL_BYTES
+    return is_large and bool(np.abs(weight - exact).max() <= np.abs(exact).max() / 127)
 
 
 def _is_only_another_opset(region: Region) -> bool:

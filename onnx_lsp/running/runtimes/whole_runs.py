@@ -18,10 +18,7 @@ from onnx_lsp.running.runtimes.backends import cause_of, is_about_loading, runti
 from onnx_lsp.running.runtimes.rounding import Jittered, is_rounding, may_be_rounding
 from onnx_lsp.running.runtimes.sessions import session_of
 from onnx_lsp.running.runtimes.tasks import Loaded, Note, Progress, Session, Whole
-from onnx_lsp.running.runtimes.timing import best_times
 from onnx_lsp.running.runtimes.value_store import ValueStore
-
-_TIMED_SECONDS = 0.2
 
 
 class Case(NamedTuple):
@@ -54,7 +51,6 @@ class WholeRun:
     reference_failure: Tried | None = None
     is_reference_optimised: bool = True
     taken: list[int] = field(default_factory=list)  # the trials that the reference ran on
-    seconds: dict[str, float] = field(default_factory=dict)  # of the "model" and the "reference", on the first trial
 
     @property
     def shown(self) -> Tried:
@@ -72,7 +68,6 @@ class RunWhole:
     rounded: Mapping[str, str] = field(default_factory=dict)
     pairs: Mapping[int, int] = field(default_factory=dict)
     crashes: dict[Session, str] = field(default_factory=dict)  # what ended an earlier attempt
-    is_timed: bool = False
 
     def run(self, note: Note) -> WholeRun:
         """One model at a time, so that only one is in memory."""
@@ -91,8 +86,6 @@ class RunWhole:
                 break
             if whole_run.reference_failure:
                 break
-            if not trial:
-                whole_run.seconds |= self._timed("model", self.model, session, case.feeds)
             if case.row:
                 outputs = [_row_of(*pair, *case.row) for pair in zip(outputs, wanted[trial], strict=True)]
             tried.summaries = list(map(summary_of, outputs))
@@ -117,19 +110,12 @@ class RunWhole:
             if not isinstance(outputs, str):
                 wanted[trial] = outputs
                 whole_run.taken.append(trial)
-                if not trial and whole_run.is_reference_optimised:
-                    whole_run.seconds |= self._timed("reference", reference, session, case.reference_feeds)
                 continue
             first_failure = first_failure or Tried(trial, outputs)
             if not case.is_made_up or is_about_loading(outputs):
                 whole_run.reference_failure = Tried(trial, outputs)
                 return
         whole_run.reference_failure = None if whole_run.taken else first_failure
-
-    def _timed(self, key: str, whole: Whole, session: Loaded, feeds: Mapping[str, Any]) -> dict[str, float]:
-        """A model that draws random numbers is loaded anew for each run, which would be timed too."""
-        is_timed = self.is_timed and not whole.draws
-        return {key: best_times([session], [feeds], _TIMED_SECONDS, least_turns=1)[0]} if is_timed else {}
 
     def _outputs(self, session: Loaded, which: Session, feeds: Mapping[str, Any], note: Note) -> list[Any] | str:
         if which in self.crashes:

@@ -19,6 +19,7 @@ from onnx_lsp.lint.findings.finding import Finding
 from onnx_lsp.lint.project.host import OtherModel
 from onnx_lsp.lint.project.run_results import Verdict, is_module
 from onnx_lsp.lint.rules.run_findings import placed
+from onnx_lsp.processes import CrashError, OutOfTimeError
 from onnx_lsp.running.blame import findings
 from onnx_lsp.running.blame.narrowing import FEW_NODES, narrowed, rounding_of
 from onnx_lsp.running.blame.non_finite import non_finite_findings
@@ -35,6 +36,7 @@ from onnx_lsp.running.runtimes.backends import (
 )
 from onnx_lsp.running.runtimes.runnable import Runnable, main_graph
 from onnx_lsp.running.runtimes.tasks import Failure
+from onnx_lsp.running.runtimes.timing import Race
 from onnx_lsp.running.runtimes.whole_runs import Case, RunWhole, WholeRun
 from onnx_lsp.running.runtimes.worker_client import WorkerClient
 from onnx_lsp.running.samples.arrays import bytes_of
@@ -45,6 +47,9 @@ from onnx_lsp.running.verdicts.outcomes import FirstDifference, Run, TrialResult
 from onnx_lsp.running.verdicts.taken_branches import as_taken
 from onnx_lsp.running.verdicts.trials import Sample, Trial, Trials
 
+_RACED_BYTES = 128 << 20  # with more weights, only one model at a time is in memory
+_RACE_SECONDS = 0.3
+
 
 def run_model(
     snapshot: Snapshot,
@@ -54,11 +59,14 @@ def run_model(
     seed: int = 0,
     runtime: str | None = None,
     ignore_interface: bool = False,
+    is_timed: bool = False,
 ) -> Run:
     """A PyTorch reference must have been exported. Raises OnnxLspError if there is no evidence for a verdict."""
-    run = Runner(snapshot, worker, runtime, ignore_interface=ignore_interface).run(samples, seed)
+    runner = Runner(snapshot, worker, runtime, ignore_interface=ignore_interface)
+    run = runner.run(samples, seed)
     if run.evidence and run.evidence.lack and not run.difference:
         raise OnnxLspError(f"there is no verdict, since {run.evidence.lack}; give real inputs with --sample")
+    run.seconds = runner.seconds() if is_timed and not run.failure else {}
     return run
 
 
@@ -111,7 +119,7 @@ class Runner:
 
     def run(self, samples: Sequence[Sample], seed: int) -> Run:
         """Runs the whole models, weighs the evidence if they agree, and then looks at every value."""
-        run, judge = self.run_whole(samples, seed, is_timed=True), self._judge
+        run, judge = self.run_whole(samples, seed), self._judge
         shown, theirs = self.whole_run.shown, self.whole_run.reference_failure
         if self._is_against_itself and not theirs and shown.failure is None:
             self._look_inside(run, self._trials, self.whole_run, None)
@@ -130,9 +138,7 @@ class Runner:
         self.explain(run)
         return run
 
-    def run_whole(
-        self, samples: Sequence[Sample], seed: int, *, breaks_names: bool = False, is_timed: bool = False
-    ) -> Run:
+    def run_whole(self, samples: Sequence[Sample], seed: int, *, breaks_names: bool = False) -> Run:
         """Runs default sessions only. What they showed is then in `whole_run`."""
         judge, notes = self._judge, list[str]()
         trials = self._trials_of(samples, seed, notes, breaks_names=breaks_names)
@@ -141,7 +147,6 @@ class Runner:
             for t in trials
         ]
         task = judge.whole_task(cases) if judge else RunWhole(self._model.whole, self._outputs, cases, Criteria())
-        task.is_timed = is_timed and task.reference is not None
         whole_run = self.whole_run = self._worker.run_whole(task)
         if len(task.cases) < len(cases):
             trials = [trial for trial in trials if trial.kind != "extra"]
@@ -154,7 +159,6 @@ class Runner:
         ]
         self._trials, trial = trials, trials[whole_run.shown.trial]
         run = Run(self._engine, trial.words, trial.feeds, results, whole_run.outputs, notes=notes)
-        run.seconds = whole_run.seconds if len(whole_run.seconds) == 2 else {}
         if task.reference and whole_run.taken and not whole_run.shown.fails:
             run.notes += _left_out(trials, whole_run.taken, "reference")
         for each in trials:
@@ -179,6 +183,28 @@ class Runner:
         notes += _left_out(trials, taken, "module")
         # Those that may be left out for lack of time come last.
         return sorted((trials[index] for index in taken), key=lambda trial: trial.kind == "extra")
+
+    def seconds(self) -> dict[str, float]:
+        """Times the model and a reference model on the first sample. It follows `run_whole`."""
+        judge, trial = self._judge, self._trials[0]
+        if not judge or self._export or self._is_against_itself or self._engine.runtime == "reference":
+            return {}
+        if self.whole_run.shown.failure or not self.whole_run.is_reference_optimised or 0 not in self.whole_run.taken:
+            return {}
+        models, samples = (
+            [self._model.whole, judge.reference.whole],
+            [[trial.feeds.values], [trial.reference_feeds.values]],
+        )
+        is_small = self._snapshot.model.weight_bytes <= _RACED_BYTES
+        self._worker.monitor.report("Timing both models", None)
+        try:
+            parts = [slice(2)] if is_small else [slice(1), slice(1, 2)]
+            times = [
+                each for part in parts for each in self._worker.do(Race(models[part], samples[part], _RACE_SECONDS))
+            ]
+        except (CrashError, OutOfTimeError):  # the verdict stands without the times
+            return {}
+        return dict(zip(("model", "reference"), times, strict=True))
 
     def evidence(self) -> Evidence:
         """Tries each changed region alone. It follows `run_whole`."""

@@ -66,7 +66,7 @@ def test_the_result_is_small_and_close_on_unseen_samples():
     result, notes = quantised(model := model_of())
     assert (operators(result).count("MatMulInteger"), result.ByteSize() < 0.35 * model.ByteSize()) == (2, True)
     assert 20 < snr(result, model, samples(seed=2)[0]) < 60
-    assert all(words in notes for words in ("on 2 held-back samples", "0.43x of 7 ms", "2 of 2 layers"))
+    assert all(words in notes for words in ("on 2 held-back samples", "0.43x of 7 ms", "in int8: 2 of 2 layers"))
 
 
 def test_convolutions_hand_their_codes_on_and_take_the_relu_in():
@@ -146,7 +146,7 @@ def test_a_branch_that_no_sample_takes_stays():
     result, notes = quantised(model, given)
     other = given[0] | {"c": np.array(False)}
     assert np.array_equal(run(result, other)[0], run(model, other)[0])
-    assert (20 < snr(result, model, given[0]) < 60, "no sample takes their branch: `b_y`" in notes) == (True, True)
+    assert (20 < snr(result, model, given[0]) < 60, "or only a held-back one: `b_y`" in notes) == (True, True)
 
 
 def test_an_lstm_computes_in_int8():
@@ -189,3 +189,51 @@ def test_a_target_that_takes_no_int8_is_named():
 def test_without_evidence_it_is_refused(options, words):
     with pytest.raises(onnx_lsp.OnnxLspError, match=words):
         onnx_lsp.edit(model_of(), int8=True, **options)
+
+
+def test_two_bodies_with_the_same_names_keep_their_own_weights():
+    def inner(weight):
+        product = f"t () => (float[n,64] u) {{ u = MatMul (x, {weight}) }}"
+        other = "e () => (float[n,64] v) { v = Neg (x) }"
+        return f"b () => (float[n,64] r) {{ r = If (d) <then_branch = {product}, else_branch = {other}> }}"
+
+    branches = f"then_branch = {inner('a')}, else_branch = {inner('b')}"
+    model = model_of(f"g (float[n,64] x, bool c, bool d) => (float[n,64] y) {{ y = If (c) <{branches}> }}")
+    given = [each | {"c": np.array(True), "d": np.array(True)} for each in samples()]
+    result, other = quantised(model, given)[0], given[0] | {"c": np.array(False)}
+    assert np.array_equal(run(result, other)[0], run(model, other)[0])
+
+
+def test_keep_float_holds_for_an_activation_and_for_the_way_of_a_weight():
+    result, _ = quantised(model_of(CONVS, (8, 8, 3, 3)), samples((1, 8, 8, 8)), keep_float=["Relu"])
+    assert "Relu" in operators(result)
+    model = model_of(LAYERS.replace("h = MatMul (x, a)", "turned = Transpose (a) h = MatMul (x, turned)"))
+    large = (each for each in quantised(model, keep_float=["h"])[0].graph.initializer if len(each.dims) == 2)
+    assert sorted(each.data_type for each in large) == [onnx.TensorProto.FLOAT, onnx.TensorProto.INT8]
+
+
+def test_the_node_that_does_the_work_has_the_old_one_s_name_and_doc_string():
+    model = model_of()
+    model.graph.node[0].name, model.graph.node[0].doc_string = "first", "It projects."
+    named = [(node.op_type, node.name, node.doc_string) for node in quantised(model)[0].graph.node if node.name]
+    assert named == [("MatMulInteger", "first", "It projects.")]
+
+
+def test_rounded_weights_behind_gates_pass_the_comparison_that_the_manual_suggests():
+    graph = 'g (float[n,1,32] x) => (float[1,1,32] y) { "", y = GRU <hidden_size = 32> (x, a, b) }'
+    given, model = samples((4, 1, 32)), model_of(graph, (1, 96, 32))
+    onnx.save(model, "m.onnx")
+    result = quantised(model, given)[0]
+    assert onnx_lsp.run(result, samples=given, reference="m.onnx", min_snr=20).first_difference is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("(float[n,64] x)", "(float[n,64] x, float[64,64] a)", "among the model's inputs or outputs: `h`"),
+        ("y) { ", "y, int64[n,1] k) { ", "`k` holds integers, and must stay equal"),
+    ],
+)
+def test_a_note_says_what_keeps_a_layer_in_float(old, new, words):
+    graph = LAYERS.replace(old, new).replace("b) }", "b) k = ArgMax <axis = 1> (y) }" if "k)" in new else "b) }")
+    assert words in quantised(model_of(graph), samples((200, 64)))[1]

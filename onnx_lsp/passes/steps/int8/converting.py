@@ -32,7 +32,7 @@ def convert(edit: Editor, choice: Choice) -> Model:
     made = []
     for node in list(main.nodes()):
         if node.results and (quantised := computed.get(key_of(node.results[0]))):
-            made += _compute(with_its_activation(node, quantised.way), quantised, constants)
+            made += _compute(with_its_activation(node) if quantised.has_activation else [node], quantised, constants)
     for node in made:
         _pass_codes_on(node)
     for domain in {node.callee.domain for node in made} - main.opsets.keys():
@@ -57,7 +57,7 @@ def _store(value: Value, stored: Stored) -> None:
 
 def _compute(nodes: list[Node], quantised: Quantised, constants: dict[tuple[object, ...], Value]) -> list[Node]:
     """Replaces the nodes, and returns the new ones."""
-    graph, layer, builder = nodes[0].graph, quantised.graph, Builder.before(nodes[-1])
+    graph, layer, builder = nodes[0].graph, quantised.graph, Builder.before(nodes[0])
     stem, results = nodes[-1].results[0].name, nodes[-1].results
     values = {"": OMITTED} | dict(zip((each.name for each in layer.input), operands_of(nodes), strict=True))
     for tensor in layer.initializer:
@@ -67,15 +67,23 @@ def _compute(nodes: list[Node], quantised: Quantised, constants: dict[tuple[obje
         attributes = {each.name: _plain(onnx.helper.get_attribute_value(each)) for each in proto.attribute}
         operands, outputs = ([values[name] for name in names] for names in (proto.input, proto.output))
         builder.node(Callee(proto.domain, proto.op_type), operands, outputs, attributes)
-    # The node that reads the weight does the work, and gets the label and the comments.
-    heir = next(node for node in builder.made if "uantizeLinear" not in node.operator)
-    heir.label = nodes[0].label
-    for node in nodes:
+    # The node that does the work takes the old one's place, with its label and its comments.
+    made = list(builder.made)
+    heir = next(
+        node
+        for node in made
+        if nodes[0].callee.name.replace("Gemm", "MatMul") in node.operator.replace("Gemm", "MatMul")
+    )
+    graph.replace(nodes[0], heir)
+    after = Builder.after(heir)
+    for node in made[made.index(heir) + 1 :]:
+        after.add(node)
+    for node in nodes[1:]:
         graph.remove(node, heir=heir)
     for old, declared in zip(results, layer.output, strict=True):
         graph.hand_over(old, values[declared.name])
     graph.prune([*(each for node in nodes for each in node.inputs), *values.values()], heir=heir)
-    return builder.made
+    return made
 
 
 def _role_in(name: str) -> str:

@@ -20,7 +20,6 @@ from onnx_lsp.text.spec.tensor_data import tensor_of
 from onnx_lsp.text.syntax.tokens import ELEMENT_TYPES
 
 _LEAST_ELEMENTS = 256  # a smaller weight saves less than its two new nodes take
-_IR_VERSION = 10  # the newest that the oldest onnxruntime loads
 _LEAST_CHANNEL = 8  # elements that share one scale
 _MOST_ROUNDING = 0.03  # of a weight's norm; the samples may never read the part of it that would be lost
 # In the order of preference. A target may refuse the first. ConvInteger, which is the dynamic Conv, is slow.
@@ -31,11 +30,20 @@ WAYS: Mapping[str, tuple[Way, ...]] = {
     "LSTM": ("dynamic",),
     "com.microsoft.Attention": ("dynamic",),
 }
-Key = tuple[str | None, str]  # a value's graph and name, which a change of the opset leaves as they are
+Key = tuple[str | None, ...]  # the way to a value's graph, and its name; a change of the opset leaves these as they are
 
 
 def key_of(value: Value) -> Key:
-    return scope_of(value.graph.site), value.name
+    way: list[str | None] = [value.name]
+    graph: Graph | None = value.graph
+    while graph:
+        way.append(scope_of(graph.site))
+        graph = graph.outer
+    return tuple(way)
+
+
+def _name_of(node: Node) -> str:
+    return node.label or node.results[0].name
 
 
 class Stored(NamedTuple):
@@ -55,7 +63,7 @@ class Layer:
 
     @property
     def name(self) -> str:
-        return self.nodes[0].label or self.nodes[0].results[0].name
+        return _name_of(self.nodes[0])
 
     @property
     def saved_bytes(self) -> int:
@@ -77,18 +85,20 @@ def layers_of(graph: Graph, reason_to_keep: Callable[[Node], str]) -> tuple[list
     layers, kept = [], dict[str, list[str]]()
     for nodes, weights in {id(each): each for each in groups.values()}.values():
         reason = next(filter(None, map(reason_to_keep, nodes)), "")
+        if not reason and any(each.is_pinned or not each.is_constant for each in weights):
+            reason = "their weights are among the model's inputs or outputs"
         stored = {} if reason else {key_of(each): found for each in weights if (found := _stored(each.constant))}
         if stored:
             layers.append(Layer(nodes, stored))
         else:
-            kept.setdefault(reason or "int8 cannot hold their weights", []).append(Layer(nodes, {}).name)
+            kept.setdefault(reason or "int8 cannot hold their weights", []).append(_name_of(nodes[0]))
     return layers, kept
 
 
 def _is_a_large_weight(value: Value) -> bool:
-    if not value.is_constant or value.is_pinned or value.fact.element != "float":
+    if not (value.is_constant or value.literal) or value.type.element != "float":
         return False
-    sizes = [size for size in value.fact.shape or () if isinstance(size, int) and size > 1]
+    sizes = [size for size in value.type.shape or () if isinstance(size, int) and size > 1]
     return len(sizes) > 1 and math.prod(sizes) >= _LEAST_ELEMENTS and not carries_more(value)
 
 
@@ -109,9 +119,9 @@ def _stored(array: NDArray[Any] | None) -> Stored | None:
     return best if lost <= _MOST_ROUNDING * np.linalg.norm(array) else None
 
 
-def with_its_activation(node: Node, way: Way) -> list[Node]:
+def with_its_activation(node: Node) -> list[Node]:
     """A static layer's result is clipped to its range anyway, so a Relu or a Clip after it goes with it."""
-    reader = next(iter(node.output.readers)) if way != "dynamic" and node.output.is_read_once else None
+    reader = next(iter(node.output.readers)) if node.output.is_read_once else None
     if reader is None or reader.graph is not node.graph or reader.operator not in ("Relu", "Clip"):
         return [node]
     return [node, reader] if all(each.is_constant for each in reader.inputs[1:] if each) else [node]
@@ -145,5 +155,6 @@ def alone(nodes: list[Node], ranges: Ranges) -> tuple[onnx.ModelProto, dict[str,
     ends = list(declared(operands_of(nodes))), list(declared(nodes[-1].results))
     graph, opsets = onnx.helper.make_graph(protos, "layer", *ends, weights), nodes[0].graph.root.opsets
     imports = [onnx.helper.make_opsetid(domain, opsets[domain]) for domain in {"", nodes[0].callee.domain}]
-    model = onnx.helper.make_model(graph, opset_imports=imports, ir_version=_IR_VERSION)
+    ir_version = onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True)
+    model = onnx.helper.make_model(graph, opset_imports=imports, ir_version=ir_version)
     return model, {names[value]: (found.low, found.high) for value, found in seen.items() if found}

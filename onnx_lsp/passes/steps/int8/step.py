@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from functools import cache, partial
 
 from onnx_lsp.errors import OnnxLspError
 from onnx_lsp.graph.editing.editor import Editor, Ranges
-from onnx_lsp.graph.live.graph import Node
+from onnx_lsp.graph.live.graph import Graph, Node
 from onnx_lsp.graph.model.handles import Model, NodeHandle, opsets_at
 from onnx_lsp.passes.steps.dimensions import unname_shared_placeholders
 from onnx_lsp.passes.steps.float16.step import kept_in_float, never_run
-from onnx_lsp.passes.steps.int8.bench import Bench, HasBench, Way
+from onnx_lsp.passes.steps.int8.bench import FAILED, Bench, HasBench, Way
 from onnx_lsp.passes.steps.int8.converting import Choice, convert
 from onnx_lsp.passes.steps.int8.layers import WAYS, Layer, alone, key_of, layers_of, with_its_activation
 from onnx_lsp.passes.steps.int8.preparing import BY_CHANNEL, new_objection, prepared
@@ -27,6 +27,7 @@ _RETREATS = 4
 _LEAST_GAIN = 0.1  # of a node's time
 _NOISE = 0.05  # two times that are closer than this are the same
 _TICK = 2e-6  # seconds, by which two sessions of one tiny model may differ
+_ALL_WAYS: Sequence[Way] = ("dynamic", "static", "symmetric")
 Convert = Callable[[Choice], Model]
 
 
@@ -40,13 +41,15 @@ def int8(edit: Editor, *, keep_float: Sequence[str] = ()) -> None:
     bench.report("Preparing the model")
     plain, raised = prepared(edit, is_kept, bench.targets)
     ranges, keep = bench.ranges(raised), edit.keep and cache(edit.keep)  # so that no try stores a weight again
-    layers, kept = _layers(edit.trial(raised), ranges, is_kept)
+    main = edit.trial(raised).main
+    named = _named(main, is_kept)
+    layers, kept = _layers(main, ranges, named)
 
     def converted(choice: Choice) -> Model:
         return convert(Editor(raised if "computed" in choice.values() else plain, None, keep), choice)
 
     if layers and opsets_at(raised.top_level[0])[""] >= BY_CHANNEL:
-        _quantise_each(layers, ranges, bench, partial(_objection, raised, converted, bench))
+        _quantise_each(layers, ranges, named, bench, partial(_is_refused, raised, converted, bench))
     if layers and (
         refusal := new_objection(plain, converted({layers[0]: "stored"}), bench.targets, but=[UNKNOWN_SUPPORT])
     ):
@@ -54,9 +57,13 @@ def int8(edit: Editor, *, keep_float: Sequence[str] = ()) -> None:
     choice = _choose(edit, Search(layers, converted, bench, bench.seconds([plain])[0]), layers, bench) if layers else {}
     if left := [each.name for each in sorted(layers, key=lambda each: -each.saved_bytes) if each not in choice]:
         kept["they add too much error"] = left
+        for name in bench.exact_outputs:
+            edit.notes.append(f"`{name}` holds integers, and must stay equal unless `--max-error {name}=N` allows more")
     if choice:
         result = converted(choice)
         times = _times_of(before, result, bench)
+        # What an earlier `--target` has said was about the model in float.
+        edit.notes[:] = [note for note in edit.notes if " runs the result here, " not in note]
         edit.side_changes.append((before, base := raised if "computed" in choice.values() else plain))
         edit.take(result)
         unname_shared_placeholders(edit, before)
@@ -65,36 +72,52 @@ def int8(edit: Editor, *, keep_float: Sequence[str] = ()) -> None:
     edit.notes += [] if layers or kept else ["it has no large weights in float"]
 
 
-def _layers(
-    edit: Editor, ranges: Ranges, is_kept: Callable[[NodeHandle], bool]
-) -> tuple[list[Layer], dict[str, list[str]]]:
-    idle = {
-        inner for node in never_run(edit.main, ranges) for inner in (node, *(n for b in node.bodies for n in b.nodes()))
-    }
-
-    def reason_to_keep(node: Node) -> str:
-        return "--keep-float names them" if is_kept(node.origin) else "no sample takes their branch" * (node in idle)
-
-    return layers_of(edit.main, reason_to_keep)
-
-
-def _objection(model: Model, converted: Convert, bench: Bench, layer: Layer) -> str:
-    return new_objection(model, converted({layer: "computed"}), bench.targets) if bench.targets else ""
+def _named(main: Graph, is_kept: Callable[[NodeHandle], bool]) -> set[Node]:
+    """Returns the nodes of `--keep-float`, and those that make their weights, such as a Transpose."""
+    named, of_constants = {node for node in main.nodes() if is_kept(node.origin)}, set[Node]()
+    for node in main.nodes() if named else ():
+        if all(each.is_constant or each.producer in of_constants for each in node.reads if each):
+            of_constants.add(node)
+    pending = list(named)
+    for node in pending:
+        pending += (new := {e.producer for e in node.reads if e.producer and e.producer in of_constants} - named)
+        named |= new
+    return named
 
 
-def _quantise_each(layers: Sequence[Layer], ranges: Ranges, bench: Bench, objection: Callable[[Layer], str]) -> None:
+def _layers(main: Graph, ranges: Ranges, named: Set[Node]) -> tuple[list[Layer], dict[str, list[str]]]:
+    idle = list(never_run(main, ranges))
+    inner = (each for node in idle for body in node.bodies for each in body.nodes())
+    reasons = dict.fromkeys((*idle, *inner), "no sample takes their branch, or only a held-back one")
+    reasons |= dict.fromkeys(named, "--keep-float names them")
+    return layers_of(main, lambda node: reasons.get(node, ""))
+
+
+def _is_refused(model: Model, converted: Convert, bench: Bench, layer: Layer) -> bool:
+    """Says whether a target does not take the layer in int8, by its data or in a run."""
+    if not bench.targets:
+        return False
+    changed = converted({layer: "computed"})
+    return bool(new_objection(model, changed, bench.targets)) or FAILED in bench.errors(changed, "seen")
+
+
+def _quantise_each(
+    layers: Sequence[Layer], ranges: Ranges, named: Set[Node], bench: Bench, is_refused: Callable[[Layer], bool]
+) -> None:
     """Gives the layers the first int8 form of each node that the targets take, if that is faster."""
     refused = dict[tuple[str, Way], bool]()
     for number, layer in enumerate(layers):
         bench.report("Quantising and timing each layer", 100 * number // len(layers))
         for node in layer.nodes:
             for way in (way for way in WAYS.get(node.operator, ()) if not refused.get((node.operator, way))):
-                model = alone(with_its_activation(node, way), ranges)
+                nodes = with_its_activation(node)
+                nodes = nodes if way != "dynamic" and named.isdisjoint(nodes) else [node]
+                model = alone(nodes, ranges)
                 if not (model and (found := bench.quantised(model[0], way, model[1]))):
                     break
-                own = {key_of(node.results[0]): found}
+                own = {key_of(node.results[0]): found._replace(has_activation=len(nodes) > 1)}
                 if (node.operator, way) not in refused:
-                    refused[node.operator, way] = bool(objection(Layer([node], {}, own)))
+                    refused[node.operator, way] = is_refused(Layer([node], {}, own))
                 if not refused[node.operator, way]:
                     layer.quantised |= own if found.seconds[1] < (1 - _LEAST_GAIN) * found.seconds[0] else {}
                     break
@@ -103,7 +126,7 @@ def _quantise_each(layers: Sequence[Layer], ranges: Ranges, bench: Bench, object
 def _choose(edit: Editor, search: Search, layers: Sequence[Layer], bench: Bench) -> Choice:
     computing, allowed = [each for each in layers if each.quantised], _FIRST_SHARE
     choice = search.best(allowed, computing)
-    if (ways := _worth_computing(edit, choice, search.converted, bench)) is not None:
+    if (ways := _worth_computing(choice, search.converted, bench)) != _ALL_WAYS:
         for layer in computing:
             layer.quantised = layer.quantised if _has_only(ways, layer) else {}
         choice = search.best(allowed, computing := [each for each in computing if each.quantised])
@@ -119,42 +142,26 @@ def _choose(edit: Editor, search: Search, layers: Sequence[Layer], bench: Bench)
     )
 
 
-def _worth_computing(edit: Editor, choice: Choice, converted: Convert, bench: Bench) -> Sequence[Way] | None:
-    """Returns the ways in which layers may go on computing in int8, or None for all.
+def _worth_computing(choice: Choice, converted: Convert, bench: Bench) -> Sequence[Way]:
+    """Returns the ways in which layers may go on computing in int8. Of two that are as fast, the fewer win.
 
     A node that is faster alone may still slow the whole down, since it parts nodes that the runtime would fuse.
     """
-
-    def limited_to(ways: Sequence[Way]) -> Choice:
-        return {layer: level if _has_only(ways, layer) else "stored" for layer, level in choice.items()}
-
-    options: list[Sequence[Way]] = [each for each in ((), ("dynamic",)) if limited_to(each) != choice]
-    if not options:
-        return None
+    models: dict[Sequence[Way], Model] = {}
+    for ways in ((), ("dynamic",), _ALL_WAYS):
+        limited: Choice = {layer: level if _has_only(ways, layer) else "stored" for layer, level in choice.items()}
+        if limited != choice or ways == _ALL_WAYS:
+            models[ways] = converted(limited)
+    if len(models) == 1:
+        return _ALL_WAYS
     bench.report("Timing the choices")
-    models = [*(converted(limited_to(each)) for each in options), converted(choice)]
-    fit = [models[0], *(each for each in models[1:] if not _is_refused(edit, models[0], each, bench))]
-    times = bench.seconds(fit)
-    best = next(model for model, seconds in zip(fit, times, strict=True) if seconds <= (1 + _NOISE / 2) * min(times))
-    return [*options, None][models.index(best)]
+    fit = [ways for ways, model in models.items() if not ways or not new_objection(models[()], model, bench.targets)]
+    times = bench.seconds([models[ways] for ways in fit])
+    return next(ways for ways, seconds in zip(fit, times, strict=True) if seconds <= (1 + _NOISE / 2) * min(times))
 
 
 def _has_only(ways: Sequence[Way], layer: Layer) -> bool:
     return all(each.way in ways for each in layer.quantised.values())
-
-
-def _is_refused(edit: Editor, before: Model, after: Model, bench: Bench) -> bool:
-    """Says whether a target refuses the second model only. An installed one is asked too."""
-
-    def fails(target: str, model: Model) -> bool:
-        return bool(
-            edit.runner and (answer := edit.runner.answer_of(target, model, finds_nodes=False)) and answer.fault
-        )
-
-    asked = (each.spelt for each in bench.targets if not each.path)
-    return bool(new_objection(before, after, bench.targets)) or any(
-        fails(e, after) and not fails(e, before) for e in asked
-    )
 
 
 def _times_of(before: Model, after: Model, bench: Bench) -> tuple[float, float]:
@@ -178,8 +185,9 @@ def _notes(
     speed = "about the same as" if times[1] > (1 - _NOISE) * times[0] else f"{times[1] / times[0]:.2f}x of"
     yield f"a sample takes {duration(times[1])} on one thread here, {speed} {duration(times[0])}"
     computed = sum(level == "computed" for level in choice.values())
-    yield f"{computed:,} of {counted(len(layers), 'layer')} now compute in int8"
-    yield from [f"{len(choice) - computed:,} more store their weights in int8"] * (len(choice) > computed)
+    yield f"computed in int8: {computed:,} of {counted(len(layers), 'layer')}"
+    if len(choice) > computed:
+        yield f"only stored in int8: {counted(len(choice) - computed, 'layer')}"
     stored = [layer for layer in sorted(choice, key=lambda each: -each.saved_bytes) if choice[layer] == "stored"]
     reasons: Mapping[str, list[str]] = {
         "that adds too much error": [each.name for each in stored if each.quantised],
@@ -187,4 +195,4 @@ def _notes(
     }
     yield from (f"not computed in int8, since {why}: {first_few(names)}" for why, names in reasons.items() if names)
     if base is not before:
-        yield "it was simplified first" + f", and now has opset {opsets[1]}" * (opsets[0] != opsets[1])
+        yield "it was simplified first" + (f", and now has opset {opsets[1]}" if opsets[0] != opsets[1] else "")
