@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx.helper import make_tensor_value_info
 from onnx.numpy_helper import from_array
@@ -216,3 +217,19 @@ def test_onnxruntime_still_fuses_the_attention_of_a_simplified_bert():
     after = onnx_lsp.edit(model, simplify=True, verify=False).to_proto()
     fused = [Counter(operators(optimize_model(each, "bert", 2, 8, opt_level=0).model.graph)) for each in (model, after)]
     assert [each["Attention"] for each in fused] == [1, 1]
+
+
+@pytest.mark.parametrize("inverse", ["Reciprocal (root)", "Div (one, root)"])
+def test_onnxruntime_still_fuses_a_normalisation_whose_scale_is_all_ones(inverse, tmp_path):
+    text = f"""<ir_version: 8, opset_import: ["" : 17]> g (float[n,3,4] x) => (float[n,3,4] y)
+    <float one = {{1}}, float two = {{2}}, float tiny = {{1e-6}}, float[4] scale = {{1, 1, 1, 1}}> {{
+      squares = Pow (x, two)  mean = ReduceMean <axes = [-1]> (squares)  sum = Add (mean, tiny)  root = Sqrt (sum)
+      inverse = {inverse}  normal = Mul (x, inverse)  scaled = Mul (scale, normal)  y = Tanh (scaled)
+    }}"""
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "fused.onnx"), 3
+    onnxruntime.InferenceSession(onnx_lsp.edit(text, simplify=True).to_proto().SerializeToString(), options)
+    assert [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node] == [
+        "SimplifiedLayerNormalization",
+        "Tanh",
+    ]

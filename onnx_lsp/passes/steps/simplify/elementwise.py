@@ -122,7 +122,15 @@ def one_factor(match: Match, graph: Builder) -> Result:
     example="float[8] x -> v = Exp (x) root = Sqrt (v) r = Reciprocal (root) y = Mul (x, r)",
     group="rounding",
 )
+@rewrite(
+    "root = Sqrt (v)  r = Div (1, root)  y = Mul (x, r)",
+    example="float[8] x, float one = {1} -> v = Exp (x) root = Sqrt (v) r = Div (one, root) y = Mul (x, r)",
+    group="rounding",
+)
 def quotient_by_a_root(match: Match, graph: Builder) -> Result:
     """PyTorch writes `rsqrt` like this. With a Div, onnxruntime recognises the normalisation around it."""
     is_possible = match["r"].is_read_once and match["y"].fact.element == "float" and graph.graph.opset >= 7
+    is_possible &= match.producer("r").operator == "Reciprocal" or bool(
+        match["root"].fact.rank
+    )  # the 1 may have an axis
     return graph.Div(match["x"], match["root"]) if is_possible else None

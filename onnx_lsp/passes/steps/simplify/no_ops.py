@@ -107,8 +107,18 @@ def neutral_operand(match: Match, graph: Builder) -> Result:
     x, neutral = match["x"], match["neutral"]
     if not _is_uniform(neutral, _NEUTRAL[match.node.operator]) or _changes_a_zero_that_counts(match):
         return None
+    if match.node.operator == "Mul" and neutral.fact.rank == 1 and _is_divided_by_a_root_of_a_mean(x):
+        return None  # onnxruntime fuses a normalisation only with its scale
     is_scalar = count_of(neutral) == 1 and (neutral.fact.rank or 0) <= (x.fact.rank or 0)
     return x if graph.graph.opset >= 7 and (is_scalar or have_one_shape(match["y"], x)) else None
+
+
+def _is_divided_by_a_root_of_a_mean(value: Value) -> bool:
+    nodes = [value.producer] if value.producer else []
+    for operator in ("Sqrt", "Add", "ReduceMean"):
+        sources = (each.producer for node in nodes for each in node.inputs)
+        nodes = [each for each in sources if each and each.operator == operator]
+    return bool(nodes) and value.producer is not None and value.producer.operator == "Div"
 
 
 def _changes_a_zero_that_counts(match: Match) -> bool:
