@@ -15,8 +15,8 @@ SLOW_RUN = """
 import pathlib, time
 from onnx_lsp.api import run_preparation
 run = run_preparation.run_on
-def slow(*arguments):
-    done = run(*arguments)
+def slow(*arguments, **options):
+    done = run(*arguments, **options)
     pathlib.Path({flag!r}).touch()
     while pathlib.Path({flag!r}).exists():
         time.sleep(0.01)

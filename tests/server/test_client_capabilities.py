@@ -165,6 +165,7 @@ def run_every_command(wire, uri, folder):
         "showFinding": {"codes": ["unused-value"]},
         **{name: {} for name in ("showDiff", "showChange", "showGraph", "compareGraphs")},
         "openSource": at(4, 3),
+        "reduce": {"runtime": "onnxruntime", "sample": "", "target": "small.onnxtxt"},
         "saveSample": {"path": "sample.json"},
         "setReference": {"path": "binary.onnx"},
         "writeExtraction": part,

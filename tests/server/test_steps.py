@@ -192,7 +192,8 @@ def test_a_targets_verdict_leads_to_its_finding_and_its_step(user):
     me = user("m.onnx")
     me.will_answer(["openvino", "onnxruntime==1.22"], Path("o.onnx").absolute().as_uri())
     me.do("chooseTargets")
-    supported, refused = me.verdicts()
+    supported, refused, rewrite = (title for title in me.verdicts() if not title.startswith("Run it on"))
+    assert rewrite == "Rewrite it for onnxruntime"
     assert (supported.startswith("Supported by openvino"), refused.startswith("onnxruntime 1.22 refuses")) == (
         True,
         True,

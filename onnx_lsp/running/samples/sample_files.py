@@ -9,6 +9,7 @@ import ast
 import collections
 import dataclasses
 import json
+import os
 import sys
 import zipfile
 import zlib
@@ -66,9 +67,9 @@ def read_sample(path: Path, on_read: Callable[[Path], object] = lambda _: None) 
 
 def samples_at(path: Path) -> list[Path]:
     """Returns the samples in a folder, by their names, or else the path. A file that a JSON sample names is none."""
-    if not path.is_dir():
+    if not os.path.isdir(path):  # noqa: PTH112  # `Path.is_dir` raises for a name that is too long
         return [path]
-    files = sorted(each for each in path.iterdir() if each.suffix.lower() in _SUFFIXES and each.name[0] != ".")
+    files = sorted(each for each in path.glob("*") if each.suffix.lower() in _SUFFIXES and each.name[0] != ".")
     named = {each for file in files if file.suffix.lower() == ".json" for each in files_named_in(file)}
     if samples := [each for each in files if each not in named]:
         return samples

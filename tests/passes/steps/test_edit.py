@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import onnx_lsp
 from onnx_lsp.ide.view import View
@@ -148,8 +149,8 @@ def test_only_nodes_that_the_function_stands_for_are_replaced(types, selected, o
 @pytest.mark.parametrize("node", ["Clip (x, k, k)", "Pad (x, pads, k)"])
 def test_a_double_is_not_rounded_into_an_attribute(node):
     text = at(13, f"g (double[2] x) => (double[?] y) <double k = {{0.1}}, int64[2] pads = {{1, 1}}> {{ y = {node} }}")
-    with pytest.raises(onnx_lsp.OnnxLspError, match="round `k`"):
-        transformed(text, "opset", 10)
+    spelt_out = ReferenceEvaluator(checked(transformed(text, "opset", 10)))
+    assert spelt_out.run(None, {"x": np.float64([-1, 1])})[0][0] == 0.1
     assert "0.5" in checked(transformed(text.replace("0.1", "0.5"), "opset", 10)).graph.node[0].__str__()
 
 

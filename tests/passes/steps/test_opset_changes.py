@@ -113,6 +113,14 @@ def test_a_hamming_window_keeps_its_coefficients(periodic):
     assert onnx_lsp.compare(new, old).isomorphic
 
 
+def test_what_the_other_opset_means_otherwise_is_spelt_out():
+    x, ones, window = np.full((2, 2, 2), 1e300), np.ones((2, 2, 2), "f"), model(29, "y = HammingWindow (n)")
+    np.testing.assert_array_equal(evaluated(transformed(model(13, "y = Clip (x)", "double"), "opset", 10), x), x)
+    lowered = transformed(window, "opset", 28)
+    assert "HammingWindow" not in lowered
+    np.testing.assert_allclose(evaluated(lowered, ones), evaluated(window, ones), atol=1e-6)
+
+
 def test_a_clip_of_doubles_keeps_its_missing_bound():
     old, x = model(10, "y = Clip <min = 0.0> (x)", "double"), np.full((2, 2, 2), 1e300)
     np.testing.assert_array_equal(evaluated(transformed(old, "opset", 13), x), np.finfo(np.float32).max)
@@ -121,9 +129,7 @@ def test_a_clip_of_doubles_keeps_its_missing_bound():
 @pytest.mark.parametrize(
     ("text", "opset", "reason"),
     [
-        (model(29, "y = HammingWindow (n)"), 28, "`alpha` is always 0.54347826"),
         (model(28, 'y = BitShift <direction = "LEFT"> (x, x)', "uint8"), 27, "a shift by 8 or more"),
-        (model(13, "y = Clip (x)", "double"), 10, "range of floats"),
         (
             model(
                 23,
